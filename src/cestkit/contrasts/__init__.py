@@ -1,0 +1,1 @@
+"""CEST contrasts from spectra and fits."""

@@ -1,0 +1,1 @@
+"""Motion, normalization, averaging, and the B0 and B1 corrections."""

@@ -1,0 +1,1 @@
+"""The data types that every step shares. No I/O and no algorithms."""

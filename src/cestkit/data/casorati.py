@@ -1,0 +1,44 @@
+"""The one place that turns images into the voxel-by-frame (Casorati) matrix and back."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from cestkit.data.errors import CestError
+from cestkit.data.geometry import as_map
+
+
+def checked_mask(mask: ArrayLike | None, grid: tuple[int, ...]) -> np.ndarray:
+    """A caller's mask as a boolean (x, y, z) array; every voxel if there is none. NaN counts as outside."""
+    if mask is None:
+        return np.ones(grid, bool)
+    inside = as_map(mask) > 0
+    if inside.shape != grid:
+        raise CestError(f"The mask has the shape {inside.shape}, but the images have {grid}.")
+    if not inside.any():
+        raise CestError("The mask is empty.")
+    return inside
+
+
+def usable_voxels(images: np.ndarray, mask: ArrayLike | None = None) -> np.ndarray:
+    """The voxels of `mask` that are finite in every frame and not zero throughout."""
+    usable = checked_mask(mask, images.shape[:3]) & np.isfinite(images).all(-1) & images.any(-1)
+    if not usable.any():
+        raise CestError("No voxel has usable data: each is zero throughout, or has a NaN or infinite frame.")
+    return usable
+
+
+def to_casorati(images: np.ndarray, mask: np.ndarray) -> np.ndarray:
+    """A copy of the masked voxels, one a row."""
+    return images[mask]
+
+
+def from_casorati(rows: np.ndarray, mask: np.ndarray, outside: float | np.ndarray = np.nan) -> np.ndarray:
+    """Rows put back as a new (x, y, z, ...) array, with `outside` (a value or whole images) in the other voxels."""
+    images = np.full(mask.shape + rows.shape[1:], outside, rows.dtype)
+    images[mask] = rows
+    return images
+
+
+def bounding_box(mask: np.ndarray, margin: int = 0) -> tuple[slice, ...]:
+    """The smallest box around the mask, widened by `margin` voxels where the grid allows."""
+    return tuple(slice(max(int(i.min()) - margin, 0), int(i.max()) + margin + 1) for i in np.nonzero(mask))

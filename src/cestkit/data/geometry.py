@@ -1,0 +1,60 @@
+"""Voxel grids. An affine maps voxel indices to RAS+ millimeters; `None` means the geometry is unknown."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from cestkit.data.errors import CestError
+
+
+class Gridded(Protocol):
+    """Anything whose first three axes are space."""
+
+    @property
+    def data(self) -> np.ndarray: ...
+
+    @property
+    def affine(self) -> np.ndarray | None: ...
+
+
+@dataclass(frozen=True, eq=False)
+class Volume:
+    """One value a voxel, (x, y, z): a map, mask or label image with its geometry."""
+
+    data: np.ndarray
+    affine: np.ndarray | None = None
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "data", as_map(self.data))
+        object.__setattr__(self, "affine", checked_affine(self.affine))
+
+
+def as_map(values: ArrayLike) -> np.ndarray:
+    """An (x, y), (x, y, z) or (x, y, z, 1) array as (x, y, z)."""
+    array = np.asarray(values)
+    if array.ndim < 2 or any(n != 1 for n in array.shape[3:]):
+        raise CestError(f"A map or mask must have the shape (x, y) or (x, y, z), not {array.shape}.")
+    return array.reshape((*array.shape, 1)[:3])
+
+
+def checked_affine(affine: ArrayLike | None) -> np.ndarray | None:
+    if affine is None:
+        return None
+    matrix = np.asarray(affine, float)
+    if matrix.shape != (4, 4) or not np.isfinite(matrix).all() or np.linalg.matrix_rank(matrix) < 4:
+        raise CestError("The affine must be a finite, invertible 4 x 4 matrix.")
+    return matrix
+
+
+def voxel_size(affine: np.ndarray | None) -> np.ndarray:
+    """Edge lengths in millimeters; ones where the geometry is unknown."""
+    return np.ones(3) if affine is None else np.linalg.norm(affine[:3, :3], axis=0)
+
+
+def same_grid(a: Gridded, b: Gridded) -> bool:
+    """Whether the voxels of two images coincide. An unknown geometry matches any of the same shape."""
+    if a.data.shape[:3] != b.data.shape[:3]:
+        return False
+    return a.affine is None or b.affine is None or np.allclose(a.affine, b.affine, atol=1e-3)

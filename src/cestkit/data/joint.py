@@ -1,0 +1,56 @@
+"""Several series of one examination as one stack of frames, for steps that treat them jointly."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from cestkit.data.errors import CestError
+from cestkit.data.geometry import same_grid
+from cestkit.data.series import Images, OffsetImages, Series
+
+
+def check_one_examination(scans: Sequence[OffsetImages]) -> None:
+    """Refuse series that cannot be processed together."""
+    if not scans:
+        raise CestError("There is no series to process.")
+    for number, scan in enumerate(scans[1:], 2):
+        if type(scan) is not type(scans[0]) or scan.nucleus != scans[0].nucleus:
+            raise CestError(f"Series 1 and {number} must be of one nucleus, and both raw or both normalized.")
+        if not same_grid(scan, scans[0]):
+            raise CestError(
+                f"Series 1 {scans[0].grid} and {number} {scan.grid} differ in shape or position: run them apart."
+            )
+
+
+def single_m0(scan: OffsetImages) -> np.ndarray | None:
+    """A separate M0 that is one measured image. A stack with one for each frame may be interpolated, and is not."""
+    return scan.m0 if isinstance(scan, Series) and scan.m0 is not None and scan.m0.shape[3] == 1 else None
+
+
+def frame_slices(scans: Sequence[OffsetImages]) -> list[slice]:
+    """Where each series' own frames lie in the joined stack. Its single M0, if any, is the frame before."""
+    slices, stop = [], 0
+    for scan in scans:
+        start = stop + (single_m0(scan) is not None)
+        stop = start + scan.data.shape[3]
+        slices.append(slice(start, stop))
+    return slices
+
+
+def join_frames(scans: Sequence[OffsetImages]) -> np.ndarray:
+    """All measured frames as (x, y, z, frame). May be the input's own array, so do not write to it."""
+    check_one_examination(scans)
+    parts = [part for scan in scans for part in (single_m0(scan), scan.data) if part is not None]
+    return parts[0] if len(parts) == 1 else np.concatenate(parts, -1)
+
+
+def split_frames(joined: np.ndarray, scans: Sequence[Images]) -> list[Images]:
+    """The inverse of `join_frames`: copies of `scans` that hold the frames of `joined`."""
+    copies = []
+    for scan, frames in zip(scans, frame_slices(scans), strict=True):
+        parts = {"data": joined[..., frames]}
+        if single_m0(scan) is not None:
+            parts["m0"] = joined[..., frames.start - 1 : frames.start]
+        copies.append(replace(scan, **parts))  # type: ignore[arg-type]
+    return copies

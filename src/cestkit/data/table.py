@@ -1,0 +1,19 @@
+"""Spectra that have no place in space, as kept for phantoms and regions."""
+
+from dataclasses import dataclass
+
+from cestkit.data.series import Series, ZSpectra
+
+
+@dataclass(frozen=True, eq=False)
+class SpectrumTable:
+    """Spectra that share their offsets: one CSV file, or one sheet of a workbook.
+
+    Attributes
+    ----------
+    spectra : shaped (spectrum, 1, 1, offset).
+    labels : the descriptive columns by name, each with one text for each spectrum.
+    """
+
+    spectra: Series | ZSpectra
+    labels: dict[str, tuple[str, ...]]

@@ -1,0 +1,1 @@
+"""The default denoiser and the papers' PCA."""

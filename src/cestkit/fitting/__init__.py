@@ -1,0 +1,1 @@
+"""Signal models on the one least-squares engine."""

@@ -1,0 +1,31 @@
+"""Separable filters as small matrix products, which is several times faster than SciPy's on image stacks."""
+
+from collections.abc import Iterable
+from functools import lru_cache
+
+import numpy as np
+from scipy import ndimage
+
+
+def along_axis(matrix: np.ndarray, array: np.ndarray, axis: int) -> np.ndarray:
+    """`matrix` (m, n) applied to every line of length n along `axis`."""
+    before, length, after = array.shape[:axis], array.shape[axis], array.shape[axis + 1 :]
+    if not after:
+        return (array.reshape(-1, length) @ matrix.T).reshape(*before, len(matrix))
+    return (matrix @ array.reshape(int(np.prod(before)), length, -1)).reshape(*before, len(matrix), *after)
+
+
+@lru_cache(maxsize=128)
+def gaussian_matrix(length: int, sigma: float, mode: str = "constant") -> np.ndarray:
+    """A Gaussian filter of `sigma` samples as a float32 matrix. `mode` is as in `scipy.ndimage`."""
+    matrix = ndimage.gaussian_filter1d(np.eye(length, dtype=np.float32), sigma, axis=0, mode=mode)
+    matrix.flags.writeable = False
+    return matrix
+
+
+def blur(array: np.ndarray, sigmas: Iterable[float], mode: str = "constant") -> np.ndarray:
+    """A Gaussian filter over the leading axes, with one sigma in voxels for each. The array must be finite."""
+    for axis, sigma in enumerate(sigmas):
+        if sigma > 0:
+            array = along_axis(gaussian_matrix(array.shape[axis], float(sigma), mode), array, axis)
+    return array

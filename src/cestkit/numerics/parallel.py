@@ -1,0 +1,81 @@
+"""Threads. Work is cut into pieces that do not depend on the thread count, so neither do the results."""
+
+import os
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cache
+from typing import TypeVar
+
+from threadpoolctl import ThreadpoolController
+
+from cestkit.data.errors import CestError
+from cestkit.data.progress import Progress, silent
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_limit: ContextVar[int | None] = ContextVar("threads", default=None)
+_blas_lock = threading.Lock()
+_blas_users: list[Callable[[], None]] = []
+
+
+def thread_count() -> int:
+    """The limit set by `threads`, else by NUMBA_NUM_THREADS or OMP_NUM_THREADS, else the usable cores."""
+    if limit := _limit.get():
+        return limit
+    for name in ("NUMBA_NUM_THREADS", "OMP_NUM_THREADS"):
+        if os.environ.get(name, "").isdecimal():
+            return max(int(os.environ[name]), 1)
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@contextmanager
+def threads(count: int | None = None) -> Iterator[None]:
+    """Run the enclosed steps on `count` threads (None keeps the current number), with BLAS on one.
+
+    BLAS threads would oversubscribe ours, and make the last digits depend on their number.
+    """
+    if count is not None and count < 1:
+        raise CestError(f"The number of threads must be at least 1, not {count}.")
+    token = _limit.set(count or _limit.get())
+    with _blas_lock:  # the BLAS limit is global: only the last user to leave restores it
+        _blas_users.append(_blas_users[0] if _blas_users else _blas().limit(limits=1).restore_original_limits)
+    try:
+        yield
+    finally:
+        _limit.reset(token)
+        with _blas_lock:
+            restore = _blas_users.pop()
+            if not _blas_users:
+                restore()
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
+
+
+def parallel_map(
+    function: Callable[[Item], Result], items: Iterable[Item], progress: Progress = silent
+) -> list[Result]:
+    """`function` of each item, in order, on threads. Calls nested inside it run on one thread."""
+    work = list(items)
+    workers = min(thread_count(), len(work))
+    results = []
+    with threads():
+        pool = ThreadPoolExecutor(max(workers, 1), initializer=_limit.set, initargs=(1,))
+        try:
+            for result in pool.map(function, work) if workers > 1 else map(function, work):
+                results.append(result)
+                progress(len(results) / len(work))
+        finally:
+            pool.shutdown(cancel_futures=True)
+    return results
+
+
+def chunks(length: int, size: int) -> list[slice]:
+    """`range(length)` cut into slices of at most `size`."""
+    return [slice(start, min(start + size, length)) for start in range(0, length, size)]

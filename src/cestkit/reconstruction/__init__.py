@@ -1,0 +1,1 @@
+"""From Cartesian k-space to images, and the design of sub-sampled scans."""

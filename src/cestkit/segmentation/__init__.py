@@ -1,0 +1,1 @@
+"""Foreground, brain and tissue masks."""
