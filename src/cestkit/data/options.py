@@ -1,13 +1,26 @@
 """The base of every step's options. Imports nothing heavy, so that `--help` stays quick."""
 
-from typing import Any, Self
+import re
+from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
 
 from cestkit.data.errors import CestError
 
 FORMAT_VERSION = 1
 """Written into every sidecar, settings and provenance file."""
+_UNION_MEMBER = re.compile(r"[-\[]|^(str|int|float)$")  # pydantic's names for them in an error's location
+
+
+def _listed(value: Any) -> Any:
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    return value if isinstance(value, list | tuple) else (value,)
+
+
+Listed = BeforeValidator(_listed)
+"""Lets one value stand for a list of one."""
+Numbers = Annotated[tuple[float, ...], Listed]
 
 
 class Options(BaseModel):
@@ -25,15 +38,14 @@ class Options(BaseModel):
 
 
 def _first_problem(error: ValidationError) -> str:
-    problems = error.errors()
-    place = problems[0]["loc"][:1]
-    if problems[0]["type"] == "extra_forbidden":
-        return f"There is no option named '{problems[0]['loc'][-1]}'."
+    first = error.errors()[0]
+    name = ".".join(part for part in first["loc"] if isinstance(part, str) and not _UNION_MEMBER.search(part))
+    if first["type"] == "extra_forbidden":
+        return f"There is no option named '{name}'."
+    if first["type"] == "missing":
+        return f"'{name}' is missing."
     # A union reports one problem for each of its members.
-    reasons = dict.fromkeys(p["msg"].removeprefix("Value error, ") for p in problems if p["loc"][:1] == place)
+    alike = (p for p in error.errors() if p["loc"][:1] == first["loc"][:1] and p["input"] is first["input"])
+    reasons = dict.fromkeys(problem["msg"].removeprefix("Value error, ") for problem in alike)
     reason = ", or ".join(text[0].lower() + text[1:] for text in reasons).rstrip(".")
-    if not place:
-        return f"{reason[0].upper()}{reason[1:]}."
-    if problems[0]["type"] == "missing":
-        return f"'{problems[0]['loc'][-1]}' is missing."
-    return f"{problems[0]['input']!r:.80} is not a valid {place[0]}: {reason}."
+    return f"{name} cannot be {first['input']!r:.80}: {reason}." if name else f"{reason[0].upper()}{reason[1:]}."

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from cestkit.data.acquisition import Acquisition
 from cestkit.data.errors import CestError
 from cestkit.data.geometry import as_map, checked_affine
-from cestkit.data.offsets import M0Choice, checked_offsets, m0_frames_by_offset
+from cestkit.data.offsets import UNSATURATED_PPM, M0Choice, checked_offsets, m0_frames_by_offset
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +43,11 @@ class OffsetImages(Acquisition):
     def grid(self) -> tuple[int, ...]:
         """The shape (x, y, z)."""
         return self.data.shape[:3]
+
+    @property
+    def saturated(self) -> np.ndarray:
+        """For each frame, whether it belongs to the spectrum and so is no M0."""
+        return (abs(self.offsets_ppm) < UNSATURATED_PPM) | (self.nucleus != "1H")
 
     def _check_map(self, name: str) -> None:
         if getattr(self, name) is not None:
@@ -85,6 +90,11 @@ class Series(OffsetImages):
             return M0Choice(self.m0_frames, "the frames named by the user or the protocol")
         return m0_frames_by_offset(self.offsets_ppm, self.nucleus)
 
+    @property
+    def saturated(self) -> np.ndarray:
+        choice = self.m0_choice
+        return super().saturated & ~np.isin(np.arange(len(self.offsets_ppm)), choice.frames if choice else ())
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class ZSpectra(OffsetImages):
@@ -123,6 +133,12 @@ class RecoverySeries:
 
 Images = TypeVar("Images", bound=OffsetImages)
 """For steps that return the type that they were given."""
+
+
+def require_spectra(z: object, step: str) -> None:
+    """Refuse raw signal where Z-spectra are needed."""
+    if not isinstance(z, ZSpectra):
+        raise CestError(f"{step} needs ZSpectra, not {type(z).__name__}: call normalize first.")
 
 
 def as_frames(values: ArrayLike, count: int, what: str) -> np.ndarray:

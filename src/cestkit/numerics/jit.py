@@ -11,12 +11,12 @@ def kernel(*signature: Any, **options: Any) -> Callable[[Callable[..., Any]], An
 
     Numba caches beside the source, or in the user's cache folder where the install is read-only.
     """
-    options = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}} | options
+    settings: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}} | options
 
     def compiled(function: Callable[..., Any]) -> Any:
         try:
-            return numba.njit(*signature, cache=True, **options)(function)
+            return numba.njit(*signature, cache=True, **settings)(function)
         except RuntimeError:  # no writable folder at all: compile in each process
-            return numba.njit(*signature, **options)(function)
+            return numba.njit(*signature, **settings)(function)
 
     return compiled

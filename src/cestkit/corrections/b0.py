@@ -1,0 +1,36 @@
+"""B0 correction by resampling the spectra."""
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from cestkit.data.casorati import from_casorati, to_casorati, usable_voxels
+from cestkit.data.errors import CestError, UnsupportedError
+from cestkit.data.series import ZSpectra, require_spectra
+from cestkit.numerics.interpolate import sample_rows
+
+_WIDEST_STEP_PPM = 2.0
+
+
+def with_b0(z: ZSpectra, b0_ppm: ArrayLike) -> ZSpectra:
+    """`z` with a pending shift, which fits and contrasts apply without interpolating more than they must."""
+    require_spectra(z, "A B0 correction")
+    if np.diff(np.unique(z.offsets_ppm)).min(initial=np.inf) > _WIDEST_STEP_PPM:
+        raise UnsupportedError(f"No two offsets are within {_WIDEST_STEP_PPM:g} ppm, so B0 cannot be corrected.")
+    return replace(z, b0_ppm=np.asarray(b0_ppm))
+
+
+def correct_b0(z: ZSpectra, b0_ppm: ArrayLike | None = None, *, mask: ArrayLike | None = None) -> ZSpectra:
+    """Z_corrected(x) = Z(x + ΔB0), with the given map or else the pending one. NaN outside the mask.
+
+    Where x + ΔB0 lies beyond the sampled range, the outermost sample stands in.
+    """
+    if b0_ppm is not None:
+        z = with_b0(z, b0_ppm)
+    require_spectra(z, "A B0 correction")
+    if z.b0_ppm is None:
+        raise CestError("A B0 correction needs a B0 map.")
+    voxels = usable_voxels(z.data, mask)
+    rows = sample_rows(z.offsets_ppm, to_casorati(z.data, voxels), z.offsets_ppm, to_casorati(z.b0_ppm, voxels))
+    return replace(z, data=from_casorati(rows, voxels), b0_ppm=None)

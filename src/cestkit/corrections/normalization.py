@@ -1,0 +1,73 @@
+"""From raw signal to Z-spectra."""
+
+import numpy as np
+
+from cestkit.data.errors import CestError
+from cestkit.data.series import Series, ZSpectra
+
+_LEAST_DEPARTURE = 0.01
+"""Scanners drift by less than this between neighboring frames, however well the noise lets one see it."""
+
+
+def normalize(scan: Series) -> ZSpectra:
+    """Z = signal / M0, without the M0 frames. Z is NaN where M0 is not positive.
+
+    M0 frames in a row are averaged, and M0 is interpolated in acquisition order between such runs, which
+    corrects its drift. Complex data is taken by its magnitude.
+    """
+    if not isinstance(scan, Series):
+        raise CestError(f"Only a raw Series can be normalized, not {type(scan).__name__}.")
+    choice = scan.m0_choice
+    if choice is None:
+        raise CestError("No M0 was found: give --m0 or --m0-frames, or --normalized if the data is already Z.")
+    frames = np.flatnonzero(scan.saturated)
+    if not len(frames):
+        raise CestError("Every frame counts as M0, which leaves no spectrum: check the offsets and --m0-frames.")
+    notes = [f"M0 is {choice.rule}."]
+    if scan.m0 is not None:
+        m0 = _real(scan.m0 if scan.m0.shape[3] == 1 else scan.m0[..., frames])
+    else:
+        m0 = _drifting_m0(scan, np.array(choice.frames), frames, notes)
+    z = _real(scan.data.take(frames, axis=3))
+    valid = (m0 > 0).all(-1) & np.isfinite(m0).all(-1)
+    with np.errstate(all="ignore"):
+        z /= m0
+        noise = None if scan.noise is None else np.where(valid, scan.noise / m0.mean(-1), np.nan)
+    z[~valid] = np.nan
+    return ZSpectra(
+        z, scan.offsets_ppm[frames], scan.affine, noise=noise, notes=(*scan.notes, *notes), **scan.acquisition
+    )
+
+
+def _real(images: np.ndarray) -> np.ndarray:
+    return abs(images) if np.iscomplexobj(images) else images
+
+
+def _drifting_m0(scan: Series, m0_frames: np.ndarray, frames: np.ndarray, notes: list[str]) -> np.ndarray:
+    """M0 at the time of each of `frames`, or one image for all."""
+    times, images = [], []
+    for run in np.split(m0_frames, np.flatnonzero(np.diff(m0_frames) > 1) + 1):
+        stack = _real(scan.data[..., run])
+        while len(run) > 1 and (departure := _departure(stack)):
+            notes.append(f"M0 frame {run[0]} is {departure:+.1%} off the next, so not in the steady state: left out.")
+            run, stack = run[1:], stack[..., 1:]
+        times.append(run.mean())
+        images.append(stack.mean(-1))
+    if len(images) == 1:
+        return images[0][..., None]
+    notes.append(f"M0 was interpolated between {len(images)} times in the scan, which corrects its drift.")
+    weights = np.array([np.interp(frames, times, unit) for unit in np.eye(len(times))], np.float32)
+    with np.errstate(invalid="ignore"):
+        return np.stack(images, -1) @ weights
+
+
+def _departure(stack: np.ndarray) -> float:
+    """By what share the first frame differs from the rest, or 0 if noise can explain it."""
+    rows = stack[np.isfinite(stack).all(-1)].astype(float)
+    level = rows.mean(1)
+    rows = rows[level > level.max(initial=0) / 4]
+    if len(rows) < 3:
+        return 0.0
+    differences = (rows[:, 0] - rows[:, 1:].mean(1)) / rows[:, 1:].mean()
+    limit = max(_LEAST_DEPARTURE, 4 * differences.std() / np.sqrt(len(rows)))
+    return float(differences.mean()) if abs(differences.mean()) > limit else 0.0

@@ -1,0 +1,113 @@
+"""Lorentzian models as data: pools, their ranges, and the presets."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+import numpy as np
+from pydantic import AfterValidator, model_validator
+
+from cestkit.data.errors import CestError
+from cestkit.data.options import Options
+from cestkit.io.text import blaming, read_toml
+
+PRESETS = {path.stem: path for path in sorted((Path(__file__).parent / "presets").glob("*.toml"))}
+QUANTITIES = ("amplitude", "width", "center")
+WATER = "water"
+
+
+def _ordered(values: tuple[float, ...]) -> tuple[float, ...]:
+    if len(values) != 3 or not values[1] <= values[0] <= values[2]:
+        raise ValueError("it must be [start, lower, upper] with the start between the bounds")
+    return values
+
+
+Range = Annotated[tuple[float, ...], AfterValidator(_ordered)]
+"""Start, lower bound and upper bound."""
+
+
+class Pool(Options):
+    """One line, amplitude / (1 + 4 (x - center)² / width²)."""
+
+    amplitude: Range
+    width: Range
+    center: Range
+    contrast_ppm: float | None = None
+    stage: Literal[1, 2] = 1
+    flat_top: bool = False
+
+    @property
+    def offset_ppm(self) -> float:
+        """Where this pool's contrasts are read."""
+        return self.center[0] if self.contrast_ppm is None else self.contrast_ppm
+
+    @property
+    def broad(self) -> bool:
+        """Whether this is a background such as MT, which only far offsets can pin down."""
+        return self.width[0] >= 10
+
+
+class SecondStage(Options):
+    windows_ppm: tuple[tuple[float, float], ...]
+    constant: Range = (0.0, 0.0, 0.0)
+
+    def covers(self, offsets_ppm: np.ndarray) -> np.ndarray:
+        return np.any([(offsets_ppm > min(ends)) & (offsets_ppm < max(ends)) for ends in self.windows_ppm], axis=0)
+
+
+class LorentzianModel(Options):
+    """Z = baseline - the sum of the pools' lines, fitted in one stage or two."""
+
+    name: str = "custom"
+    baseline: Range = (1.0, 0.5, 1.1)
+    pools: dict[str, Pool]
+    second_stage: SecondStage | None = None
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        for name, pool in self.pools.items():
+            if not re.fullmatch(r"\w{1,40}", name):
+                raise ValueError(f"the pool name {name!r} goes into file names: use letters, digits and _ only")
+            if pool.width[1] <= 0:
+                raise ValueError(f"the width of {name} needs a lower bound above 0")
+        if not self.stage(1):
+            raise ValueError("the model needs at least one pool in stage 1")
+        if bool(self.stage(2)) != bool(self.second_stage and self.second_stage.windows_ppm):
+            raise ValueError("pools with stage = 2 and a [second_stage] table with windows_ppm go together")
+        return self
+
+    def stage(self, number: int) -> dict[str, Pool]:
+        return {name: pool for name, pool in self.pools.items() if pool.stage == number}
+
+    @property
+    def solutes(self) -> dict[str, Pool]:
+        """The pools that have contrasts."""
+        return {name: pool for name, pool in self.pools.items() if name != WATER}
+
+    def ranges(self, stage: int) -> dict[str, Range]:
+        """The parameters of one stage by name, in the order of the kernel."""
+        level = (
+            {"constant": self.second_stage.constant}
+            if stage == 2 and self.second_stage
+            else {"baseline": self.baseline}
+        )
+        return level | {f"{n}_{q}": getattr(pool, q) for n, pool in self.stage(stage).items() for q in QUANTITIES}
+
+    @property
+    def parameters(self) -> dict[str, Range]:
+        return self.ranges(1) | (self.ranges(2) if self.second_stage else {})
+
+
+def load_model(model: str | Path | LorentzianModel) -> LorentzianModel:
+    """A preset by name, or a user's TOML file."""
+    if isinstance(model, LorentzianModel):
+        return model
+    path = PRESETS.get(str(model).lower(), Path(model))
+    if not path.is_file():
+        raise CestError(f"The model '{model}' is neither a preset ({', '.join(PRESETS)}) nor a TOML file.")
+    with blaming(path):
+        return LorentzianModel.checked(**{"name": path.stem} | read_toml(path))
+
+
+def default_model(larmor_mhz: float | None) -> str:
+    return "2stage-3t" if larmor_mhz is not None and larmor_mhz < 200 else "5pool-7t"

@@ -1,0 +1,90 @@
+"""Text files as editors and spreadsheets save them, and TOML and JSON on top of that."""
+
+import json
+import re
+import tomllib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from cestkit.data.errors import CestError
+from cestkit.data.options import FORMAT_VERSION
+
+MAX_TEXT_BYTES = 64 * 2**20
+
+
+@contextmanager
+def blaming(source: Path | str) -> Iterator[None]:
+    """Put the name of the file in front of any `CestError` raised inside."""
+    try:
+        yield
+    except CestError as error:
+        name = Path(source).name or str(source)
+        if name in str(error):
+            raise
+        raise type(error)(f"{name}: {error}") from None
+
+
+@contextmanager
+def reading(path: Path, kind: str) -> Iterator[None]:
+    """Turn whatever a format's library raises on a damaged file into one sentence."""
+    if not path.exists():
+        raise CestError(f"{path} does not exist.")
+    with blaming(path):
+        try:
+            yield
+        except CestError:
+            raise
+        except Exception as error:
+            cause = " ".join(str(error).split())[:200].rstrip(".") or type(error).__name__
+            raise CestError(f"{path.name} cannot be read as {kind}: {cause}.") from error
+
+
+def read_text(path: Path) -> str:
+    with reading(path, "text"):
+        if path.stat().st_size > MAX_TEXT_BYTES:
+            raise CestError(f"{path.name} is over {MAX_TEXT_BYTES >> 20} MB, too large for a text input.")
+        try:
+            return path.read_text(encoding="utf-8-sig")
+        except UnicodeDecodeError:
+            raise CestError(f"{path.name} is not UTF-8 text: save it with the encoding UTF-8.") from None
+
+
+def key_name(key: str) -> str:
+    """A key or column name as cestkit spells it: `Larmor-MHz` and `larmor mhz` are `larmor_mhz`."""
+    return re.sub(r"[\s-]+", "_", key.strip().lstrip("-")).lower()
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    with reading(path, "TOML"):
+        return _current(_plain_keys(tomllib.loads(read_text(path))))
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    with reading(path, "JSON"):
+        content = json.loads(read_text(path))
+        if not isinstance(content, dict):
+            raise CestError('It must hold one object, such as {"offsets_ppm": [...]}.')
+        return _current(_plain_keys(content))
+
+
+def write_json(path: Path, content: dict[str, Any]) -> None:
+    text = json.dumps({"format_version": FORMAT_VERSION} | content, indent=2, ensure_ascii=False)
+    path.write_text(text + "\n", encoding="utf-8")
+
+
+def _plain_keys(content: dict[str, Any]) -> dict[str, Any]:
+    plain: dict[str, Any] = {}
+    for key, value in content.items():
+        if key_name(key) in plain:
+            raise CestError(f"'{key}' is given twice, in different spellings.")
+        plain[key_name(key)] = _plain_keys(value) if isinstance(value, dict) else value
+    return plain
+
+
+def _current(content: dict[str, Any]) -> dict[str, Any]:
+    version = content.pop("format_version", FORMAT_VERSION)
+    if version not in (FORMAT_VERSION, str(FORMAT_VERSION)):
+        raise CestError(f"It has format_version {version!r}, and this cestkit reads {FORMAT_VERSION}: upgrade cestkit.")
+    return content

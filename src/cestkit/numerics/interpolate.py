@@ -1,0 +1,56 @@
+"""Interpolation of many curves that share their sample positions."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from cestkit.numerics.jit import kernel
+from cestkit.numerics.parallel import chunks, parallel_map
+
+
+def merge_repeats(x: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct positions, ascending, and the mean of `values` (..., point) at each."""
+    _, first, group, counts = np.unique(x.round(4), return_index=True, return_inverse=True, return_counts=True)
+    if len(first) == len(x):
+        return x[first], values if (np.diff(first) > 0).all() else values[..., first]
+    means = ((group[:, None] == np.arange(len(first))) / counts).astype(values.dtype)
+    with np.errstate(invalid="ignore"):  # an infinite value spoils only its own curve
+        return x[first], values @ means
+
+
+def sample_rows(x: np.ndarray, rows: np.ndarray, at: ArrayLike, shifts: np.ndarray | None = None) -> np.ndarray:
+    """Each row's curve at `at` plus that row's shift, as (row, len(at)). Beyond the ends, the end values hold.
+
+    The interpolant is a cubic with three-point slopes: local, so that a sharp dip does not ring into the rest.
+    """
+    x, rows = merge_repeats(x, rows)
+    targets = np.atleast_1d(np.asarray(at, float))
+    shift = np.zeros(len(rows)) if shifts is None else shifts.astype(float)
+    derivative = np.gradient(np.eye(len(x)), x, axis=1).astype(np.float32)
+    out = np.empty((len(rows), len(targets)), np.float32)
+
+    def task(part: slice) -> None:
+        values = np.require(rows[part], np.float32, ["C", "W"])
+        with np.errstate(invalid="ignore"):
+            _hermite(x, values, values @ derivative, targets, shift[part], out[part])
+
+    parallel_map(task, chunks(len(rows), 8192))
+    return out
+
+
+@kernel()
+def _hermite(
+    x: np.ndarray, values: np.ndarray, slopes: np.ndarray, targets: np.ndarray, shifts: np.ndarray, out: np.ndarray
+) -> None:
+    for row in range(len(values)):
+        i = 0
+        for j in range(len(targets)):
+            position = targets[j] + shifts[row]
+            while i < len(x) - 2 and position > x[i + 1]:
+                i += 1
+            while i > 0 and position < x[i]:
+                i -= 1
+            step = x[i + 1] - x[i]
+            t = min(max((position - x[i]) / step, 0.0), 1.0)
+            rise = values[row, i + 1] - values[row, i]
+            bend = (1 - t) * (step * slopes[row, i] - rise) - t * (step * slopes[row, i + 1] - rise)
+            out[row, j] = values[row, i] + t * (rise + (1 - t) * bend) if np.isfinite(position) else np.nan

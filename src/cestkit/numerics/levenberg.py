@@ -1,0 +1,190 @@
+"""Bounded Levenberg-Marquardt with one problem in each SIMD lane. `least_squares` is its interface.
+
+A model is a kernel with the signature `MODEL`. From parameters (p,), positions (point,) and float constants,
+it fills rows 0..p-1 of (p + 1, point) with the derivatives and row p with the value. It arrives as a function
+pointer, so the engine compiles and caches once for all models. No lane's arithmetic involves another lane,
+so a problem's result does not depend on its company.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+from numba import types
+
+from cestkit.numerics.jit import kernel
+from cestkit.numerics.lanes import back_substitute, cholesky, gram, inverse_diagonal, weigh
+from cestkit.numerics.simd import LANES, Lanes, as_lanes, every, lane_zeros, where
+
+MAX_ITERATIONS = 200
+_TOLERANCE = 2e-5
+_FIRST_DAMPING, _LEAST_DAMPING, _MOST_DAMPING = 2e-2, 1e-6, 1e8
+_RELAX, _TIGHTEN = 0.5, 4.0
+
+# Rows of the arrays that hold a value for each point, for each parameter, and for each problem.
+_POSITION, _WEIGHT, _DATA = range(3)
+_CURRENT, _PROPOSED, _SCALE, _FREE, _RIDGE = range(5)
+_COST, _DAMPING, _PROMISED, _ITERATIONS, _DONE = range(5)
+
+_VECTOR, _MATRIX = types.float32[::1], types.float32[:, ::1]
+MODEL = types.void(types.Array(Lanes, 1, "C"), types.Array(Lanes, 1, "C"), _VECTOR, types.Array(Lanes, 2, "C"))
+_ENGINE = _MATRIX(types.FunctionType(MODEL), _VECTOR, _VECTOR, _VECTOR, _MATRIX, _MATRIX, _MATRIX, _VECTOR, _VECTOR)
+Model = Callable[[np.ndarray, np.ndarray, np.ndarray, np.ndarray], None]
+
+
+@kernel()
+def _load_points(x: np.ndarray, shifts: np.ndarray, weights: np.ndarray, row: int, to: np.ndarray, lane: int) -> None:
+    for i in range(len(x)):
+        to[_POSITION, i, lane] = x[i] - shifts[row]
+    for i in range(weights.shape[1]):
+        to[_WEIGHT, i, lane] = weights[row, i]
+
+
+@kernel()
+def _judge(trial: np.ndarray, normal: np.ndarray, work: np.ndarray, state: np.ndarray) -> None:
+    """Keep the proposals that lowered the cost, adapt the damping, and mark the lanes that are done."""
+    size = work.shape[1]
+    old, new = state[_COST], trial[size, size]
+    better = new < old
+    state[_COST] = where(better, new, old)
+    state[_DAMPING] = np.maximum(state[_DAMPING] * where(better, _RELAX, _TIGHTEN), _LEAST_DAMPING)
+    state[_ITERATIONS] += 1
+    state[_DONE] = (
+        (better & (old - new < _TOLERANCE * new))
+        | ((state[_ITERATIONS] > 1) & (state[_PROMISED] < _TOLERANCE * old))
+        | (state[_DAMPING] > _MOST_DAMPING)
+        | (state[_ITERATIONS] >= MAX_ITERATIONS)
+        | (state[_COST] >= np.inf)
+    )
+    for a in range(size):
+        work[_CURRENT, a] = where(better, work[_PROPOSED, a], work[_CURRENT, a])
+        for b in range(a, size + 1):
+            normal[b, a] = where(better, trial[b, a], normal[b, a])
+
+
+@kernel()
+def _propose(
+    normal: np.ndarray, lower: np.ndarray, upper: np.ndarray, work: np.ndarray, state: np.ndarray, factor: np.ndarray
+) -> None:
+    """A damped Gauss-Newton step in the parameters that no bound holds back, clipped to the bounds."""
+    size = work.shape[1]
+    for a in range(size):
+        slope, value = normal[size, a], work[_CURRENT, a]
+        work[_FREE, a] = 1 - (((value <= lower[a]) & (slope > 0)) | ((value >= upper[a]) & (slope < 0)))
+        work[_SCALE, a] = np.maximum(normal[a, a], work[_SCALE, a])
+        work[_RIDGE, a] = state[_DAMPING] * work[_SCALE, a]
+    cholesky(normal, work[_RIDGE], work[_FREE], factor)
+    state[_PROMISED] = every(0)
+    for a in range(size):
+        state[_PROMISED] += factor[size, a] * factor[size, a]
+    back_substitute(factor, work[_PROPOSED])
+    for a in range(size):
+        work[_PROPOSED, a] = np.minimum(np.maximum(work[_CURRENT, a] - work[_PROPOSED, a], lower[a]), upper[a])
+
+
+@kernel(_ENGINE)
+def minimize(
+    model: Model,
+    constants: np.ndarray,
+    x: np.ndarray,
+    shifts: np.ndarray,
+    weights: np.ndarray,
+    data: np.ndarray,
+    start: np.ndarray,
+    lower: np.ndarray,
+    upper: np.ndarray,
+) -> np.ndarray:
+    """For each row of `data`: its parameters, cost and iterations. A lane is refilled as soon as it is done."""
+    count, size = len(data), len(lower)
+    out = np.empty((count, size + 2), np.float32)
+    lane_points, lane_work, lane_state = lane_zeros(3, len(x)), lane_zeros(5, size), lane_zeros(1, 5)
+    points, work, state = as_lanes(lane_points), as_lanes(lane_work), as_lanes(lane_state)[0]
+    jacobian = as_lanes(lane_zeros(size + 1, len(x)))
+    normal, trial = as_lanes(lane_zeros(size + 1, size + 1)), as_lanes(lane_zeros(size + 1, size + 1))
+    row_of = np.full(LANES, -1)
+    waiting = finished = 0
+    while True:
+        for lane in range(LANES):
+            if row_of[lane] >= 0 and lane_state[0, _DONE, lane] > 0:
+                row, row_of[lane] = row_of[lane], -1
+                for a in range(size):
+                    out[row, a] = lane_work[_CURRENT, a, lane]
+                out[row, size], out[row, size + 1] = lane_state[0, _COST, lane], lane_state[0, _ITERATIONS, lane]
+                finished += 1
+            if row_of[lane] < 0 and waiting < count:
+                _load_points(x, shifts, weights, waiting, lane_points, lane)
+                for i in range(len(x)):
+                    lane_points[_DATA, i, lane] = data[waiting, i]
+                for a in range(size):
+                    lane_work[_CURRENT, a, lane] = lane_work[_PROPOSED, a, lane] = start[waiting, a]
+                    lane_work[_SCALE, a, lane] = 1e-9
+                lane_state[0, _COST, lane], lane_state[0, _ITERATIONS, lane] = np.inf, 0
+                lane_state[0, _DAMPING, lane] = _FIRST_DAMPING
+                row_of[lane] = waiting
+                waiting += 1
+        if finished == count:
+            return out
+        model(work[_PROPOSED], points[_POSITION], constants, jacobian)
+        for i in range(len(x)):
+            jacobian[size, i] -= points[_DATA, i]
+        if weights.shape[1]:
+            weigh(jacobian, points[_WEIGHT])
+        gram(jacobian, trial)
+        _judge(trial, normal, work, state)
+        _propose(normal, lower, upper, work, state, trial)
+
+
+@kernel(_ENGINE)
+def variances(
+    model: Model,
+    constants: np.ndarray,
+    x: np.ndarray,
+    shifts: np.ndarray,
+    weights: np.ndarray,
+    parameters: np.ndarray,
+    noise_variance: np.ndarray,
+    lower: np.ndarray,
+    upper: np.ndarray,
+) -> np.ndarray:
+    """The diagonal of (JᵀJ / σ² + 4 / (upper - lower)²)⁻¹ for each row; `noise_variance` is a column of σ²."""
+    count, size = parameters.shape
+    out = np.empty((count, size), np.float32)
+    lane_points, lane_work = lane_zeros(2, len(x)), lane_zeros(5, size)
+    points, work = as_lanes(lane_points), as_lanes(lane_work)
+    jacobian, normal = as_lanes(lane_zeros(size + 1, len(x))), as_lanes(lane_zeros(size + 1, size + 1))
+    for first in range(0, count, LANES):
+        used = min(LANES, count - first)
+        for lane in range(used):
+            _load_points(x, shifts, weights, first + lane, lane_points, lane)
+            for a in range(size):
+                lane_work[_CURRENT, a, lane] = parameters[first + lane, a]
+                lane_work[_RIDGE, a, lane] = 4 * noise_variance[first + lane, 0] / max(upper[a] - lower[a], 1e-6) ** 2
+        model(work[_CURRENT], points[_POSITION], constants, jacobian)
+        if weights.shape[1]:
+            weigh(jacobian, points[_WEIGHT])
+        gram(jacobian, normal)
+        for a in range(size):
+            work[_FREE, a] = every(upper[a] > lower[a])
+            work[_RIDGE, a] += 2e-7 * normal[a, a] + 1e-20  # float32 resolves no smaller pivot
+        cholesky(normal, work[_RIDGE], work[_FREE], normal)
+        inverse_diagonal(normal, work[_PROPOSED], work[_SCALE])
+        for lane in range(used):
+            for a in range(size):
+                out[first + lane, a] = lane_work[_SCALE, a, lane] * noise_variance[first + lane, 0]
+    return out
+
+
+@kernel(_MATRIX(types.FunctionType(MODEL), _VECTOR, _VECTOR, _MATRIX))
+def values(model: Model, constants: np.ndarray, x: np.ndarray, parameters: np.ndarray) -> np.ndarray:
+    """The model at `x` for each row of `parameters`."""
+    count, size = parameters.shape
+    out = np.empty((count, len(x)), np.float32)
+    positions, current, rows = lane_zeros(1, len(x)), lane_zeros(1, size), lane_zeros(size + 1, len(x))
+    for i in range(len(x)):
+        as_lanes(positions)[0, i] = every(x[i])
+    for row in range(count):
+        for a in range(size):
+            current[0, a, 0] = parameters[row, a]
+        model(as_lanes(current)[0], as_lanes(positions)[0], constants, as_lanes(rows))
+        for i in range(len(x)):
+            out[row, i] = rows[size, i, 0]
+    return out
