@@ -5,8 +5,8 @@ import numpy as np
 from cestkit.data.errors import CestError
 from cestkit.data.series import Series, ZSpectra
 
-_LEAST_DEPARTURE = 0.01
-"""Scanners drift by less than this between neighboring frames, however well the noise lets one see it."""
+_LEAST_DEPARTURE = 0.025
+"""Breathing and drift move whole frames by up to this share, which is noise too."""
 
 
 def normalize(scan: Series) -> ZSpectra:

@@ -6,6 +6,9 @@ from numpy.typing import ArrayLike
 from cestkit.data.errors import CestError
 from cestkit.data.geometry import as_map
 
+_WILD = 200
+"""A voxel this many times brighter than the brightest half percent is corrupt."""
+
 
 def checked_mask(mask: ArrayLike | None, grid: tuple[int, ...]) -> np.ndarray:
     """A caller's mask as a boolean (x, y, z) array; every voxel if there is none. NaN counts as outside."""
@@ -19,9 +22,19 @@ def checked_mask(mask: ArrayLike | None, grid: tuple[int, ...]) -> np.ndarray:
     return inside
 
 
+def sound_voxels(images: np.ndarray) -> np.ndarray:
+    """The voxels that are finite in every frame, not zero throughout, and not absurdly bright."""
+    with np.errstate(invalid="ignore"):
+        peaks = np.array([abs(plane).max(-1) for plane in images])
+    sound = np.isfinite(peaks) & (peaks > 0)
+    if sound.any():
+        sound &= peaks <= _WILD * float(np.percentile(peaks[sound], 99.5, method="lower"))
+    return sound
+
+
 def usable_voxels(images: np.ndarray, mask: ArrayLike | None = None) -> np.ndarray:
-    """The voxels of `mask` that are finite in every frame and not zero throughout."""
-    usable = checked_mask(mask, images.shape[:3]) & np.isfinite(images).all(-1) & images.any(-1)
+    """The `sound_voxels` of `mask`, of which there must be some."""
+    usable = checked_mask(mask, images.shape[:3]) & sound_voxels(images)
     if not usable.any():
         raise CestError("No voxel has usable data: each is zero throughout, or has a NaN or infinite frame.")
     return usable

@@ -1,0 +1,159 @@
+"""Rigid motion correction of one series, or of all series of an examination."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import ndimage
+
+from cestkit.corrections.corrupt_frames import corrupt_frames
+from cestkit.corrections.registration import FEWEST_SLICES_FOR_3D, register
+from cestkit.data.casorati import usable_voxels
+from cestkit.data.errors import UnsupportedError
+from cestkit.data.geometry import voxel_size
+from cestkit.data.joint import frame_slices, join_frames, single_m0, split_frames
+from cestkit.data.progress import Progress, portion, silent
+from cestkit.data.series import Series
+from cestkit.numerics.parallel import parallel_map, threads
+from cestkit.numerics.rigid import moved_points, rotation_vectors
+from cestkit.numerics.splines import interpolating_spline, resample
+
+_DETECTABLE_VOXELS, _DETECTABLE_IN_PLANE = 0.12, 0.25
+"""Less motion than this, in in-plane voxels, cannot be told from changes of contrast, and is left alone."""
+_FEWEST_FRAMES = 6
+
+
+@dataclass(frozen=True, eq=False)
+class Motion:
+    """A series in the position of the first M0, and the motion that was found.
+
+    Lengths are in mm, or in voxels where the geometry is unknown.
+
+    Attributes
+    ----------
+    transforms : (frame, 4, 4), from world positions in the first M0 to those in each frame, as applied.
+    corrected : False if no motion was detectable. Then `series` is the input, and `transforms` are identities.
+    shifts, turns_deg : (frame, 3) the measured motion of the object's center, and about the world axes.
+    displacement : (frame,) the measured mean distance of the object's voxels from their place.
+    corrupt : (frame,) frames that no rigid transform repairs.
+    left_slab : (x, y, z) voxels that were outside the imaged volume in some frame.
+    """
+
+    series: Series
+    transforms: np.ndarray
+    corrected: bool
+    in_plane: bool
+    shifts: np.ndarray
+    turns_deg: np.ndarray
+    displacement: np.ndarray
+    corrupt: np.ndarray
+    left_slab: np.ndarray
+
+    @property
+    def unit(self) -> str:
+        return "voxels" if self.series.affine is None else "mm"
+
+
+def correct_motion(scan: Series, *, progress: Progress = silent) -> Motion:
+    """Register every frame to the first M0, in 3-D or, with fewer than five slices, in-plane. Resamples once."""
+    return correct_motion_jointly([scan], progress=progress)[0]
+
+
+def correct_motion_jointly(scans: Sequence[Series], *, progress: Progress = silent) -> list[Motion]:
+    """`correct_motion` for several series on one grid, all to the first M0 of the first."""
+    images, slices, first = join_frames(scans), frame_slices(scans), scans[0]
+    if not isinstance(first, Series):
+        raise UnsupportedError("Normalized spectra have lost the anatomy that registration needs.")
+    if images.shape[3] < _FEWEST_FRAMES:
+        raise UnsupportedError(f"Registration needs {_FEWEST_FRAMES} frames to tell motion from contrast.")
+    sound, size = usable_voxels(images), voxel_size(first.affine)
+    broken = ~sound & (images.any(-1) if not sound.all() else False)
+    frames = _frames_first(images, broken)
+    starts = [part.start for part in slices[:1] if part.start] + [part.stop for part in slices[:-1]]
+    with threads():
+        found = register(
+            abs(frames) if np.iscomplexobj(frames) else frames,
+            size / size[:2].mean(),
+            starts,
+            portion(progress, 0, 0.7),
+        )
+    matrices = found.matrices @ np.linalg.inv(found.matrices[_reference_frame(first)])
+
+    world = np.eye(4) if first.affine is None else first.affine
+    measured = world @ matrices @ np.linalg.inv(world)
+    points = moved_points(world, found.points[:: 1 + len(found.points) // 1000])
+    travel = moved_points(measured, points) - points
+    displacement = np.linalg.norm(travel, axis=-1).mean(1)
+    corrupt = np.zeros(len(frames), bool)
+    for scan, part in zip(scans, slices, strict=True):
+        corrupt[part] = corrupt_frames(found.values[part], scan.offsets_ppm, scan.saturated)
+
+    in_plane = first.grid[2] < FEWEST_SLICES_FOR_3D
+    detectable = (_DETECTABLE_IN_PLANE if in_plane else _DETECTABLE_VOXELS) * size[:2].mean()
+    corrected = bool(displacement[~corrupt].max(initial=0) > detectable)
+    aligned, left_slab = list(scans), np.zeros(first.grid, bool)
+    if corrected:
+        joined = _resampled(frames, matrices, portion(progress, 0.7, 1))
+        joined[~sound] = images[~sound]
+        aligned = [
+            _with_m0_stack_moved(s, matrices[p]) for s, p in zip(split_frames(joined, scans), slices, strict=True)
+        ]
+        left_slab = _left_slab(first.grid, matrices[~corrupt])
+    applied = measured if corrected else np.tile(np.eye(4), (len(frames), 1, 1))
+    traces = travel.mean(1), np.degrees(rotation_vectors(measured)), displacement, corrupt
+    return [
+        Motion(scan, applied[part], corrected, in_plane, *(t[part] for t in traces), left_slab)  # type: ignore[call-arg]
+        for scan, part in zip(aligned, slices, strict=True)
+    ]
+
+
+def _reference_frame(scan: Series) -> int:
+    choice = scan.m0_choice
+    return choice.frames[0] if choice and choice.frames else 0
+
+
+def _frames_first(images: np.ndarray, broken: np.ndarray) -> np.ndarray:
+    """A copy as (frame, x, y, z), with each broken voxel filled from its nearest neighbor so that it cannot ring."""
+    frames = np.empty((images.shape[3], *images.shape[:3]), images.dtype)
+    parallel_map(lambda x: np.copyto(frames[:, x], np.moveaxis(images[x], -1, 0)), range(len(images)))
+    if broken.any():
+        nearest = ndimage.distance_transform_edt(broken, return_distances=False, return_indices=True)
+        frames[:, broken] = frames[:, *nearest[:, broken]]
+    return frames
+
+
+def _resampled(frames: np.ndarray, matrices: np.ndarray, progress: Progress = silent) -> np.ndarray:
+    """(x, y, z, frame) from (frame, x, y, z), which is used up."""
+    magnitude = not np.iscomplexobj(frames) and frames.min() >= -1e-6 * frames.max()
+
+    def task(index: int) -> None:
+        for part in (frames[index].real, frames[index].imag) if np.iscomplexobj(frames) else (frames[index],):
+            resample(interpolating_spline(part), matrices[index], part)
+        if magnitude:  # the spline undershoots beside sharp edges
+            np.maximum(frames[index], 0, out=frames[index])
+
+    parallel_map(task, range(len(frames)), progress)
+    images = np.empty((*frames.shape[1:], len(frames)), frames.dtype)
+    parallel_map(lambda x: np.copyto(images[x], np.moveaxis(frames[:, x], 0, -1)), range(len(images)))
+    return images
+
+
+def _with_m0_stack_moved(scan: Series, matrices: np.ndarray) -> Series:
+    """An M0 for each frame belongs to that frame's time, and so to its pose."""
+    if scan.m0 is None or single_m0(scan) is not None:
+        return scan
+    broken = ~np.isfinite(scan.m0).all(-1)
+    m0 = _resampled(_frames_first(scan.m0, broken), matrices)
+    return replace(scan, m0=np.where((broken | (scan.m0 == 0).any(-1))[..., None], scan.m0, m0))
+
+
+def _left_slab(grid: tuple[int, ...], matrices: np.ndarray) -> np.ndarray:
+    """Along each column, the positions that stay inside form an interval, which each pose and face narrows."""
+    x, y = np.indices(grid[:2])
+    low, high = np.full(grid[:2], -np.inf), np.full(grid[:2], np.inf)
+    for matrix in matrices:
+        for (by_x, by_y, by_z, shift), length in zip(matrix[:3], grid, strict=True):
+            ends = [(face - by_x * x - by_y * y - shift) / (by_z or 1e-12) for face in (-0.5, length - 0.5)]
+            low, high = np.maximum(low, np.minimum(*ends)), np.minimum(high, np.maximum(*ends))
+    z = np.arange(grid[2])
+    return (z < low[..., None]) | (z > high[..., None])

@@ -1,0 +1,73 @@
+"""Optimal shrinkage within groups of like voxels, each voxel stacked with the means of its neighbors."""
+
+import numpy as np
+
+from cestkit.data.progress import Progress
+from cestkit.denoising.region import Region
+from cestkit.numerics.clustering import like_groups
+from cestkit.numerics.filters import gaussian_matrix
+from cestkit.numerics.lowrank import noise_edge, principal_axes, second_moments
+from cestkit.numerics.parallel import parallel_map
+
+_NEIGHBORHOODS = (0.5, 1.0, 2.0)
+_GROUP_SIZES = (2, 4, 8, 16) * 2
+_OUTLIER = 4.0
+"""Voxels a group, over the length of a stack. Each entry is one random grouping; their results are averaged."""
+
+
+def shrink_in_groups(scores: np.ndarray, noise: np.ndarray, region: Region, progress: Progress) -> np.ndarray:
+    """Denoised `scores` (voxel, component), which have unit noise. `noise` holds components without signal."""
+    rank = scores.shape[1]
+    stack = _with_neighbors(np.hstack([scores, noise]), region)
+    features = _likeness(stack[:, 1, :rank], region)
+    # Whitening by the measured covariance takes care of any correlation of the noise between voxels.
+    covariance = second_moments(stack[..., rank:].transpose(0, 2, 1).reshape(-1, stack.shape[1]))
+    whiten = np.linalg.inv(np.linalg.cholesky(covariance / covariance[0, 0] + 1e-5 * np.eye(len(covariance))))
+    rows = (whiten.astype(np.float32) @ stack[..., :rank]).reshape(len(scores), -1)
+
+    def one_grouping(number: int) -> np.ndarray:
+        clean = np.empty_like(scores)
+        for group in like_groups(features, _GROUP_SIZES[number] * rows.shape[1], np.random.default_rng(number)):
+            clean[group] = _shrunk(rows[group], rank)
+        return clean
+
+    return np.mean(parallel_map(one_grouping, range(len(_GROUP_SIZES)), progress), axis=0)
+
+
+def _with_neighbors(scores: np.ndarray, region: Region) -> np.ndarray:
+    """(voxel, layer, component): the voxel itself, then means of ever wider neighborhoods that leave it out."""
+    counted = np.column_stack([scores, np.ones(len(scores), np.float32)])
+    layers = [scores]
+    for sigma in _NEIGHBORHOODS:
+        own = np.prod([gaussian_matrix(1, step)[0, 0] for step in sigma * region.steps if step], dtype=np.float32)
+        others = region.blur(counted, sigma) - (own - np.float32(1e-4)) * counted  # a lone voxel stands for itself
+        layers.append(others[:, :-1] / others[:, -1:])
+    return np.stack(layers, 1)
+
+
+def _likeness(neighbors: np.ndarray, region: Region) -> np.ndarray:
+    """What voxels are grouped by: their place, and their neighbors' spectral shape, which lacks their own noise."""
+
+    def standardized(part: np.ndarray) -> np.ndarray:
+        return ((part - part.mean(0)) / np.sqrt(part.var(0).sum() + 1e-20)).astype(np.float32)
+
+    place = standardized(np.argwhere(region.mask)[:, region.steps > 0] / region.steps[region.steps > 0]) / 2
+    if neighbors.shape[1] == 1:
+        return place
+    shape = neighbors[:, 1:6] / np.maximum(abs(neighbors[:, :1]), 1)
+    values, vectors = principal_axes(shape, shape.mean(0))
+    return np.hstack([place, standardized(shape @ vectors / (values + 1e-20) ** 0.25)])
+
+
+def _shrunk(group: np.ndarray, rank: int) -> np.ndarray:
+    """The first `rank` columns after the shrinker of Gavish and Donoho (doi 10.1109/TIT.2017.2653801)."""
+    mean = group.mean(0, float)
+    centered, samples = group - mean, max(len(group) - 1, 1)
+    values, vectors = np.linalg.eigh(centered.T @ centered / samples)
+    keep = values > noise_edge(len(values), samples)
+    values, vectors, aspect = values[keep], vectors[:, keep], len(values) / samples
+    gain = np.sqrt(np.maximum((values - aspect - 1) ** 2 - 4 * aspect, 0)) / values
+    scores = centered @ vectors
+    # A voxel far out along a component is no draw from the group's Gaussian, and shrinking it would erase a lesion.
+    outlying = np.clip(np.square(scores) / (_OUTLIER * values) - 1, 0, 1)
+    return (scores * (gain + (1 - gain) * outlying)) @ vectors[:rank].T + mean[:rank]

@@ -1,0 +1,45 @@
+"""The noise level, from the data alone: how it varies over the image, and from frame to frame."""
+
+import numpy as np
+
+from cestkit.denoising.rank import informative
+from cestkit.denoising.region import Region
+from cestkit.numerics.lowrank import noise_edge, principal_axes, second_moments
+
+_DEAD_BAND = 0.1
+_PRIOR = 0.03
+"""Pulls the noise of a frame that the signal components all but own toward that of the others."""
+
+
+def voxel_noise(rows: np.ndarray, region: Region, sigma: float = 3.0) -> np.ndarray:
+    """The noise of each voxel: the local RMS of the weaker half of the principal components."""
+    values, vectors = principal_axes(rows)
+    count = max(len(informative(values)), 1)
+    weak = rows @ vectors[:, count // 2 : count].astype(rows.dtype)
+    power = np.square(abs(weak)).mean(1)
+    # By chance, the weaker half is weaker than the noise: this is the mean of the lower Marchenko-Pastur half.
+    bias = max(1 - 8 / (3 * np.pi) * np.sqrt(count / len(rows)), 0.2)
+    typical = max(np.median(power), 1e-14 * values.mean(), 1e-30)
+    return np.sqrt(np.maximum(region.local_mean(power, sigma), 1e-3 * typical) / bias).astype(np.float32)
+
+
+def frame_noise(rows: np.ndarray) -> np.ndarray:
+    """Each frame's noise relative to the median frame, by factor analysis.
+
+    Frames differ where they were resampled for motion, averaged, or come from series with their own gain.
+    """
+    moments = second_moments(rows)
+    variance = np.ones(len(moments))
+    for _ in range(20):
+        values, vectors = np.linalg.eigh(moments / np.sqrt(np.outer(variance, variance)))
+        values = np.maximum(values, 0)
+        noise = values < 1.5 * noise_edge(len(values), len(rows)) * np.median(values)
+        if not noise.any():
+            break
+        share = np.square(vectors[:, noise])
+        seen = variance * (share @ values[noise]) / values[noise].mean()
+        variance = (seen + _PRIOR) / (share.sum(1) + _PRIOR)
+        variance = np.clip(variance / np.median(variance), 1e-2, 1e2)
+    # Small departures are mostly signal that the components missed, and following them does harm.
+    departure = np.log(variance) / 2
+    return np.exp(departure * np.clip(abs(departure) / _DEAD_BAND - 1, 0, 1)).astype(np.float32)

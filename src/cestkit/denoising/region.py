@@ -1,0 +1,42 @@
+"""The voxels that are denoised, and their neighborhoods."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from cestkit.data.casorati import bounding_box, from_casorati, to_casorati
+from cestkit.data.geometry import voxel_size
+from cestkit.numerics.filters import blur
+from cestkit.numerics.parallel import chunks, parallel_map
+
+
+@dataclass(frozen=True, eq=False)
+class Region:
+    """A mask cropped to its box. Lengths are in mean voxels, which span `steps` voxels along each axis.
+
+    A flat axis has a step of 0.
+    """
+
+    mask: np.ndarray
+    steps: np.ndarray
+
+    @classmethod
+    def of(cls, mask: np.ndarray, affine: np.ndarray | None) -> "Region":
+        cropped = np.ascontiguousarray(mask[bounding_box(mask)])
+        size, wide = voxel_size(affine), np.array(cropped.shape) > 1
+        # Two to four slices are nearly a plane, so their spacing does not set the unit.
+        deep = np.array(cropped.shape) >= min(5, max(cropped.shape))
+        return cls(cropped, np.where(wide, np.exp(np.log(size[deep]).mean()) / size, 0))
+
+    def blur(self, rows: np.ndarray, sigma: float) -> np.ndarray:
+        """A Gaussian filter of each column as an image that is zero outside the mask."""
+
+        def task(columns: slice) -> np.ndarray:
+            return to_casorati(blur(from_casorati(rows[:, columns], self.mask, 0), sigma * self.steps), self.mask)
+
+        return np.hstack(parallel_map(task, chunks(rows.shape[1], 16)))
+
+    def local_mean(self, values: np.ndarray, sigma: float) -> np.ndarray:
+        """The Gaussian-weighted mean of one value a voxel, over the mask."""
+        total, weight = self.blur(np.column_stack([values, np.ones_like(values)]), sigma).T
+        return total / weight
