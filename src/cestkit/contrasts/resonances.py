@@ -1,0 +1,64 @@
+"""Where the agents of a Hyper-CEST scan resonate."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from cestkit.data.errors import CestError, UnsupportedError
+from cestkit.fitting.depolarization import depolarization
+from cestkit.numerics.clustering import like_groups
+from cestkit.numerics.least_squares import Problem, evaluate
+
+_GROUPS, _MOST_LINES, _LEAST_EFFECT = 8, 4, 0.05
+MOST_DEPTH = 6.0
+
+
+def find_resonances(spectra: np.ndarray, guide: np.ndarray, offsets: np.ndarray, given: Sequence[float]) -> np.ndarray:
+    """(agent, 2): center and width in ppm, ascending. With `given` centers, only the widths are estimated.
+
+    An agent in a small region is lost in the mean spectrum, so lines are sought in the means of groups of like
+    voxels. They are grouped by `guide`, their neighbors' spectra, lest a voxel's own noise make a group's dip.
+    """
+    step = float(np.median(np.diff(offsets)))
+    for center in given:
+        if not offsets[0] <= center <= offsets[-1]:
+            raise CestError(
+                f"The agent at {center:g} ppm lies outside the offsets, {offsets[0]:g} to {offsets[-1]:g} ppm."
+            )
+    found = []  # weight, center, width
+    for group in like_groups(guide - guide.mean(0), max(len(spectra) / _GROUPS, 12), np.random.default_rng(0)):
+        # Neighbors share their noise after reconstruction or denoising, so few of them count as independent.
+        scatter = np.median(np.diff(spectra[group]).std(0)) / np.sqrt(2)
+        noise = scatter / np.sqrt(max(len(group) / 8, 1)) if len(group) > 3 else np.inf
+        found += [(len(group) * depth**2, c, w) for depth, w, c in _lines(spectra[group].mean(0), offsets, step, noise)]
+    lines = np.array(sorted(found, reverse=True)).reshape(-1, 3)
+    if len(given):
+        near = [lines[abs(lines[:, 1] - center) < lines[:, 2] / 2] for center in sorted(given)]
+        return np.column_stack([sorted(given), [close[0, 2] if len(close) else 2 * step for close in near]])
+    agents, strongest = [], lines[:1, 0]
+    while len(lines):
+        same = abs(lines[:, 1] - lines[0, 1]) < max(step, lines[0, 2] / 2)
+        if lines[same, 0].sum() > 0.005 * strongest:
+            agents.append(np.average(lines[same, 1:], 0, lines[same, 0]))
+        lines = lines[~same]
+    if not agents:
+        raise UnsupportedError("No resonance stands out from the noise: give --agents-ppm.")
+    return np.array(sorted(agents, key=lambda agent: agent[0]))
+
+
+def _lines(spectrum: np.ndarray, offsets: np.ndarray, step: float, noise: float) -> np.ndarray:
+    """(line, 3): depth, width and center. Lines are added for as long as each explains far more than noise would."""
+    fitted, cost = np.array([0.0]), np.square(spectrum - spectrum.mean()).sum()
+    for count in range(1, min(_MOST_LINES, (len(offsets) - 2) // 3) + 1):
+        left = evaluate(depolarization, offsets, [fitted], np.zeros(count - 1))[0] - spectrum
+        lower, upper = [0, 0.7 * step, offsets[0]], [MOST_DEPTH, np.ptp(offsets), offsets[-1]]
+        problem = Problem(depolarization, offsets, [-1, *lower * count], [1, *upper * count], np.zeros(count))
+        starts = [np.r_[fitted, 0.3, 2 * step, offsets[i]] for i in np.argsort(-left)[:4]]
+        solution = problem.solve(np.tile(spectrum, (len(starts), 1)), starts)
+        best = solution.cost.argmin()
+        # A Rician floor or a spread of positions bends a line's shape a little, which is no second agent.
+        if cost - solution.cost[best] < max(30 * noise**2, _LEAST_EFFECT**2, 0.04 * np.ptp(spectrum) ** 2):
+            break
+        fitted, cost = solution.parameters[best], solution.cost[best]
+    lines = fitted[1:].reshape(-1, 3)
+    return lines[lines[:, 0] > _LEAST_EFFECT]

@@ -1,0 +1,44 @@
+"""The signal-to-noise ratio of Döpfert et al. 2014, equation 8."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from cestkit.data.casorati import checked_mask
+from cestkit.data.errors import CestError
+from cestkit.data.series import Series
+
+
+@dataclass(frozen=True)
+class Snr:
+    """The mean and standard deviation over the repeats (NaN for one), and each repeat's value."""
+
+    mean: float
+    spread: float
+    values: tuple[float, ...]
+
+
+def snr(
+    repeats: Series | Sequence[Series], signal: ArrayLike, background: ArrayLike, *, frame: int | None = None
+) -> Snr:
+    """The mean of the `signal` mask over the standard deviation of the `background` mask, times √(2 - π/2).
+
+    It is measured in one frame, by default the first off-resonant one. It flatters any method that smooths
+    the background.
+    """
+    values = []
+    for scan in [repeats] if isinstance(repeats, Series) else repeats:
+        choice = scan.m0_choice
+        if frame is not None:
+            image = scan.data[..., frame]
+        elif choice is None:
+            raise CestError("The series has no off-resonant frame: name the frame for the SNR.")
+        else:
+            image = scan.data[..., choice.frames[0]] if scan.m0 is None else scan.m0[..., 0]
+        inside, outside = (abs(image[checked_mask(mask, scan.grid)]).astype(float) for mask in (signal, background))
+        if not np.ptp(outside) > 0:
+            raise CestError("The background region has no noise to measure.")
+        values.append(float(inside.mean() / outside.std(ddof=1) * np.sqrt(2 - np.pi / 2)))
+    return Snr(float(np.mean(values)), float(np.std(values, ddof=1)) if len(values) > 1 else np.nan, tuple(values))

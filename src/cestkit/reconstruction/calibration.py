@@ -1,0 +1,118 @@
+"""The noise level and the spectral basis of sub-sampled k-space, from the data alone."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from cestkit.data.errors import CestError
+from cestkit.numerics.lowrank import noise_edge, principal_axes
+
+_LEAST_NOISE = 1e-4  # of the RMS at the center, so that noise-free data still has a scale
+_MOST_LINES, _BANDS, _ROUNDS, _MOST_RANK = 96, 4, 25, 12
+
+
+@dataclass(frozen=True, eq=False)
+class Calibration:
+    """`noise` is the standard deviation of a real or imaginary part. `basis` (frame, rank) is orthonormal,
+    and `power` (rank,) is the signal in each of its columns, descending."""
+
+    noise: float
+    basis: np.ndarray
+    power: np.ndarray
+
+
+def calibrate(kspace: np.ndarray, sampled: np.ndarray) -> Calibration:
+    """From the lines that all frames share if the center is among enough of them, else from any that overlap."""
+    readout, ny, nz, frames, coils = kspace.shape
+    by_distance = kspace[np.argsort(abs(np.arange(readout) - readout // 2), kind="stable")]
+    shared = sampled.all(-1)
+    if shared[ny // 2, nz // 2] and shared.sum() >= min(5, ny * nz) and shared.sum() * readout * coils >= 8 * frames:
+        return _from_shared_lines(np.moveaxis(by_distance[:, shared], 2, -1))
+    counts = sampled.sum(-1)
+    if counts.max() < 2 <= frames:
+        raise CestError("No line was sampled in two frames, so nothing ties the frames together: use the method fft.")
+    energy = np.square(abs(kspace)).sum((0, 3, 4)) * (counts >= min(2, frames))
+    lines = np.unravel_index(np.argsort(-energy, axis=None)[: min(_MOST_LINES, np.count_nonzero(energy))], energy.shape)
+    return _from_overlapping_lines(np.moveaxis(by_distance[:, *lines], 2, -1), sampled[lines])
+
+
+def _from_shared_lines(lines: np.ndarray) -> Calibration:
+    """`lines` is (readout from the center outward, line, coil, frame). The ends of the readout hold mostly noise."""
+    frames = lines.shape[-1]
+    center, outer = lines[: -(-len(lines) // 4)].reshape(-1, frames), lines[len(lines) // 2 :].reshape(-1, frames)
+    values, vectors = principal_axes(center)
+    variance = max(np.median(principal_axes(outer)[0]), _LEAST_NOISE**2 * values.mean())
+    rank = max(1, int((values > 1.1 * noise_edge(frames, len(center)) * variance).sum()))
+    power = np.maximum(values[:rank] - variance, 1e-3 * variance)
+    return Calibration(float(np.sqrt(variance / 2)), vectors[:, :rank].conj(), power)
+
+
+def _from_overlapping_lines(lines: np.ndarray, sampled: np.ndarray) -> Calibration:
+    """Probabilistic PCA with missing entries. The rank grows for as long as the likelihood pays for it."""
+    frames = lines.shape[-1]
+    bands = [
+        band.swapaxes(0, 1).reshape(len(sampled), -1, frames).astype(complex)
+        for band in np.array_split(lines, min(_BANDS, len(lines)))
+    ]
+    scatter = np.concatenate([band.swapaxes(1, 2) @ band.conj() for band in bands])
+    samples = np.repeat([band.shape[1] for band in bands], len(sampled))
+    model = _Factors(scatter, samples, np.tile(sampled, (len(bands), 1)).astype(float))
+    best: tuple[float, np.ndarray, float] | None = None
+    for rank in range(1, max(min(_MOST_RANK, frames - 1), 1) + 1):
+        model.add_factor()
+        cost = [model.improve() for _ in range(_ROUNDS)][-1] + rank * frames * np.log(samples.sum())
+        if best is not None and cost > best[0]:
+            break
+        best = cost, model.loadings, model.variance
+    assert best is not None
+    vectors, values, _ = np.linalg.svd(best[1], full_matrices=False)
+    return Calibration(float(np.sqrt(best[2] / 2)), vectors, values**2)
+
+
+class _Factors:
+    """Groups of samples y ~ N(0, scale B Bᴴ + variance I), each group with its own scale and frames `seen`."""
+
+    def __init__(self, scatter: np.ndarray, samples: np.ndarray, seen: np.ndarray) -> None:
+        self.scatter, self.samples, self.seen = scatter, samples, seen
+        self.entries = samples * seen.sum(1)
+        self.energy = np.einsum("gtt->g", scatter).real
+        self.scale = self.energy / self.entries
+        self.least_variance = _LEAST_NOISE**2 * self.scale.max()
+        self.variance = float(max(self.scale.min(), self.least_variance))
+        self.loadings = np.zeros((seen.shape[1], 0), complex)
+
+    def add_factor(self) -> None:
+        """Start a new column along what the present ones leave unexplained."""
+        loadings, _, readers = self._posterior()
+        rest = np.eye(len(self.loadings)) - loadings @ readers
+        left = (rest @ self.scatter @ rest.conj().swapaxes(1, 2)).sum(0)
+        values, vectors = np.linalg.eigh(left)
+        strength = np.sqrt(max(values[-1], 0) / (self.samples @ (self.scale * self.seen.mean(1))))
+        self.loadings = np.column_stack([self.loadings, vectors[:, -1] * strength])
+
+    def improve(self) -> float:
+        """One round of expectation maximization. Returns the negative log likelihood before it."""
+        loadings, covariance, readers = self._posterior()
+        cross = self.scatter @ readers.conj().swapaxes(1, 2)
+        moments = readers @ cross + self.samples[:, None, None] * covariance
+        explained = np.einsum("gtr,gtr->", cross, loadings.conj()).real
+        spread = np.linalg.slogdet(covariance / self.scale[:, None, None])[1]
+        cost = (self.energy.sum() - explained) / self.variance + self.entries.sum() * np.log(self.variance)
+
+        cross = cross.sum(0)
+        self.loadings = (cross[:, None] @ np.linalg.inv(np.tensordot(self.seen.T, moments, 1)))[:, 0]
+        left = self.energy.sum() - np.vdot(self.loadings, cross).real
+        self.variance = max(left / self.entries.sum(), self.least_variance)
+        self.scale = np.einsum("grr->g", moments).real / (self.samples * moments.shape[1])
+        # Moving the factors' common covariance into the loadings speeds the rounds up many times.
+        self.loadings = self.loadings @ np.linalg.cholesky(
+            (moments / self.scale[:, None, None]).sum(0) / self.samples.sum()
+        )
+        return float(cost - self.samples @ spread)
+
+    def _posterior(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """For each group: its rows of B, the covariance of the factors given a sample, and the map to their mean."""
+        loadings = self.seen[..., None] * self.loadings
+        weighted = loadings.conj().swapaxes(1, 2) / self.variance
+        covariance = np.linalg.inv(weighted @ loadings + np.eye(loadings.shape[2]) / self.scale[:, None, None])
+        return loadings, covariance, covariance @ weighted

@@ -1,0 +1,81 @@
+"""The voxels that hold signal."""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy import ndimage
+
+from cestkit.data.casorati import usable_voxels
+from cestkit.data.errors import CestError
+from cestkit.data.series import OffsetImages, ZSpectra
+
+_DIMMEST, _SPECK_VOXELS = 0.15, 5
+
+
+def bright_image(scan: OffsetImages) -> np.ndarray:
+    """(x, y, z): the mean of the frames that saturation leaves bright. It has far less noise than M0 alone."""
+    sound = usable_voxels(scan.data)
+    levels = _typical_spectrum(scan.data, sound, np.mean)
+    weights = (levels >= np.median(levels)).astype(np.float32)
+    with np.errstate(all="ignore"):
+        return np.where(sound, np.array([abs(plane) @ weights for plane in scan.data]) / weights.sum(), 0)
+
+
+def _typical_spectrum(images: np.ndarray, voxels: np.ndarray, average: Callable[..., np.ndarray]) -> np.ndarray:
+    return average(abs(images[tuple(np.argwhere(voxels)[:: 1 + voxels.sum() // 5000].T)]), axis=0)
+
+
+def foreground(scan: OffsetImages) -> np.ndarray:
+    """A boolean (x, y, z) mask of the object, without its background and without specks."""
+    mask = _like_spectra(scan) if isinstance(scan, ZSpectra) else _above_background(scan)
+    labels = ndimage.label(mask, np.ones((3, 3, 3)))[0]
+    sizes = np.bincount(labels.ravel())
+    if len(sizes) == 1:
+        raise CestError("No object stands out from the background: give --mask.")
+    return mask & (sizes >= min(_SPECK_VOXELS, sizes[1:].max()))[labels]
+
+
+def _above_background(scan: OffsetImages) -> np.ndarray:
+    image = bright_image(scan)
+    values = image[image > 0]
+    split = _otsu(np.minimum(values, np.percentile(values, 99.5)))
+    dark, bright = (image > 0) & (image < split), image >= split
+    threshold = _DIMMEST * np.percentile(image[bright], 90)
+    if not (dark.any() and _is_noise(scan.data, dark, bright)):
+        return image > threshold
+    floor = np.median(image[dark])
+    clear = floor + 6 * (floor - np.percentile(image[dark], 16))
+    mask = image > max(threshold, min(split, clear))
+    if split < clear:  # the object is barely above the noise, which punches holes in it
+        mask |= (ndimage.uniform_filter(mask.astype(np.float32), (3, 3, 1)) > 0.5) & (image > floor)
+    return mask
+
+
+def _otsu(values: np.ndarray) -> float:
+    """The threshold that best separates two classes."""
+    counts, edges = np.histogram(values.astype(float), 128)
+    below, moment = (
+        np.cumsum(counts)[:-1],
+        np.cumsum(counts * (edges[:-1] - np.average(edges[:-1], weights=counts)))[:-1],
+    )
+    separation = moment**2 / np.maximum(below * (len(values) - below), 1)
+    return float(min(edges[1 + separation.argmax()], values.max()))
+
+
+def _is_noise(images: np.ndarray, dark: np.ndarray, bright: np.ndarray) -> bool:
+    """Dim tissue has the saturation dips that bright tissue has. Background has not."""
+    spectra = [_typical_spectrum(images, part, np.median) for part in (dark, bright)]
+    dim, lit = (spectrum / (spectrum.mean() or 1) - 1 for spectrum in spectra)
+    return bool(dim @ lit <= 0.75 * lit @ lit)
+
+
+def _like_spectra(z: ZSpectra) -> np.ndarray:
+    """Z has no brightness to go by. Its background is zero, or the ratio of two noises, which jumps about."""
+    sound = usable_voxels(z.data)
+    spectra = z.data[sound][:, np.argsort(z.offsets_ppm)]
+    if spectra.shape[1] < 8:
+        return sound
+    jumps = np.median(abs(np.diff(spectra, 2, axis=1)), axis=1) / np.maximum(np.median(abs(spectra), axis=1), 1e-6)
+    plausible = np.zeros(z.grid, bool)
+    plausible[sound] = (jumps < 0.4) & (np.median(spectra, axis=1) < 1.5)
+    return plausible

@@ -1,0 +1,25 @@
+"""Options of the simulators."""
+
+from pydantic import Field
+
+from cestkit.data.options import Options
+
+
+class BrainOptions(Options):
+    slices: int = Field(12, ge=1, le=256, description="The number of slices of 104 x 128 voxels.")
+    b1_ut: float = Field(0.6, gt=0, description="The nominal saturation amplitude.")
+    larmor_mhz: float = Field(298.0, gt=0, description="The scanner's frequency.")
+    noise: float = Field(0.01, ge=0, description="The Rician noise level, over the brain's mean M0.")
+    motion: float = Field(1.0, ge=0, description="The size of the head's motion: 1 is about a millimeter, 0 is none.")
+    seed: int = Field(0, ge=0, description="Chooses the head, its motion and the noise.")
+
+
+class XenonOptions(Options):
+    size: int = Field(64, ge=16, le=512, description="The matrix size.")
+    lines: int = Field(22, ge=1, description="The lines acquired for each offset.")
+    center_lines: int = Field(9, ge=0, description="How many of them are the central ones.")
+    noise: float = Field(0.04, ge=0, description="The noise of a k-space sample; 0.04 gives about the paper's SNR.")
+    seed: int = Field(0, ge=0, description="Chooses the pattern and the noise.")
+
+
+BRAIN_DEFAULTS, XENON_DEFAULTS = BrainOptions(), XenonOptions()

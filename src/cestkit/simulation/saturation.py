@@ -1,0 +1,36 @@
+"""Saturation transfer by the R1ρ solution of the Bloch-McConnell equations (Zaiss and Bachert, doi 10.1002/nbm.2887)."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Solute:
+    """A pool at `shift_ppm` that exchanges with water at `exchange_hz` and has its own `r2_hz`."""
+
+    shift_ppm: float
+    exchange_hz: float
+    r2_hz: float
+
+
+def z_spectrum(
+    offsets_hz: np.ndarray,
+    nutation_hz: np.ndarray,
+    r1_hz: np.ndarray,
+    r2_hz: np.ndarray,
+    solutes: Iterable[tuple[Solute, np.ndarray]],
+    larmor_mhz: float,
+    duration_s: float,
+) -> np.ndarray:
+    """Z after a block pulse. Arrays broadcast; each solute comes with its protons as a fraction of water's."""
+    power, offset = np.square(2 * np.pi * nutation_hz), 2 * np.pi * offsets_hz
+    along = np.square(offset) / (np.square(offset) + power)  # cos² of the effective field's tilt
+    rate = r1_hz * along + r2_hz * (1 - along)
+    for solute, fraction in solutes:
+        decay = solute.exchange_hz + solute.r2_hz
+        away = np.square(offset - 2 * np.pi * solute.shift_ppm * larmor_mhz)
+        rate += fraction * power * decay / (power * decay / solute.exchange_hz + decay**2 + away)
+    steady = along * r1_hz / rate
+    return steady + (along - steady) * np.exp(-rate * duration_s)
