@@ -45,6 +45,11 @@ class AgentAnalysis:
     agents: tuple[Agent, ...]
     lines: np.ndarray | None
 
+    @property
+    def maps(self) -> dict[str, np.ndarray]:
+        """All agents' maps, named such as "cest_effect_76.3ppm"."""
+        return {f"{kind}_{agent.name}": values for agent in self.agents for kind, values in agent.maps.items()}
+
 
 def analyze_agents(
     z: ZSpectra, *, agents_ppm: Sequence[float] = (), band_ppm: float | None = None, mask: ArrayLike | None = None

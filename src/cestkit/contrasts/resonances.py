@@ -29,7 +29,7 @@ def find_resonances(spectra: np.ndarray, guide: np.ndarray, offsets: np.ndarray,
     for group in like_groups(guide - guide.mean(0), max(len(spectra) / _GROUPS, 12), np.random.default_rng(0)):
         # Neighbors share their noise after reconstruction or denoising, so few of them count as independent.
         scatter = np.median(np.diff(spectra[group]).std(0)) / np.sqrt(2)
-        noise = scatter / np.sqrt(max(len(group) / 8, 1)) if len(group) > 3 else np.inf
+        noise = scatter / np.sqrt(max(len(group) / 8, 1)) if len(group) > min(3, len(spectra) - 1) else np.inf
         found += [(len(group) * depth**2, c, w) for depth, w, c in _lines(spectra[group].mean(0), offsets, step, noise)]
     lines = np.array(sorted(found, reverse=True)).reshape(-1, 3)
     if len(given):

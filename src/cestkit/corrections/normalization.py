@@ -3,6 +3,7 @@
 import numpy as np
 
 from cestkit.data.errors import CestError
+from cestkit.data.offsets import M0Choice
 from cestkit.data.series import Series, ZSpectra
 
 _LEAST_DEPARTURE = 0.025
@@ -17,12 +18,7 @@ def normalize(scan: Series) -> ZSpectra:
     """
     if not isinstance(scan, Series):
         raise CestError(f"Only a raw Series can be normalized, not {type(scan).__name__}.")
-    choice = scan.m0_choice
-    if choice is None:
-        raise CestError("No M0 was found: give --m0 or --m0-frames, or --normalized if the data is already Z.")
-    frames = np.flatnonzero(scan.saturated)
-    if not len(frames):
-        raise CestError("Every frame counts as M0, which leaves no spectrum: check the offsets and --m0-frames.")
+    choice, frames = require_m0(scan), np.flatnonzero(scan.saturated)
     notes = [f"M0 is {choice.rule}."]
     if scan.m0 is not None:
         m0 = _real(scan.m0 if scan.m0.shape[3] == 1 else scan.m0[..., frames])
@@ -37,6 +33,15 @@ def normalize(scan: Series) -> ZSpectra:
     return ZSpectra(
         z, scan.offsets_ppm[frames], scan.affine, noise=noise, notes=(*scan.notes, *notes), **scan.acquisition
     )
+
+
+def require_m0(scan: Series) -> M0Choice:
+    """Where M0 comes from, or a refusal if the series cannot be normalized."""
+    if scan.m0_choice is None:
+        raise CestError("No M0 was found: give --m0 or --m0-frames, or --normalized if the data is already Z.")
+    if not scan.saturated.any():
+        raise CestError("Every frame counts as M0, which leaves no spectrum: check the offsets and --m0-frames.")
+    return scan.m0_choice
 
 
 def _real(images: np.ndarray) -> np.ndarray:

@@ -27,4 +27,4 @@ def split_repeats(z: ZSpectra) -> Sequence[ZSpectra]:
     if counts.min() == 1 or counts.min() != counts.max():
         return [z]
     passes = np.argsort(group, kind="stable").reshape(len(counts), -1).T
-    return [replace(z, data=z.data[..., frames], offsets_ppm=z.offsets_ppm[frames]) for frames in passes]
+    return [z.frames(frames) for frames in passes]

@@ -25,6 +25,7 @@ class Volume:
 
     data: np.ndarray
     affine: np.ndarray | None = None
+    notes: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "data", as_map(self.data))

@@ -1,9 +1,9 @@
 """The base of every step's options. Imports nothing heavy, so that `--help` stays quick."""
 
 import re
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self, get_args, get_origin
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
 
 from cestkit.data.errors import CestError
 
@@ -28,6 +28,20 @@ class Options(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
 
+    @model_validator(mode="before")
+    @classmethod
+    def _any_case(cls, values: Any) -> Any:
+        """Spell each choice as it is declared, however it was typed."""
+        if not isinstance(values, dict):
+            return values
+        choices = {name: choices_of(field.annotation) for name, field in cls.model_fields.items()}
+        return {
+            name: {choice.lower(): choice for choice in choices.get(name, ())}.get(value.strip().lower(), value)
+            if isinstance(value, str)
+            else value
+            for name, value in values.items()
+        }
+
     @classmethod
     def checked(cls, **values: Any) -> Self:
         """Build the options, or raise `CestError` naming the first bad value."""
@@ -35,6 +49,13 @@ class Options(BaseModel):
             return cls(**values)
         except ValidationError as error:
             raise CestError(_first_problem(error)) from None
+
+
+def choices_of(annotation: Any) -> list[str]:
+    """The words that a type's `Literal` members allow."""
+    if get_origin(annotation) is Literal:
+        return [choice for choice in get_args(annotation) if isinstance(choice, str)]
+    return [choice for member in get_args(annotation) for choice in choices_of(member)]
 
 
 def _first_problem(error: ValidationError) -> str:

@@ -1,6 +1,6 @@
 """Image series: raw signal, normalized Z-spectra, and recovery curves. Images are (x, y, z, frame)."""
 
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import TypeVar
 
 import numpy as np
@@ -113,6 +113,10 @@ class ZSpectra(OffsetImages):
             raise CestError("Z-spectra must be real: give complex data as a Series.")
         self._check_map("b0_ppm")
 
+    def frames(self, chosen: np.ndarray) -> "ZSpectra":
+        """The spectra at some of their frames, given as indices or as a boolean for each."""
+        return replace(self, data=self.data[..., chosen], offsets_ppm=self.offsets_ppm[chosen])
+
 
 @dataclass(frozen=True, eq=False)
 class RecoverySeries:
@@ -166,4 +170,4 @@ def _single_precision(values: ArrayLike) -> np.ndarray:
     if array.dtype.kind not in "buifc":
         raise CestError(f"The images must hold numbers, not {array.dtype}.")
     with np.errstate(over="ignore"):  # a value too large for float32 becomes infinite, and its voxel is left out
-        return array.astype(np.complex64 if array.dtype.kind == "c" else np.float32, copy=False)
+        return array.astype(np.complex64 if array.dtype.kind == "c" else np.float32, order="C", copy=False)

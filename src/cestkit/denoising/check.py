@@ -29,6 +29,12 @@ class PlantedPeak:
     height: float
     kept: dict[str, float]
 
+    @property
+    def row(self) -> dict[str, object]:
+        """For a table."""
+        sizes = {"diameter_voxels": self.diameter_voxels, "voxels": self.voxels, "height": self.height}
+        return sizes | {f"kept_by_{method}": round(share, 2) for method, share in self.kept.items()}
+
 
 def check_denoising(
     scan: OffsetImages,

@@ -12,6 +12,8 @@ Center = Literal["spectrum", "voxel"]
 
 
 class DenoiseOptions(Options):
+    """Denoising"""
+
     denoiser: Literal[Method, "none"] = Field("grouped", description="The default denoiser, the papers' PCA, or none.")
     rank: RankRule | PositiveInt = Field("malinowski", description="PCA: the number of components, or the rule for it.")
     center: Center = Field(
@@ -20,6 +22,8 @@ class DenoiseOptions(Options):
 
 
 class CheckOptions(Options):
+    """Lesion check"""
+
     check: bool = Field(
         False, description="Plant small peaks in the scan, and report how much of them denoising keeps."
     )

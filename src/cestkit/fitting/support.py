@@ -31,16 +31,20 @@ def protocol_problem(model: LorentzianModel, offsets_ppm: np.ndarray) -> str | N
     return None
 
 
-def unsuited_pools(mean: LorentzianFit) -> dict[str, str]:
-    """The pools that the fit of a scan's mean spectrum, which has next to no noise, shows to be meaningless."""
-    residual = mean.residual.item()
+def unsuited_pools(fit: LorentzianFit, index: int = 0) -> dict[str, str]:
+    """The pools that the fit of a mean spectrum, at this flat index, shows to be meaningless, with the reasons."""
+
+    def on_bound(parameter: str) -> bool:
+        return bool(fit.on_bound(parameter).flat[index])
+
+    residual = fit.residual.flat[index]
     if not residual < _WORST_MEAN_RESIDUAL:
-        return dict.fromkeys(mean.model.solutes, f"it misses the mean spectrum by {residual:.3f} in Z")
+        return dict.fromkeys(fit.model.solutes, f"the fit misses the spectrum by {residual:.3f} in Z")
     reasons = {}
-    for name, pool in mean.model.solutes.items():
-        if mean.on_bound(f"{name}_amplitude").item():
-            if mean.maps[f"{name}_amplitude"].item() > pool.amplitude[1]:
-                reasons[name] = "its amplitude in the mean spectrum is on its upper bound"
-        elif not pool.broad and mean.on_bound(f"{name}_center").item() and mean.on_bound(f"{name}_width").item():
-            reasons[name] = "its center and width in the mean spectrum are on their bounds"
+    for name, pool in fit.model.solutes.items():
+        if on_bound(f"{name}_amplitude"):
+            if fit.maps[f"{name}_amplitude"].flat[index] > sum(pool.amplitude[1:]) / 2:
+                reasons[name] = "its amplitude ends on its upper bound"
+        elif not pool.broad and on_bound(f"{name}_center") and on_bound(f"{name}_width"):
+            reasons[name] = "its center and width end on their bounds"
     return reasons

@@ -5,12 +5,22 @@ from typing import Literal
 from pydantic import Field
 
 from cestkit.data.options import Options
+from cestkit.numerics.options import PatternOptions
 
 
 class ReconOptions(Options):
+    """Reconstruction"""
+
     recon_method: Literal["subspace", "svt", "fft"] = Field(
         "subspace", description="From k-space: the default, Döpfert's singular value thresholding, or zero filling."
     )
+
+
+class DesignOptions(PatternOptions):
+    """Scan design"""
+
+    partitions: int = Field(1, ge=1, le=512, description="The number of steps along the third axis of a 3-D scan.")
+    frames: int = Field(17, ge=1, le=1000, description="The number of offsets.")
 
 
 RECON_DEFAULTS = ReconOptions()

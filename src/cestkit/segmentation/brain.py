@@ -8,7 +8,7 @@ from cestkit.data.casorati import bounding_box, usable_voxels
 from cestkit.data.errors import UnsupportedError
 from cestkit.data.geometry import voxel_size
 from cestkit.data.series import OffsetImages
-from cestkit.segmentation.foreground import bright_image, foreground
+from cestkit.segmentation.foreground import bright_image, filled, foreground
 
 _SKULL_LEVEL = 0.5  # of the head's median signal
 _SMALLEST_HEAD_MM = 25  # radius
@@ -35,7 +35,6 @@ def brain_mask(scan: OffsetImages, *, mask: ArrayLike | None = None) -> np.ndarr
         raise UnsupportedError("Nothing in the images is thick enough to be a brain: give --mask instead of --brain.")
     core = np.r_[False, sizes >= 0.15 * sizes.max()][labels]
     grown = solid & (ndimage.distance_transform_edt(~core, size) <= radius + 0.75 * size[:2].mean())
-    in_plane = ndimage.generate_binary_structure(2, 1)[..., None]
     brain = np.zeros_like(head)
-    brain[box] = ndimage.binary_fill_holes(grown, in_plane)
+    brain[box] = filled(grown)
     return brain & head

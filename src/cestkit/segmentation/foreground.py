@@ -10,6 +10,7 @@ from cestkit.data.errors import CestError
 from cestkit.data.series import OffsetImages, ZSpectra
 
 _DIMMEST, _SPECK_VOXELS = 0.15, 5
+_IN_PLANE = np.pad(ndimage.generate_binary_structure(2, 1)[..., None], ((0, 0), (0, 0), (1, 1)))
 
 
 def bright_image(scan: OffsetImages) -> np.ndarray:
@@ -33,6 +34,14 @@ def foreground(scan: OffsetImages) -> np.ndarray:
     if len(sizes) == 1:
         raise CestError("No object stands out from the background: give --mask.")
     return mask & (sizes >= min(_SPECK_VOXELS, sizes[1:].max()))[labels]
+
+
+def filled(mask: np.ndarray) -> np.ndarray:
+    """The mask with the holes of each slice closed."""
+    outside, count = ndimage.label(np.pad(~mask, ((1, 1), (1, 1), (0, 0)), constant_values=True), _IN_PLANE)
+    is_open = np.zeros(count + 1, bool)
+    is_open[outside[0, 0]] = True
+    return ~is_open[outside[1:-1, 1:-1]]
 
 
 def _above_background(scan: OffsetImages) -> np.ndarray:

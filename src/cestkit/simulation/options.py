@@ -3,9 +3,12 @@
 from pydantic import Field
 
 from cestkit.data.options import Options
+from cestkit.numerics.options import PatternOptions
 
 
 class BrainOptions(Options):
+    """Simulated brain"""
+
     slices: int = Field(12, ge=1, le=256, description="The number of slices of 104 x 128 voxels.")
     b1_ut: float = Field(0.6, gt=0, description="The nominal saturation amplitude.")
     larmor_mhz: float = Field(298.0, gt=0, description="The scanner's frequency.")
@@ -14,12 +17,10 @@ class BrainOptions(Options):
     seed: int = Field(0, ge=0, description="Chooses the head, its motion and the noise.")
 
 
-class XenonOptions(Options):
-    size: int = Field(64, ge=16, le=512, description="The matrix size.")
-    lines: int = Field(22, ge=1, description="The lines acquired for each offset.")
-    center_lines: int = Field(9, ge=0, description="How many of them are the central ones.")
+class XenonOptions(PatternOptions):
+    """Simulated xenon phantom"""
+
     noise: float = Field(0.04, ge=0, description="The noise of a k-space sample; 0.04 gives about the paper's SNR.")
-    seed: int = Field(0, ge=0, description="Chooses the pattern and the noise.")
 
 
-BRAIN_DEFAULTS, XENON_DEFAULTS = BrainOptions(), XenonOptions()
+BRAIN_DEFAULTS = BrainOptions()

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import j1
 
-from cestkit.data.errors import CestError
 from cestkit.data.kspace import KSpace
 from cestkit.fitting.lines import line
 from cestkit.numerics.fourier import to_images
-from cestkit.simulation.options import XENON_DEFAULTS
+from cestkit.numerics.sampling import sampling_pattern
+from cestkit.simulation.options import XenonOptions
 
 OFFSETS_PPM = np.r_[1964.4, np.linspace(83.6, 72.8, 16)]
 INNER_PPM, OUTER_PPM, WIDTH_PPM, DEPTH = 76.3, 79.5, 1.8, 1.5
@@ -28,16 +28,14 @@ class XenonScan:
     background: np.ndarray
 
 
-def scan_phantom(
-    sampled: np.ndarray, *, noise: float = XENON_DEFAULTS.noise, seed: int = XENON_DEFAULTS.seed
-) -> XenonScan:
-    """Acquire the lines (ky, 1, frame) of a square matrix with a variable flip angle.
+def simulate_xenon(**options: float) -> XenonScan:
+    """Acquire a square matrix with a variable flip angle. The keywords are those of `XenonOptions`.
 
     k-space is the closed-form transform of the tubes, so the images ring as real ones do.
     """
-    size = len(sampled)
-    if sampled.shape[1:] != (1, len(OFFSETS_PPM)):
-        raise CestError(f"The phantom's pattern must have the shape (ky, 1, {len(OFFSETS_PPM)}), not {sampled.shape}.")
+    given = XenonOptions.checked(**options)
+    size, noise, seed = given.size, given.noise, given.seed
+    sampled = sampling_pattern(size, len(OFFSETS_PPM), given.lines, given.center_lines, seed=seed)
     steps = np.moveaxis(np.indices((size, size)), 0, -1) - size // 2
     k = steps / _FIELD_OF_VIEW_MM - [0.012, -0.02]  # an echo off the center gives the images a phase ramp
 

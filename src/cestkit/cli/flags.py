@@ -1,0 +1,90 @@
+"""Command-line flags made from the options that the steps declare."""
+
+import inspect
+import re
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Annotated, Any, get_origin
+
+from cyclopts import Group, Parameter
+from pydantic.fields import FieldInfo
+
+from cestkit.data.options import Options, choices_of
+
+Command = Callable[..., Any]
+_GENERAL = Group("General", sort_key=0)
+Inputs = Annotated[str, Parameter(name="INPUT", help="A file or folder; FILE.mat::NAME picks a variable.")]
+Output = Annotated[Path, Parameter(name=("--output", "-o"), group=_GENERAL, help="The results folder.")]
+Config = Annotated[Path | None, Parameter(group=_GENERAL, help="A TOML file of these options. Flags win over it.")]
+Threads = Annotated[int | None, Parameter(group=_GENERAL, help="The number of threads. By default one a core.")]
+Overwrite = Annotated[bool, Parameter(group=_GENERAL, negative=(), show_default=False, help="Replace earlier results.")]
+
+
+def declared(*models: type[Options]) -> Iterator[tuple[str, str, FieldInfo]]:
+    """The title of the class that declares each option, its name, and its declaration."""
+    seen = {"inputs"}  # those are positional
+    for owner in (base for model in models for base in reversed(model.__mro__) if issubclass(base, Options)):
+        for name in inspect.get_annotations(owner):
+            if name in owner.model_fields and name not in seen:
+                seen.add(name)
+                yield str(owner.__doc__), name, owner.model_fields[name]
+
+
+def flag_of(name: str, field: FieldInfo) -> str:
+    return f"--{'no-' * (field.default is True)}{name.replace('_', '-')}"
+
+
+def help_of(field: FieldInfo) -> str:
+    text = str(field.description)
+    if field.default is True:
+        return f"Do not {text[0].lower()}{text[1:]}"
+    if choices := choices_of(field.annotation):
+        text += f" Choices: {', '.join(choices)}."
+    return text if field.default in (None, ()) or field.default is False else f"{text} Default: {field.default}."
+
+
+def with_options(
+    *models: type[Options], without: tuple[str, ...] = (), method: str = ""
+) -> Callable[[Command], Command]:
+    """Give a command's `**options` a flag for each option. It receives only those that were typed.
+
+    They arrive as text, so that the options' own checks judge a flag and a settings file alike.
+    `method` is the option that `--method` stands for.
+    """
+
+    def decorate(command: Command) -> Command:
+        signature, groups = inspect.signature(command), {}  # type: ignore[var-annotated]
+        parameters = [p for p in signature.parameters.values() if p.kind is not p.VAR_KEYWORD]
+        fields = {name: (title, field) for title, name, field in declared(*models) if name not in without}
+        for name, (title, field) in fields.items():
+            switch = field.annotation is bool
+            setup = Parameter(
+                name=(flag_of(name, field), *["--method"] * (name == method)),
+                help=help_of(field),
+                group=groups.setdefault(title, Group(title, sort_key=len(groups) + 1)),
+                negative=(),
+                allow_leading_hyphen=not switch,
+                show_default=False,
+            )
+            kind = bool if switch else list[str] if get_origin(field.annotation) is tuple else str
+            parameters.append(
+                inspect.Parameter(
+                    name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[kind | None, setup]
+                )
+            )
+
+        def call(*arguments: Any, **given: Any) -> Any:
+            return command(*arguments, **{n: _value(v, fields[n][1]) if n in fields else v for n, v in given.items()})
+
+        call.__name__, call.__doc__ = command.__name__, command.__doc__
+        call.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
+        call.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+        return call
+
+    return decorate
+
+
+def _value(typed: Any, field: FieldInfo) -> Any:
+    if isinstance(typed, list):  # "0,6" may be one number, so only beside points does a comma separate
+        return [part for text in typed for part in re.split(r"[;\s,]+" if "." in text else r"[;\s]+", text.strip())]
+    return not typed if field.default is True else typed

@@ -1,0 +1,47 @@
+"""The `cestkit` command. Heavy modules load inside the commands, so that `--help` stays quick."""
+
+import sys
+from collections.abc import Sequence
+
+from cyclopts import App, CycloptsError
+
+from cestkit import __version__
+from cestkit.cli import process, simulate
+from cestkit.cli.batch import batch
+from cestkit.cli.demo import demo
+from cestkit.cli.design import design
+from cestkit.cli.info import info
+from cestkit.data.errors import CestError
+
+BAD_INPUT, INTERRUPTED = 2, 130
+COMMANDS = (demo, info, process.run, process.denoise, process.motion, process.fit, process.recon, design, batch)
+
+app = App(
+    name="cestkit",
+    version=__version__,
+    help="CEST MRI from scanner files to maps.",
+    help_format="plaintext",
+    result_action="return_value",
+)
+for _order, _command in enumerate(COMMANDS):
+    app.command(_command, sort_key=_order)
+_simulate = App(name="simulate", help="Write a simulated scan and its truth.", sort_key=len(COMMANDS))
+app.command(_simulate)
+_simulate.command(simulate.brain)
+_simulate.command(simulate.xenon)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Bad input gives one sentence and the exit status 2."""
+    if hasattr(sys.stdout, "reconfigure"):
+        sys.stdout.reconfigure(errors="replace")  # not every console has µ
+    try:
+        return app(arguments, exit_on_error=False, print_error=False) or 0
+    except (CestError, CycloptsError) as error:
+        message = " ".join(str(error).split())
+    except MemoryError:
+        message = "There is not enough memory for this scan: it takes about 8 times its size in float32."
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    print(f"cestkit: {message}", file=sys.stderr)  # noqa: T201
+    return BAD_INPUT

@@ -1,0 +1,61 @@
+"""The commands that process a scan: the whole chain, or one step."""
+
+from pathlib import Path
+from typing import Any
+
+from cestkit.cli.console import progress_display, summarize
+from cestkit.cli.flags import Config, Inputs, Output, Overwrite, Threads, with_options
+from cestkit.corrections.options import FieldOptions, MotionOptions
+from cestkit.denoising.options import CheckOptions, DenoiseOptions
+from cestkit.io.options import ReadOptions
+from cestkit.jobs.settings import InputOptions, JobSettings, job_settings
+from cestkit.outputs.options import OutputOptions
+from cestkit.pipeline.settings import OrderOptions, PresetOptions
+from cestkit.reconstruction.options import ReconOptions
+
+_ONE_STEP = (InputOptions, ReadOptions, FieldOptions, OutputOptions)
+_NOT_IN_ONE_STEP = tuple(name for name in FieldOptions.model_fields if name != "b1_ut")
+_NOT_IN_FIT = tuple(
+    name for step in (MotionOptions, DenoiseOptions, CheckOptions, OrderOptions) for name in step.model_fields
+)
+
+
+def run_job(
+    name: str, values: dict[str, Any], output: Path, config: Path | None, threads: int | None, overwrite: bool
+) -> None:
+    settings = job_settings(values, config)
+    from cestkit.jobs.process import process
+
+    with progress_display() as progress:
+        results = process(settings, output, command=name, overwrite=overwrite, threads=threads, progress=progress)
+    summarize(results, output)
+
+
+def _command(name: str, summary: str) -> Any:
+    def command(
+        *inputs: Inputs,
+        output: Output,
+        config: Config = None,
+        threads: Threads = None,
+        overwrite: Overwrite = False,
+        **options: Any,
+    ) -> None:
+        run_job(name, options | ({"inputs": inputs} if inputs else {}), output, config, threads, overwrite)
+
+    command.__name__, command.__doc__ = name, summary
+    return command
+
+
+run = with_options(JobSettings, method="denoiser")(
+    _command("run", "From scanner files to maps and a report. Several inputs are B1 levels or repeats.")
+)
+fit = with_options(JobSettings, without=_NOT_IN_FIT)(
+    _command("fit", "Fit images as they are, without motion correction or denoising, or a table of spectra.")
+)
+denoise = with_options(
+    *_ONE_STEP, PresetOptions, DenoiseOptions, CheckOptions, without=_NOT_IN_ONE_STEP, method="denoiser"
+)(_command("denoise", "Denoise a series, or several of one examination jointly."))
+motion = with_options(*_ONE_STEP, without=_NOT_IN_ONE_STEP)(_command("motion", "Correct rigid motion."))
+recon = with_options(*_ONE_STEP, PresetOptions, ReconOptions, without=_NOT_IN_ONE_STEP, method="recon_method")(
+    _command("recon", "Reconstruct Cartesian k-space into a series that `run` reads with no options.")
+)

@@ -1,0 +1,25 @@
+"""cestkit simulate"""
+
+from typing import Any
+
+from cestkit.cli.console import say
+from cestkit.cli.flags import Output, Overwrite, with_options
+from cestkit.simulation.options import BrainOptions, XenonOptions
+
+
+@with_options(BrainOptions)
+def brain(*, output: Output, overwrite: Overwrite = False, **options: Any) -> None:
+    """A brain scan with lesions, motion, field errors and noise, and its truth."""
+    from cestkit.jobs.simulate import write_brain
+
+    write_brain(output, BrainOptions.checked(**options).model_dump(), overwrite=overwrite)
+    say(f"The scan is {output / 'cest.nii.gz'}, and its truth is in {output / 'truth'}")
+
+
+@with_options(XenonOptions)
+def xenon(*, output: Output, overwrite: Overwrite = False, **options: Any) -> None:
+    """The k-space of Döpfert's two-compartment xenon phantom, and its truth."""
+    from cestkit.jobs.simulate import write_xenon
+
+    write_xenon(output, XenonOptions.checked(**options).model_dump(), overwrite=overwrite)
+    say(f"The k-space is {output / 'kspace.cfl'}, and its truth is in {output / 'truth'}")

@@ -1,0 +1,25 @@
+"""Options of the corrections."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field, PositiveFloat
+
+from cestkit.data.options import Listed, Options
+
+
+class MotionOptions(Options):
+    """Motion"""
+
+    motion: bool = Field(True, description="Correct rigid motion.")
+
+
+class FieldOptions(Options):
+    """Field corrections and repeats"""
+
+    b0_correction: bool = Field(True, description="Correct B0, from a map or else from the water line.")
+    b1_ut: Annotated[tuple[PositiveFloat, ...], Listed] = Field(
+        (), description="The nominal B1 of each input, in order. Inputs with the same B1 are repeats."
+    )
+    b1_target_ut: float | None = Field(None, gt=0, description="The B1 to correct to. By default the levels' mean.")
+    b1_on: Literal["maps", "z"] = Field("maps", description="Correct B1 on the contrast maps, or on the spectra.")
+    repeats: Literal["average", "apart"] = Field("average", description="Average repeats, or keep them apart.")

@@ -1,0 +1,76 @@
+"""CSV files and workbooks as grids of text, and rows back to CSV."""
+
+import csv
+import io
+import re
+import warnings
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from cestkit.data.errors import CestError
+from cestkit.io.numbers import tidy, to_number
+from cestkit.io.text import MAX_TEXT_BYTES, read_text, reading
+
+Grid = list[list[str]]
+_MOST_CELLS = 5_000_000
+
+
+def read_cells(path: Path) -> dict[str, Grid]:
+    """By sheet name ("" for a CSV file), the rows that are not empty, all of one length."""
+    with reading(path, "a table"):
+        sheets = _workbook(path) if path.suffix.lower() == ".xlsx" else {"": split_csv(read_text(path))}
+        return {name: _rectangular(rows) for name, rows in sheets.items()}
+
+
+def split_csv(text: str) -> Grid:
+    """The delimiter is the one that most lines have: a tab or semicolon rather than a comma, which may be decimal."""
+    text = re.sub(r"\Asep=.\s", "", text)
+    lines = [re.sub(r'"[^"]*"', "", line) for line in text.splitlines() if line.strip()]
+    delimiter = next((d for d in "\t;,|" if sum(d in line for line in lines) > len(lines) / 2), ",")
+    try:
+        return list(csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True))
+    except csv.Error as error:
+        raise CestError(f"It is not a CSV table: {error}.") from None
+
+
+def _workbook(path: Path) -> dict[str, Grid]:
+    import zipfile
+
+    import openpyxl
+
+    with zipfile.ZipFile(path) as archive:
+        if sum(entry.file_size for entry in archive.infolist()) > MAX_TEXT_BYTES:
+            raise CestError(f"It unpacks to over {MAX_TEXT_BYTES >> 20} MB, too much for a table.")
+    sheets: dict[str, Grid] = {}
+    with warnings.catch_warnings(action="ignore"), path.open("rb") as stream:  # of styles that are not read
+        for sheet in openpyxl.load_workbook(stream, read_only=True, data_only=True):
+            sheet.reset_dimensions()  # the stated ones may span the whole grid
+            sheets[sheet.title] = [["" if cell is None else str(cell) for cell in row] for row in sheet.values if row]
+    return sheets
+
+
+def _rectangular(rows: Grid) -> Grid:
+    rows = [cells for row in rows if any(cells := [tidy(cell) for cell in row])]
+    width = max(map(len, rows), default=0)
+    if width * len(rows) > _MOST_CELLS:
+        raise CestError(f"It has more than {_MOST_CELLS:,} cells.")
+    columns = [column for column in zip(*(row + [""] * (width - len(row)) for row in rows), strict=True) if any(column)]
+    return [list(row) for row in zip(*columns, strict=True)]
+
+
+def write_rows(path: Path, rows: Iterable[Mapping[str, object]]) -> None:
+    """A CSV file with a header. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    rows = list(rows)
+    names = list(dict.fromkeys(name for row in rows for name in row))
+    with path.open("w", newline="", encoding="utf-8") as stream:
+        writer = csv.writer(stream)
+        writer.writerow(map(_cell, names))
+        writer.writerows([_cell(row.get(name)) for name in names] for row in rows)
+
+
+def _cell(value: object) -> object:
+    if isinstance(value, str):
+        return f"'{value}" if value.lstrip().startswith(("=", "+", "-", "@")) and to_number(value) is None else value
+    if isinstance(value, float):
+        return "" if value != value else f"{value:.7g}"
+    return value

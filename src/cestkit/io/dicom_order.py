@@ -1,0 +1,138 @@
+"""The slice-by-time table of a DICOM series, from its headers alone."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pydicom
+from pydicom.misc import is_dicom
+
+from cestkit.data.errors import CestError
+from cestkit.io.stored import check_complete, check_size
+from cestkit.io.text import reading
+
+_PARTS = {"P": "phase", "PHASE": "phase", "R": "real", "REAL": "real", "I": "imaginary", "IMAGINARY": "imaginary"}
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    """One image: a file, or frame `index` of a multi-frame file.
+
+    `counters` are the temporal position and the acquisition number; 0 is unknown.
+    """
+
+    path: Path
+    header: pydicom.Dataset
+    index: int
+    position: tuple[float, ...]
+    part: str
+    echo: float
+    counters: tuple[int, int]
+    clock: tuple[str, float]
+    instance: int
+
+    @property
+    def series(self) -> tuple[int, str]:
+        return int(self.header.get("SeriesNumber") or 0), str(self.header.get("SeriesInstanceUID"))
+
+
+def read_frames(paths: list[Path]) -> list[Frame]:
+    """The images among these files. A second copy of a file is passed over."""
+    frames: dict[tuple[Any, ...], Frame] = {}
+    for path in paths:
+        with reading(path, "DICOM"):
+            if path.name.upper() == "DICOMDIR" or not is_dicom(path):
+                continue
+            header = pydicom.dcmread(path, stop_before_pixels=True)
+            if "Rows" not in header:
+                continue
+            count = check_size((header.Rows, header.Columns, int(header.get("NumberOfFrames") or 1)))
+            if not header.file_meta.TransferSyntaxUID.is_compressed:
+                check_complete(path.stat().st_size, count * header.BitsAllocated // 8)
+            for f in _frames_of(path, header):
+                frames.setdefault(
+                    (header.get("SOPInstanceUID") or path, f.index, f.position, f.counters, f.instance, f.series), f
+                )
+    return list(frames.values())
+
+
+def _frames_of(path: Path, header: pydicom.Dataset) -> Iterator[Frame]:
+    shared = header.get("SharedFunctionalGroupsSequence") or []
+    for index, own in enumerate(header.get("PerFrameFunctionalGroupsSequence") or [pydicom.Dataset()]):
+        macros = (item for groups in (own, *shared) for macro in groups if macro.VR == "SQ" for item in macro.value)
+        places = [*macros, header]
+
+        def value(*names: str, places: list[Any] = places) -> Any:
+            return next((p.get(name) for name in names for p in places if p.get(name) not in (None, "")), 0)
+
+        kinds = [*list(value("FrameType", "ImageType") or [])[2:], value("ComplexImageComponent")]
+        stamp = value("FrameAcquisitionDateTime", "AcquisitionDateTime")
+        yield Frame(
+            path,
+            header,
+            index,
+            position=tuple(round(float(x), 1) for x in value("ImagePositionPatient") or (0, 0, 0)),
+            part=next((_PARTS[kind] for kind in kinds if kind in _PARTS), "magnitude"),
+            echo=float(value("EffectiveEchoTime", "EchoTime")),
+            counters=(
+                int(value("TemporalPositionIndex", "TemporalPositionIdentifier")),
+                int(value("AcquisitionNumber")),
+            ),
+            clock=(str(stamp or f"{value('AcquisitionDate')}{value('AcquisitionTime')}"), float(value("TriggerTime"))),
+            instance=int(value("InstanceNumber")),
+        )
+
+
+def choose_series(frames: list[Frame], number: int | None) -> list[Frame]:
+    """The frames of the only series, or the magnitudes of the one with this number."""
+    found = Counter((*frame.series, frame.part) for frame in frames)
+    listing = ", ".join(
+        f"series {series} ({count} {part} images)" for (series, _, part), count in sorted(found.items())
+    )
+    chosen = [key for key in found if number is None or key[::2] == (number, "magnitude")]
+    if len(chosen) != 1 or chosen[0][2] != "magnitude":
+        raise CestError(f"It holds {listing}: pick one magnitude series with --series, or give it a folder of its own.")
+    frames = [frame for frame in frames if (*frame.series, frame.part) == chosen[0]]
+    if len({frame.echo for frame in frames}) > 1:
+        raise CestError("Its series has several echo times: put the files of one echo in a folder of their own.")
+    return frames
+
+
+def volumes_in_order(frames: list[Frame]) -> list[tuple[Frame, ...]]:
+    """The frames of each volume, first to last. File names play no part, and instance numbers come last."""
+    by_slice = defaultdict(list)
+    for frame in frames:  # a mosaic is a whole volume, whose position may follow the head
+        by_slice[() if "MOSAIC" in frame.header.get("ImageType", ()) else frame.position].append(frame)
+    lengths = {len(column) for column in by_slice.values()}
+    if len(lengths) > 1:
+        raise CestError(f"Its slices have {min(lengths)} to {max(lengths)} images each, so a file is missing.")
+    columns = [_in_time(column) for _, column in sorted(by_slice.items())]
+    positions = np.array(list(by_slice), float).reshape(len(by_slice), -1)
+    if len(positions) > 2:
+        gaps = np.diff(np.sort(positions[:, np.ptp(positions, axis=0).argmax()]))
+        if gaps.max() > 1.5 * gaps.min() + 0.1:
+            raise CestError("Its slices are unevenly spaced, so one is missing.")
+    return list(zip(*columns, strict=True))
+
+
+def _in_time(column: list[Frame]) -> list[Frame]:
+    def when(frame: Frame) -> tuple[Any, ...]:
+        return frame.counters, frame.clock, frame.instance, frame.index
+
+    if len(set(map(when, column))) < len(column):
+        raise CestError("Two images of one slice have the same time and number, so their order is unknown.")
+    column = sorted(column, key=when)
+    temporal, acquisition = np.diff([frame.counters for frame in column], axis=0).T
+    instance = np.diff([frame.instance for frame in column])
+    for steps in (temporal, acquisition, instance):
+        if len(steps) and (steps > 0).all():
+            # Instance numbers may be dealt out in any pattern; only an even one with a hole shows a gap.
+            if steps.max() > steps.min() and (
+                steps is not instance or not (steps % steps.min()).any() and np.median(steps) == steps.min()
+            ):
+                raise CestError(f"A volume is missing after volume {steps.argmax() + 1} of the {len(column)} found.")
+            break
+    return column

@@ -1,0 +1,165 @@
+"""From files and the user's options to series, k-space and spectrum tables."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cestkit.data.errors import CestError
+from cestkit.data.geometry import Volume, same_grid
+from cestkit.data.kspace import KSpace
+from cestkit.data.series import RecoverySeries, Series, ZSpectra
+from cestkit.data.table import SpectrumTable
+from cestkit.io import tables
+from cestkit.io.options import ReadOptions
+from cestkit.io.sidecar import frame_indices
+from cestkit.io.sources import KSPACE_SUFFIXES, Source, protocol_beside, read_protocol, read_stored, split_source
+from cestkit.io.stored import Protocol, Stored
+from cestkit.io.text import blaming
+
+
+def source_kind(source: Source) -> str:
+    """ "table", "kspace" or "images", by the file's suffix."""
+    suffix = _first_path(source).suffix.lower()
+    return "table" if suffix in tables.SUFFIXES else "kspace" if suffix in KSPACE_SUFFIXES else "images"
+
+
+def load(
+    source: Source, *, b1_ut: float | None = None, fallback_mhz: float | None = None, **options: Any
+) -> Series | ZSpectra:
+    """Read an image series: a `Series`, or `ZSpectra` if it is normalized.
+
+    `source` is a NIfTI, MATLAB or NumPy file, a DICOM or ParaVision folder, or a folder or list of 3-D NIfTI files.
+    The keywords are those of `ReadOptions`. They win over a sidecar, which wins over the header,
+    which wins over `fallback_mhz`.
+    """
+    given = ReadOptions.checked(**options)
+    if source_kind(source) != "images":
+        other = "`cestkit fit` or load_tables" if source_kind(source) == "table" else "`cestkit recon` or load_kspace"
+        raise CestError(f"{_first_path(source).name} holds no images: read it with {other}.")
+    stored = read_stored(source, given.series)
+    with blaming(_first_path(source)):
+        header = stored.protocol.over(Protocol(larmor_mhz=fallback_mhz))
+        return _as_series(stored, _settled(header, source, given, b1_ut), given)
+
+
+def load_tables(source: str | Path, *, b1_ut: float | None = None, **options: Any) -> list[SpectrumTable]:
+    """Read a CSV file, or each sheet of a workbook (`FILE.xlsx::SHEET` for one), as a table of spectra."""
+    given = ReadOptions.checked(**options)
+    path, sheet = split_source(source)
+    with blaming(path):
+        return [
+            SpectrumTable(
+                _as_series(table.stored, _settled(table.stored.protocol, source, given, b1_ut), given), table.labels
+            )
+            for table in tables.read_tables(path, sheet, given.table_layout)
+        ]
+
+
+def load_kspace(source: str | Path, *, b1_ut: float | None = None, **options: Any) -> KSpace:
+    """Read centered Cartesian k-space from an ISMRMRD, BART, MATLAB or NumPy file. Empty lines were not sampled."""
+    given = ReadOptions.checked(**options)
+    stored = read_stored(source)
+    with blaming(_first_path(source)):
+        protocol = _settled(stored.protocol, source, given, b1_ut)
+        data, count = stored.data, np.size(protocol.offsets)  # type: ignore[arg-type]
+        if data.ndim == 3 or (data.ndim == 4 and data.shape[3] != count == data.shape[2]):
+            data = data[:, :, None]
+        kspace = KSpace(data, None, protocol.offsets, stored.affine, m0_frames=protocol.m0_frames, **_shared(protocol))  # type: ignore[arg-type]
+        power = np.square(abs(kspace.data)).sum((1, 2, 3, 4))
+        if np.roll(power, len(power) // 8)[: len(power) // 4].sum() > 0.7 * power.sum():
+            raise CestError("Its signal lies at the edges, so k-space is not centered: apply fftshift first.")
+        return kspace
+
+
+def load_recovery(source: Source, delays_s: str | tuple[float, ...] | None = None) -> RecoverySeries:
+    """Read a T1 series. `delays_s` is a list, a text file or a Pulseq file, unless a sidecar gives them."""
+    stored, listed = read_stored(source), read_protocol(delays_s)
+    with blaming(_first_path(source)):
+        known = stored.protocol.over(protocol_beside(source)) if delays_s is None else listed
+        delays = known.delays_s if known.delays_s is not None else listed.offsets
+        if delays is None:
+            raise CestError("The recovery delays are unknown: give --t1-delays-s.")
+        return RecoverySeries(stored.data, delays, stored.affine)
+
+
+def _first_path(source: Source) -> Path:
+    if not source:
+        raise CestError("No input was given.")
+    return split_source(source if isinstance(source, str | Path) else source[0])[0]
+
+
+def _settled(header: Protocol, source: Source, given: ReadOptions, b1_ut: float | None) -> Protocol:
+    """All that is known about the frames, with the offsets in ppm at the scanner's frequency."""
+    listed = (
+        protocol_beside(source) if given.offsets is None and header.offsets is None else read_protocol(given.offsets)
+    )
+    protocol = listed.over(header)
+    if protocol.offsets is None:
+        raise CestError(f"The offsets are unknown: give --offsets.{protocol.hint or ''}")
+    if protocol.delays_s is not None:
+        raise CestError("Its protocol is a T1 measurement, with no spectrum: give it as --t1-series.")
+    if protocol.recovery_varies:
+        raise CestError("Its protocol varies Trec by frame, as WASABITI does, so it is neither plain WASABI nor CEST.")
+    if protocol.offset_unit and given.offset_unit not in (None, protocol.offset_unit):
+        raise CestError(
+            f"The offsets are marked as {protocol.offset_unit}, but --offset-unit says {given.offset_unit}."
+        )
+    user = Protocol(
+        offset_unit=given.offset_unit,
+        b1_ut=b1_ut,
+        m0_frames=frame_indices(given.m0_frames),
+        normalized=given.normalized or None,
+        **given.model_dump(include={"larmor_mhz", "nucleus", "pulse_s"}),
+    )
+    offsets = np.tile(protocol.offsets, given.offset_repeats)
+    if protocol.m0_frames:
+        starts = range(0, len(offsets), len(protocol.offsets))
+        protocol = replace(protocol, m0_frames=tuple(start + frame for start in starts for frame in protocol.m0_frames))
+    return _in_ppm(user.over(protocol), offsets)
+
+
+def _in_ppm(protocol: Protocol, offsets: np.ndarray) -> Protocol:
+    scanner, design, note = protocol.larmor_mhz, protocol.design_mhz, None
+    if protocol.offset_unit == "hz":
+        if not scanner:
+            raise CestError("The offsets are in Hz, and the scanner's frequency is unknown: give --larmor-mhz.")
+        offsets, note = offsets / scanner, f"The offsets were converted from Hz at {scanner:g} MHz."
+    elif design and not scanner:
+        scanner = design
+        note = f"The scanner's frequency is unknown, so the protocol's {design:g} MHz stands for it (--larmor-mhz)."
+    elif design and scanner and design != scanner:
+        offsets = offsets * design / scanner
+        note = f"The offsets were rescaled from the protocol's {design:g} MHz to the scanner's {scanner:g} MHz."
+    return replace(protocol, offsets=offsets, larmor_mhz=scanner, notes=(*protocol.notes, *filter(None, [note])))
+
+
+def _shared(protocol: Protocol) -> dict[str, Any]:
+    known = {name: getattr(protocol, name) for name in ("larmor_mhz", "b1_ut", "pulse_s", "notes")}
+    return known | {"nucleus": protocol.nucleus or "1H"}
+
+
+def _as_series(stored: Stored, protocol: Protocol, given: ReadOptions) -> Series | ZSpectra:
+    offsets = np.asarray(protocol.offsets)
+    if stored.data.ndim > 2 and stored.data.shape[-1] > len(offsets) > 1 and stored.data.shape[-1] % len(offsets) == 0:
+        frames = stored.data.shape[-1]
+        raise CestError(
+            f"There are {len(offsets)} offsets but {frames} frames: "
+            f"if the list was run {frames // len(offsets)} times over, say so with --offset-repeats."
+        )
+    scan = Series(stored.data, offsets, stored.affine, m0_frames=protocol.m0_frames, **_shared(protocol))
+    if protocol.normalized:
+        if given.m0:
+            raise CestError("It is normalized already, so --m0 does not apply.")
+        z = ZSpectra(scan.data, offsets, scan.affine, **_shared(protocol))
+        keep = scan.saturated if protocol.m0_frames else z.saturated  # in Z, a lone far offset is data
+        return z if keep.all() else z.frames(keep)
+    m0_source = given.m0 or (None if given.m0_frames else protocol.m0_file)
+    if m0_source is None:
+        return scan
+    m0 = read_stored(m0_source)
+    scan = replace(scan, m0=m0.data)
+    if not same_grid(scan, Volume(scan.data[..., 0], m0.affine)):
+        raise CestError(f"The M0 image {split_source(m0_source)[0].name} is not in the position of the scan.")
+    return scan

@@ -1,0 +1,104 @@
+"""NIfTI files, and series that are split over several."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import nibabel as nib
+import numpy as np
+from isal import igzip
+
+from cestkit.data.errors import CestError
+from cestkit.io.stored import Protocol, Stored, check_complete, check_size
+from cestkit.io.text import reading
+
+SUFFIXES = (".nii", ".nii.gz")
+_MM = {"meter": 1000.0, "micron": 0.001}
+
+
+def is_nifti(path: Path) -> bool:
+    return path.name.lower().endswith(SUFFIXES) and not path.name.startswith("._")
+
+
+def stored_shape(path: Path) -> tuple[int, ...]:
+    with reading(path, "NIfTI"):
+        return tuple(_opened(path).shape)
+
+
+def read_nifti(path: Path) -> Stored:
+    with reading(path, "NIfTI"):
+        image = _opened(path)
+        header, zipped = image.header, path.name.lower().endswith(".gz")
+        needed = int(image.dataobj.offset) + check_size(image.shape) * header.get_data_dtype().itemsize  # type: ignore[attr-defined]
+        check_complete(_unzipped_size(path, needed) if zipped else path.stat().st_size, needed)
+        with igzip.open(path) if zipped else path.open("rb") as stream:
+            data = np.asanyarray(type(image).from_stream(stream).dataobj)
+        if data.ndim > 4:  # some tools put frames on the fifth axis
+            data = data.reshape(*data.shape[:3], *(n for n in data.shape[3:] if n > 1))
+        if not (header["sform_code"] or header["qform_code"]):
+            return Stored(data)
+        return Stored(data, np.diag([*[_MM.get(header.get_xyzt_units()[0], 1.0)] * 3, 1]) @ image.affine)
+
+
+def _opened(path: Path) -> nib.Nifti1Image:
+    image = nib.load(path)
+    if not isinstance(image, nib.Nifti1Image):
+        raise CestError("It is not a NIfTI image.")
+    return image
+
+
+def _unzipped_size(path: Path, expected: int) -> int:
+    """gzip ends with the size modulo 2³². If that is not as expected, count, keeping nothing in memory."""
+    with path.open("rb") as stream:
+        size = stream.seek(-4, 2)
+        if int.from_bytes(stream.read(4), "little") == expected % 2**32 and expected <= 1032 * size:
+            return expected
+    with igzip.open(path) as stream:
+        return sum(iter(lambda: len(stream.read(2**22)), 0))
+
+
+def read_split_series(paths: Sequence[Path], *, listed: bool) -> Stored:
+    """One 3-D file a frame. They are taken in the order `listed`, or else by the one number that their names vary in.
+
+    A shell lists 10 before 2, so an alphabetical list counts as no order.
+    """
+    by_number = _by_number(paths)
+    notes: tuple[str, ...] = ()
+    if by_number and (not listed or list(paths) == sorted(paths)):
+        paths, notes = by_number, (f"The {len(paths)} files were put in the order of their numbers.",)
+    elif not listed:
+        raise CestError(f"The names {paths[0].name} to {paths[-1].name} give no order: list the files in order.")
+    check_size((*stored_shape(paths[0]), len(paths)))
+    volumes = [read_nifti(path) for path in paths]
+    for path, volume in zip(paths, volumes, strict=True):
+        shape, affine = volume.data.shape, volume.affine
+        if shape != volumes[0].data.shape or shape[3:] not in ((), (1,)):
+            raise CestError(f"{path.name} is {shape}, but each file of a split series must be one volume of one shape.")
+        if (
+            affine is not None
+            and volumes[0].affine is not None
+            and not np.allclose(affine, volumes[0].affine, atol=1e-2)
+        ):
+            raise CestError(f"{path.name} is not in the position of {paths[0].name}.")
+    frames = [volume.data.reshape((*volume.data.shape, 1)[:3]) for volume in volumes]
+    return Stored(np.stack(frames, -1), volumes[0].affine, Protocol(notes=notes))
+
+
+def _by_number(paths: Sequence[Path]) -> list[Path] | None:
+    parts = [re.split(r"(\d+)", path.name) for path in paths]
+    if len({len(part) for part in parts}) > 1:
+        return None
+    varying = [i for i, column in enumerate(zip(*parts, strict=True)) if len(set(column)) > 1]
+    if len(varying) != 1 or varying[0] % 2 == 0:
+        return None
+    return [path for _, path in sorted((int(part[varying[0]]), path) for part, path in zip(parts, paths, strict=True))]
+
+
+def write_nifti(path: Path, data: np.ndarray, affine: np.ndarray | None) -> None:
+    """An unknown geometry is stored as unknown: both transform codes are 0."""
+    array = data.astype({"b": np.uint8, "f": np.float32}.get(data.dtype.kind, data.dtype), copy=False)
+    image = nib.Nifti1Image(array, affine, dtype=array.dtype)
+    if affine is not None:
+        image.header.set_xyzt_units("mm")
+    with igzip.IGzipFile(path, "wb", compresslevel=1, mtime=0) if path.suffix == ".gz" else path.open("wb") as stream:
+        image.to_stream(stream)

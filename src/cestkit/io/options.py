@@ -1,0 +1,52 @@
+"""Options of the readers."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field
+
+from cestkit.data.acquisition import Nucleus
+from cestkit.data.options import Listed, Numbers, Options
+
+
+def _as_text(value: Any) -> Any:
+    return str(value) if isinstance(value, Path) else value
+
+
+class IsFile:
+    """Marks an option that may name a file, so that relative paths can be resolved and the file hashed."""
+
+
+File = Annotated[str | None, BeforeValidator(_as_text), IsFile]
+Files = Annotated[tuple[Annotated[str, BeforeValidator(_as_text)], ...], Listed, IsFile]
+FileOrList = Annotated[str | Numbers | None, BeforeValidator(_as_text), IsFile]
+B0Unit, B1Unit, T1Unit = Literal["ppm", "hz", "raw"], Literal["relative", "percent"], Literal["s", "ms"]
+
+
+class ReadOptions(Options):
+    """Reading"""
+
+    offsets: FileOrList = Field(
+        None, description="The saturation offsets: a list, a range such as -5:0.25:5, or a text, .seq or .mat file."
+    )
+    offset_unit: Literal["ppm", "hz"] | None = Field(None, description="The unit of the offsets, if not ppm.")
+    offset_repeats: int = Field(1, ge=1, le=10_000, description="How often the scan runs through its list of offsets.")
+    larmor_mhz: float | None = Field(None, gt=0, description="The scanner's frequency, if no header gives it.")
+    nucleus: Nucleus | None = Field(None, description="The nucleus, if not 1H and no header gives it.")
+    pulse_s: float | None = Field(None, gt=0, description="The length of one saturation pulse.")
+    m0: File = Field(None, description="A separate M0: one image, or one for each offset.")
+    m0_frames: str | Numbers | None = Field(None, description="The frames that are M0, counted from 0.")
+    normalized: bool = Field(False, description="The input is Z already.")
+    series: int | None = Field(None, description="The series number, where a DICOM folder holds several.")
+    table_layout: Literal["rows", "columns"] | None = Field(
+        None, description="Whether a table's spectra are its rows or its columns, if that is not evident."
+    )
+
+
+class MapUnitOptions(Options):
+    """Units of maps"""
+
+    b0_unit: B0Unit | None = Field(None, description="The unit of --b0-map; raw is a phase difference as 0 to 4095.")
+    b0_delta_te_ms: float | None = Field(None, gt=0, description="The echo time difference of a raw B0 map.")
+    b1_unit: B1Unit | None = Field(None, description="The unit of --b1-map.")
+    t1_unit: T1Unit | None = Field(None, description="The unit of --t1-map.")

@@ -1,0 +1,131 @@
+"""Which reader a path needs. Each format's library loads only when one of its files is read."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cestkit.data.errors import CestError
+from cestkit.io.numbers import parse_numbers
+from cestkit.io.pulseq import read_pulseq
+from cestkit.io.sidecar import read_sidecar, sidecar_path
+from cestkit.io.stored import Protocol, Stored
+from cestkit.io.text import blaming, read_text
+
+Source = str | Path | Sequence[str | Path]
+"""A file or folder, `FILE::NAME` for a variable or sheet, or the 3-D files of one series."""
+
+KSPACE_SUFFIXES = (".cfl", ".h5", ".mrd", ".ismrmrd")
+_READERS = {  # suffixes: module, function, and whether it takes a ::NAME
+    (".nii", ".nii.gz"): ("nifti", "read_nifti", False),
+    (".mat",): ("matlab", "read_matlab", True),
+    (".npy", ".npz"): ("npy", "read_numpy", True),
+    (".cfl", ".hdr"): ("bart", "read_cfl", False),
+    (".h5", ".mrd", ".ismrmrd"): ("ismrmrd", "read_ismrmrd", False),
+}
+
+
+def split_source(source: str | Path) -> tuple[Path, str | None]:
+    """The path, and the name after `::` if there is one."""
+    path, _, name = str(source).partition("::")
+    return Path(path).expanduser(), name.strip() or None
+
+
+def is_file(text: str) -> bool:
+    """Whether an option's text names an existing file or folder, and so is no typed list."""
+    try:
+        return bool(text.strip()) and split_source(text)[0].exists()
+    except (OSError, RuntimeError):  # too long for a name, or ~ with no such user
+        return False
+
+
+def _module(name: str) -> Any:
+    return import_module(f"cestkit.io.{name}")
+
+
+def read_stored(source: Source, series: int | None = None) -> Stored:
+    """The array of any supported source, with what its header, its sidecar or a list beside it says."""
+    if not isinstance(source, str | Path):
+        paths = [Path(path) for path in source]
+        return (
+            read_stored(paths[0], series) if len(paths) == 1 else _module("nifti").read_split_series(paths, listed=True)
+        )
+    path, name = split_source(source)
+    if not path.exists():
+        raise CestError(f"{path} does not exist.")
+    if path.is_dir() or path.name == "2dseq":
+        return _read_folder(path, series)
+    for suffixes, (module, function, named) in _READERS.items():
+        if path.name.lower().endswith(suffixes):
+            stored = getattr(_module(module), function)(*(path, name)[: 1 + named])
+            sidecar = sidecar_path(path)
+            return (
+                replace(stored, protocol=read_sidecar(sidecar).over(stored.protocol)) if sidecar.is_file() else stored
+            )
+    if _is_dicom(path):
+        return _module("dicom").read_dicom(path, series)
+    raise CestError(f"{path.name} is none of NIfTI, MATLAB, NumPy, DICOM, ParaVision, ISMRMRD or BART.")
+
+
+def _read_folder(path: Path, series: int | None) -> Stored:
+    for scan in (path, *path.resolve().parents[1:3]):
+        if (scan / "method").is_file():
+            images = path / "pdata/1/2dseq" if scan == path else path / "2dseq" if path.is_dir() else path
+            return _module("bruker").read_bruker(scan, images)
+    if scans := sorted(method.parent.name for method in path.glob("*/method")):
+        raise CestError(f"{path.name} is a ParaVision study: pick one of its scan folders, {', '.join(scans)}.")
+    files = sorted(path.iterdir()) if path.is_dir() else []
+    volumes = [file for file in files if _module("nifti").is_nifti(file)]
+    if volumes and not any(map(_is_dicom, files)):
+        return (
+            read_stored(volumes[0]) if len(volumes) == 1 else _module("nifti").read_split_series(volumes, listed=False)
+        )
+    return _module("dicom").read_dicom(path, series)
+
+
+def _is_dicom(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as stream:
+        return stream.read(132)[128:] == b"DICM"
+
+
+def protocol_beside(source: Source) -> Protocol:
+    """The LIST.txt or the one .seq file in a folder of images."""
+    path = split_source(source if isinstance(source, str | Path) else source[0])[0]
+    files = sorted(path.iterdir()) if path.is_dir() else []
+    found = [file for file in files if file.name.lower() == "list.txt" or file.suffix.lower() == ".seq"]
+    if len(found) > 1:
+        raise CestError(f"Both {found[0].name} and {found[1].name} may hold the offsets: pick one with --offsets.")
+    return (
+        Protocol(notes=(f"The offsets are from {found[0].name}.",)).over(read_protocol(str(found[0])))
+        if found
+        else Protocol()
+    )
+
+
+def read_protocol(given: str | tuple[float, ...] | None) -> Protocol:
+    """Numbers, typed text, or a text, Pulseq, JSON, MATLAB or NumPy file, as the `offsets` of a protocol."""
+    if not isinstance(given, str):
+        return Protocol(None if given is None else np.array(given))
+    if not is_file(given):
+        if Path(given.partition("::")[0]).suffix[1:2].isalpha() and not given.rstrip()[-1].isdigit():
+            raise CestError(f"{given} does not exist.")
+        return Protocol(*parse_numbers(given))
+    path = split_source(given)[0]
+    suffix = path.suffix.lower()
+    if suffix in (".seq", ".json"):
+        return (read_pulseq if suffix == ".seq" else read_sidecar)(path)
+    with blaming(path):
+        if suffix == ".xlsx":
+            rows = next(iter(_module("cells").read_cells(path).values()))
+            return Protocol(*parse_numbers("\n".join(map("\t".join, rows))))
+        if suffix not in (".mat", ".npy", ".npz"):
+            return Protocol(*parse_numbers(read_text(path)))
+        values = read_stored(given).data
+        if values.size != max(values.shape, default=1) or np.iscomplexobj(values):
+            raise CestError(f"A list of real numbers is needed, not an array of {values.shape}.")
+        return Protocol(values.astype(float).ravel())

@@ -1,0 +1,69 @@
+"""What a reader returns, before the user's options and the rules for offsets and M0 are applied."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields, replace
+
+import numpy as np
+
+from cestkit.data.acquisition import Nucleus
+from cestkit.data.errors import CestError
+
+MAX_VALUES = 4_000_000_000
+LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
+
+
+@dataclass(frozen=True, eq=False)
+class Protocol:
+    """What a header, sidecar or protocol file says about the frames. None is unknown.
+
+    Attributes
+    ----------
+    design_mhz : the frequency at which the protocol turned its ppm into Hz.
+    delays_s : the recovery delays of a T1 protocol.
+    hint : added to the message if no offsets are found.
+    """
+
+    offsets: np.ndarray | None = None
+    offset_unit: str | None = None
+    design_mhz: float | None = None
+    larmor_mhz: float | None = None
+    nucleus: Nucleus | None = None
+    b1_ut: float | None = None
+    pulse_s: float | None = None
+    m0_frames: tuple[int, ...] | None = None
+    m0_file: str | None = None
+    normalized: bool | None = None
+    delays_s: np.ndarray | None = None
+    recovery_varies: bool | None = None
+    hint: str | None = None
+    notes: tuple[str, ...] = ()
+
+    def over(self, weaker: "Protocol") -> "Protocol":
+        """This, with its gaps filled from `weaker`. What describes the offsets goes with them."""
+        if self.offsets is not None:
+            weaker = replace(weaker, offset_unit=None, design_mhz=None, delays_s=None, recovery_varies=None)
+        known = {f.name: value for f in fields(self) if (value := getattr(self, f.name)) is not None}
+        return replace(weaker, **known | {"notes": (*weaker.notes, *self.notes)})
+
+
+@dataclass(frozen=True, eq=False)
+class Stored:
+    """An array with the axes that its file gives it."""
+
+    data: np.ndarray
+    affine: np.ndarray | None = None
+    protocol: Protocol = field(default_factory=Protocol)
+
+
+def check_size(shape: Sequence[int]) -> int:
+    """The number of values, refused before anything is allocated if no scan has that many."""
+    count = math.prod(int(n) for n in shape)
+    if count > MAX_VALUES or min(shape, default=0) < 0:
+        raise CestError(f"It claims the shape {tuple(map(int, shape))}; the limit is {MAX_VALUES:,} values.")
+    return count
+
+
+def check_complete(found: int, needed: int) -> None:
+    if found < needed:
+        raise CestError(f"It is truncated: it holds {found:,} of the {needed:,} bytes that its header promises.")

@@ -1,0 +1,88 @@
+"""A job's settings: those of the pipeline, the files to read, and how to read them."""
+
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field
+
+from cestkit.data.options import Options
+from cestkit.io.options import File, FileOrList, Files, IsFile, MapUnitOptions, ReadOptions
+from cestkit.io.text import blaming, read_toml
+from cestkit.outputs.options import OutputOptions
+from cestkit.pipeline.settings import Settings
+
+
+class InputOptions(Options):
+    """Inputs"""
+
+    inputs: Files = Field((), description="The scans: B1 levels or repeats of one examination.")
+    mask: File = Field(None, description="The voxels to process. By default the foreground.")
+
+
+class RegionOptions(Options):
+    """Regions"""
+
+    rois: File = Field(None, description="A label image, for the region tables.")
+    roi_names: File = Field(None, description="A table of each label and its name.")
+    tissue: File = Field(None, description="Your own tissue classes: 1 CSF, 2 gray matter, 3 white matter.")
+
+
+class CalibrationOptions(Options):
+    """Field maps"""
+
+    b0_map: File = Field(None, description="Where water sits on the nominal offsets.")
+    b1_map: File = Field(None, description="B1 over its nominal value.")
+    t1_map: File = Field(None, description="T1, for AREX.")
+    wasabi: File = Field(None, description="A WASABI scan, for B0 and B1.")
+    wasabi_offsets: FileOrList = Field(None, description="Its offsets in ppm, or its .seq file.")
+    wasabi_tp_s: float | None = Field(None, gt=0, description="The length of its pulse, if no .seq file gives it.")
+    wasabi_b1_ut: float | None = Field(None, gt=0, description="Its nominal amplitude, if no .seq file gives it.")
+    wassr: File = Field(None, description="A WASSR scan, for B0.")
+    wassr_offsets: FileOrList = Field(None, description="Its offsets in ppm, or its .seq file.")
+    t1_series: File = Field(None, description="A saturation- or inversion-recovery series, for T1.")
+    t1_delays_s: FileOrList = Field(None, description="Its delays, or its .seq file.")
+
+
+class JobSettings(
+    OutputOptions, Settings, RegionOptions, MapUnitOptions, CalibrationOptions, ReadOptions, InputOptions
+):
+    """Everything in a settings.toml."""
+
+
+FILE_OPTIONS = tuple(name for name, field in JobSettings.model_fields.items() if IsFile in field.metadata)
+
+
+def with_absolute_paths(values: dict[str, Any], base: Path) -> dict[str, Any]:
+    """The values, with each file that exists relative to `base` made absolute. Typed lists stay as they are."""
+
+    def absolute(value: Any) -> Any:
+        if isinstance(value, list | tuple):
+            return [absolute(item) for item in value]
+        if not isinstance(value, str | Path):
+            return value
+        name, separator, variable = str(value).partition("::")
+        try:
+            path = base / Path(name).expanduser()
+            return f"{path.absolute()}{separator}{variable}" if name.strip() and path.exists() else str(value)
+        except (OSError, RuntimeError):  # a typed list can be too long for a file name
+            return str(value)
+
+    return {name: absolute(value) if name in FILE_OPTIONS else value for name, value in values.items()}
+
+
+def layered_values(values: dict[str, Any], config: str | Path | None) -> dict[str, Any]:
+    """`values` over their preset, over the settings file, whose paths count from its own folder. All are checked."""
+    stored = {}
+    if config:
+        stored = with_absolute_paths(read_toml(Path(config)), Path(config).parent)
+        with blaming(config):
+            JobSettings.checked(**stored)
+        if "preset" in values:
+            stored |= JobSettings.checked(preset=values["preset"]).model_dump(exclude_defaults=True)
+    layered = stored | with_absolute_paths(values, Path())
+    JobSettings.checked(**layered)
+    return layered
+
+
+def job_settings(values: dict[str, Any], config: str | Path | None = None) -> JobSettings:
+    return JobSettings.checked(**layered_values(values, config))

@@ -1,0 +1,68 @@
+"""The settings of a run: every step's options under one flat set of names."""
+
+from typing import Any, ClassVar, Literal, Self
+
+from pydantic import Field, model_validator
+
+from cestkit.contrasts.options import AgentOptions, ContrastOptions
+from cestkit.corrections.options import FieldOptions, MotionOptions
+from cestkit.data.options import Options
+from cestkit.denoising.options import DENOISE_DEFAULTS, CheckOptions, DenoiseOptions
+from cestkit.fitting.options import FitOptions
+from cestkit.reconstruction.options import ReconOptions
+from cestkit.segmentation.options import SegmentOptions
+
+PRESETS: dict[str, dict[str, Any]] = {
+    "breitling2019": {"denoiser": "pca", "denoise_on": "corrected", "brain": True, "model": "5pool-7t"},
+    "doepfert2014": {"recon_method": "svt", "denoiser": "pca", "rank": 2, "center": "voxel", "nucleus": "129Xe"},
+}
+
+
+class PresetOptions(Options):
+    """Presets"""
+
+    preset: Literal["breitling2019", "doepfert2014"] | None = Field(
+        None, description="A paper's own order and methods. Other options that are given win over it."
+    )
+
+
+class OrderOptions(Options):
+    """Order of steps"""
+
+    denoise_on: Literal["raw", "corrected"] = Field(
+        "raw", description="Denoise the raw signal, or as Breitling does the normalized, B0-corrected spectra."
+    )
+
+
+class Settings(
+    AgentOptions,
+    ContrastOptions,
+    FitOptions,
+    FieldOptions,
+    SegmentOptions,
+    OrderOptions,
+    CheckOptions,
+    DenoiseOptions,
+    MotionOptions,
+    ReconOptions,
+    PresetOptions,
+):
+    """The keywords of `run`."""
+
+    _PCA_ONLY: ClassVar = ("rank", "center")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _apply_preset(cls, values: dict[str, Any]) -> dict[str, Any]:
+        preset = PRESETS.get(str(values.get("preset")).strip().lower(), {})
+        overridden = cls._PCA_ONLY if str(values.get("denoiser", "pca")).lower() != "pca" else ()
+        return {
+            name: value for name, value in preset.items() if name in cls.model_fields and name not in overridden
+        } | values
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        for name in self._PCA_ONLY:
+            if self.denoiser == "grouped" and getattr(self, name) != getattr(DENOISE_DEFAULTS, name):
+                raise ValueError(f"--{name} applies only with --denoiser pca")
+        return self

@@ -1,0 +1,39 @@
+"""The report of one scan."""
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
+
+from cestkit.numerics.parallel import thread_count
+from cestkit.pipeline.quality import verdicts
+from cestkit.pipeline.results import Results, Row
+from cestkit.report.methods import methods_paragraph
+from cestkit.report.page import plotly_script, render
+from cestkit.report.sections import sections
+from cestkit.report.viewer import viewer_data
+
+_NOT_METHODS = ("reading", "writing", "report")
+
+
+def scan_report(results: Results, regions: list[Row], names: Sequence[str] = ()) -> str:
+    """The page as text. `regions` is the region table, and `names` are the inputs' file names, without folders."""
+    with ThreadPoolExecutor(1) as beside:
+        # Matplotlib can use only one core, so the viewer's fits run meanwhile.
+        pending = beside.submit(copy_context().run, lambda: viewer_data(results) if results.levels else None)
+        if thread_count() == 1:
+            pending.result()
+        parts, viewer = sections(results, regions), pending.result()
+    methods, references = methods_paragraph(results)
+    titles = names if len(names) == len(results.inputs) else [f"Series {n + 1}" for n in range(len(results.inputs))]
+    return render(
+        "scan.html",
+        title=", ".join(names[:3]) + " …" * (len(names) > 3),
+        inputs=list(zip(titles, results.inputs, strict=True)),
+        steps=[step for step in results.steps.values() if step.notes or step.name not in _NOT_METHODS],
+        verdicts=verdicts(results),
+        sections=parts,
+        viewer=viewer,
+        plotly=plotly_script() if viewer else "",
+        methods=methods,
+        references=references,
+    )
