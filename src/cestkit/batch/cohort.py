@@ -105,7 +105,7 @@ def _member(name: str, rows: list[dict[str, str]], base: Path) -> Member:
     merged: dict[str, Any] = {}
     for key in dict.fromkeys(key for row in rows for key in row):
         cells = [_with_point(key, row[key]) for row in rows if key in row]
-        if key in _PER_INPUT and len(cells) != len(rows) or key not in _PER_INPUT and len(set(cells)) > 1:
+        if (key in _PER_INPUT and len(cells) != len(rows)) or (key not in _PER_INPUT and len(set(cells)) > 1):
             raise CestError(
                 f"The rows named '{name}' are one examination, but disagree on {key}: give them other names."
             )

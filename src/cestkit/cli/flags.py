@@ -53,7 +53,8 @@ def with_options(
     """
 
     def decorate(command: Command) -> Command:
-        signature, groups = inspect.signature(command), {}  # type: ignore[var-annotated]
+        signature = inspect.signature(command)
+        groups: dict[str, Group] = {}
         parameters = [p for p in signature.parameters.values() if p.kind is not p.VAR_KEYWORD]
         fields = {name: (title, field) for title, name, field in declared(*models) if name not in without}
         for name, (title, field) in fields.items():

@@ -12,6 +12,7 @@ from cestkit.data.casorati import usable_voxels
 from cestkit.data.errors import UnsupportedError
 from cestkit.data.geometry import voxel_size
 from cestkit.data.joint import frame_slices, join_frames, single_m0, split_frames
+from cestkit.data.layout import relaid
 from cestkit.data.progress import Progress, portion, silent
 from cestkit.data.series import Series
 from cestkit.numerics.parallel import parallel_map, threads
@@ -100,9 +101,19 @@ def correct_motion_jointly(scans: Sequence[Series], *, progress: Progress = sile
         ]
         left_slab = _left_slab(first.grid, matrices[~corrupt])
     applied = measured if corrected else np.tile(np.eye(4), (len(frames), 1, 1))
-    traces = travel.mean(1), np.degrees(rotation_vectors(measured)), displacement, corrupt
+    shifts, turns = travel.mean(1), np.degrees(rotation_vectors(measured))
     return [
-        Motion(scan, applied[part], corrected, in_plane, *(t[part] for t in traces), left_slab)  # type: ignore[call-arg]
+        Motion(
+            scan,
+            applied[part],
+            corrected,
+            in_plane,
+            shifts[part],
+            turns[part],
+            displacement[part],
+            corrupt[part],
+            left_slab,
+        )
         for scan, part in zip(aligned, slices, strict=True)
     ]
 
@@ -114,8 +125,7 @@ def _reference_frame(scan: Series) -> int:
 
 def _frames_first(images: np.ndarray, broken: np.ndarray) -> np.ndarray:
     """A copy as (frame, x, y, z), with each broken voxel filled from its nearest neighbor so that it cannot ring."""
-    frames = np.empty((images.shape[3], *images.shape[:3]), images.dtype)
-    parallel_map(lambda x: np.copyto(frames[:, x], np.moveaxis(images[x], -1, 0)), range(len(images)))
+    frames = relaid(np.moveaxis(images, -1, 0), copy=True)
     if broken.any():
         nearest = ndimage.distance_transform_edt(broken, return_distances=False, return_indices=True)
         frames[:, broken] = frames[:, *nearest[:, broken]]
@@ -133,9 +143,7 @@ def _resampled(frames: np.ndarray, matrices: np.ndarray, progress: Progress = si
             np.maximum(frames[index], 0, out=frames[index])
 
     parallel_map(task, range(len(frames)), progress)
-    images = np.empty((*frames.shape[1:], len(frames)), frames.dtype)
-    parallel_map(lambda x: np.copyto(images[x], np.moveaxis(frames[:, x], 0, -1)), range(len(images)))
-    return images
+    return relaid(np.moveaxis(frames, 0, -1))
 
 
 def _with_m0_stack_moved(scan: Series, matrices: np.ndarray) -> Series:

@@ -8,6 +8,7 @@ through frames that say little. Lengths are in in-plane voxels.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -69,15 +70,17 @@ def register(frames: np.ndarray, steps: np.ndarray, breaks: Sequence[int], progr
     def to_indices() -> np.ndarray:
         return np.linalg.inv(scale) @ rigid_matrices(poses[:, :3], poses[:, 3:] / _RADIUS, center)
 
-    blurred, splines = 0.0, []
+    blurred = 0.0
+    splines: list[np.ndarray] = []
     for number, (sigma, rank, most) in enumerate(_SCHEDULE):
         if sigma != blurred:
             blurred, splines = sigma, []
             sigmas = np.where([True, True, not in_plane], sigma / steps, 0.01)
-            splines = parallel_map(lambda frame, s=sigmas: smoothing_spline(frame / level, s), frames)  # type: ignore[misc]
+            splines = parallel_map(partial(smoothing_spline, sigmas=sigmas), frames)
         for _ in range(most):
             work = zip(splines, to_indices(), samples, strict=True)
             parallel_map(lambda job: sample_with_gradient(job[0], job[1], points, job[2]), work)
+            samples /= level
             normal, gradient = _normal_equations(samples, arms, blocks, min(rank, len(frames) // 3), free)
             before = poses[:, free]
             poses[:, free] = _step(normal, gradient, before, breaks, loose=number == 0)

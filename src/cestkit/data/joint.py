@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -49,8 +50,8 @@ def split_frames(joined: np.ndarray, scans: Sequence[Images]) -> list[Images]:
     """The inverse of `join_frames`: copies of `scans` that hold the frames of `joined`."""
     copies = []
     for scan, frames in zip(scans, frame_slices(scans), strict=True):
-        parts = {"data": joined[..., frames]}
+        parts: dict[str, Any] = {"data": joined[..., frames]}
         if single_m0(scan) is not None:
             parts["m0"] = joined[..., frames.start - 1 : frames.start]
-        copies.append(replace(scan, **parts))  # type: ignore[arg-type]
+        copies.append(replace(scan, **parts))
     return copies

@@ -17,7 +17,7 @@ class KSpace(Acquisition):
     Attributes
     ----------
     data : (kx, ky, kz, frame, coil) complex64; the coil axis may be left out. Lines that are not `sampled` become 0.
-    sampled : (ky, kz, frame), True where a line was acquired. None takes the lines that are not empty.
+    sampled : (ky, kz, frame), True where a line was acquired.
     m0_frames : handed on to the reconstructed `Series`.
     """
 
@@ -39,8 +39,8 @@ class KSpace(Acquisition):
         if data.shape[3] != len(offsets):
             raise CestError(f"There are {len(offsets)} offsets but {data.shape[3]} frames (k-space is {data.shape}).")
         data = data.reshape(*data.shape[:4], -1).astype(np.complex64, copy=False)
-        filled = data.any((0, 4))
-        sampled = filled if self.sampled is None else np.asarray(self.sampled).astype(bool)
+        filled = filled_lines(data)
+        sampled = np.asarray(self.sampled).astype(bool)
         _check_pattern(sampled, filled)
         if (filled & ~sampled).any():
             data = np.where(sampled[..., None], data, 0)
@@ -53,6 +53,11 @@ class KSpace(Acquisition):
             "affine": checked_affine(self.affine),
         }.items():
             object.__setattr__(self, name, value)
+
+
+def filled_lines(data: np.ndarray) -> np.ndarray:
+    """(ky, kz, frame): the lines of (kx, ky, kz, frame[, coil]) that are not empty."""
+    return np.asarray(data.any((0, *range(4, data.ndim))))
 
 
 def _check_pattern(sampled: np.ndarray, filled: np.ndarray) -> None:

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from cestkit.data.acquisition import Acquisition
 from cestkit.data.errors import CestError
 from cestkit.data.geometry import as_map, checked_affine
+from cestkit.data.layout import relaid
 from cestkit.data.offsets import UNSATURATED_PPM, M0Choice, checked_offsets, m0_frames_by_offset
 
 
@@ -170,4 +171,4 @@ def _single_precision(values: ArrayLike) -> np.ndarray:
     if array.dtype.kind not in "buifc":
         raise CestError(f"The images must hold numbers, not {array.dtype}.")
     with np.errstate(over="ignore"):  # a value too large for float32 becomes infinite, and its voxel is left out
-        return array.astype(np.complex64 if array.dtype.kind == "c" else np.float32, order="C", copy=False)
+        return relaid(array, np.complex64 if array.dtype.kind == "c" else np.float32)

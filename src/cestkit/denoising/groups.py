@@ -7,42 +7,54 @@ from cestkit.denoising.region import Region
 from cestkit.numerics.clustering import like_groups
 from cestkit.numerics.filters import gaussian_matrix
 from cestkit.numerics.lowrank import noise_edge, principal_axes, second_moments
-from cestkit.numerics.parallel import parallel_map
+from cestkit.numerics.parallel import chunks, parallel_map
 
 _NEIGHBORHOODS = (0.5, 1.0, 2.0)
-_GROUP_SIZES = (2, 4, 8, 16) * 2
-_OUTLIER = 4.0
+_GROUP_SIZES = (4, 8, 16) * 2 + (2, 2)
 """Voxels a group, over the length of a stack. Each entry is one random grouping; their results are averaged."""
+_FULL_EFFORT_VOXELS, _FEWEST_GROUPINGS = 60_000, 4  # each further grouping adds about 1 %
+_OUTLIER = 4.0  # times the group's variance
 
 
 def shrink_in_groups(scores: np.ndarray, noise: np.ndarray, region: Region, progress: Progress) -> np.ndarray:
     """Denoised `scores` (voxel, component), which have unit noise. `noise` holds components without signal."""
-    rank = scores.shape[1]
-    stack = _with_neighbors(np.hstack([scores, noise]), region)
-    features = _likeness(stack[:, 1, :rank], region)
+    voxels, rank = scores.shape
     # Whitening by the measured covariance takes care of any correlation of the noise between voxels.
-    covariance = second_moments(stack[..., rank:].transpose(0, 2, 1).reshape(-1, stack.shape[1]))
-    whiten = np.linalg.inv(np.linalg.cholesky(covariance / covariance[0, 0] + 1e-5 * np.eye(len(covariance))))
-    rows = (whiten.astype(np.float32) @ stack[..., :rank]).reshape(len(scores), -1)
+    covariance = second_moments(_with_neighbors(noise, region).swapaxes(1, 2).reshape(noise.size, -1))
+    covariance = covariance / (covariance[0, 0] or 1) + 1e-5 * np.eye(len(covariance))
+    whiten = np.linalg.inv(np.linalg.cholesky(covariance / covariance[0, 0])).astype(np.float32)
+    stack = _with_neighbors(scores, region)
+    features = _likeness(stack[:, 1], region)
+    for part in chunks(voxels, 8192):
+        stack[part] = whiten @ stack[part]
+    rows, total = stack.reshape(voxels, -1), np.zeros_like(scores)
 
-    def one_grouping(number: int) -> np.ndarray:
-        clean = np.empty_like(scores)
-        for group in like_groups(features, _GROUP_SIZES[number] * rows.shape[1], np.random.default_rng(number)):
-            clean[group] = _shrunk(rows[group], rank)
-        return clean
+    def grouping(number: int) -> list[np.ndarray]:
+        return like_groups(features, _GROUP_SIZES[number] * rows.shape[1], np.random.default_rng(number))
 
-    return np.mean(parallel_map(one_grouping, range(len(_GROUP_SIZES)), progress), axis=0)
+    def add(group: np.ndarray) -> None:
+        total[group] += _shrunk(rows[group], rank)
+
+    count = max(
+        min(len(_GROUP_SIZES), round(len(_GROUP_SIZES) * (_FULL_EFFORT_VOXELS / voxels) ** 0.5)), _FEWEST_GROUPINGS
+    )
+    for number, groups in enumerate(parallel_map(grouping, range(count))):
+        parallel_map(add, groups)
+        progress((number + 1) / count)
+    return total / count
 
 
 def _with_neighbors(scores: np.ndarray, region: Region) -> np.ndarray:
     """(voxel, layer, component): the voxel itself, then means of ever wider neighborhoods that leave it out."""
     counted = np.column_stack([scores, np.ones(len(scores), np.float32)])
-    layers = [scores]
-    for sigma in _NEIGHBORHOODS:
+    stack = np.empty((len(scores), 1 + len(_NEIGHBORHOODS), scores.shape[1]), np.float32)
+    stack[:, 0] = scores
+    for layer, sigma in enumerate(_NEIGHBORHOODS, 1):
         own = np.prod([gaussian_matrix(1, step)[0, 0] for step in sigma * region.steps if step], dtype=np.float32)
-        others = region.blur(counted, sigma) - (own - np.float32(1e-4)) * counted  # a lone voxel stands for itself
-        layers.append(others[:, :-1] / others[:, -1:])
-    return np.stack(layers, 1)
+        others = region.blur(counted, sigma)
+        others -= (own - np.float32(1e-4)) * counted  # a lone voxel stands for itself
+        np.divide(others[:, :-1], others[:, -1:], out=stack[:, layer])
+    return stack
 
 
 def _likeness(neighbors: np.ndarray, region: Region) -> np.ndarray:

@@ -6,7 +6,7 @@ from cestkit.denoising.rank import informative
 from cestkit.denoising.region import Region
 from cestkit.numerics.lowrank import noise_edge, principal_axes, second_moments
 
-_DEAD_BAND = 0.1
+_ROUNDS, _DEAD_BAND = 15, 0.1
 _PRIOR = 0.03
 """Pulls the noise of a frame that the signal components all but own toward that of the others."""
 
@@ -23,23 +23,27 @@ def voxel_noise(rows: np.ndarray, region: Region, sigma: float = 3.0) -> np.ndar
     return np.sqrt(np.maximum(region.local_mean(power, sigma), 1e-3 * typical) / bias).astype(np.float32)
 
 
-def frame_noise(rows: np.ndarray) -> np.ndarray:
-    """Each frame's noise relative to the median frame, by factor analysis.
+def frame_variances(moments: np.ndarray, samples: float) -> np.ndarray:
+    """Each frame's noise variance relative to the median frame, by factor analysis of their second moments.
 
     Frames differ where they were resampled for motion, averaged, or come from series with their own gain.
     """
-    moments = second_moments(rows)
     variance = np.ones(len(moments))
-    for _ in range(20):
+    for _ in range(_ROUNDS):
         values, vectors = np.linalg.eigh(moments / np.sqrt(np.outer(variance, variance)))
-        values = np.maximum(values, 0)
-        noise = values < 1.5 * noise_edge(len(values), len(rows)) * np.median(values)
-        if not noise.any():
+        noise = values < 1.5 * noise_edge(len(values), samples) * np.median(values)
+        values, share = np.maximum(values[noise], 0), np.square(vectors[:, noise])
+        if not values.any():
             break
-        share = np.square(vectors[:, noise])
-        seen = variance * (share @ values[noise]) / values[noise].mean()
-        variance = (seen + _PRIOR) / (share.sum(1) + _PRIOR)
+        variance = (variance * (share @ values) / values.mean() + _PRIOR) / (share.sum(1) + _PRIOR)
         variance = np.clip(variance / np.median(variance), 1e-2, 1e2)
-    # Small departures are mostly signal that the components missed, and following them does harm.
-    departure = np.log(variance) / 2
+    return variance
+
+
+def frame_noise(rows: np.ndarray) -> np.ndarray:
+    """The factor by which each frame is noisier than the rest, where it clearly is.
+
+    Small departures are mostly signal that the components missed, and following them does harm.
+    """
+    departure = np.log(frame_variances(second_moments(rows), len(rows))) / 2
     return np.exp(departure * np.clip(abs(departure) / _DEAD_BAND - 1, 0, 1)).astype(np.float32)

@@ -30,11 +30,14 @@ class Region:
 
     def blur(self, rows: np.ndarray, sigma: float) -> np.ndarray:
         """A Gaussian filter of each column as an image that is zero outside the mask."""
+        out = np.empty_like(rows)
 
-        def task(columns: slice) -> np.ndarray:
-            return to_casorati(blur(from_casorati(rows[:, columns], self.mask, 0), sigma * self.steps), self.mask)
+        def task(columns: slice) -> None:
+            images = blur(from_casorati(rows[:, columns], self.mask, 0), sigma * self.steps)
+            out[:, columns] = to_casorati(images, self.mask)
 
-        return np.hstack(parallel_map(task, chunks(rows.shape[1], 16)))
+        parallel_map(task, chunks(rows.shape[1], 16))
+        return out
 
     def local_mean(self, values: np.ndarray, sigma: float) -> np.ndarray:
         """The Gaussian-weighted mean of one value a voxel, over the mask."""

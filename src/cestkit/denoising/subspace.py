@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from cestkit.denoising.noise import frame_variances
 from cestkit.denoising.rank import informative
 from cestkit.denoising.region import Region
 from cestkit.numerics.lowrank import noise_edge, second_moments
@@ -29,9 +30,12 @@ def find_subspace(rows: np.ndarray, region: Region) -> Subspace:
     signal = rest[:, :0]
     blur_voxels = np.prod(np.maximum(1, np.sqrt(2 * np.pi) * _BLUR * region.steps))
     for moments, samples in ((second_moments(region.blur(rows, _BLUR)), len(rows) / blur_voxels), (sharp, len(rows))):
-        values, vectors = _descending(rest.T @ moments @ rest)
-        count = int((values > np.median(values) * noise_edge(len(values), samples)).sum())
-        count = max(count, 1 - signal.shape[1])
+        # Resampling leaves frames with unequal noise, more so once blurred, which must not pass for signal.
+        root = np.linalg.cholesky((rest.T * frame_variances(moments, samples)) @ rest)
+        white = np.linalg.solve(root, rest.T)
+        values, vectors = _descending(white @ moments @ white.T)
+        count = max(int((values > np.median(values) * noise_edge(len(values), samples)).sum()), 1 - signal.shape[1])
+        vectors = np.linalg.qr(root @ vectors)[0]
         signal, rest = np.hstack([signal, rest @ vectors[:, :count]]), rest @ vectors[:, count:]
     first = max((rest.shape[1] - _NOISE_COMPONENTS) // 2, 0)
     return Subspace(

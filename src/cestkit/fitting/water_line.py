@@ -12,7 +12,7 @@ from cestkit.fitting.support import water_dip_problem
 from cestkit.numerics.interpolate import merge_repeats
 from cestkit.numerics.least_squares import Problem
 
-_SEARCH_PPM = 3.0
+_SEARCH_PPM = 2.0  # a dip farther out is more likely fat's, at -3.4 ppm
 _LEAST_DEPTH = 0.1
 
 
@@ -27,7 +27,7 @@ def fit_water_line(scan: OffsetImages, *, mask: ArrayLike | None = None) -> np.n
     if problem := water_dip_problem(offsets):
         raise UnsupportedError(problem)
     offsets, rows = merge_repeats(offsets, rows)
-    near = abs(offsets) <= 2 * _SEARCH_PPM
+    near = abs(offsets) <= 2.5 * _SEARCH_PPM
     offsets, rows = offsets[near].astype(np.float32), rows[:, near]
     searched = abs(offsets) <= _SEARCH_PPM
     center = offsets[searched][rows[:, searched].argmin(1)]

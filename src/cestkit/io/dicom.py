@@ -46,7 +46,7 @@ def _spans_volumes(frame: Frame, volume: tuple[Frame, ...]) -> bool:
     return int(frame.header.get("NumberOfFrames") or 1) > sum(other.path == frame.path for other in volume)
 
 
-def _convert(scratch: Path, whole: dict[Path, pydicom.Dataset], number: int, volume: tuple[Frame, ...]) -> Stored:
+def _convert(scratch: Path, whole: dict[Path, pydicom.FileDataset], number: int, volume: tuple[Frame, ...]) -> Stored:
     folder = scratch / str(number)
     folder.mkdir()
     for count, path in enumerate(dict.fromkeys(frame.path for frame in volume)):
@@ -76,7 +76,7 @@ def _only_frames(source: pydicom.Dataset, indices: list[int]) -> pydicom.Dataset
             if e.keyword not in ("PixelData", "NumberOfFrames", "PerFrameFunctionalGroupsSequence")
         }
     )
-    part.file_meta, part.preamble, part.NumberOfFrames = source.file_meta, source.preamble, len(indices)  # type: ignore[attr-defined]
+    part.file_meta, part.preamble, part.NumberOfFrames = source.file_meta, source.preamble, len(indices)
     part.PerFrameFunctionalGroupsSequence = [source.PerFrameFunctionalGroupsSequence[i] for i in indices]
     if source.file_meta.TransferSyntaxUID.is_compressed:
         images = list(generate_frames(source.PixelData, number_of_frames=count))

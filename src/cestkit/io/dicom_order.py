@@ -131,7 +131,7 @@ def _in_time(column: list[Frame]) -> list[Frame]:
         if len(steps) and (steps > 0).all():
             # Instance numbers may be dealt out in any pattern; only an even one with a hole shows a gap.
             if steps.max() > steps.min() and (
-                steps is not instance or not (steps % steps.min()).any() and np.median(steps) == steps.min()
+                steps is not instance or (not (steps % steps.min()).any() and np.median(steps) == steps.min())
             ):
                 raise CestError(f"A volume is missing after volume {steps.argmax() + 1} of the {len(column)} found.")
             break

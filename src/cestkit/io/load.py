@@ -8,7 +8,7 @@ import numpy as np
 
 from cestkit.data.errors import CestError
 from cestkit.data.geometry import Volume, same_grid
-from cestkit.data.kspace import KSpace
+from cestkit.data.kspace import KSpace, filled_lines
 from cestkit.data.series import RecoverySeries, Series, ZSpectra
 from cestkit.data.table import SpectrumTable
 from cestkit.io import tables
@@ -63,10 +63,12 @@ def load_kspace(source: str | Path, *, b1_ut: float | None = None, **options: An
     stored = read_stored(source)
     with blaming(_first_path(source)):
         protocol = _settled(stored.protocol, source, given, b1_ut)
-        data, count = stored.data, np.size(protocol.offsets)  # type: ignore[arg-type]
-        if data.ndim == 3 or (data.ndim == 4 and data.shape[3] != count == data.shape[2]):
+        data, offsets = stored.data, np.asarray(protocol.offsets)
+        if data.ndim == 3 or (data.ndim == 4 and data.shape[3] != len(offsets) == data.shape[2]):
             data = data[:, :, None]
-        kspace = KSpace(data, None, protocol.offsets, stored.affine, m0_frames=protocol.m0_frames, **_shared(protocol))  # type: ignore[arg-type]
+        kspace = KSpace(
+            data, filled_lines(data), offsets, stored.affine, m0_frames=protocol.m0_frames, **_shared(protocol)
+        )
         power = np.square(abs(kspace.data)).sum((1, 2, 3, 4))
         if np.roll(power, len(power) // 8)[: len(power) // 4].sum() > 0.7 * power.sum():
             raise CestError("Its signal lies at the edges, so k-space is not centered: apply fftshift first.")

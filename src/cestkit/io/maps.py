@@ -33,7 +33,7 @@ def load_b0_map(
         # A shimmed field lies on both sides of 0; one that does not may be a raw phase.
         physical = {"ppm": typical <= 2.5, "hz": 5 <= typical <= 900 and values.min() < 0 < values.max(), "raw": False}
         chosen = unit or _only(physical, typical, "--b0-unit")
-        ppm = volume.data.astype(np.float32)
+        ppm: np.ndarray = volume.data.astype(np.float32)
         if chosen == "raw":
             if not delta_te_ms or values.min(initial=0) < 0 or values.max(initial=0) > 4096:
                 raise CestError("A raw B0 map must run from 0 to 4095, and needs --b0-delta-te-ms.")

@@ -20,7 +20,9 @@ class IsFile:
 File = Annotated[str | None, BeforeValidator(_as_text), IsFile]
 Files = Annotated[tuple[Annotated[str, BeforeValidator(_as_text)], ...], Listed, IsFile]
 FileOrList = Annotated[str | Numbers | None, BeforeValidator(_as_text), IsFile]
-B0Unit, B1Unit, T1Unit = Literal["ppm", "hz", "raw"], Literal["relative", "percent"], Literal["s", "ms"]
+B0Unit = Literal["ppm", "hz", "raw"]
+B1Unit = Literal["relative", "percent"]
+T1Unit = Literal["s", "ms"]
 
 
 class ReadOptions(Options):

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, replace
+from typing import Any
 
 import numpy as np
 
@@ -43,8 +44,9 @@ class Protocol:
         """This, with its gaps filled from `weaker`. What describes the offsets goes with them."""
         if self.offsets is not None:
             weaker = replace(weaker, offset_unit=None, design_mhz=None, delays_s=None, recovery_varies=None)
-        known = {f.name: value for f in fields(self) if (value := getattr(self, f.name)) is not None}
-        return replace(weaker, **known | {"notes": (*weaker.notes, *self.notes)})
+        known: dict[str, Any] = {f.name: value for f in fields(self) if (value := getattr(self, f.name)) is not None}
+        known["notes"] = (*weaker.notes, *self.notes)
+        return replace(weaker, **known)
 
 
 @dataclass(frozen=True, eq=False)

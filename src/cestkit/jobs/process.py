@@ -46,12 +46,16 @@ def process(
             with log.step("reading", required=True):
                 scans = read_scans(settings, kspace=command == "recon")
                 extras = read_extras(settings, scans[0])
+            # Handed over rather than shared, so that the raw images are freed once they are aligned.
+            handed = (scans.pop(0) for _ in range(len(scans)))
             results = (
-                run_chain(scans, extras, settings, log)
+                run_chain(handed, extras, settings, log)
                 if whole
-                else run_one_step(command, scans, extras, settings, log)
+                else run_one_step(command, handed, extras, settings, log)
             )
         names = [split_source(source)[0].name for source in settings.inputs]
-        options = {"overwrite": overwrite, "report": settings.report, "inputs": input_files(settings), "names": names}
-        write_results(results, folder, identity(settings, command), log, **options)  # type: ignore[arg-type]
+        provenance, inputs = identity(settings, command), input_files(settings)
+        write_results(
+            results, folder, provenance, log, overwrite=overwrite, report=settings.report, inputs=inputs, names=names
+        )
     return results

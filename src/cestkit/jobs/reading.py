@@ -55,7 +55,10 @@ def _are_volumes(settings: JobSettings) -> bool:
     paths = [Path(source) for source in settings.inputs]
     if len(paths) < 2 or settings.offsets is None or not all(map(is_nifti, paths)):
         return False
-    shape, count = stored_shape(paths[0]), np.size(read_protocol(settings.offsets).offsets) * settings.offset_repeats  # type: ignore[arg-type]
+    shape, count = (
+        stored_shape(paths[0]),
+        np.asarray(read_protocol(settings.offsets).offsets).size * settings.offset_repeats,
+    )
     return shape[3:] in ((), (1,)) and (len(paths) == count or shape[-1] != count)
 
 
@@ -86,7 +89,7 @@ def read_extras(settings: JobSettings, scan: OffsetImages | KSpace) -> Extras:
             raise CestError(str(error).replace("--offsets", f"--{name}-offsets")) from None
 
     return Extras(
-        **{name: maps.load_map(getattr(s, name)) for name in ("mask", "rois", "tissue") if getattr(s, name)},  # type: ignore[arg-type]
+        **{name: maps.load_map(getattr(s, name)) for name in ("mask", "rois", "tissue") if getattr(s, name)},
         roi_names=maps.load_region_names(s.roi_names) if s.roi_names else {},
         b0_map=maps.load_b0_map(s.b0_map, unit=s.b0_unit, larmor_mhz=larmor_mhz, delta_te_ms=s.b0_delta_te_ms)
         if s.b0_map

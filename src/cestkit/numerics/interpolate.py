@@ -25,7 +25,7 @@ def sample_rows(x: np.ndarray, rows: np.ndarray, at: ArrayLike, shifts: np.ndarr
     x, rows = merge_repeats(x, rows)
     targets = np.atleast_1d(np.asarray(at, float))
     shift = np.zeros(len(rows)) if shifts is None else shifts.astype(float)
-    derivative = np.gradient(np.eye(len(x)), x, axis=1).astype(np.float32)
+    derivative = np.asarray(np.gradient(np.eye(len(x)), x, axis=1), np.float32)
     out = np.empty((len(rows), len(targets)), np.float32)
 
     def task(part: slice) -> None:

@@ -74,7 +74,7 @@ def _write_images(results: Results, stage: Path, log: Log, report: bool, names: 
             "motion": _motion_table(results),
             "check": [peak.row for peak in results.check],
         }
-        writers = [
+        writers: list[Writer] = [
             *_images(results),
             *((f"{name}.csv", partial(write_rows, rows=rows)) for name, rows in tables.items() if rows),
         ]

@@ -21,7 +21,7 @@ def with_b1(scans: Sequence[Scan], b1_ut: Sequence[float]) -> list[Scan]:
     if len(b1_ut) not in (0, 1, len(scans)):
         raise CestError(f"There are {len(scans)} inputs but {len(b1_ut)} values of --b1-ut: give one for each.")
     if b1_ut:
-        return [replace(scan, b1_ut=b1_ut[index % len(b1_ut)]) for index, scan in enumerate(scans)]  # type: ignore[type-var]
+        return [replace(scan, b1_ut=b1_ut[index % len(b1_ut)]) for index, scan in enumerate(scans)]
     if len({scan.b1_ut is None for scan in scans}) > 1:
         raise CestError("Only some inputs have a known B1: give --b1-ut once for each.")
     return list(scans)
@@ -29,7 +29,8 @@ def with_b1(scans: Sequence[Scan], b1_ut: Sequence[float]) -> list[Scan]:
 
 def grouped(spectra: Sequence[ZSpectra], apart: bool) -> dict[str, ZSpectra]:
     """Spectra with ascending offsets by the name of their level, lowest B1 first. A lone level has no name."""
-    by_level, groups = _by_level(spectra), {}
+    by_level = _by_level(spectra)
+    groups: dict[str, ZSpectra] = {}
     for b1_ut, repeats in by_level.items():
         prefix = [f"b1-{b1_ut:g}uT"] * (len(by_level) > 1)
         passes = [one for z in repeats for one in split_repeats(z)] if apart else []
@@ -49,7 +50,8 @@ def check_repeats(spectra: Sequence[ZSpectra], mask: np.ndarray) -> None:
             _, first, other = np.intersect1d(medians[0][0], offsets, return_indices=True)
             if len(first) and np.median(abs(medians[0][1][first] - values[other])) > _MOST_REPEAT_DIFFERENCE:
                 raise CestError(
-                    "The inputs count as repeats, but their spectra differ: give each its own --b1-ut, or --repeats apart."
+                    "The inputs count as repeats, but their spectra differ: "
+                    "give each its own --b1-ut, or --repeats apart."
                 )
 
 

@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 
 from cestkit.corrections.motion import correct_motion_jointly
+from cestkit.corrections.normalization import require_m0
 from cestkit.data.casorati import checked_mask, sound_voxels
 from cestkit.data.errors import CestError, UnsupportedError
 from cestkit.data.kspace import KSpace
@@ -41,10 +43,12 @@ def reconstructed(scan: OffsetImages | KSpace, results: Results, log: Log) -> Of
 
 def without_bad_m0(scan: Images) -> Images:
     """Voxels of the object whose M0 is not positive become NaN, so that no step mixes them into their neighbors."""
-    if not isinstance(scan, Series) or scan.m0_choice is None or np.iscomplexobj(scan.data):
+    if not isinstance(scan, Series):
         return scan
-    m0 = scan.data[..., scan.m0_choice.frames] if scan.m0 is None else scan.m0.real
-    bad = ~((m0 > 0) & (m0 < np.inf)).all(-1)
+    frames = require_m0(scan).frames
+    m0 = scan.data[..., frames] if scan.m0 is None else scan.m0
+    m0 = abs(m0) if np.iscomplexobj(m0) else m0
+    bad = np.asarray(~((m0 > 0) & (m0 < np.inf)).all(-1))
     if bad.any() and (bad := bad & foreground(scan)).any():
         return replace(scan, data=np.where(bad[..., None], np.float32(np.nan), scan.data))
     return scan
@@ -56,7 +60,7 @@ def aligned(scans: list[OffsetImages], results: Results, log: Log, *, required: 
             raise UnsupportedError("It was switched off.")
         if not required and scans[0].nucleus != "1H":
             raise UnsupportedError("Xenon images are too noisy, and change too much with the offset, to register.")
-        results.motion = found = correct_motion_jointly(scans, progress=log.progress)  # type: ignore[arg-type]
+        results.motion = found = correct_motion_jointly(cast(list[Series], scans), progress=log.progress)
         worst, first = max(float(m.displacement[~m.corrupt].max(initial=0)) for m in found), found[0]
         step.facts = {"corrected": first.corrected, "in_plane": first.in_plane, "worst": worst, "unit": first.unit}
         step.note(
@@ -75,7 +79,7 @@ def aligned(scans: list[OffsetImages], results: Results, log: Log, *, required: 
 
 def without_corrupt_frames(scans: list[OffsetImages], results: Results, log: Log) -> list[OffsetImages]:
     """A corrupt frame would bend every fit. An M0 frame goes only if another remains."""
-    kept = []
+    kept: list[OffsetImages] = []
     for scan, motion in zip(scans, results.motion, strict=False):
         assert isinstance(scan, Series)
         m0_frames = np.isin(np.arange(len(scan.offsets_ppm)), scan.m0_choice.frames if scan.m0_choice else ())
@@ -85,7 +89,7 @@ def without_corrupt_frames(scans: list[OffsetImages], results: Results, log: Log
         if not keep.all():
             log.steps["motion correction"].note("Corrupt frames were left out of the spectra.")
             m0 = scan.m0 if scan.m0 is None or scan.m0.shape[3] == 1 else scan.m0[..., keep]
-            frames = tuple(np.flatnonzero(m0_frames[keep])) or None
+            frames = tuple(np.flatnonzero(m0_frames[keep]).tolist()) or None
             scan = replace(scan, data=scan.data[..., keep], offsets_ppm=scan.offsets_ppm[keep], m0=m0, m0_frames=frames)
         kept.append(scan)
     return kept or scans
@@ -124,10 +128,18 @@ def denoised(scans: list[Images], results: Results, log: Log, *, required: bool 
     with log.step("denoising", required=required) as step:
         if settings.denoiser == "none":
             raise UnsupportedError("It was switched off.")
+        if not required and results.reconstructions and settings.recon_method == "subspace":
+            raise UnsupportedError("The reconstruction has removed the noise already.")
         # Döpfert's PCA takes the whole image, background included.
         mask = None if settings.center == "voxel" and isinstance(scans[0], Series) else results.mask
-        options = {"method": settings.denoiser, "rank": settings.rank, "center": settings.center}
-        found = denoise_jointly(scans, mask=mask, progress=log.progress, **options)  # type: ignore[arg-type]
+        found = denoise_jointly(
+            scans,
+            method=settings.denoiser,
+            rank=settings.rank,
+            center=settings.center,
+            mask=mask,
+            progress=log.progress,
+        )
         results.denoising += found
         noise = float(np.nanmedian(found[0].noise[results.mask]))
         if not step.facts:

@@ -34,6 +34,7 @@ def _reconstruction(results: Results) -> Iterator[Verdict]:
     for found in results.reconstructions[:1]:
         excess = found.misfit / max(found.expected_misfit or 0, 0.02)
         figure = f"{'converged' if found.converged else 'not converged'}, {found.misfit:.1%} of the data unexplained"
+        figure += f", where noise alone would leave {found.expected_misfit:.1%}" if found.expected_misfit else ""
         advice = "Look for motion between the frames, and compare with --recon-method svt."
         yield _verdict("Reconstruction", max(excess, 1.5 * (not found.converged)), (1.3, 2), figure, advice)
 
@@ -62,10 +63,10 @@ def _snr(results: Results) -> Iterator[Verdict]:
 
 def _b0(results: Results) -> Iterator[Verdict]:
     if "b0" in results.maps and np.isfinite(results.maps["b0"]).any():
-        low, high = np.nanpercentile(results.maps["b0"], [2.5, 97.5]).tolist()
+        low, high = np.nanpercentile(results.maps["b0"], [5, 95]).tolist()
         advice = "Large shifts move the peaks to coarsely sampled offsets. Shim again, and distrust those areas."
         yield _verdict(
-            "B0 range", max(-low, high), (0.6, 1.2), f"{low:+.2f} to {high:+.2f} ppm (95 % of voxels)", advice
+            "B0 range", max(-low, high), (0.6, 1.2), f"{low:+.2f} to {high:+.2f} ppm in 90% of voxels", advice
         )
     facts = results.steps["B0 correction"].facts if "B0 correction" in results.steps else {}
     if "from_water_line_ppm" in facts:

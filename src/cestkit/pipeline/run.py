@@ -1,12 +1,12 @@
 """The order of steps."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import fields, replace
 from typing import Any
 
 import numpy as np
 
-from cestkit.corrections.normalization import normalize, require_m0
+from cestkit.corrections.normalization import normalize
 from cestkit.data.errors import CestError
 from cestkit.data.joint import check_one_examination
 from cestkit.data.kspace import KSpace
@@ -26,7 +26,7 @@ from cestkit.pipeline.results import Results
 from cestkit.pipeline.settings import Settings
 from cestkit.segmentation.tissue import label_tissue
 
-Scans = OffsetImages | KSpace | Sequence[OffsetImages | KSpace]
+Scans = OffsetImages | KSpace | Iterable[OffsetImages | KSpace]
 
 
 def run(scans: Scans, *, threads: int | None = None, progress: StepProgress | None = None, **options: Any) -> Results:
@@ -45,9 +45,6 @@ def run_chain(scans: Scans, extras: Extras, settings: Settings, log: Log) -> Res
     if settings.model:
         load_model(settings.model)  # a fault in it should not wait for the slow steps
     series, given, results = _begin(scans, extras, settings, log)
-    for scan in series:
-        if isinstance(scan, Series):
-            require_m0(scan)
     series = images.aligned([images.without_bad_m0(scan) for scan in series], results, log)
     series = images.without_corrupt_frames(series, results, log)
     mask = images.choose_mask(series, given.get("mask"), results, log)
@@ -57,13 +54,14 @@ def run_chain(scans: Scans, extras: Extras, settings: Settings, log: Log) -> Res
     early = settings.denoise_on == "raw"
     clean = images.denoised(series, results, log) if early else series
     measured = _spectra(series, results, log)
-    spectra = measured if clean is series else _spectra(clean, results, log)
-    for name in list(spectra):
-        z = shifted(spectra[name], mask, results.maps.get("b0"), settings, log)
+    spectra = dict(measured) if clean is series else _spectra(clean, results, log)
+    for name in measured:
+        z = shifted(spectra.pop(name), mask, results.maps.get("b0"), settings, log)
         before = replace(measured[name], b0_ppm=z.b0_ppm)
         z = z if early else images.denoised([corrected(z, mask)], results, log)[0]
         results.levels.append(analyzed(name, before, z, mask, results.maps.get("t1"), settings, log))
 
+    del z  # the levels hold their own corrected copies
     first = results.levels[0]
     results.maps |= {name: values for name, values in first.maps.items() if name == "b0" or not first.name}
     _label_tissue(given.get("tissue"), results, log)
@@ -90,14 +88,14 @@ def run_one_step(step: str, scans: Scans, extras: Extras, settings: Settings, lo
 def _begin(
     scans: Scans, extras: Extras, settings: Settings, log: Log
 ) -> tuple[list[OffsetImages], dict[str, np.ndarray], Results]:
-    listed = list(scans) if isinstance(scans, list | tuple) else [scans]
+    listed = list(scans) if isinstance(scans, Iterable) else [scans]
     if not all(isinstance(scan, OffsetImages | KSpace) for scan in listed):
         raise CestError("A run takes a Series, ZSpectra or KSpace, or a list of them: `load` reads files.")
-    inputs = with_b1(listed, settings.b1_ut)  # type: ignore[type-var]
-    results = Results(settings, log.steps, [describe(scan) for scan in inputs])  # type: ignore[arg-type]
+    inputs = with_b1(listed, settings.b1_ut)
+    results = Results(settings, log.steps, [describe(scan) for scan in inputs])
     with log.step("reading") as step:
-        step.note(*(note for scan in inputs for note in scan.notes), *extras.notes)  # type: ignore[union-attr]
-    series = [replace(images.reconstructed(scan, results, log), notes=()) for scan in inputs]  # type: ignore[arg-type]
+        step.note(*(note for scan in inputs for note in scan.notes), *extras.notes)
+    series = [replace(images.reconstructed(scan, results, log), notes=()) for scan in inputs]
     check_one_examination(series)
     results.affine = series[0].affine
     return series, extras.on_grid(series[0]), results
@@ -112,7 +110,7 @@ def _spectra(series: list[OffsetImages], results: Results, log: Log) -> dict[str
         spectra = [z if z.saturated.all() else z.frames(z.saturated) for z in spectra]
     else:
         with log.step("normalization", required=True) as step:
-            spectra = [normalize(scan) for scan in series]  # type: ignore[arg-type]
+            spectra = [normalize(scan) for scan in series if isinstance(scan, Series)]
             if not step.notes:
                 step.note(*(note for z in spectra for note in z.notes))
     groups = grouped(spectra, apart)

@@ -61,7 +61,8 @@ def _protons(level: Level, mask: np.ndarray, settings: Settings, log: Log) -> tu
             if withheld := unsuited_pools(fit, index):
                 notes[index] = " ".join(f"{pool} is withheld: {reason}." for pool, reason in withheld.items())
                 step.note(
-                    "Contrasts are withheld where the model does not suit a spectrum: see the column note, and try another --model."
+                    "Contrasts are withheld where the model does not suit a spectrum: "
+                    "see the column note, and try another --model."
                 )
             for name in (f"mtr_{kind}_{pool}" for pool in withheld for kind in ("ld", "rex")):
                 contrasts[name].flat[index] = np.nan

@@ -24,7 +24,7 @@ def undenoised_maps(results: Results, voxels: np.ndarray) -> dict[str, dict[str,
 
 def _maps(level: Level, voxels: np.ndarray, results: Results) -> dict[str, np.ndarray]:
     z, settings = level.measured, results.settings
-    maps = {}
+    maps: dict[str, np.ndarray] = {}
     if not voxels.any():
         return {}
     if level.agents:

@@ -15,7 +15,7 @@ from cestkit.reconstruction.reconstruct import Reconstruction
 
 def _logarithmic(ax: Axes) -> None:
     ax.set_yscale("log")
-    ax.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))  # typesetting powers is slow
+    ax.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:.3g}"))  # typesetting powers is slow
     ax.yaxis.set_minor_locator(NullLocator())
 
 

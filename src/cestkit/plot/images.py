@@ -46,5 +46,10 @@ def maps(
     box = {"facecolor": "white", "alpha": 0.7, "linewidth": 0, "pad": 1.5}
     for side, x in zip(view.sides or (), (0.04, 0.96), strict=False):
         ax.text(x, 0.05, side, transform=ax.transAxes, ha="center", va="center", bbox=box, fontsize="small")
-    ax.figure.colorbar(image, cax=ax.inset_axes((1.03, 0, 0.05, 1)), label=style.unit, ticks=MaxNLocator(4))
+    ax.figure.colorbar(
+        image,
+        cax=ax.inset_axes((1.03, 0, 0.05, 1)),
+        label=style.unit,
+        ticks=MaxNLocator(4, integer=name in ("tissue", "left_slab")),
+    )
     return ax

@@ -37,7 +37,8 @@ def spectrum(scan: OffsetImages, where: Voxel | np.ndarray, *, ax: Axes | None =
         offsets = offsets - (0 if b0_ppm is None else np.nan_to_num(b0_ppm[tuple(where)]))
     frames = np.flatnonzero(scan.saturated)
     frames = frames[np.argsort(offsets[frames], kind="stable")]
-    ax.plot(offsets[frames], (abs(values) if np.iscomplexobj(values) else values)[frames], **{"marker": "."} | line)
+    line.setdefault("marker", ".")
+    ax.plot(offsets[frames], (abs(values) if np.iscomplexobj(values) else values)[frames], **line)
     ax.set(
         xlim=shown_range(scan),
         xlabel="Offset (ppm)",

@@ -25,15 +25,15 @@ def calibrate(kspace: np.ndarray, sampled: np.ndarray) -> Calibration:
     """From the lines that all frames share if the center is among enough of them, else from any that overlap."""
     readout, ny, nz, frames, coils = kspace.shape
     by_distance = kspace[np.argsort(abs(np.arange(readout) - readout // 2), kind="stable")]
-    shared = sampled.all(-1)
+    shared = np.asarray(sampled.all(-1))
     if shared[ny // 2, nz // 2] and shared.sum() >= min(5, ny * nz) and shared.sum() * readout * coils >= 8 * frames:
         return _from_shared_lines(np.moveaxis(by_distance[:, shared], 2, -1))
     counts = sampled.sum(-1)
     if counts.max() < 2 <= frames:
         raise CestError("No line was sampled in two frames, so nothing ties the frames together: use the method fft.")
     energy = np.square(abs(kspace)).sum((0, 3, 4)) * (counts >= min(2, frames))
-    lines = np.unravel_index(np.argsort(-energy, axis=None)[: min(_MOST_LINES, np.count_nonzero(energy))], energy.shape)
-    return _from_overlapping_lines(np.moveaxis(by_distance[:, *lines], 2, -1), sampled[lines])
+    ky, kz = np.unravel_index(np.argsort(-energy, axis=None)[: min(_MOST_LINES, np.count_nonzero(energy))], (ny, nz))
+    return _from_overlapping_lines(np.moveaxis(by_distance[:, ky, kz], 2, -1), sampled[ky, kz])
 
 
 def _from_shared_lines(lines: np.ndarray) -> Calibration:

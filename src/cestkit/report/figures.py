@@ -3,14 +3,15 @@
 import base64
 import io
 from collections.abc import Callable, Sequence
+from typing import Any
 
 from matplotlib import rc_context
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-Panel = Callable[[Axes], object]
+Panel = Callable[..., object]
+"""Draws on the axes that it gets as `ax`."""
 _WIDTH_IN, _DPI = 11.0, 110
-_STYLE = {
+_STYLE: dict[Any, Any] = {
     "font.size": 9,
     "axes.titlesize": 10,
     "axes.spines.top": False,
@@ -24,8 +25,8 @@ def png(panels: Sequence[Panel], *, images: bool = False) -> bytes:
     columns = 4 if images else 3 if len(panels) > 2 else 2
     rows, row_in = -(-len(panels) // columns), 2.5 if images else 2.9
     cell_in = _WIDTH_IN / columns
-    left, right, bottom, top = (0.05, 0.85, 0.1, 0.3) if images else (0.7, 0.15, 0.5, 0.3)
-    with rc_context(_STYLE):  # type: ignore[arg-type]
+    left, right, bottom, top = (0.05, 0.85, 0.1, 0.3) if images else (0.8, 0.15, 0.5, 0.3)
+    with rc_context(_STYLE):
         figure = Figure((_WIDTH_IN, rows * row_in), _DPI)
         for index, panel in enumerate(panels):
             row, column = divmod(index, columns)
@@ -33,7 +34,7 @@ def png(panels: Sequence[Panel], *, images: bool = False) -> bytes:
             ax = figure.add_axes(
                 (x, y, (cell_in - left - right) / _WIDTH_IN, (row_in - bottom - top) / (rows * row_in))
             )
-            panel(ax)
+            panel(ax=ax)
         stream = io.BytesIO()
         figure.savefig(stream, format="png", metadata={"Software": None}, pil_kwargs={"compress_level": 3})
     return stream.getvalue()

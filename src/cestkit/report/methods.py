@@ -1,7 +1,11 @@
 """A methods paragraph for a manuscript, made from the steps that ran."""
 
+from collections.abc import Iterable
+from typing import Any
+
 from cestkit import __version__
 from cestkit.pipeline.results import Results
+from cestkit.pipeline.settings import Settings
 from cestkit.plot.style import pool_label
 
 _REFERENCES = {
@@ -26,6 +30,11 @@ _RECONSTRUCTIONS = {
     "subspace": "in a low-rank spectral subspace with a reweighted joint total variation penalty",
     "svt": "by nuclear-norm minimization with singular value thresholding <doepfert>",
     "fft": "by Fourier transform",
+}
+_RANK_RULES = {
+    "malinowski": " by Malinowski's indicator <malinowski>",
+    "median": " by the median rule",
+    "nelson": " by Nelson's rule",
 }
 _PLAIN = {
     "scalp removal": "The scalp was removed by morphological opening.",
@@ -53,35 +62,59 @@ def _sentence(name: str, results: Results) -> str | None:
     match name:
         case "reconstruction":
             return f"Images were reconstructed {_RECONSTRUCTIONS[facts['method']]}."
-        case "motion correction" if facts["corrected"]:
-            return f"All frames were rigidly registered{' in-plane' * facts['in_plane']} to the first M0 image by groupwise low-rank registration, and resampled once with cubic B-splines."
         case "motion correction":
-            return "Groupwise rigid registration found no detectable motion, so the images were not resampled."
-        case "denoising" if facts["method"] == "pca":
-            rule = {
-                "malinowski": " by Malinowski's indicator <malinowski>",
-                "median": " by the median rule",
-                "nelson": " by Nelson's rule",
-            }
-            paper = "<breitling>" if settings.center == "spectrum" else "<doepfert>"
-            return f"The series was denoised by principal component analysis {paper}, keeping {facts['rank']} components{rule.get(str(settings.rank), '')}."
+            return _motion(facts)
         case "denoising":
-            return f"The series was denoised by projection on {facts['rank']} spectral components <breitling>, followed by optimal shrinkage of singular values <gavish> within groups of similar voxels."
+            return _denoising(facts, settings)
         case "B0 correction":
-            return f"Each voxel's offsets were shifted by ΔB0 from {'a field map' if facts['source'] == 'map' else 'a Lorentzian fit to its water line'}."
+            source = "a field map" if facts["source"] == "map" else "a Lorentzian fit to its water line"
+            return f"Each voxel's offsets were shifted by ΔB0 from {source}."
         case "MTRasym":
             return f"MTRasym was taken at {settings.asym_ppm:g} ppm."
         case "Lorentzian fit":
-            stages = " in two stages <deshmane>" * facts["two_stages"]
-            with_t1 = ", AREX" * ("t1" in results.maps)
-            return (
-                f"A sum of {len(facts['pools'])} Lorentzian lines ({', '.join(map(pool_label, facts['pools']))}) was fitted to each "
-                f"spectrum{stages} by bounded least squares, giving MTR_LD{with_t1} and MTR_Rex <zaiss> with the {settings.z_lab} Z as label."
-            )
+            return _fit(facts, settings, with_t1="t1" in results.maps)
         case "agents":
-            centers = ", ".join(f"{center:.1f}" for center in facts["centers_ppm"])
+            centers = _listed(f"{center:.1f}" for center in facts["centers_ppm"])
             return f"The CEST effect (S_off - S_on) / S_off <doepfert> was mapped at {centers} ppm."
         case "B1 correction":
-            levels = ", ".join(f"{level:g}" for level in facts["levels_ut"])
-            return f"The {'contrasts' if facts['on'] == 'maps' else 'spectra'} at {levels} µT were interpolated to {facts['target_ut']:g} µT using the B1 map <windschuh>."
+            what, levels = (
+                "contrasts" if facts["on"] == "maps" else "spectra",
+                _listed(f"{b:g}" for b in facts["levels_ut"]),
+            )
+            return (
+                f"The {what} at {levels} µT were interpolated to {facts['target_ut']:g} µT using a B1 map <windschuh>."
+            )
     return _PLAIN.get(name)
+
+
+def _listed(words: Iterable[str]) -> str:
+    *first, last = words
+    return f"{', '.join(first)} and {last}" if first else last
+
+
+def _motion(facts: dict[str, Any]) -> str:
+    if not facts["corrected"]:
+        return "Groupwise rigid registration found no detectable motion, so the images were not resampled."
+    return (
+        f"All frames were rigidly registered{' in-plane' * facts['in_plane']} to the first M0 image by groupwise "
+        "low-rank registration, and resampled once with cubic B-splines."
+    )
+
+
+def _denoising(facts: dict[str, Any], settings: Settings) -> str:
+    if facts["method"] != "pca":
+        return (
+            f"The series was denoised by projection on {facts['rank']} spectral components <breitling>, followed by "
+            "optimal shrinkage of singular values <gavish> within groups of similar voxels."
+        )
+    paper = "<breitling>" if settings.center == "spectrum" else "<doepfert>"
+    kept = f"{facts['rank']} components{_RANK_RULES.get(str(settings.rank), '')}"
+    return f"The series was denoised by principal component analysis {paper}, keeping {kept}."
+
+
+def _fit(facts: dict[str, Any], settings: Settings, with_t1: bool) -> str:
+    return (
+        f"A sum of Lorentzian lines ({_listed(map(pool_label, facts['pools']))}) was fitted to each spectrum"
+        f"{' in two stages <deshmane>' * facts['two_stages']} by bounded least squares, giving MTR_LD"
+        f"{', AREX' * with_t1} and MTR_Rex <zaiss> with the {settings.z_lab} Z as label."
+    )

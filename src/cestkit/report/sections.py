@@ -8,11 +8,13 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from cestkit import plot
+from cestkit.data.casorati import bounding_box
 from cestkit.denoising.denoise import Denoised
 from cestkit.pipeline.regions import region_spectra
 from cestkit.pipeline.results import Level, Results, Row
 from cestkit.plot.images import fullest_slice
 from cestkit.plot.spectra import Voxel, shown_range
+from cestkit.plot.style import map_style
 from cestkit.report.figures import Panel, embedded
 from cestkit.report.viewer import leading_first
 
@@ -37,14 +39,9 @@ def _map(
     results: Results, values: np.ndarray, name: str, title: str = "", limits: tuple[float, float] | None = None
 ) -> Panel:
     def draw(ax: Axes) -> None:
-        plot.maps(
-            values,
-            name,
-            slice_index=fullest_slice(np.asarray(results.mask)),
-            affine=results.affine,
-            limits=limits,
-            ax=ax,
-        )
+        mask = np.asarray(results.mask)
+        box = () if name == "anatomy" else bounding_box(mask, 3)[:2]
+        plot.maps(values[box], name, slice_index=fullest_slice(mask), affine=results.affine, limits=limits, ax=ax)
         if title:
             ax.set_title(title.format(ax.get_title()), y=1.0)
 
@@ -69,7 +66,7 @@ def _examples(results: Results) -> dict[str, Voxel]:
 
 
 def _titled(title: str, panel: Panel) -> Panel:
-    return lambda ax: (panel(ax), ax.set_title(title, y=1.0))
+    return lambda ax: (panel(ax=ax), ax.set_title(title, y=1.0))
 
 
 def _contrasts(results: Results) -> Iterator[Section]:
@@ -100,9 +97,9 @@ def _reconstruction(results: Results) -> Iterator[Section]:
         images = [
             _map(results, series.data[..., f], "anatomy", f"{series.offsets_ppm[f]:.4g} ppm", limits) for f in frames
         ]
-        plots: list[Panel] = [_titled("Sampling pattern", lambda ax, f=found: plot.sampling(f.sampled, ax=ax))]  # type: ignore[misc]
+        plots: list[Panel] = [_titled("Sampling pattern", partial(plot.sampling, found.sampled))]
         if found.history:
-            plots.append(_titled("Convergence", lambda ax, f=found: plot.convergence(f, ax=ax)))  # type: ignore[misc]
+            plots.append(_titled("Convergence", partial(plot.convergence, found)))
         caption = (
             "The images should be free of ghosts along the phase-encoding axis, and the curve should fall; the default "
             "method restarts once, when it has found the edges. Spots of a few voxels lose part of their contrast."
@@ -112,7 +109,7 @@ def _reconstruction(results: Results) -> Iterator[Section]:
 
 def _motion(results: Results) -> Iterator[Section]:
     if results.motion:
-        panels = [lambda ax, turns=turns: plot.motion(results.motion, turns=turns, ax=ax) for turns in (False, True)]
+        panels = [partial(plot.motion, results.motion, turns=turns) for turns in (False, True)]
         caption = (
             "Real motion drifts or jumps, and stays. A bump that comes and goes with the water dip is contrast, not "
             "motion. Red bands are corrupt frames, and gray lines separate the series."
@@ -130,14 +127,8 @@ def _mask(results: Results) -> Iterator[Section]:
     if results.tissue is not None:
         panels.append(_map(results, np.where(results.tissue, results.tissue, np.nan), "tissue"))
     if "left_slab" in results.maps:
-        panels.append(
-            _map(
-                results,
-                np.fmax.reduce(results.maps["left_slab"], 2, keepdims=True).repeat(reference.shape[2], 2),
-                "left_slab",
-                "{} in any slice",
-            )
-        )
+        anywhere = np.broadcast_to(np.fmax.reduce(results.maps["left_slab"], 2, keepdims=True), reference.shape)
+        panels.append(_map(results, anywhere, "left_slab", "{} in any slice"))
     caption = "The mask should hold the whole object and no background; if not, give --mask."
     if results.tissue is not None:
         caption += " The classes should follow the anatomy. A lesion takes the class that it resembles."
@@ -162,7 +153,7 @@ def _denoising(results: Results) -> Iterator[Section]:
             "What was removed should look like even noise: anatomy or a spot there is signal that was lost. Near water "
             "it is a little positive, because the Rician floor is removed too."
         )
-        eigenvalues = _titled("Eigenvalues", lambda ax, f=found: plot.eigenvalues(f, ax=ax))  # type: ignore[misc]
+        eigenvalues = _titled("Eigenvalues", partial(plot.eigenvalues, found))
         yield Section("Denoising", caption, [embedded([*plots, eigenvalues]), embedded(images, images=True)])
 
 
@@ -176,7 +167,7 @@ def _check(results: Results) -> Iterator[Section]:
     if results.check:
         caption = (
             f"Peaks were planted at {results.settings.check_ppm:g} ppm, and the scan denoised with and without them. "
-            "Find the row nearest to the lesion that you look for: the columns give the share of its contrast that survives."
+            "Find the row nearest to the lesion that you look for: the columns give the share of it that survives."
         )
         yield Section("Would I lose my lesion?", caption, table=[peak.row for peak in results.check])
 
@@ -195,14 +186,12 @@ def _fit(results: Results) -> Iterator[Section]:
     for level in results.levels[:1]:
         if level.fit:
             panels = [
-                _titled(
-                    title, lambda ax, v=voxel, first=not n, one=level: plot.fit(one.fit, one.z, v, ax=ax, legend=first)
-                )  # type: ignore[misc]
+                _titled(title, partial(plot.fit, level.fit, level.z, voxel, legend=n == 0))
                 for n, (title, voxel) in enumerate(_examples(results).items())
             ]
             caption = (
-                "The curve should follow the points, and each pool should sit under its own dip. A parameter on a bound "
-                "is common and no failure. The viewer's residual map shows where the model misses."
+                "The curve should follow the points, and each pool should sit under its own dip. A parameter on a "
+                "bound is common and no failure. The viewer's residual map shows where the model misses."
             )
             yield Section("Lorentzian fit" + f", {level.name}" * bool(level.name), caption, [embedded(panels)])
 
@@ -234,13 +223,15 @@ def _regions(results: Results, statistics: list[Row]) -> Iterator[Section]:
     if not results.levels:
         return
     regions = [region for region in results.regions if len(region.voxels)][:_MOST_REGIONS]
-    main = sorted((n for n in results.maps or results.levels[0].maps), key=leading_first)[:4]
+    main = [name for name in sorted(results.maps, key=leading_first) if not name.startswith("mtr_rex")][:4]
     table: dict[tuple[object, ...], Row] = {
         (r.source, r.label): {"region": r.name, "voxels": len(r.voxels)} for r in regions
     }
     for row in statistics:
         if row["map"] in main and not row["level"] and row["count"] and (row["source"], row["label"]) in table:
-            table[row["source"], row["label"]][str(row["map"])] = f"{row['mean']:.4f} ± {row['sd'] or 0:.4f}"
+            table[row["source"], row["label"]][map_style(str(row["map"]), np.empty(0)).label] = (
+                f"{row['mean']:.4f} ± {row['sd'] or 0:.4f}"
+            )
 
     def means(level: Level, ax: Axes) -> None:
         lines = []

@@ -19,7 +19,7 @@ from cestkit.report.packing import pack, step_for
 
 _Z_STEP = 0.001
 _SLAB_VOXELS, _SLAB_BYTES, _LARGE_BYTES = 200_000, 12.5e6, 24e6  # the script and the figures take 6 MB more
-_LEADING = ("mtr_ld_amide", "mtr_ld", "cest_effect", "mtr_asym", "mtr", "arex", "cest")
+_LEADING = ("mtr_ld_amide", "mtr_ld", "cest_effect", "mtr_asym", "mtr", "arex", "cest_separated", "cest")
 
 
 def viewer_data(results: Results) -> dict[str, Any]:

@@ -25,7 +25,7 @@ def label_tissue(z: ZSpectra, mask: ArrayLike, *, b1_rel: np.ndarray | None = No
     if not wings.any():
         raise UnsupportedError(f"Tissue classes need offsets {_MT_PPM[0]:g} to {_MT_PPM[1]:g} ppm from water.")
     voxels = usable_voxels(z.data, mask)
-    transfer = 1 / np.maximum(to_casorati(z.data[..., wings], voxels).mean(1), 0.05) - 1
+    transfer = 1 / np.maximum(to_casorati(z.data, voxels)[:, wings].mean(1), 0.05) - 1
     if np.median(transfer) < 0.01:
         raise UnsupportedError("The spectra show no magnetization transfer, so they are not those of a brain.")
     terms, logs = _shading_terms(voxels, b1_rel), np.log(np.maximum(transfer, 1e-4))

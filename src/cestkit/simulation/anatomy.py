@@ -4,7 +4,7 @@ import numpy as np
 
 COMPARTMENTS = ("csf", "gray", "white", "muscle", "fat")
 _SEMI_AXES_MM = np.array([66.0, 82.0, 60.0])
-_CORTEX_MM, _FOLD_MM = 3.4, 34.0
+_CORTEX_MM, _FOLD_MM = 3.2, 25.0
 
 
 def smooth_field(mm: np.ndarray, wavelength_mm: float, rng: np.random.Generator, waves: int = 16) -> np.ndarray:
@@ -31,7 +31,7 @@ def draw_head(mm: np.ndarray, edge_mm: float, rng: np.random.Generator) -> np.nd
     # Sulci follow the zero lines of a field that changes little with depth.
     folds = smooth_field((mm / radius[..., None] ** 0.7).astype(np.float32), _FOLD_MM, rng)
     reach = 17 + 4 * smooth_field(mm, 60, rng)
-    to_sulcus = np.hypot(abs(folds) * _FOLD_MM / 7, np.maximum(depth - reach, 0))
+    to_sulcus = np.hypot(abs(folds) * _FOLD_MM / 4.5, np.maximum(depth - reach, 0))
     to_fissure = np.hypot(mm[..., 0], np.maximum(np.minimum(36 - abs(mm[..., 1]), 34 - mm[..., 2]), 0))
     to_surface = np.minimum(depth - 1.5, np.minimum(to_sulcus - 0.5, to_fissure - 1.0))
 

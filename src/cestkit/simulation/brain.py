@@ -159,9 +159,12 @@ def make_head(
     for name, values in _TISSUES.items():
         texture = 1 + 0.035 * smooth_field(mm, 22, rng) + 0.015 * rng.standard_normal(shape, np.float32)
         properties[name] = (
-            shares @ np.float32(values) * texture * np.where(labels, np.float32(_LESION_GAINS.get(name, 1)), 1)
+            shares
+            @ np.array(values, np.float32)
+            * texture
+            * np.where(labels, np.float32(_LESION_GAINS.get(name, 1)), 1)
         )
-    sinus = np.exp(-np.square(mm - np.float32([0, 70, -15])).sum(-1) / 35**2)
+    sinus = np.exp(-np.square(mm - np.array([0, 70, -15], np.float32)).sum(-1) / 35**2)
     b0_ppm = 0.1 * smooth_field(mm, 160, rng) + 0.5 * sinus
     b1_rel = 0.62 + 0.6 * np.exp(-np.square(mm).sum(-1) / 65**2) + 0.03 * smooth_field(mm, 150, rng)
     m0 = 800 * filled * properties.pop("density") * (1 + 0.1 * smooth_field(mm, 200, rng))

@@ -1,4 +1,4 @@
-"""Saturation transfer by the R1ρ solution of the Bloch-McConnell equations (Zaiss and Bachert, doi 10.1002/nbm.2887)."""
+"""The R1ρ solution of the Bloch-McConnell equations (Zaiss and Bachert, doi 10.1002/nbm.2887)."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
