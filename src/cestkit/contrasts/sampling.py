@@ -15,7 +15,7 @@ def is_sampled(offsets_ppm: np.ndarray, at_ppm: float | np.ndarray) -> np.ndarra
     right = np.searchsorted(offsets, at_ppm)
     nearest = np.minimum(*(abs(offsets[np.clip(i, 0, len(offsets) - 1)] - at_ppm) for i in (right - 1, right)))
     # Far from water the spectrum is smooth, and protocols sample it more coarsely.
-    inside = np.maximum(_REACH_INSIDE_PPM, 0.2 * np.abs(at_ppm))
+    inside = np.maximum(_REACH_INSIDE_PPM, 0.3 * np.abs(at_ppm))
     return nearest <= np.where((right > 0) & (right < len(offsets)), inside, _REACH_OUTSIDE_PPM)
 
 

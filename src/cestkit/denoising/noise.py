@@ -14,7 +14,7 @@ _PRIOR = 0.03
 def voxel_noise(rows: np.ndarray, region: Region, sigma: float = 3.0) -> np.ndarray:
     """The noise of each voxel: the local RMS of the weaker half of the principal components."""
     values, vectors = principal_axes(rows)
-    count = max(len(informative(values)), 1)
+    count = len(informative(values))
     weak = rows @ vectors[:, count // 2 : count].astype(rows.dtype)
     power = np.square(abs(weak)).mean(1)
     # By chance, the weaker half is weaker than the noise: this is the mean of the lower Marchenko-Pastur half.

@@ -8,13 +8,13 @@ from cestkit.denoising.options import RankRule
 def informative(eigenvalues: np.ndarray) -> np.ndarray:
     """Descending eigenvalues without the null ones that centering and constant, duplicated or interpolated frames
     leave. The rules take the smallest eigenvalues for the noise, so one null would make them keep everything."""
-    return eigenvalues[eigenvalues > max(1e-3 * np.median(eigenvalues), 1e-15 * eigenvalues[0])]
+    above = eigenvalues[eigenvalues > max(1e-3 * np.median(eigenvalues), 1e-15 * eigenvalues[0])]
+    # Where most are null, the data is free of noise, and those nulls are its noise level.
+    return above if len(above) >= len(eigenvalues) / 2 else np.maximum(eigenvalues, 1e-15 * eigenvalues[0] + 1e-300)
 
 
 def choose_rank(eigenvalues: np.ndarray, rule: RankRule) -> int:
     values = informative(eigenvalues)
-    if len(values) < max(len(eigenvalues) / 2, 3):  # exactly low rank: there is no noise to drop
-        return max(len(values), 1)
     return max({"malinowski": _malinowski, "median": _median, "nelson": _nelson}[rule](values), 1)
 
 

@@ -26,7 +26,7 @@ def find_subspace(rows: np.ndarray, region: Region) -> Subspace:
     """Components above the noise edge once blurred, which reveals weak smooth ones; then any more without blur."""
     sharp = second_moments(rows)
     eigenvalues, rest = _descending(sharp)
-    rest = rest[:, : max(len(informative(eigenvalues)), 2)]
+    rest = rest[:, : len(informative(eigenvalues))]
     signal = rest[:, :0]
     blur_voxels = np.prod(np.maximum(1, np.sqrt(2 * np.pi) * _BLUR * region.steps))
     for moments, samples in ((second_moments(region.blur(rows, _BLUR)), len(rows) / blur_voxels), (sharp, len(rows))):

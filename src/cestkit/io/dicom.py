@@ -10,22 +10,21 @@ import shutil
 import subprocess
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from pathlib import Path
 
 import dcm2niix
 import numpy as np
 import pydicom
-from pydicom.encaps import encapsulate, generate_frames
 
 from cestkit.data.errors import CestError
 from cestkit.io.dicom_order import Frame, choose_series, read_frames, volumes_in_order
+from cestkit.io.dicom_staging import staged
 from cestkit.io.nifti import read_nifti
 from cestkit.io.stored import Protocol, Stored
 from cestkit.io.text import reading
 
-# Ignore the user's saved defaults, keep the slices together and unrotated, and apply Philips' scale slope.
-_OPTIONS = "-g i -m y -x i -p y -b n -z n -f volume"
+# Ignore the user's saved defaults, and keep the slices together and unrotated.
+_OPTIONS = "-g i -m y -x i -b n -z n -f volume"
 _SIEMENS_PROTOCOL = (0x0029, 0x1020)
 
 
@@ -35,25 +34,17 @@ def read_dicom(path: Path, series: int | None) -> Stored:
         if not frames:
             raise CestError(f"{path.name or path} holds no DICOM, NIfTI or ParaVision images.")
         volumes = volumes_in_order(choose_series(frames, series))
-        first = volumes[0][0]
-        whole = {f.path: pydicom.dcmread(f.path) for f in volumes[0] if _spans_volumes(f, volumes[0])}
         with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(min(os.cpu_count() or 1, 4)) as pool:
-            converted = list(pool.map(partial(_convert, Path(scratch), whole), range(len(volumes)), volumes))
-        return Stored(np.stack([volume.data for volume in converted], -1), converted[0].affine, _protocol(first.header))
+            jobs = [
+                pool.submit(_convert, folder, number, volume)
+                for number, (folder, volume) in enumerate(zip(staged(volumes, Path(scratch)), volumes, strict=True))
+            ]
+            converted = [job.result() for job in jobs]
+        data = np.stack([volume.data for volume in converted], -1)
+        return Stored(data, converted[0].affine, _protocol(volumes[0][0].header))
 
 
-def _spans_volumes(frame: Frame, volume: tuple[Frame, ...]) -> bool:
-    return int(frame.header.get("NumberOfFrames") or 1) > sum(other.path == frame.path for other in volume)
-
-
-def _convert(scratch: Path, whole: dict[Path, pydicom.FileDataset], number: int, volume: tuple[Frame, ...]) -> Stored:
-    folder = scratch / str(number)
-    folder.mkdir()
-    for count, path in enumerate(dict.fromkeys(frame.path for frame in volume)):
-        if path in whole:
-            _only_frames(whole[path], [f.index for f in volume if f.path == path]).save_as(folder / f"{count}.dcm")
-        else:
-            shutil.copyfile(path, folder / f"{count}.dcm")
+def _convert(folder: Path, number: int, volume: tuple[Frame, ...]) -> Stored:
     options = [*_OPTIONS.split(), "-o", str(folder), str(folder)]
     done = subprocess.run([dcm2niix.bin, *options], capture_output=True, check=False)
     results = [read_nifti(result) for result in folder.glob("*.nii")]
@@ -64,27 +55,6 @@ def _convert(scratch: Path, whole: dict[Path, pydicom.FileDataset], number: int,
     if data.shape[2] != len(volume) and not ("MOSAIC" in volume[0].header.get("ImageType", ()) and data.size):
         raise CestError(f"Volume {number + 1} gave {data.shape[2]} of its {len(volume)} slices: a file is damaged.")
     return Stored(np.array(data, np.float32), results[0].affine)
-
-
-def _only_frames(source: pydicom.Dataset, indices: list[int]) -> pydicom.Dataset:
-    """Some frames of a multi-frame file as a file of their own."""
-    part, count = pydicom.Dataset(), int(source.NumberOfFrames)
-    part.update(
-        {
-            e.tag: e
-            for e in source
-            if e.keyword not in ("PixelData", "NumberOfFrames", "PerFrameFunctionalGroupsSequence")
-        }
-    )
-    part.file_meta, part.preamble, part.NumberOfFrames = source.file_meta, source.preamble, len(indices)
-    part.PerFrameFunctionalGroupsSequence = [source.PerFrameFunctionalGroupsSequence[i] for i in indices]
-    if source.file_meta.TransferSyntaxUID.is_compressed:
-        images = list(generate_frames(source.PixelData, number_of_frames=count))
-        part.add_new("PixelData", "OB", encapsulate([images[i] for i in indices]))
-    else:
-        size = source.Rows * source.Columns * source.BitsAllocated // 8
-        part.add_new("PixelData", "OW", b"".join(source.PixelData[i * size : (i + 1) * size] for i in indices))
-    return part
 
 
 def _protocol(header: pydicom.Dataset) -> Protocol:

@@ -74,7 +74,7 @@ def parse_numbers(text: str) -> tuple[np.ndarray, str | None]:
     for line, row in zip(lines[first:], rows[first:], strict=True):
         if strange := [cell for cell in row if not _is_numeric(cell)]:
             raise CestError(f"{strange[0][:40]!r} in the line {line[:60]!r} is not a number.")
-    header = re.split(r"\s*[,;\t]\s*|\s{2,}", lines[first - 1].strip(",;")) if first else []
+    header = re.split(r" *[,;\t] *", lines[first - 1].strip(",;")) if first else []
     cells = _one_column(rows[first:], header)
     comma = comma_meaning(part for cell in cells for part in cell.split(":"))
     values: list[float] = []

@@ -47,9 +47,8 @@ def parse_table(grid: Grid, layout: str | None = None) -> StoredTable | None:
     loose = np.array([[_any_number(without_unit(cell)) for cell in row] for row in grid], bool)
     if loose.ndim != 2 or loose.sum(1).max(initial=0) < 2:
         return None
-    in_block = np.flatnonzero(loose.sum(1) >= max(2, loose.sum(1).max() / 2))
-    top = in_block[0]
-    rows = [top, *(row for row in range(top + 1, in_block[-1] + 1) if loose[row].any())]
+    top = int(np.argmax(loose.sum(1) >= max(2, loose.sum(1).max() / 2)))
+    rows = [row for row in range(top, len(grid)) if loose[row].any()]
     block = [grid[row] for row in rows]
     spectral = loose[rows].sum(0) > len(rows) / 2
     comma = comma_meaning(without_unit(cell) for row in block for cell, use in zip(row, spectral, strict=True) if use)

@@ -22,7 +22,7 @@ def _logarithmic(ax: Axes) -> None:
 def eigenvalues(result: Denoised, *, ax: Axes | None = None) -> Axes:
     """The eigenvalues over their median, with those that were kept marked."""
     ax, values = axes(ax), informative(result.eigenvalues)
-    numbers, values = np.arange(1, len(values) + 1), values / (np.median(values) if len(values) else 1)
+    numbers, values = np.arange(1, len(values) + 1), values / np.median(values)
     ax.plot(
         numbers[: result.rank],
         values[: result.rank],

@@ -72,10 +72,10 @@ def _otsu(values: np.ndarray) -> float:
 
 
 def _is_noise(images: np.ndarray, dark: np.ndarray, bright: np.ndarray) -> bool:
-    """Dim tissue has the saturation dips that bright tissue has. Background has not."""
+    """Dim tissue changes with the offset, as bright tissue does. Background does not."""
     spectra = [_typical_spectrum(images, part, np.median) for part in (dark, bright)]
     dim, lit = (spectrum / (spectrum.mean() or 1) - 1 for spectrum in spectra)
-    return bool(dim @ lit <= 0.75 * lit @ lit)
+    return bool(np.linalg.norm(dim) <= 0.75 * np.linalg.norm(lit))
 
 
 def _like_spectra(z: ZSpectra) -> np.ndarray:

@@ -29,8 +29,12 @@ def z_spectrum(
     along = np.square(offset) / (np.square(offset) + power)  # cos² of the effective field's tilt
     rate = r1_hz * along + r2_hz * (1 - along)
     for solute, fraction in solutes:
-        decay = solute.exchange_hz + solute.r2_hz
-        away = np.square(offset - 2 * np.pi * solute.shift_ppm * larmor_mhz)
-        rate += fraction * power * decay / (power * decay / solute.exchange_hz + decay**2 + away)
+        k, decay, shift = (
+            solute.exchange_hz,
+            solute.exchange_hz + solute.r2_hz,
+            2 * np.pi * solute.shift_ppm * larmor_mhz,
+        )
+        height = k * (1 - along) * (shift**2 + solute.r2_hz * decay) + solute.r2_hz * power
+        rate += fraction * height / (power * decay / k + decay**2 + np.square(offset - shift))
     steady = along * r1_hz / rate
     return steady + (along - steady) * np.exp(-rate * duration_s)

@@ -1,0 +1,121 @@
+import contextlib
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import cestkit as ck
+from cestkit.io.cells import read_cells
+from cestkit.io.numbers import parse_numbers
+from cestkit.io.pulseq import parse_pulseq
+from cestkit.io.sidecar import read_sidecar
+from cestkit.io.sources import read_protocol
+from cestkit.jobs.settings import job_settings
+
+NEARLY_VALID = st.lists(
+    st.sampled_from(
+        [*"0123456789-+.,;:e \t\n\"'[]=#−", "ppm", "Hz", "offset", "1.5", "-3", "\r\n", "nan", "1e999", "\0"]
+    ),
+    max_size=40,
+).map("".join)
+TEXT = st.one_of(NEARLY_VALID, st.text(max_size=60))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "-300\n-1.5\n0\n1.5\n3\n",
+        "\ufeff-300\r\n-1.5\r\n0\r\n1.5\r\n3\r\n\r\n",
+        "-300\r-1.5\r0\r1.5\r3",
+        "-300,-1.5,0,1.5,3",
+        "-300, -1.5, 0, 1.5, 3,",
+        "-300;-1,5;0;1,5;3",
+        "-300\t-1,5\t0\t1,5\t3",
+        "-300,0\n-1,5\n0,0\n1,5\n3,0",
+        "−300 −1.5 0 +1.5 3e0",
+        "Protocol 7, made 2024\n\nOFFSETS (PPM)\n-300\n\n-1.5\n0\n1.5\n3",
+        "# 5 offsets\n-300 % M0\n-1.5:1.5:3",
+        "offsets = [-300, -1.5 : 1.5 : 3];",
+        "offset_ppm,-300,-1.5,0,1.5,3",
+        '"offset"\n"-300"\n"-1,5"\n"0"\n"1,5"\n"3"',
+        "-300 ppm\n-1.5 ppm\n0 ppm\n1.5 ppm\n3 ppm",
+        "frame,offset\n1,-300\n2,-1.5\n3,0\n4,1.5\n5,3",
+        ",offset\n0,-300\n1,-1.5\n2,0\n3,1.5\n4,3",
+        "B1;Offset [ppm]\n0,6;-300\n0,6;-1,5\n0,6;0\n0,6;1,5\n0,6;3\n;",
+        "-300;;\n-1.5;;\n0;;\n1.5;;\n3;;\n;;",
+        "-300 -1.5 0\n1.5 3",
+    ],
+)
+def test_every_spelling_gives_the_same_offsets(tmp_path, text):
+    (tmp_path / "list.txt").write_bytes(text.encode())
+    assert read_protocol(str(tmp_path / "list.txt")).offsets.tolist() == [-300, -1.5, 0, 1.5, 3]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("-1,500\n0\n1,500", "decimals or thousands"),
+        ("-1,5\n0.5\n1", "mix decimal commas and points"),
+        ("1\n2\n3x\n4", "'3x' .* not a number"),
+        ("1\nnan\n3", "not a number"),
+        ("5:0.25:-5", "empty or endless"),
+        ("0:1e-12:5", "empty or endless"),
+        ("a,b\n1.5,2\n2.5,3\n3.5,9", "columns a, b"),
+        ("", "no list"),
+    ],
+)
+def test_ambiguous_lists_are_refused_with_the_cause(text, message):
+    with pytest.raises(ck.CestError, match=message):
+        parse_numbers(text)
+
+
+def test_ranges_units_and_other_encodings(tmp_path):
+    np.testing.assert_allclose(parse_numbers("-5:0.1:5")[0], np.linspace(-5, 5, 101), atol=1e-12)
+    assert parse_numbers("Offset [Hz]\n-600\n0\n600")[1] == "hz"
+    (tmp_path / "list.txt").write_text("1 2 3", encoding="utf-16")
+    with pytest.raises(ck.CestError, match=r"list\.txt is not UTF-8"):
+        read_protocol(str(tmp_path / "list.txt"))
+    with pytest.raises(ck.CestError, match="does not exist"):
+        read_protocol("offsets.txt")
+
+
+@given(
+    st.lists(st.floats(-400, 400).map(lambda x: round(x, 2)), min_size=3, max_size=30),
+    st.sampled_from(["\n", ", ", ";", "\t", " "]),
+)
+def test_a_written_list_reads_back(values, separator):
+    assert parse_numbers(separator.join(map(repr, values)))[0].tolist() == values
+
+
+@given(TEXT)
+def test_any_text_gives_numbers_or_the_products_error(text):
+    with contextlib.suppress(ck.CestError):
+        assert np.isfinite(parse_numbers(text)[0]).all()
+    with contextlib.suppress(ck.CestError):
+        assert np.isfinite(read_protocol(text).offsets).all()
+    with contextlib.suppress(ck.CestError):
+        assert np.isfinite(parse_pulseq(f"[DEFINITIONS]\noffsets_ppm {text}\nTrec {text}\n[BLOCKS]").offsets).all()
+
+
+@given(st.lists(TEXT, max_size=6).map("\n".join))
+def test_any_text_gives_a_table_or_the_products_error(tmp_path, text):
+    (tmp_path / "table.csv").write_text(text, encoding="utf-8")
+    with contextlib.suppress(ck.CestError):
+        assert len({len(row) for row in read_cells(tmp_path / "table.csv")[""]}) <= 1
+        assert ck.load_tables(tmp_path / "table.csv")[0].spectra.data.size
+
+
+@given(
+    st.sampled_from(["offsets_ppm", "m0_frames", "larmor_mhz", "nucleus", "rank", "b1_ut", "preset", "format_version"]),
+    TEXT,
+    st.booleans(),
+)
+def test_any_value_gives_a_sidecar_and_settings_or_the_products_error(tmp_path, key, text, listed):
+    value = f"[{text}]" if listed else f'"{text}"'
+    (tmp_path / "a.json").write_text(f'{{"{key}": {value}}}', encoding="utf-8")
+    (tmp_path / "a.toml").write_text(f"{key} = {value}", encoding="utf-8")
+    with contextlib.suppress(ck.CestError):
+        assert read_sidecar(tmp_path / "a.json").nucleus in (None, "1H", "129Xe")
+    with contextlib.suppress(ck.CestError):
+        assert all(value > 0 for value in job_settings({}, tmp_path / "a.toml").b1_ut)

@@ -1,0 +1,80 @@
+import numpy as np
+import openpyxl
+import pytest
+
+import cestkit as ck
+
+OFFSETS = [100, -2.5, -1, 0, 1, 2.5]
+SPECTRA = [[900, 810.5, 500, 40, 480, 790], [1000, 905.25, 600, 55, 590, 880]]
+BY_ROWS = [["sample", "pH", *OFFSETS], ["tube A", 6.5, *SPECTRA[0]], ["tube B", 7, *SPECTRA[1]]]
+BY_COLUMNS = [["Offset (ppm)", "tube A", "tube B"], *zip(OFFSETS, *SPECTRA, strict=True)]
+
+
+def as_text(rows, separator=",", newline="\n", decimal=".", quote=""):
+    return newline.join(separator.join(quote + str(cell).replace(".", decimal) + quote for cell in row) for row in rows)
+
+
+SPELLINGS = {
+    "clean": as_text,
+    "bom and crlf": lambda rows: "\ufeff" + as_text(rows, newline="\r\n") + "\r\n",
+    "semicolons and decimal commas": lambda rows: as_text(rows, ";", decimal=","),
+    "quoted decimal commas": lambda rows: as_text(rows, decimal=",", quote='"'),
+    "tabs": lambda rows: as_text(rows, "\t"),
+    "title and empty rows": lambda rows: "Phantom of 3 May,,\n,,\n" + as_text(rows, newline="\n\n") + "\nend of table",
+    "empty first column": lambda rows: as_text([["", *row] for row in rows]),
+    "unicode minus and padding": lambda rows: as_text(rows, " , ").replace("-", "−"),
+    "excel separator line": lambda rows: "sep=;\r\n" + as_text(rows, ";"),
+    "row numbers": lambda rows: as_text([[n - 1 if n else "", *row] for n, row in enumerate(rows)]),
+}
+
+
+def check(table):
+    assert table.spectra.offsets_ppm.tolist() == OFFSETS
+    assert table.spectra.data[:, 0, 0].tolist() == SPECTRA
+    assert ("tube A", "tube B") in table.labels.values()
+
+
+@pytest.mark.parametrize("rows", [BY_ROWS, BY_COLUMNS], ids=["rows", "columns"])
+@pytest.mark.parametrize("spelling", SPELLINGS)
+def test_every_spelling_gives_the_same_table(tmp_path, rows, spelling):
+    (tmp_path / "t.CSV").write_bytes(SPELLINGS[spelling](rows).encode())
+    check(*ck.load_tables(tmp_path / "t.CSV"))
+
+
+def test_each_sheet_of_a_workbook_is_a_table(tmp_path):
+    book = openpyxl.Workbook()
+    for name, rows in (("wide", BY_ROWS), ("long", [["Frequency [MHz]", 300], [], *BY_COLUMNS])):
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+    book.save(tmp_path / "t.xlsx")
+    wide, long = ck.load_tables(tmp_path / "t.xlsx")
+    check(wide)
+    check(long)
+    assert (wide.spectra.larmor_mhz, long.spectra.larmor_mhz, long.labels["sheet"]) == (None, 300, ("long", "long"))
+    assert len(ck.load_tables(f"{tmp_path}/t.xlsx::wide")) == 1
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (as_text(BY_ROWS).replace("480", "48O"), "'48O' in row 1"),
+        (as_text(BY_ROWS).replace(",-1,", ",-l,"), "'-l' stands among the offsets"),
+        (as_text(BY_COLUMNS).replace("\n-1,", "\n-l,"), "'-l' stands among the offsets"),
+        ("5,6,7\n8,9,3\n4,2,7", "--table-layout"),
+        ('name,-1,-2,1\na,"1,200","1,300","2,400"', "decimals or thousands"),
+        ("just words", "no spectrum"),
+    ],
+)
+def test_doubtful_tables_are_refused(tmp_path, text, message):
+    (tmp_path / "t.csv").write_text(text)
+    with pytest.raises(ck.CestError, match=message):
+        ck.load_tables(tmp_path / "t.csv")
+
+
+def test_a_missing_value_is_nan(tmp_path):
+    (tmp_path / "t.csv").write_text(as_text(BY_ROWS).replace("480", "NA").replace("600", ""))
+    assert np.argwhere(np.isnan(ck.load_tables(tmp_path / "t.csv")[0].spectra.data[:, 0, 0])).tolist() == [
+        [0, 4],
+        [1, 2],
+    ]

@@ -1,0 +1,37 @@
+import io
+
+import numpy as np
+import pytest
+from matplotlib.figure import Figure
+
+import cestkit as ck
+from cestkit import plot
+
+
+def test_each_figure_returns_its_axes_with_units_and_saves_as_svg(small_scan):
+    results = ck.run(small_scan.series)
+    level = results.levels[0]
+    for draw, data in (
+        (plot.spectrum, (level.z, results.mask)),
+        (plot.fit, (level.fit, level.measured, (20, 20, 0))),
+        (plot.eigenvalues, results.denoising),
+        (plot.motion, results.motion),
+    ):
+        ax, svg = Figure().add_subplot(), io.StringIO()
+        assert draw(*data, ax=ax) is ax
+        assert "(" in ax.get_xlabel() and "(" in ax.get_ylabel()
+        assert ax.xaxis_inverted() == (draw in (plot.spectrum, plot.fit))
+        ax.figure.savefig(svg, format="svg")
+        assert "<svg" in svg.getvalue()
+
+
+@pytest.mark.parametrize("affine", [np.eye(4), np.diag([-1.0, -1, 1, 1]), np.eye(4)[[1, 0, 2, 3]]])
+def test_the_right_of_the_subject_is_where_the_r_is(affine):
+    values = np.arange(12.0).reshape(3, 4, 1) - 3
+    ax = plot.maps(values, "b0", affine=affine, ax=Figure().add_subplot())
+    image = ax.images[0]
+    world = {value: affine @ [*index, 1] for index, value in np.ndenumerate(values)}
+    screen = np.asarray(image.get_array())[:: 1 if ax.yaxis_inverted() else -1, :: -1 if ax.xaxis_inverted() else 1]
+    assert [text.get_text() for text in sorted(ax.texts, key=lambda text: text.get_position())] == ["R", "L"]
+    assert world[screen[0, 0]][0] > world[screen[0, -1]][0] and world[screen[0, 0]][1] > world[screen[-1, 0]][1]
+    assert (image.get_cmap().name, image.norm.vmin) == ("RdBu_r", -image.norm.vmax)

@@ -1,0 +1,146 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import cestkit as ck
+from cestkit.numerics.fourier import FineGrid
+from cestkit.numerics.total_variation import minimize_tv
+from cestkit.reconstruction.encoding import encode, zero_filled
+
+
+def random(*shape, seed=0):
+    real, imaginary = np.random.default_rng(seed).normal(size=(2, *shape))
+    return real + 1j * imaginary
+
+
+def centered_fft(images):
+    return np.fft.fftshift(np.fft.fftn(np.fft.ifftshift(images, (0, 1, 2)), axes=(0, 1, 2), norm="ortho"), (0, 1, 2))
+
+
+def error(result, truth):
+    return np.linalg.norm(result.series.data - truth) / np.linalg.norm(truth)
+
+
+def test_the_encodings_have_their_adjoints():
+    x, y, sampled = random(7, 6, 3, 4, 2), random(7, 6, 3, 4, 2, seed=1), ck.sampling_pattern((6, 3), 4, 9, 2)
+    assert np.vdot(encode(x, sampled), y) == pytest.approx(np.vdot(x, zero_filled(y, sampled)))
+    grid, x, y = FineGrid((3, 5, 6), (1, 2, 2)), random(2, 3, 10, 12), random(2, 3, 5, 6, seed=1)
+    assert np.vdot(grid.forward(x), y) == pytest.approx(np.vdot(x, grid.adjoint(y)))
+    np.testing.assert_allclose(grid.forward(grid.adjoint(y)), y, atol=1e-12)
+
+
+@pytest.mark.parametrize("axis", [1, 2, 3])
+def test_total_variation_shrinks_a_step_by_the_closed_form(axis):
+    """A periodic step of 8 + 8 voxels has two edges, so each side moves by 2 weight / 8."""
+    step = np.moveaxis(np.broadcast_to(np.repeat([0, 3 + 4j], 8), (1, 16, 16, 16)), 3, axis).astype(
+        np.complex64, order="C"
+    )
+    found, _ = minimize_tv(
+        lambda u: (u + 0.3 * step) / 1.3, step, np.full((16, 16, 16), 2, np.float32), np.ones(3), 0.3, 1e-7, 3000
+    )
+    np.testing.assert_allclose(found, np.where(step == 0, 0.5, 4.5) * (0.6 + 0.8j), atol=2e-3)
+
+
+def test_fft_gives_orthonormal_magnitudes_combined_over_coils():
+    images = random(9, 8, 3, 4, 2)
+    found = ck.reconstruct(ck.KSpace(centered_fft(images), np.ones((8, 3, 4)), np.arange(4)), method="fft")
+    np.testing.assert_allclose(found.series.data, np.linalg.norm(images, axis=4), atol=1e-5)
+
+
+def test_svt_recovers_an_exactly_low_rank_matrix():
+    images = (random(16 * 32, 2) @ random(2, 60, seed=1)).reshape(16, 32, 1, 60)
+    found = ck.reconstruct(
+        ck.KSpace(centered_fft(images), ck.sampling_pattern(32, 60, 18, 0), np.linspace(-5, 5, 60)), method="svt"
+    )
+    assert found.converged
+    assert error(found, abs(images)) < 1e-3
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"size": 33, "lines": 12, "center_lines": 5},
+        {"noise": 0.005},
+        {"noise": 0.1},
+        {"center_lines": 0},
+        {"center_lines": 2},
+        {"lines": 64},
+    ],
+    ids=str,
+)
+def test_the_default_has_under_a_third_of_svts_error(options):
+    scan = ck.simulate_xenon(**options)
+    found = ck.reconstruct(scan.kspace)
+    assert error(found, scan.truth) < error(ck.reconstruct(scan.kspace, method="svt"), scan.truth) / 3
+    assert found.converged
+    assert found.misfit == pytest.approx(found.expected_misfit, rel=0.15)
+
+
+@pytest.mark.parametrize("scale", [1e-12, 1e9])
+def test_the_scale_does_not_matter(scale):
+    kspace = ck.simulate_xenon(size=32, lines=12, center_lines=5).kspace
+    scaled = ck.reconstruct(replace(kspace, data=kspace.data * scale)).series.data
+    np.testing.assert_allclose(scaled / scale, ck.reconstruct(kspace).series.data, atol=1e-3)
+
+
+@pytest.mark.parametrize("lines", [90, 240])
+def test_proton_data_in_3d_with_coils(lines):
+    head = ck.make_head((32, 40, 6), (5.5, 5.5, 5.5))
+    series = head.scan(offsets_ppm=np.linspace(-5, 5, 20), noise=0, motion=0).series
+    angle = np.linspace(0.2, 1.3, 32)[:, None, None, None, None]
+    coils = np.concatenate([np.cos(angle), np.sin(angle) * np.exp(2j * angle)], -1)
+    data = centered_fft(series.data[..., None] * coils) + 8 * random(32, 40, 6, 21, 2)
+    kspace = ck.KSpace(data, ck.sampling_pattern((40, 6), 21, lines, 20), series.offsets_ppm, head.affine)
+    found = error(ck.reconstruct(kspace), series.data)
+    assert found < 0.6 * error(ck.reconstruct(kspace, method="fft"), series.data)
+    assert found < 0.04
+
+
+def test_the_papers_snr_gains():
+    def snrs(method, size, lines):
+        scans = [ck.simulate_xenon(size=size, lines=lines, seed=seed) for seed in range(3)]
+        plain = [ck.reconstruct(scan.kspace, method=method).series for scan in scans]
+        filtered = [ck.denoise(series, method="pca", rank=2, center="voxel").series for series in plain]
+        return [
+            ck.snr(series, scans[0].inner | scans[0].outer, scans[0].background).mean for series in (plain, filtered)
+        ]
+
+    small, full, sparse = snrs("fft", 32, 32), snrs("fft", 64, 64), snrs("svt", 64, 22)
+    assert (small[1] / small[0], sparse[0] / full[0], sparse[1] / full[0]) == pytest.approx((2.2, 2.5, 4.9), rel=0.15)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda k, s: (0 * k, s), "empty"),
+        (lambda k, s: (k.real, s), "complex"),
+        (lambda k, s: (k, s[1:]), "shape"),
+        (lambda k, s: (k * s, np.ones_like(s)), "marked as sampled"),
+        (lambda k, s: (k * np.nan, s), "NaN"),
+        (lambda k, s: (k, s & (np.arange(4) != 2)), "Frame 2"),
+        (lambda k, s: (k[..., :3], s), "4 offsets but 3 frames"),
+    ],
+)
+def test_inconsistent_kspace_is_refused(change, message):
+    with pytest.raises(ck.CestError, match=message):
+        ck.KSpace(*change(random(8, 8, 1, 4), ck.sampling_pattern(8, 4, 4, 2)), np.arange(4))
+
+
+def test_variable_flip_angles_give_every_line_the_same_signal():
+    angles = np.radians(ck.flip_angles_deg(22))
+    remaining = np.r_[1, np.cumprod(np.cos(angles))[:-1]]
+    np.testing.assert_allclose(remaining * np.sin(angles), 1 / np.sqrt(22))
+    assert ck.signal_per_line(22) == pytest.approx(1 / np.sqrt(22))
+
+
+def test_the_pattern_and_its_table():
+    sampled = ck.sampling_pattern(64, 17, 22, 9)
+    assert (sampled.sum((0, 1)) == 22).all()
+    assert np.flatnonzero(sampled.all(-1)).tolist() == list(range(28, 37))
+    rows = [row for row in ck.acquisition_table(sampled) if row["frame"] == 3]
+    assert [row["ky"] + 32 for row in rows] == np.flatnonzero(sampled[:, 0, 3]).tolist()
+    assert rows[-1]["flip_angle_deg"] == 90
+    with pytest.raises(ck.CestError, match="central lines"):
+        ck.sampling_pattern(64, 17, 8, 9)
