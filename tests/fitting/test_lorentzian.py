@@ -53,7 +53,8 @@ def test_failures_bounds_and_the_outside_are_told_apart():
 def test_a_users_model_may_have_any_number_of_pools(tmp_path, count):
     pools = {f"p{i}": (0.1 + 0.02 * i, 1.0, 4.0 * i - 20) for i in range(count)}
     text = "".join(
-        f"[Pools.{name}]\r\nAmplitude = [0.2, 0, 1]\r\nwidth = [2, 0.3, 3]\r\ncenter = [{c + 0.3}, {c - 1}, {c + 1}]\r\n"
+        f"[Pools.{name}]\r\nAmplitude = [0.2, 0, 1]\r\nwidth = [2, 0.3, 3]\r\n"
+        f"center = [{c + 0.3}, {c - 1}, {c + 1}]\r\n"
         for name, (_, _, c) in pools.items()
     )
     (tmp_path / "mine.toml").write_text(text, encoding="utf-8-sig")

@@ -21,7 +21,7 @@ OFFSETS = [-80, -1.5, 0, 1.5, 3]
 @pytest.mark.parametrize(
     "text",
     [
-        '{"offsets_ppm": [-80, -1.5, 0, 1.5, 3], "larmor_mhz": 298, "m0_frames": [0], "nucleus": "1H", "format_version": 1}',
+        '{"offsets_ppm": [-80, -1.5, 0, 1.5, 3], "larmor_mhz": 298, "m0_frames": [0], "format_version": 1}',
         '\ufeff{\r\n"Offsets_PPM": "-80;-1,5;0;1,5;3", "Larmor-MHz": "298", "M0_frames": 0, "nucleus": "1h"\r\n}',
         '{"offsets_ppm": "-80 -1.5:1.5:3", "ImagingFrequency": 298, "m0_frames": "0", "EchoTime": 0.002}',
     ],
@@ -133,7 +133,13 @@ def test_ambiguous_map_units_are_refused(tmp_path, load, stored, options, messag
 
 
 @pytest.mark.parametrize(
-    "text", ["1,left lobe\n2,core", "\ufeffRegions\r\nLabel;Name\r\n1;left lobe\r\n;\r\n2;core", "1 left lobe\n2 core"]
+    "text",
+    [
+        "1,left lobe\n2,core",
+        "\ufeffRegions\r\nLabel;Name\r\n1;left lobe\r\n;\r\n2;core",
+        "1 left lobe\n2 core",
+        "name,id\nleft lobe,1\ncore,2",
+    ],
 )
 def test_region_names(tmp_path, text):
     (tmp_path / "names.txt").write_bytes(text.encode())
@@ -171,7 +177,8 @@ def damaged_files(folder):
 @pytest.mark.skipif(sys.platform != "linux", reason="the memory cap needs Linux")
 def test_damaged_and_oversized_files_are_refused_within_2_gb(tmp_path):
     code = (
-        "import resource, sys; resource.setrlimit(resource.RLIMIT_AS, (2**31, 2**31)); from cestkit.cli.main import main;"
+        "import resource, sys; resource.setrlimit(resource.RLIMIT_AS, (2**31, 2**31));"
+        "from cestkit.cli.main import main;"
         "assert all(main(['info', path, '--offsets', '1:5']) == 2 for path in sys.argv[1:])"
     )
     paths = damaged_files(tmp_path)

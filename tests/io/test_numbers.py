@@ -43,6 +43,7 @@ TEXT = st.one_of(NEARLY_VALID, st.text(max_size=60))
         "frame,offset\n1,-300\n2,-1.5\n3,0\n4,1.5\n5,3",
         ",offset\n0,-300\n1,-1.5\n2,0\n3,1.5\n4,3",
         "B1;Offset [ppm]\n0,6;-300\n0,6;-1,5\n0,6;0\n0,6;1,5\n0,6;3\n;",
+        "offset,remark\n-300,M0\n-1.5,ok\n0,\n1.5,ok\n3,ok",
         "-300;;\n-1.5;;\n0;;\n1.5;;\n3;;\n;;",
         "-300 -1.5 0\n1.5 3",
     ],
@@ -62,6 +63,8 @@ def test_every_spelling_gives_the_same_offsets(tmp_path, text):
         ("5:0.25:-5", "empty or endless"),
         ("0:1e-12:5", "empty or endless"),
         ("a,b\n1.5,2\n2.5,3\n3.5,9", "columns a, b"),
+        ("x\n(3.5)\n0\n3.5", "negative"),
+        ("n,offset\n1,\n2,0\n3,3.5", "'' in the column offset"),
         ("", "no list"),
     ],
 )

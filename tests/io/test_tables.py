@@ -41,6 +41,11 @@ def test_every_spelling_gives_the_same_table(tmp_path, rows, spelling):
     check(*ck.load_tables(tmp_path / "t.CSV"))
 
 
+def test_a_row_of_units_belongs_to_the_header(tmp_path):
+    (tmp_path / "t.csv").write_text(as_text([["offset", "tube A", "tube B"], ["ppm", "-", "-"], *BY_COLUMNS[1:]]))
+    check(*ck.load_tables(tmp_path / "t.csv"))
+
+
 def test_each_sheet_of_a_workbook_is_a_table(tmp_path):
     book = openpyxl.Workbook()
     for name, rows in (("wide", BY_ROWS), ("long", [["Frequency [MHz]", 300], [], *BY_COLUMNS])):
@@ -63,6 +68,7 @@ def test_each_sheet_of_a_workbook_is_a_table(tmp_path):
         (as_text(BY_COLUMNS).replace("\n-1,", "\n-l,"), "'-l' stands among the offsets"),
         ("5,6,7\n8,9,3\n4,2,7", "--table-layout"),
         ('name,-1,-2,1\na,"1,200","1,300","2,400"', "decimals or thousands"),
+        (as_text(BY_COLUMNS).replace("\n100,", "\nn/a,"), "'n/a' stands among the offsets"),
         ("just words", "no spectrum"),
     ],
 )

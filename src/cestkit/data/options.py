@@ -58,8 +58,14 @@ def choices_of(annotation: Any) -> list[str]:
     return [choice for member in get_args(annotation) for choice in choices_of(member)]
 
 
+def _is_about_an_item(problem: Any) -> bool:
+    """Such a problem says more than "it is no string" from another member of a union."""
+    return any(isinstance(part, int) for part in problem["loc"])
+
+
 def _first_problem(error: ValidationError) -> str:
-    first = error.errors()[0]
+    field = error.errors()[0]["loc"][:1]
+    first = max((p for p in error.errors() if p["loc"][:1] == field), key=_is_about_an_item)
     name = ".".join(part for part in first["loc"] if isinstance(part, str) and not _UNION_MEMBER.search(part))
     if first["type"] == "extra_forbidden":
         return f"There is no option named '{name}'."

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from cestkit.data.errors import CestError
-from cestkit.io.numbers import tidy, to_number
+from cestkit.io.numbers import to_number
 from cestkit.io.text import MAX_TEXT_BYTES, read_text, reading
 
 Grid = list[list[str]]
@@ -50,7 +50,7 @@ def _workbook(path: Path) -> dict[str, Grid]:
 
 
 def _rectangular(rows: Grid) -> Grid:
-    rows = [cells for row in rows if any(cells := [tidy(cell) for cell in row])]
+    rows = [cells for row in rows if any(cells := [cell.strip() for cell in row])]
     width = max(map(len, rows), default=0)
     if width * len(rows) > _MOST_CELLS:
         raise CestError(f"It has more than {_MOST_CELLS:,} cells.")

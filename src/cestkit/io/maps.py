@@ -91,17 +91,23 @@ def _said(name: str, chosen: str, given: str | None) -> tuple[str, ...]:
 
 
 def load_region_names(path: str | Path) -> dict[int, str]:
-    """Rows of a label and its name, under any header. Without delimiters, a space separates the two."""
-    names: dict[int, str] = {}
+    """Rows of a label and its name, in either order, under any header. A space may stand for the delimiter."""
     with blaming(path):
-        for row in next(iter(read_cells(Path(path)).values())):
-            label, name, *_ = *(row if len(row) > 1 else row[0].split(maxsplit=1)), "", ""
+        grid = next(iter(read_cells(Path(path)).values()), [])
+        rows = [
+            cells for row in grid if len(cells := list(filter(None, row if len(row) > 1 else row[0].split(maxsplit=1))))
+        ]
+        while rows and len(rows[0]) == 1 and to_number(rows[0][0]) is None:  # a title
+            rows.pop(0)
+        names: dict[int, str] = {}
+        for index, row in enumerate(rows):
+            label, name, *_ = *(row if to_number(row[0]) is not None else row[1::-1]), ""
             number = to_number(label)
-            if number is None and not names:
+            if number is None and index == 0:
                 continue
             if number is None or number % 1 or not name or int(number) in names:
-                raise CestError(f"The row {' '.join(row)[:60]!r} is not a new whole number followed by a name.")
+                raise CestError(f"The row {' '.join(row)[:60]!r} is not a new whole number and a name.")
             names[int(number)] = name
         if not names:
-            raise CestError("It has no row with a label followed by a name.")
+            raise CestError("It has no row with a label and a name.")
     return names

@@ -1,8 +1,10 @@
 """Numbers as people type them and spreadsheets save them."""
 
+import csv
 import math
 import re
 from collections.abc import Iterable
+from itertools import product
 from typing import Literal
 
 import numpy as np
@@ -15,7 +17,7 @@ _PLAIN = re.compile(r"[+-]?(\d{1,30}(\.\d{0,40})?|\.\d{1,40})(e[+-]?\d{1,3})?", 
 _DECIMAL_COMMA = re.compile(r"[+-]?\d{1,30},\d{1,40}(e[+-]?\d{1,3})?", re.ASCII | re.IGNORECASE)
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}(,\d{3}){1,5}(\.\d{1,40})?", re.ASCII)
 _UNIT = re.compile(r"(?<![a-z])(ppm|hz)(?![a-z])", re.IGNORECASE)
-_TYPOGRAPHY = str.maketrans(dict.fromkeys("−–‒—﹣－", "-") | dict.fromkeys("\u00a0\u202f\ufeff", " "))
+_TYPOGRAPHY = str.maketrans("−–‒—﹣－\u00a0\u202f\ufeff０１２３４５６７８９．", "------   0123456789.")
 OFFSET_WORDS = re.compile(r"offset|ppm|hz|freq|ω|^w$", re.IGNORECASE)
 
 
@@ -31,7 +33,7 @@ def unit_named(text: str) -> str | None:
 
 
 def without_unit(cell: str) -> str:
-    return _UNIT.sub("", cell).strip()
+    return _UNIT.sub("", tidy(cell)).strip()
 
 
 def comma_meaning(cells: Iterable[str]) -> Comma:
@@ -48,7 +50,8 @@ def comma_meaning(cells: Iterable[str]) -> Comma:
 
 
 def to_number(cell: str, comma: Comma = "decimal") -> float | None:
-    """The finite value of a tidy cell, or None."""
+    """The finite value of a cell, or None."""
+    cell = tidy(cell)
     if "," in cell and (_DECIMAL_COMMA if comma == "decimal" else _THOUSANDS).fullmatch(cell):
         cell = cell.replace(",", "." if comma == "decimal" else "")
     return float(cell) if _PLAIN.fullmatch(cell) and math.isfinite(float(cell)) else None
@@ -61,6 +64,9 @@ def is_counting(values: np.ndarray) -> bool:
 
 def parse_numbers(text: str) -> tuple[np.ndarray, str | None]:
     """A list of numbers and MATLAB ranges, under any title or header, and the unit that the text names."""
+    if bracketed := re.search(r"\(\s*\d+([.,]\d+)?\s*\)\W*$", text[text.find("\n") :], re.MULTILINE):
+        raise CestError(f"{bracketed[0].strip()!r} may be a negative number: write it with a minus sign.")
+    text = _named_column(text.splitlines()) or text
     lines = [tidy(re.sub(r"[\[\](){}\"']|\.\.\.|…", " ", re.split("[#%]", line)[0])) for line in text.splitlines()]
     lines = [line for line in lines if line.strip(",; \t")]
     rows = _split(lines)
@@ -74,8 +80,7 @@ def parse_numbers(text: str) -> tuple[np.ndarray, str | None]:
     for line, row in zip(lines[first:], rows[first:], strict=True):
         if strange := [cell for cell in row if not _is_numeric(cell)]:
             raise CestError(f"{strange[0][:40]!r} in the line {line[:60]!r} is not a number.")
-    header = re.split(r" *[,;\t] *", lines[first - 1].strip(",;")) if first else []
-    cells = _one_column(rows[first:], header)
+    cells = _without_row_numbers(rows[first:])
     comma = comma_meaning(part for cell in cells for part in cell.split(":"))
     values: list[float] = []
     for cell in cells:
@@ -110,20 +115,38 @@ def _is_numeric(cell: str) -> bool:
     return len(parts) <= 3 and all(to_number(p) is not None or to_number(p, "thousands") is not None for p in parts)
 
 
-def _one_column(rows: list[list[str]], header: list[str]) -> list[str]:
-    """All cells in reading order, or of a table only the column that holds the offsets."""
-    if len(rows) > 2 and len(rows[0]) > 1 and all(len(row) == len(rows[0]) for row in rows):
-        columns = [list(column) for column in zip(*rows, strict=True)]
-        if is_counting(np.array([to_number(cell) or 0 for cell in columns[0]])):
-            columns, header = columns[1:], header[1:] if len(header) == len(columns) else header
-            if len(columns) == 1:
-                return columns[0]
-        if len(header) == len(columns):
-            named = [column for column, name in zip(columns, header, strict=True) if OFFSET_WORDS.search(name)]
-            if len(named) != 1:
-                raise CestError(f"It has the columns {', '.join(header)[:80]}: keep only the one with the offsets.")
-            return named[0]
-    return [cell for row in rows for cell in row]
+def _named_column(lines: list[str]) -> str | None:
+    """Of a table with a header, the column that holds the offsets, under its name."""
+    lines = [line for line in lines if line.strip(",; \t") and not line.startswith("#")]
+    for top, delimiter in product(range(min(len(lines) - 2, 20)), "\t;,"):
+        header, *rows = (
+            next(csv.reader([line[:1000].replace("\0", "")], delimiter=delimiter)) for line in lines[top : top + 3]
+        )
+        if (
+            sum(map(bool, header)) < 2
+            or any(len(row) != len(header) for row in rows)
+            or any(map(_is_numeric, map(without_unit, header)))
+        ):
+            continue
+        if not any(_is_numeric(without_unit(cell)) for cell in rows[0]):
+            continue
+        named = [index for index, name in enumerate(header) if OFFSET_WORDS.search(name)]
+        if len(named) != 1:
+            raise CestError(f"It has the columns {', '.join(header)[:80]}: keep only the one with the offsets.")
+        cells = [
+            [*row, *[""] * len(header)][named[0]]
+            for row in csv.reader((line[:1000].replace("\0", "") for line in lines[top + 1 :]), delimiter=delimiter)
+        ]
+        if strange := [cell for cell in cells if not _is_numeric(without_unit(cell))]:
+            raise CestError(f"{strange[0][:40]!r} in the column {header[named[0]][:40]} is not a number.")
+        return "\n".join([f"offsets {unit_named(header[named[0]]) or ''}", *cells])
+    return None
+
+
+def _without_row_numbers(rows: list[list[str]]) -> list[str]:
+    """All cells in reading order, unless the first of two columns only counts the rows."""
+    numbered = all(len(row) == 2 for row in rows) and is_counting(np.array([to_number(row[0]) or 0 for row in rows]))
+    return [cell for row in rows for cell in row[numbered:]]
 
 
 def _expanded(parts: list[float], cell: str) -> list[float]:

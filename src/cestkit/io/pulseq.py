@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from cestkit.data.errors import CestError
-from cestkit.io.numbers import tidy, to_number
+from cestkit.io.numbers import to_number
 from cestkit.io.stored import Protocol
 from cestkit.io.text import blaming, read_text
 
@@ -26,7 +26,7 @@ def parse_pulseq(text: str) -> Protocol:
     def numbers(key: str) -> np.ndarray | None:
         if key not in definitions:
             return None
-        values = [to_number(tidy(word)) for word in definitions[key]]
+        values = [to_number(word) for word in definitions[key]]
         if None in values:
             raise CestError(f"Its {key} holds {definitions[key][values.index(None)][:40]!r}, which is not a number.")
         return np.array(values)

@@ -54,9 +54,10 @@ def parse_table(grid: Grid, layout: str | None = None) -> StoredTable | None:
     comma = comma_meaning(without_unit(cell) for row in block for cell, use in zip(row, spectral, strict=True) if use)
     numbers = np.array([[to_number(without_unit(cell), comma) for cell in row] for row in block], float)
 
-    # A first row of numbers is a header if it has text, or nothing, above a column of numbers.
-    own_header = bool(np.isnan(numbers[0][spectral]).any()) and not loose[top, spectral.argmax()]
-    header = block[0] if own_header else grid[top - 1] if top else [""] * len(block[0])
+    header = _text_header(grid[:top], loose[:top], spectral)
+    # Without one, a first row of numbers is the header if it has text, or nothing, above a column of numbers.
+    own_header = header is None and not loose[top, spectral.argmax()]
+    header = header or (block[0] if own_header else [""] * len(block[0]))
     body = slice(int(own_header), None)
     axis = _offset_column(header, numbers[body], spectral)
     layout = layout or _layout(numbers[0], numbers[body, axis], header[axis], block[0])
@@ -67,6 +68,17 @@ def parse_table(grid: Grid, layout: str | None = None) -> StoredTable | None:
 
 def _any_number(cell: str) -> bool:
     return to_number(cell) is not None or to_number(cell, "thousands") is not None
+
+
+def _text_header(above: Grid, has_number: np.ndarray, spectral: np.ndarray) -> list[str] | None:
+    """The rows of names and units right above the numbers, joined."""
+    rows: Grid = []
+    for row, numbers in zip(above[::-1], has_number[::-1], strict=True):
+        named = [bool(cell) for cell, use in zip(row, spectral, strict=True) if use]
+        if numbers.any() or sum(named) < max(len(named) - 1, 1 + bool(rows)):
+            break
+        rows.insert(0, row)
+    return [" ".join(cell for cell in column if cell.strip("-")) for column in zip(*rows, strict=True)] or None
 
 
 def _offset_column(header: list[str], numbers: np.ndarray, spectral: np.ndarray) -> int:
