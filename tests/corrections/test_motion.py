@@ -50,6 +50,12 @@ def test_series_are_registered_to_the_first_and_voxels_that_left_are_marked(slab
     assert not found.left_slab[5:-5, 5:-5, :-1].any()
 
 
+def test_many_repeats_are_aligned_in_batches(head):
+    scans = [head.scan(motion=1.5, seed=seed) for seed in range(5)]
+    for found, scan in zip(ck.correct_motion_jointly([scan.series for scan in scans]), scans, strict=True):
+        assert worst_error_mm(found.transforms, scan.transforms, head) < 0.2
+
+
 def test_separate_m0_complex_data_and_broken_voxels(head):
     scan = head.scan(motion=1.5)
     data = scan.series.data * np.exp(0.7j)

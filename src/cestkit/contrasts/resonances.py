@@ -29,7 +29,9 @@ def find_resonances(spectra: np.ndarray, guide: np.ndarray, offsets: np.ndarray,
     for group in like_groups(guide - guide.mean(0), max(len(spectra) / _GROUPS, 12), np.random.default_rng(0)):
         # Neighbors share their noise after reconstruction or denoising, so few of them count as independent.
         scatter = np.median(np.diff(spectra[group]).std(0)) / np.sqrt(2)
-        noise = scatter / np.sqrt(max(len(group) / 8, 1)) if len(group) > min(3, len(spectra) - 1) else np.inf
+        noise = scatter / np.sqrt(max(len(group) / 8, 1))
+        if len(group) <= min(3, len(spectra) - 1):
+            continue
         found += [(len(group) * depth**2, c, w) for depth, w, c in _lines(spectra[group].mean(0), offsets, step, noise)]
     lines = np.array(sorted(found, reverse=True)).reshape(-1, 3)
     if len(given):
@@ -40,25 +42,27 @@ def find_resonances(spectra: np.ndarray, guide: np.ndarray, offsets: np.ndarray,
         same = abs(lines[:, 1] - lines[0, 1]) < max(step, lines[0, 2] / 2)
         if lines[same, 0].sum() > 0.005 * strongest:
             agents.append(np.average(lines[same, 1:], 0, lines[same, 0]))
-        lines = lines[~same]
+        # A broad line that spans an agent is a blend from voxels between two compartments.
+        lines = lines[~same & (abs(lines[:, 1] - lines[0, 1]) > lines[:, 2] / 2)]
     if not agents:
         raise UnsupportedError("No resonance stands out from the noise: give --agents-ppm.")
     return np.array(sorted(agents, key=lambda agent: agent[0]))
 
 
 def _lines(spectrum: np.ndarray, offsets: np.ndarray, step: float, noise: float) -> np.ndarray:
-    """(line, 3): depth, width and center. Lines are added for as long as each explains far more than noise would."""
-    fitted, cost = np.array([0.0]), np.square(spectrum - spectrum.mean()).sum()
-    for count in range(1, min(_MOST_LINES, (len(offsets) - 2) // 3) + 1):
-        left = evaluate(depolarization, offsets, [fitted], np.zeros(count - 1))[0] - spectrum
-        lower, upper = [0, 0.7 * step, offsets[0]], [MOST_DEPTH, np.ptp(offsets), offsets[-1]]
+    """(line, 3): depth, width and center of the lines that each explain far more than noise would."""
+    fits, costs = [np.array([0.0])], [np.square(spectrum - spectrum.mean()).sum()]
+    lower, upper = [0, 0.7 * step, offsets[0]], [MOST_DEPTH, np.ptp(offsets), offsets[-1]]
+    for count in range(1, min(_MOST_LINES, max((len(offsets) - 5) // 3, 1)) + 1):
+        left = evaluate(depolarization, offsets, fits[-1:], np.zeros(count - 1))[0] - spectrum
         problem = Problem(depolarization, offsets, [-1, *lower * count], [1, *upper * count], np.zeros(count))
-        starts = [np.r_[fitted, 0.3, 2 * step, offsets[i]] for i in np.argsort(-left)[:4]]
+        starts = [np.r_[fits[-1], 0.3, 2 * step, offsets[i]] for i in np.argsort(-left)[:4]]
         solution = problem.solve(np.tile(spectrum, (len(starts), 1)), starts)
-        best = solution.cost.argmin()
-        # A Rician floor or a spread of positions bends a line's shape a little, which is no second agent.
-        if cost - solution.cost[best] < max(30 * noise**2, _LEAST_EFFECT**2, 0.04 * np.ptp(spectrum) ** 2):
-            break
-        fitted, cost = solution.parameters[best], solution.cost[best]
-    lines = fitted[1:].reshape(-1, 3)
+        fits.append(solution.parameters[solution.cost.argmin()])
+        costs.append(solution.cost.min())
+    # A low-rank reconstruction gives all voxels the same noise, which only the misfit of the fullest model shows.
+    variance = max(noise**2, costs[-1] / (len(offsets) - len(fits[-1])))
+    # A Rician floor or a spread of positions bends a line's shape a little, which is no further agent either.
+    price = max(30 * variance, _LEAST_EFFECT**2, 0.06 * np.ptp(spectrum) ** 2)
+    lines = fits[np.argmin(costs + price * np.arange(len(costs)))][1:].reshape(-1, 3)
     return lines[lines[:, 0] > _LEAST_EFFECT]

@@ -15,14 +15,16 @@ _REFERENCES = {
     "exploiting redundancies in the spectral domain. Contrast Media Mol Imaging 2014;9:100-107.",
     "malinowski": "Malinowski ER. Determination of the number of factors and the experimental error in a data matrix. "
     "Anal Chem 1977;49:612-617.",
-    "gavish": "Gavish M, Donoho DL. Optimal shrinkage of singular values. doi 10.1109/TIT.2017.2653801.",
-    "wasabi": "Schuenke P, et al. Simultaneous mapping of water shift and B1 (WASABI). doi 10.1002/mrm.26133.",
+    "gavish": "Gavish M, Donoho DL. Optimal shrinkage of singular values. IEEE Trans Inf Theory 2017;63:2137-2152."
+    " doi 10.1109/TIT.2017.2653801.",
+    "wasabi": "Schuenke P, et al. Simultaneous mapping of water shift and B1 (WASABI). Magn Reson Med 2017;77:571-580."
+    " doi 10.1002/mrm.26133.",
     "wassr": "Kim M, et al. Water saturation shift referencing (WASSR) for chemical exchange saturation transfer "
-    "(CEST) experiments. doi 10.1002/mrm.21873.",
+    "(CEST) experiments. Magn Reson Med 2009;61:1441-1450. doi 10.1002/mrm.21873.",
     "deshmane": "Deshmane A, et al. 3D gradient echo snapshot CEST MRI with low power saturation for human studies at "
-    "3T. doi 10.1002/mrm.27569.",
+    "3T. Magn Reson Med. doi 10.1002/mrm.27569.",
     "zaiss": "Zaiss M, et al. Inverse Z-spectrum analysis for spillover-, MT-, and T1-corrected steady-state pulsed "
-    "CEST-MRI. doi 10.1002/nbm.3054.",
+    "CEST-MRI. NMR Biomed 2014;27(3). doi 10.1002/nbm.3054.",
     "windschuh": "Windschuh J, Zaiss M, Meissner JE, et al. Correction of B1-inhomogeneities for "
     "relaxation-compensated CEST imaging at 7 T. NMR Biomed 2015;28:529-537.",
 }
