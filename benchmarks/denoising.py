@@ -101,11 +101,17 @@ def standard_errors() -> Iterator[tuple[object, ...]]:
         )
 
 
-def against_dipy(noisy: ck.Series, truth: np.ndarray, mask: np.ndarray) -> tuple[str, str]:
-    """DIPY gets its best patch size. It does not remove the Rician floor, which the truth here has too."""
-    ours = error(ck.denoise(noisy, mask=mask).series.data, truth, mask)
-    theirs = min(error(peers.dipy_denoise(noisy.data, mask, radius), truth, mask) for radius in (3, 4, 5))
-    return f"{error(noisy.data, truth, mask) / ours:.2f}", f"{theirs / ours:.2f}"
+def against_dipy(
+    noisy: ck.Series, truth: np.ndarray, mask: np.ndarray, frames: int | slice = slice(None)
+) -> tuple[str, str]:
+    """The errors of the input and of DIPY with its best patch size, over ours."""
+    candidates = (
+        noisy.data,
+        ck.denoise(noisy, mask=mask).series.data,
+        *(peers.dipy_denoise(noisy.data, mask, r) for r in (3, 4, 5)),
+    )
+    before, ours, *theirs = (error(images[..., frames], truth, mask) for images in candidates)
+    return f"{before / ours:.2f}", f"{min(theirs) / ours:.2f}"
 
 
 def measured(folder: Path) -> Iterator[tuple[object, ...]]:
@@ -126,6 +132,9 @@ def measured(folder: Path) -> Iterator[tuple[object, ...]]:
             f"{own / level:.1%}",
             *against_dipy(replace(scan, data=np.hypot(scan.data + real, imaginary)), scan.data, mask),
         )
+    # That mouse has more noise of its own than was added, so it is judged again by one of its M0 frames, held out.
+    rest = replace(scan, data=np.delete(scan.data, 2, 3), offsets_ppm=np.delete(scan.offsets_ppm, 2))
+    yield "mouse, EPI, one M0 against another", f"{own / level:.1%}", *against_dipy(rest, scan.data[..., 2], mask, 1)
     scan = ck.load(folder / "bruker7t/4")
     first, *others = np.split(scan.data, 4, axis=3)
     one, mask = ck.Series(first, scan.offsets_ppm[:44], scan.affine), ck.foreground(scan)

@@ -74,7 +74,8 @@ def main(folder: Path) -> None:
         regions = scans[0].inner | scans[0].outer, scans[0].background
         plain, filtered = ck.snr(repeats, *regions), ck.snr([with_pca(series) for series in repeats], *regions)
         print(
-            f"{title:22}{plain.mean:6.1f} ± {plain.spread:.1f}{paper:7}{filtered.mean:8.1f} ± {filtered.spread:.1f}{paper_pca:7}"
+            f"{title:22}{plain.mean:6.1f} ± {plain.spread:.1f}{paper:7}"
+            f"{filtered.mean:8.1f} ± {filtered.spread:.1f}{paper_pca:7}"
         )
         first[size, lines] = scans[0].kspace, repeats[0]
         snr.append((plain.mean, filtered.mean))

@@ -112,7 +112,7 @@ def test_two_standard_errors_cover_the_noise_free_fit(scan, denoised):
     series = ck.denoise(scan.series, mask=mask).series if denoised else scan.series
     fit, ideal = (ck.fit_lorentzian(ck.with_b0(z, scan.head.b0_ppm), mask=mask) for z in (ck.normalize(series), scan.z))
     for name, values in fit.maps.items():
-        assert np.mean(abs(values - ideal.maps[name])[mask] <= 2 * fit.errors[name][mask]) >= 0.9, name
+        assert np.mean(abs(values - ideal.maps[name])[mask] <= 2 * fit.errors[name][mask]) >= 0.92, name
     assert np.median(fit.errors["amide_amplitude"][mask]) < 0.015
 
 

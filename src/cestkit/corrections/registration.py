@@ -12,7 +12,7 @@ from functools import partial
 
 import numpy as np
 
-from cestkit.corrections.block_model import Block, normal_equations
+from cestkit.corrections.block_model import BlockModel
 from cestkit.data.errors import UnsupportedError
 from cestkit.data.progress import Progress, portion
 from cestkit.numerics.parallel import parallel_map
@@ -20,13 +20,13 @@ from cestkit.numerics.rigid import rigid_matrices
 from cestkit.numerics.splines import sample_with_gradient, smoothing_spline
 
 FEWEST_SLICES_FOR_3D = 5
-_SCHEDULE = ((2.0, 1, 8), (0.7, 1, 3), (0.7, 2, 2), (0.7, 3, 3))
+_SCHEDULE = ((2.0, 1, 8), (0.7, 2, 3), (0.7, 3, 3))
 """Blur, patterns a block, and most steps. Few patterns cannot absorb motion; more are needed for accuracy."""
 _MOST_FRAMES, _ANCHORS = 130, 8
 _SETTLED = 0.04
-_POINTS, _BLOCK_EDGE, _BLOCK_POINTS, _FEWEST_BLOCK_POINTS = 16_000, 12, 250, 50
+_POINTS, _POINTS_IN_PLANE, _BLOCK_POINTS, _FEWEST_BLOCK_POINTS = 16_000, 5000, 150, 50
 _RADIUS = 30.0  # a turn is counted as the arc at this distance, so that all six parameters are lengths
-_DRIFT = 0.03  # the prior's usual step from frame to frame
+_DRIFT = 0.025  # the prior's usual step from frame to frame
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,8 +47,9 @@ def register(frames: np.ndarray, steps: np.ndarray, breaks: Sequence[int], progr
     `breaks` are the frames that start a new series, where the pose may jump.
     """
     mean = frames.mean(0)
-    indices, parts = _choose_points(mean, steps, frames.shape[3] < FEWEST_SLICES_FOR_3D)
-    align = partial(_align, indices=indices, parts=parts, steps=steps, level=float(mean[tuple(indices.T)].mean()))
+    blocks = _choose_points(mean, steps, frames.shape[3] < FEWEST_SLICES_FOR_3D)
+    indices = blocks.reshape(-1, 3)
+    align = partial(_align, blocks=blocks, steps=steps, level=float(mean[tuple(indices.T)].mean()))
     batches = np.array_split(np.arange(len(frames)), -(-len(frames) // _MOST_FRAMES))
     matrices, values = align([frames[i] for i in batches[0]], breaks, portion(progress, 0, 1 / len(batches)))
     # The solve grows with the cube of the frames, so more of them are aligned in batches, tied by a few of the first.
@@ -70,21 +71,17 @@ def _align(
     breaks: Sequence[int],
     progress: Progress,
     *,
-    indices: np.ndarray,
-    parts: list[slice],
+    blocks: np.ndarray,
     steps: np.ndarray,
     level: float,
 ) -> tuple[np.ndarray, np.ndarray]:
     """The matrices and values of a `Registration`, from coarse to fine."""
     in_plane = frames[0].shape[2] < FEWEST_SLICES_FOR_3D
-    free, points = [0, 1, 5] if in_plane else list(range(6)), indices * steps
+    free, points = [0, 1, 5] if in_plane else list(range(6)), blocks.reshape(-1, 3) * steps
     center, scale = points.mean(0), np.diag([*steps, 1.0])
-    arms = ((points - center) / _RADIUS).astype(np.float32)
     poses = np.zeros((len(frames), 6))
     samples = np.empty((len(frames), 4, len(points)), np.float32)
-    blocks = [
-        Block(part, np.ones(len(frames), np.float32), np.ones(part.stop - part.start, np.float32)) for part in parts
-    ]
+    model = BlockModel(((points - center) / _RADIUS).reshape(blocks.shape), len(frames), free)
 
     def to_indices() -> np.ndarray:
         return np.linalg.inv(scale) @ rigid_matrices(poses[:, :3], poses[:, 3:] / _RADIUS, center)
@@ -100,7 +97,7 @@ def _align(
             work = zip(splines, to_indices(), samples, strict=True)
             parallel_map(lambda job: sample_with_gradient(job[0], job[1], points, job[2]), work)
             samples /= level
-            normal, gradient = normal_equations(samples, arms, blocks, min(rank, len(frames) // 3), free)
+            normal, gradient = model.normal_equations(samples, min(rank, len(frames) // 3))
             before = poses[:, free]
             poses[:, free] = _step(normal, gradient, before, breaks, loose=number == 0)
             if abs(poses[:, free] - before).max() < _SETTLED * sigma:
@@ -109,23 +106,25 @@ def _align(
     return to_indices() @ scale, samples[:, 0]
 
 
-def _choose_points(mean: np.ndarray, steps: np.ndarray, in_plane: bool) -> tuple[np.ndarray, list[slice]]:
-    """A sample of the object's voxels, sorted into blocks."""
+def _choose_points(mean: np.ndarray, steps: np.ndarray, in_plane: bool) -> np.ndarray:
+    """(block, point, 3): a sample of the object's voxels, cut into compact blocks of equal size."""
     bright = mean > 0.25 * np.percentile(mean, 98)
     if not in_plane:
         bright[:, :, [0, -1]] = False  # what enters the outer slices was never imaged
-    indices = np.argwhere(bright)
-    share = min(1, _POINTS / max(len(indices), 1))
-    indices = indices[np.random.default_rng(0).random(len(indices)) < share]
-    depth = -(-mean.shape[2] // -(-mean.shape[2] * steps[2] // (2 * _BLOCK_EDGE)))
-    edge = max(_BLOCK_EDGE, min(np.sqrt(_BLOCK_POINTS / (share * depth)), 4 * _BLOCK_EDGE * (share < 1)))
-    labels = (indices // [edge, edge, depth]) @ [1e8, 1e4, 1]
-    _, labels, counts = np.unique(labels, return_inverse=True, return_counts=True)
-    order = np.argsort(labels, kind="stable")
-    order, counts = order[counts[labels[order]] >= _FEWEST_BLOCK_POINTS], counts[counts >= _FEWEST_BLOCK_POINTS]
-    if len(counts) < 2:
+    indices = np.random.default_rng(0).permutation(np.argwhere(bright))[: _POINTS_IN_PLANE if in_plane else _POINTS]
+    size = min(_BLOCK_POINTS, len(indices) // 2)
+    if size < _FEWEST_BLOCK_POINTS:
         raise UnsupportedError("The object has too few voxels to register.")
-    return indices[order], [slice(end - count, end) for count, end in zip(counts, np.cumsum(counts), strict=True)]
+
+    def cut(points: np.ndarray) -> list[np.ndarray]:
+        if len(points) == size:
+            return [points[np.lexsort(points.T[::-1])]]
+        # Deep blocks see a tilt best, so the slice axis is cut last.
+        longest = np.argmax(np.ptp(points, axis=0) * steps * [1, 1, 0.5])
+        halves = np.split(points[np.argsort(points[:, longest], kind="stable")], [len(points) // size // 2 * size])
+        return [block for half in halves for block in cut(half)]
+
+    return np.array(cut(indices[: len(indices) // size * size]))
 
 
 def _step(

@@ -15,9 +15,10 @@ from cestkit.data.progress import Progress, silent
 from cestkit.data.series import OffsetImages, ZSpectra
 from cestkit.denoising.denoise import denoise
 from cestkit.denoising.options import CHECK_DEFAULTS
-from cestkit.fitting.lines import line
+from cestkit.fitting.line_shape import line
 
 METHODS = ("grouped", "pca")
+_MOST_VOXELS = 30_000
 
 
 @dataclass(frozen=True)
@@ -50,12 +51,12 @@ def check_denoising(
     """Plant a Lorentzian dip in a ball of voxels, denoise with and without it, and measure what is left of it.
 
     Heights are in Z, and diameters in in-plane voxels. Each lesion is planted alone, since like lesions help
-    each other to survive, and its result is the mean over `sites` places.
+    each other to survive, and its result is the mean over `sites` places. Of a large scan, the middle slices are used.
     """
     shape = line(scan.offsets_ppm, 1.0, width_ppm, offset_ppm) * scan.saturated
     if shape.max() < 0.5:
         raise CestError(f"No offset lies near {offset_ppm:g} ppm: choose another with --check-ppm.")
-    voxels = usable_voxels(scan.data, mask)
+    scan, voxels = _middle_slab(scan, usable_voxels(scan.data, mask))
     before = {method: denoise(scan, method=method, mask=voxels).series.data for method in METHODS}
     m0 = np.ones(scan.grid) if isinstance(scan, ZSpectra) else abs(before[METHODS[0]]).max(-1)
     distances = _distances_from_sites(voxels & (m0 >= np.percentile(m0[voxels], 90) / 2), scan, sites)
@@ -78,6 +79,17 @@ def check_denoising(
         results.append(PlantedPeak(diameter, size, height, {m: float(np.mean(shares)) for m, shares in kept.items()}))
         progress(len(results) / len(cases))
     return results
+
+
+def _middle_slab(scan: OffsetImages, voxels: np.ndarray) -> tuple[OffsetImages, np.ndarray]:
+    """The check denoises dozens of times, so a large scan is cut to the slices around the middle of its mask."""
+    counts = voxels.sum((0, 1))
+    depth, middle = max(_MOST_VOXELS // counts.max(), 5), round(np.average(np.arange(len(counts)), weights=counts))
+    part = np.s_[:, :, max(middle - depth // 2, 0) : middle + (depth + 1) // 2]
+    if counts.sum() <= _MOST_VOXELS or not voxels[part].any():
+        return scan, voxels
+    maps = {name: values[part] for name, values in vars(scan).items() if np.ndim(values) >= 3}
+    return replace(scan, **maps), voxels[part]
 
 
 def _distances_from_sites(tissue: np.ndarray, scan: OffsetImages, count: int) -> list[np.ndarray]:

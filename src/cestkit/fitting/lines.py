@@ -1,22 +1,15 @@
-"""The Lorentzian line shape: the engine's kernel, and the same line for NumPy arrays."""
+"""A sum of Lorentzian lines, as a model for the engine."""
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from cestkit.numerics.jit import kernel
 from cestkit.numerics.levenberg import MODEL
 from cestkit.numerics.simd import every
 
 
-def line(x: ArrayLike, amplitude: ArrayLike, width: ArrayLike, center: ArrayLike, flat: float = 0.0) -> np.ndarray:
-    """amplitude / (1 + 4 d² / width²), where d is the distance of x from a flat top of half-width `flat`."""
-    distance = np.maximum(abs(np.subtract(x, center)) - flat, 0)
-    return amplitude / (1 + np.square(2 * distance / width))
-
-
 @kernel(MODEL)
 def lorentzians(parameters: np.ndarray, x: np.ndarray, flats: np.ndarray, out: np.ndarray) -> None:
-    """baseline - Σ `line`. Parameters are the baseline, then amplitude, width and center of each pool."""
+    """baseline - Σ `line_shape.line`. Parameters are the baseline, then amplitude, width and center of each pool."""
     value = len(parameters)
     for i in range(len(x)):
         out[0, i], out[value, i] = every(1), parameters[0]

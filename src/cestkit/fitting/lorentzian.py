@@ -11,7 +11,7 @@ from cestkit.data.errors import UnsupportedError
 from cestkit.data.progress import Progress, portion, silent
 from cestkit.data.series import ZSpectra, require_spectra
 from cestkit.fitting.lines import lorentzians
-from cestkit.fitting.pools import QUANTITIES, WATER, LorentzianModel, default_model, load_model
+from cestkit.fitting.pools import WATER, LorentzianModel, default_model, load_model
 from cestkit.fitting.result import FAILED, OUTSIDE, UNSETTLED, Curves, LorentzianFit, bound_flag
 from cestkit.numerics.least_squares import Problem, Solution
 
@@ -131,10 +131,17 @@ def _solve_twice(
 
 
 def _standard_errors(stage: _Stage, noise: np.ndarray) -> np.ndarray:
-    """Errors from the noise at each offset, and from the noise of M0, which scales the whole spectrum."""
-    values = stage.solution.parameters
-    scales = [not name.endswith(QUANTITIES[1:]) for name in stage.names]
-    return np.hypot(stage.problem.standard_errors(values, noise), values * scales * noise[:, None])
+    """Linearized errors from the noise at each offset, widened for two things that they miss."""
+    problem, values = stage.problem, stage.solution.parameters
+    errors = problem.standard_errors(values, noise)
+    # A weak line latches on to a spike of noise, so its shape is judged as if its amplitude were lower.
+    sureness = np.maximum(1 - errors[:, 1::3] / np.maximum(values[:, 1::3], 1e-6), 0.01)
+    half_range = (np.subtract(problem.upper, problem.lower) / 2).astype(np.float32)
+    for shape in (np.s_[2::3], np.s_[3::3]):
+        errors[:, shape] = np.minimum(errors[:, shape] / sureness, half_range[shape])
+    for height in (np.s_[:1], np.s_[1::3]):  # the noise of M0 scales the whole spectrum
+        errors[:, height] = np.hypot(errors[:, height], values[:, height] * noise[:, None])
+    return errors
 
 
 def _flags(model: LorentzianModel, values: np.ndarray, stages: list[_Stage]) -> np.ndarray:

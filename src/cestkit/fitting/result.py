@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cestkit.fitting.lines import line
+from cestkit.fitting.line_shape import line
 from cestkit.fitting.pools import QUANTITIES, LorentzianModel
 
 OUTSIDE, FAILED, UNSETTLED = -1, 1, 2

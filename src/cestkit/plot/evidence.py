@@ -68,6 +68,7 @@ def sampling(sampled: np.ndarray, *, ax: Axes | None = None) -> Axes:
 
 
 def convergence(result: Reconstruction, *, ax: Axes | None = None) -> Axes:
+    """The history of an iterative reconstruction."""
     ax = axes(ax)
     ax.plot(np.arange(1, len(result.history) + 1), result.history, color=POOL_COLORS[0])
     _logarithmic(ax)

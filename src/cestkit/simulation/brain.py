@@ -9,7 +9,7 @@ from cestkit.data.acquisition import PROTON_MHZ_PER_T
 from cestkit.data.casorati import from_casorati, to_casorati
 from cestkit.data.geometry import voxel_size
 from cestkit.data.series import Series, ZSpectra
-from cestkit.fitting.lines import line
+from cestkit.fitting.line_shape import line
 from cestkit.numerics.parallel import chunks, parallel_map
 from cestkit.numerics.rigid import rigid_matrices
 from cestkit.numerics.splines import interpolating_spline, resample

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import j1
 
 from cestkit.data.kspace import KSpace
-from cestkit.fitting.lines import line
+from cestkit.fitting.line_shape import line
 from cestkit.numerics.fourier import to_images
 from cestkit.numerics.sampling import sampling_pattern
 from cestkit.simulation.options import XenonOptions

@@ -1,0 +1,80 @@
+"""Writes reference.md from the declared options and the public functions."""
+
+import inspect
+from collections.abc import Iterator
+from itertools import groupby
+from pathlib import Path
+
+import cestkit as ck
+from cestkit.batch.options import ClusterOptions
+from cestkit.cli.flags import declared, flag_of, help_of
+from cestkit.data.options import Options
+from cestkit.jobs.settings import JobSettings
+from cestkit.reconstruction.options import DesignOptions
+from cestkit.simulation.options import BrainOptions, XenonOptions
+
+INTRODUCTION = """# Reference
+
+Made by `python docs/make_reference.py`.
+
+## Commands
+
+| Command | Does |
+|---|---|
+| `cestkit demo OUT` | Simulates a scan, processes it and writes the report |
+| `cestkit info INPUT...` | Shows what was read, and how it was understood |
+| `cestkit run INPUT... -o OUT` | The whole chain. Several inputs are B1 levels or repeats |
+| `cestkit denoise`, `motion`, `recon`, `fit` | One step, with the same input options |
+| `cestkit design -o OUT` | The lines and flip angles of a sub-sampled scan |
+| `cestkit simulate brain`, `xenon` | A simulated scan and its truth |
+| `cestkit batch SOURCE -o OUT` | A cohort, from a table or a folder |
+
+`--overwrite` replaces earlier results, and `--threads` limits the cores.
+`--config FILE.toml` takes options from a file.
+Its keys are the flags' names, as in `larmor_mhz = 298` or `motion = false`, and its paths count from its own folder.
+Flags win over a preset, and a preset over the file. `cestkit COMMAND --help` lists the options of each command.
+"""
+LIBRARY = """## Library
+
+`import cestkit as ck`. The options above are keywords too: those for reading of `load`, and the rest of `run`, which
+takes arrays and series where the command takes files. `help(ck.NAME)` gives shapes and units.
+
+| Name | Does |
+|---|---|"""
+
+
+def options(*models: type[Options]) -> Iterator[str]:
+    yield "| Option | Meaning |\n|---|---|"
+    for title, group in groupby(declared(*models), lambda entry: entry[0]):
+        yield f"| **{title}** | |"
+        yield from (f"| `{flag_of(name, field)}` | {help_of(field)} |" for _, name, field in group)
+    yield ""
+
+
+def library() -> Iterator[str]:
+    members = {name: getattr(ck, name) for name in ck.__all__ if name != "plot"}
+    for name, member in (members | {f"plot.{name}": getattr(ck.plot, name) for name in ck.plot.__all__}).items():
+        parameters = (
+            ()
+            if inspect.isclass(member) and issubclass(member, Exception)
+            else inspect.signature(member).parameters.values()
+        )
+        names = ", ".join({p.VAR_KEYWORD: "**", p.VAR_POSITIONAL: "*"}.get(p.kind, "") + p.name for p in parameters)
+        summary = " ".join(inspect.getdoc(member).split("\n\n")[0].split()).replace("|", "\\|")
+        yield f"| `{name}({names})` | {summary} |"
+
+
+def reference() -> str:
+    parts = [INTRODUCTION, "## Options of a run\n", *options(JobSettings)]
+    for command, model in {
+        "batch": ClusterOptions,
+        "design": DesignOptions,
+        "simulate brain": BrainOptions,
+        "simulate xenon": XenonOptions,
+    }.items():
+        parts += [f"## Options of `{command}`\n", *options(model)]
+    return "\n".join([*parts, LIBRARY, *library(), ""])
+
+
+if __name__ == "__main__":
+    Path(__file__).with_name("reference.md").write_text(reference(), encoding="utf-8")
