@@ -58,7 +58,9 @@ def stages() -> Iterator[tuple[object, ...]]:
     for name, removal in WITHOUT.items():
         with removal():
             peaks = (
-                ck.check_denoising(SCAN.series, offset_ppm=ppm, diameters_voxels=[3], heights=[0.03], mask=MASK)
+                ck.check_denoising(
+                    SCAN.series, offset_ppm=ppm, diameters_voxels=[3], heights=[0.03], sites=16, mask=MASK
+                )
                 for ppm in (3.5, 5.3)
             )
             yield (

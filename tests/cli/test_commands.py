@@ -159,6 +159,7 @@ def test_a_spectrum_table_gives_a_table_and_a_plot(cli):
         pytest.approx(0.1, abs=0.01),
     )
     assert Path("out/fit.png").read_bytes().startswith(b"\x89PNG")
+    assert ck.fit_tables(ck.load_tables("t.csv")).rows[1]["amide_amplitude"] == pytest.approx(0.06, abs=2e-4)
     assert "needs images" in cli("denoise t.csv -o other", fails=True)
 
 

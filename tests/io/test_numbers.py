@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import cestkit as ck
 from cestkit.io.cells import read_cells
-from cestkit.io.numbers import parse_numbers
+from cestkit.io.lists import parse_numbers
 from cestkit.io.pulseq import parse_pulseq
 from cestkit.io.sidecar import read_sidecar
 from cestkit.io.sources import read_protocol
@@ -65,6 +65,7 @@ def test_every_spelling_gives_the_same_offsets(tmp_path, text):
         ("a,b\n1.5,2\n2.5,3\n3.5,9", "columns a, b"),
         ("x\n(3.5)\n0\n3.5", "negative"),
         ("n,offset\n1,\n2,0\n3,3.5", "'' in the column offset"),
+        ("Offsets, scan one\n-1,5\n0,0\n1,5", "decimals or columns"),
         ("", "no list"),
     ],
 )

@@ -14,7 +14,7 @@ from cestkit.data.geometry import voxel_size
 from cestkit.data.joint import frame_slices, join_frames, single_m0, split_frames
 from cestkit.data.layout import relaid
 from cestkit.data.progress import Progress, portion, silent
-from cestkit.data.series import Series
+from cestkit.data.series import Series, as_real
 from cestkit.numerics.parallel import parallel_map, threads
 from cestkit.numerics.rigid import moved_points, rotation_vectors
 from cestkit.numerics.splines import interpolating_spline, resample
@@ -73,7 +73,7 @@ def correct_motion_jointly(scans: Sequence[Series], *, progress: Progress = sile
     starts = [part.start for part in slices[:1] if part.start] + [part.stop for part in slices[:-1]]
     with threads():
         found = register(
-            abs(frames) if np.iscomplexobj(frames) else frames,
+            as_real(frames),
             size / size[:2].mean(),
             starts,
             portion(progress, 0, 0.7),

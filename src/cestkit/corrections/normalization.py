@@ -4,7 +4,7 @@ import numpy as np
 
 from cestkit.data.errors import CestError
 from cestkit.data.offsets import M0Choice
-from cestkit.data.series import Series, ZSpectra
+from cestkit.data.series import Series, ZSpectra, as_real
 
 _LEAST_DEPARTURE = 0.025
 """Breathing and drift move whole frames by up to this share, which is noise too."""
@@ -21,10 +21,10 @@ def normalize(scan: Series) -> ZSpectra:
     choice, frames = require_m0(scan), np.flatnonzero(scan.saturated)
     notes = [f"M0 is {choice.rule}."]
     if scan.m0 is not None:
-        m0 = _real(scan.m0 if scan.m0.shape[3] == 1 else scan.m0[..., frames])
+        m0 = as_real(scan.m0 if scan.m0.shape[3] == 1 else scan.m0[..., frames])
     else:
         m0 = _drifting_m0(scan, np.array(choice.frames), frames, notes)
-    z = _real(scan.data.take(frames, axis=3))
+    z = as_real(scan.data.take(frames, axis=3))
     valid = (m0 > 0).all(-1) & np.isfinite(m0).all(-1)
     with np.errstate(all="ignore"):
         z /= m0
@@ -44,15 +44,11 @@ def require_m0(scan: Series) -> M0Choice:
     return scan.m0_choice
 
 
-def _real(images: np.ndarray) -> np.ndarray:
-    return abs(images) if np.iscomplexobj(images) else images
-
-
 def _drifting_m0(scan: Series, m0_frames: np.ndarray, frames: np.ndarray, notes: list[str]) -> np.ndarray:
     """M0 at the time of each of `frames`, or one image for all."""
     times, images = [], []
     for run in np.split(m0_frames, np.flatnonzero(np.diff(m0_frames) > 1) + 1):
-        stack = _real(scan.data[..., run])
+        stack = as_real(scan.data[..., run])
         while len(run) > 1 and (departure := _departure(stack)):
             notes.append(f"M0 frame {run[0]} is {departure:+.1%} off the next, so not in the steady state: left out.")
             run, stack = run[1:], stack[..., 1:]

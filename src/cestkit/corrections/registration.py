@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
+from scipy import ndimage
 
 from cestkit.corrections.block_model import BlockModel
 from cestkit.data.errors import UnsupportedError
@@ -23,6 +24,7 @@ FEWEST_SLICES_FOR_3D = 5
 _SCHEDULE = ((2.0, 1, 8), (0.7, 2, 3), (0.7, 3, 3))
 """Blur, patterns a block, and most steps. Few patterns cannot absorb motion; more are needed for accuracy."""
 _MOST_FRAMES, _ANCHORS = 130, 8
+_THINNEST = 7
 _SETTLED = 0.04
 _POINTS, _POINTS_IN_PLANE, _BLOCK_POINTS, _FEWEST_BLOCK_POINTS = 16_000, 5000, 150, 50
 _RADIUS = 30.0  # a turn is counted as the arc at this distance, so that all six parameters are lengths
@@ -109,7 +111,11 @@ def _align(
 def _choose_points(mean: np.ndarray, steps: np.ndarray, in_plane: bool) -> np.ndarray:
     """(block, point, 3): a sample of the object's voxels, cut into compact blocks of equal size."""
     bright = mean > 0.25 * np.percentile(mean, 98)
-    if not in_plane:
+    if in_plane:
+        # Fat in the thin scalp shifts with the offset, and one slice has too little else to outweigh it.
+        thick = ndimage.binary_opening(bright, np.ones((_THINNEST, _THINNEST, 1)))
+        bright = thick if thick.sum() > bright.sum() / 2 else bright
+    else:
         bright[:, :, [0, -1]] = False  # what enters the outer slices was never imaged
     indices = np.random.default_rng(0).permutation(np.argwhere(bright))[: _POINTS_IN_PLANE if in_plane else _POINTS]
     size = min(_BLOCK_POINTS, len(indices) // 2)

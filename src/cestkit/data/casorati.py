@@ -45,6 +45,11 @@ def to_casorati(images: np.ndarray, mask: np.ndarray) -> np.ndarray:
     return images[mask]
 
 
+def some_rows(images: np.ndarray, mask: np.ndarray, about: int) -> np.ndarray:
+    """An evenly spread sample of `to_casorati`, for statistics that need no more."""
+    return images[tuple(np.argwhere(mask)[:: 1 + np.count_nonzero(mask) // about].T)]
+
+
 def from_casorati(rows: np.ndarray, mask: np.ndarray, outside: float | np.ndarray = np.nan) -> np.ndarray:
     """Rows put back as a new (x, y, z, ...) array, with `outside` (a value or whole images) in the other voxels."""
     images = np.full(mask.shape + rows.shape[1:], outside, rows.dtype)

@@ -140,6 +140,11 @@ Images = TypeVar("Images", bound=OffsetImages)
 """For steps that return the type that they were given."""
 
 
+def as_real(values: np.ndarray) -> np.ndarray:
+    """Complex values by their magnitude. Real ones keep their sign, and are not copied."""
+    return abs(values) if np.iscomplexobj(values) else values
+
+
 def require_spectra(z: object, step: str) -> None:
     """Refuse raw signal where Z-spectra are needed."""
     if not isinstance(z, ZSpectra):

@@ -8,7 +8,7 @@ import ismrmrd
 import numpy as np
 
 from cestkit.data.errors import CestError
-from cestkit.io.numbers import parse_numbers
+from cestkit.io.lists import parse_numbers
 from cestkit.io.stored import LPS_TO_RAS, Protocol, Stored, check_size
 from cestkit.io.text import reading
 

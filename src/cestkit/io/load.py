@@ -20,7 +20,7 @@ from cestkit.io.text import blaming
 
 
 def source_kind(source: Source) -> str:
-    """ "table", "kspace" or "images", by the file's suffix."""
+    """One of "table", "kspace" or "images", by the file's suffix."""
     suffix = _first_path(source).suffix.lower()
     return "table" if suffix in tables.SUFFIXES else "kspace" if suffix in KSPACE_SUFFIXES else "images"
 

@@ -10,7 +10,7 @@ from cestkit.data.errors import CestError
 from cestkit.data.kspace import KSpace
 from cestkit.data.options import Numbers, Options
 from cestkit.data.series import OffsetImages, ZSpectra
-from cestkit.io.numbers import parse_numbers
+from cestkit.io.lists import parse_numbers
 from cestkit.io.stored import Protocol
 from cestkit.io.text import blaming, read_json, write_json
 

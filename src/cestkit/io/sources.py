@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from cestkit.data.errors import CestError
-from cestkit.io.numbers import parse_numbers
+from cestkit.io.lists import parse_numbers
 from cestkit.io.pulseq import read_pulseq
 from cestkit.io.sidecar import read_sidecar, sidecar_path
 from cestkit.io.stored import Protocol, Stored

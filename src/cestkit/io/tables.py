@@ -9,7 +9,7 @@ import numpy as np
 
 from cestkit.data.errors import CestError
 from cestkit.io.cells import Grid, read_cells
-from cestkit.io.numbers import OFFSET_WORDS, comma_meaning, is_counting, to_number, unit_named, without_unit
+from cestkit.io.numbers import OFFSET_WORDS, comma_meaning, is_counting, is_number, to_number, unit_named, without_unit
 from cestkit.io.stored import Protocol, Stored
 from cestkit.io.text import blaming
 
@@ -44,7 +44,7 @@ def read_tables(path: Path, sheet: str | None, layout: str | None) -> list[Store
 
 def parse_table(grid: Grid, layout: str | None = None) -> StoredTable | None:
     """The spectra below any titles and settings, or None if there is no block of numbers."""
-    loose = np.array([[_any_number(without_unit(cell)) for cell in row] for row in grid], bool)
+    loose = np.array([[is_number(without_unit(cell)) for cell in row] for row in grid], bool)
     if loose.ndim != 2 or loose.sum(1).max(initial=0) < 2:
         return None
     top = int(np.argmax(loose.sum(1) >= max(2, loose.sum(1).max() / 2)))
@@ -64,10 +64,6 @@ def parse_table(grid: Grid, layout: str | None = None) -> StoredTable | None:
     table = _by_rows(block, numbers) if layout == "rows" else _by_columns(header, block[body], numbers[body], axis)
     protocol = table.stored.protocol.over(_settings(grid[:top]))
     return replace(table, stored=replace(table.stored, protocol=protocol))
-
-
-def _any_number(cell: str) -> bool:
-    return to_number(cell) is not None or to_number(cell, "thousands") is not None
 
 
 def _text_header(above: Grid, has_number: np.ndarray, spectral: np.ndarray) -> list[str] | None:
@@ -93,7 +89,7 @@ def _layout(first_row: np.ndarray, column: np.ndarray, column_name: str, first_c
     tests: list[Callable[[], tuple[bool, bool]]] = [
         lambda: (len(across) >= _FEWEST_OFFSETS, len(down) >= _FEWEST_OFFSETS),
         lambda: ((across < 0).sum() > 1 and across.max() > 0, (down < 0).sum() > 1 and down.max() > 0),
-        lambda: (False, bool(OFFSET_WORDS.search(column_name)) and not _any_number(without_unit(column_name))),
+        lambda: (False, bool(OFFSET_WORDS.search(column_name)) and not is_number(without_unit(column_name))),
         lambda: (any(first_cells[i] for i in np.flatnonzero(np.isnan(first_row))), False),
     ]
     for test in tests:
@@ -108,7 +104,7 @@ def _by_rows(block: Grid, numbers: np.ndarray) -> StoredTable:
     columns = np.flatnonzero(is_offset)
     if len(block) < 2 or not len(columns):
         raise CestError("It has no row of offsets with spectra below it.")
-    inside = [name for name in block[0][columns[0] : columns[-1]] if not _any_number(without_unit(name))]
+    inside = [name for name in block[0][columns[0] : columns[-1]] if not is_number(without_unit(name))]
     if inside:
         raise CestError(f"The column name {inside[0]!r} stands among the offsets but is not a number.")
     _check_numbers([[row[i] for i in columns] for row in block[1:]], numbers[1:, columns])

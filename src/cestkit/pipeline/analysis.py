@@ -8,7 +8,7 @@ from cestkit.contrasts.asymmetry import mtr_asym
 from cestkit.contrasts.hypercest import analyze_agents
 from cestkit.contrasts.pools import arex, mtr_ld, mtr_rex
 from cestkit.corrections.b0 import correct_b0, with_b0
-from cestkit.data.casorati import from_casorati, to_casorati
+from cestkit.data.casorati import from_casorati, some_rows, to_casorati
 from cestkit.data.errors import UnsupportedError
 from cestkit.data.series import ZSpectra
 from cestkit.fitting.lorentzian import fit_lorentzian
@@ -111,7 +111,7 @@ def chosen_model(z: ZSpectra, settings: Settings, step: Step) -> LorentzianModel
 
 
 def _mean_spectrum(z: ZSpectra, mask: np.ndarray) -> ZSpectra:
-    rows = z.data[tuple(np.argwhere(mask & np.isfinite(z.data[..., 0]))[:: 1 + mask.sum() // 20_000].T)]
+    rows = some_rows(z.data, mask & np.isfinite(z.data[..., 0]), 20_000)
     low, high = np.percentile(rows, [0.5, 99.5], axis=0)  # a few wild voxels must not decide for all
     return ZSpectra(rows.clip(low, high).mean(0)[None, None, None], z.offsets_ppm, **z.acquisition)
 

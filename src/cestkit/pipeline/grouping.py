@@ -7,6 +7,7 @@ from typing import TypeVar
 import numpy as np
 
 from cestkit.corrections.repeats import average_repeats, split_repeats
+from cestkit.data.casorati import some_rows
 from cestkit.data.errors import CestError
 from cestkit.data.kspace import KSpace
 from cestkit.data.series import OffsetImages, ZSpectra
@@ -43,9 +44,10 @@ def grouped(spectra: Sequence[ZSpectra], apart: bool) -> dict[str, ZSpectra]:
 
 def check_repeats(spectra: Sequence[ZSpectra], mask: np.ndarray) -> None:
     """Refuse to average scans that were evidently saturated differently."""
-    some = tuple(np.argwhere(mask)[:: 1 + mask.sum() // 2000].T)
     for repeats in _by_level(spectra).values():
-        medians = [merge_repeats(z.offsets_ppm.round(3), np.nanmedian(z.data[some], 0)) for z in repeats]
+        medians = [
+            merge_repeats(z.offsets_ppm.round(3), np.nanmedian(some_rows(z.data, mask, 2000), 0)) for z in repeats
+        ]
         for offsets, values in medians[1:]:
             _, first, other = np.intersect1d(medians[0][0], offsets, return_indices=True)
             if len(first) and np.median(abs(medians[0][1][first] - values[other])) > _MOST_REPEAT_DIFFERENCE:

@@ -11,7 +11,7 @@ from cestkit.corrections.normalization import require_m0
 from cestkit.data.casorati import checked_mask, sound_voxels
 from cestkit.data.errors import CestError, UnsupportedError
 from cestkit.data.kspace import KSpace
-from cestkit.data.series import Images, OffsetImages, Series
+from cestkit.data.series import Images, OffsetImages, Series, as_real
 from cestkit.denoising.check import check_denoising
 from cestkit.denoising.denoise import denoise_jointly
 from cestkit.pipeline.log import Log
@@ -46,8 +46,7 @@ def without_bad_m0(scan: Images) -> Images:
     if not isinstance(scan, Series):
         return scan
     frames = require_m0(scan).frames
-    m0 = scan.data[..., frames] if scan.m0 is None else scan.m0
-    m0 = abs(m0) if np.iscomplexobj(m0) else m0
+    m0 = as_real(scan.data[..., frames] if scan.m0 is None else scan.m0)
     bad = np.asarray(~((m0 > 0) & (m0 < np.inf)).all(-1))
     if bad.any() and (bad := bad & foreground(scan)).any():
         return replace(scan, data=np.where(bad[..., None], np.float32(np.nan), scan.data))

@@ -72,7 +72,7 @@ def run_chain(scans: Scans, extras: Extras, settings: Settings, log: Log) -> Res
 
 
 def run_one_step(step: str, scans: Scans, extras: Extras, settings: Settings, log: Log) -> Results:
-    """ "recon", "motion" or "denoise" alone. The scans come back in `Results.series`."""
+    """The step "recon", "motion" or "denoise" alone. The scans come back in `Results.series`."""
     series, given, results = _begin(scans, extras, settings, log)
     if step == "motion":
         series = images.aligned(series, results, log, required=True)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from cestkit.data.series import OffsetImages, ZSpectra
+from cestkit.data.series import OffsetImages, ZSpectra, as_real
 from cestkit.fitting.result import Curves
 from cestkit.plot.style import POOL_COLORS, axes, pool_label
 
@@ -38,7 +38,7 @@ def spectrum(scan: OffsetImages, where: Voxel | np.ndarray, *, ax: Axes | None =
     frames = np.flatnonzero(scan.saturated)
     frames = frames[np.argsort(offsets[frames], kind="stable")]
     line.setdefault("marker", ".")
-    ax.plot(offsets[frames], (abs(values) if np.iscomplexobj(values) else values)[frames], **line)
+    ax.plot(offsets[frames], as_real(values)[frames], **line)
     ax.set(
         xlim=shown_range(scan),
         xlabel="Offset (ppm)",

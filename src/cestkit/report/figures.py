@@ -2,6 +2,7 @@
 
 import base64
 import io
+import threading
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -10,6 +11,7 @@ from matplotlib.figure import Figure
 
 Panel = Callable[..., object]
 """Draws on the axes that it gets as `ax`."""
+_drawing = threading.Lock()  # Matplotlib's style is global, and a cluster's worker may run several scans at once
 _WIDTH_IN, _DPI = 11.0, 110
 _STYLE: dict[Any, Any] = {
     "font.size": 9,
@@ -26,7 +28,7 @@ def png(panels: Sequence[Panel], *, images: bool = False) -> bytes:
     rows, row_in = -(-len(panels) // columns), 2.5 if images else 2.9
     cell_in = _WIDTH_IN / columns
     left, right, bottom, top = (0.05, 0.85, 0.1, 0.3) if images else (0.8, 0.15, 0.5, 0.3)
-    with rc_context(_STYLE):
+    with _drawing, rc_context(_STYLE):
         figure = Figure((_WIDTH_IN, rows * row_in), _DPI)
         for index, panel in enumerate(panels):
             row, column = divmod(index, columns)

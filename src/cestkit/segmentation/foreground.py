@@ -1,11 +1,9 @@
 """The voxels that hold signal."""
 
-from collections.abc import Callable
-
 import numpy as np
 from scipy import ndimage
 
-from cestkit.data.casorati import usable_voxels
+from cestkit.data.casorati import some_rows, usable_voxels
 from cestkit.data.errors import CestError
 from cestkit.data.series import OffsetImages, ZSpectra
 
@@ -16,14 +14,10 @@ _IN_PLANE = np.pad(ndimage.generate_binary_structure(2, 1)[..., None], ((0, 0), 
 def bright_image(scan: OffsetImages) -> np.ndarray:
     """(x, y, z): the mean of the frames that saturation leaves bright. It has far less noise than M0 alone."""
     sound = usable_voxels(scan.data)
-    levels = _typical_spectrum(scan.data, sound, np.mean)
+    levels = abs(some_rows(scan.data, sound, 5000)).mean(0)
     weights = (levels >= np.median(levels)).astype(np.float32)
     with np.errstate(all="ignore"):
         return np.where(sound, np.array([abs(plane) @ weights for plane in scan.data]) / weights.sum(), 0)
-
-
-def _typical_spectrum(images: np.ndarray, voxels: np.ndarray, average: Callable[..., np.ndarray]) -> np.ndarray:
-    return average(abs(images[tuple(np.argwhere(voxels)[:: 1 + voxels.sum() // 5000].T)]), axis=0)
 
 
 def foreground(scan: OffsetImages) -> np.ndarray:
@@ -73,7 +67,7 @@ def _otsu(values: np.ndarray) -> float:
 
 def _is_noise(images: np.ndarray, dark: np.ndarray, bright: np.ndarray) -> bool:
     """Dim tissue changes with the offset, as bright tissue does. Background does not."""
-    spectra = [_typical_spectrum(images, part, np.median) for part in (dark, bright)]
+    spectra = [np.median(abs(some_rows(images, part, 5000)), 0) for part in (dark, bright)]
     dim, lit = (spectrum / (spectrum.mean() or 1) - 1 for spectrum in spectra)
     return bool(np.linalg.norm(dim) <= 0.75 * np.linalg.norm(lit))
 

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-COMPARTMENTS = ("csf", "gray", "white", "muscle", "fat")
 _SEMI_AXES_MM = np.array([66.0, 82.0, 60.0])
 _CORTEX_MM, _FOLD_MM = 3.2, 25.0
 
@@ -18,7 +17,7 @@ def smooth_field(mm: np.ndarray, wavelength_mm: float, rng: np.random.Generator,
 
 
 def draw_head(mm: np.ndarray, edge_mm: float, rng: np.random.Generator) -> np.ndarray:
-    """The share of each of `COMPARTMENTS` at positions (..., 3) from the brain's center, blurred by `edge_mm`."""
+    """The shares of CSF, gray matter, white matter, muscle and fat at positions (..., 3), blurred by `edge_mm`."""
 
     def beyond(distance: np.ndarray) -> np.ndarray:
         return np.clip(0.5 + distance / edge_mm, 0, 1)

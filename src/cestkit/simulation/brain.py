@@ -29,7 +29,7 @@ _SOLUTES = {
     "noe": Solute(-3.4, 14, 2000),
     "mt": Solute(-2.4, 30, 35_000),
 }
-_TISSUES = {  # in the order of anatomy.COMPARTMENTS
+_TISSUES = {  # CSF, gray matter, white matter, muscle, fat
     "density": (1.2, 1.0, 0.85, 0.8, 1.1),
     "r1_hz": (0.24, 0.52, 0.8, 0.6, 1.5),
     "r2_hz": (2.0, 19.0, 26.0, 35.0, 35.0),
