@@ -26,7 +26,7 @@ WITHOUT = {
     "the groups (one for all voxels)": lambda: patch.object(groups, "_GROUP_SIZES", (10**6,) * 8),
     "the sparing of outliers": lambda: patch.object(groups, "_OUTLIER", np.inf),
     "the Wiener filter in patches": lambda: patch.object(grouped, "_PATCH_SHARE", 0),
-    "the rescue of blobs": lambda: patch.object(grouped, "rescue_blobs", lambda *_: None),
+    "the rescue of blobs": lambda: patch.object(grouped, "rescue_blobs", lambda residual, *_: 0 * residual[:, 0]),
     "the Rician correction": lambda: patch.object(grouped, "remove_rician_bias", lambda _, spread: spread),
 }
 

@@ -60,3 +60,8 @@ def test_snr_is_signal_over_the_complex_noise_level():
     found = ck.snr(repeats, signal, ~signal)
     assert found.mean == pytest.approx(30, rel=0.03)
     assert found.spread == pytest.approx(np.std(found.values, ddof=1))
+
+
+def test_a_decaying_polarization_is_no_agent():
+    with pytest.raises(ck.UnsupportedError):
+        ck.analyze_agents(ck.ZSpectra(np.tile(np.linspace(1, 0.7, len(X)), (8, 8, 1)), X, nucleus="129Xe"))

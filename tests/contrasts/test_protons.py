@@ -32,3 +32,5 @@ def test_asymmetry_is_given_only_where_both_sides_were_sampled():
     assert ck.mtr_asym(ck.ZSpectra(uniform([0.7, 0.6]), [-3.5, 3.5]))[0, 0, 0] == pytest.approx(0.1)
     with pytest.raises(ck.UnsupportedError, match="both"):
         ck.mtr_asym(ck.ZSpectra(uniform(lorentzian_z(x[12:])), x[12:]))
+    with pytest.raises(ck.UnsupportedError, match="both"):
+        ck.mtr_asym(ck.ZSpectra(uniform(np.full(6, 0.7)), [-4, -3.5, -3, 3, 3.5, 4]), 2)

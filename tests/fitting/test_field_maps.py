@@ -63,3 +63,5 @@ def test_t1_from_magnitudes(swing):
     np.testing.assert_allclose(ck.fit_t1(ck.RecoverySeries(signal, delays)), t1, rtol=0.02)
     with pytest.raises(ck.CestError, match="seconds"):
         ck.RecoverySeries(signal, 1000 * delays)
+    with pytest.raises(ck.CestError, match="order"):
+        ck.fit_t1(ck.RecoverySeries(1 - np.exp(-delays / t1[..., None]), delays[::-1]))

@@ -100,3 +100,9 @@ def test_unfit_kspace_is_refused(tmp_path):
     }.items():
         with pytest.raises(ck.CestError, match=message):
             ck.load_kspace(tmp_path / name, offsets=SCAN.offsets_ppm, nucleus="129Xe")
+
+
+def test_kspace_is_not_taken_for_images(tmp_path):
+    np.save(tmp_path / "k.npy", DATA[..., 0])
+    with pytest.raises(ck.CestError, match="cestkit recon"):
+        ck.load(tmp_path / "k.npy", offsets=SCAN.offsets_ppm, nucleus="129Xe")

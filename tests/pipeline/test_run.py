@@ -226,3 +226,28 @@ def test_the_thread_count_changes_nothing(head):
     one, three = (ck.run(series, threads=count, brain=True) for count in (1, 3))
     for name, values in one.maps.items():
         np.testing.assert_array_equal(values, three.maps[name])
+
+
+@pytest.mark.parametrize("jitter", [lambda x: x * 1.0005, lambda x: x + 0.004, lambda x: x + 0.03])
+def test_repeats_whose_offsets_differ_slightly_are_no_noisier(jitter):
+    rng = np.random.default_rng(0)
+    repeats = [
+        ck.ZSpectra(uniform(lorentzian_z(x - 0.1)) + rng.normal(0, 0.002, (6, 5, 1, len(x))), x)
+        for x in (OFFSETS, jitter(OFFSETS))
+    ]
+    np.testing.assert_allclose(ck.run(repeats).maps["mtr_asym"], lorentzian_z(-3.5) - lorentzian_z(3.5), atol=0.008)
+
+
+def test_a_wrong_scale_is_refused_or_flagged():
+    z = uniform(lorentzian_z(OFFSETS))
+    with pytest.raises(ck.CestError, match="percent"):
+        ck.run(ck.ZSpectra(100 * z, OFFSETS))
+    with pytest.raises(ck.CestError, match="--m0"):
+        ck.run(ck.Series(z, OFFSETS, m0=np.full((6, 5), 0.5)))
+    found = verdicts(ck.run(ck.Series(z, OFFSETS, m0=np.full((6, 5), 2.0))))
+    assert next(verdict for verdict in found if verdict.topic == "M0 scale").grade == "poor"
+
+
+def test_mislabeled_offsets_give_no_contrast():
+    x = np.arange(-4, 4.1, 0.25)
+    assert not ck.run(ck.ZSpectra(uniform(lorentzian_z(x[np.argsort(-abs(x))])), x)).maps

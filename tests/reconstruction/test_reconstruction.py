@@ -144,3 +144,9 @@ def test_the_pattern_and_its_table():
     assert rows[-1]["flip_angle_deg"] == 90
     with pytest.raises(ck.CestError, match="central lines"):
         ck.sampling_pattern(64, 17, 8, 9)
+
+
+def test_regular_undersampling_is_not_passed_off_as_reconstructed():
+    kspace = ck.simulate_xenon(lines=64).kspace
+    with pytest.raises(ck.CestError, match="parallel imaging"):
+        ck.reconstruct(replace(kspace, sampled=kspace.sampled & (np.arange(64) % 2 == 0)[:, None, None]))

@@ -18,4 +18,7 @@ def mtr_asym(
     if not is_sampled(z.offsets_ppm, np.array([-offset_ppm, offset_ppm])).all():
         raise UnsupportedError(f"The offsets do not sample both +{offset_ppm:g} and -{offset_ppm:g} ppm (--asym-ppm).")
     voxels = usable_voxels(z.data, mask)
-    return from_casorati(z_at(z, -offset_ppm, voxels) - z_at(z, offset_ppm, voxels), voxels)
+    values = z_at(z, -offset_ppm, voxels) - z_at(z, offset_ppm, voxels)
+    if np.isnan(values).all():
+        raise UnsupportedError(f"B0 moves ±{offset_ppm:g} ppm out of the sampled offsets in every voxel.")
+    return from_casorati(values, voxels)

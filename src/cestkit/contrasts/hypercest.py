@@ -35,7 +35,7 @@ class Agent:
 
     @property
     def name(self) -> str:
-        return f"{self.center_ppm:.1f}ppm"
+        return f"{self.center_ppm:z.1f}ppm"
 
 
 @dataclass(frozen=True, eq=False)

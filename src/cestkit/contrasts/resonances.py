@@ -65,4 +65,7 @@ def _lines(spectrum: np.ndarray, offsets: np.ndarray, step: float, noise: float)
     # A Rician floor or a spread of positions bends a line's shape a little, which is no further agent either.
     price = max(30 * variance, _LEAST_EFFECT**2, 0.06 * np.ptp(spectrum) ** 2)
     lines = fits[np.argmin(costs + price * np.arange(len(costs)))][1:].reshape(-1, 3)
-    return lines[lines[:, 0] > _LEAST_EFFECT]
+    depth, width, center = lines.T
+    # A line at an end of the range, or about as wide as it, is a drift of the polarization.
+    inside = (center > offsets[0] + step / 4) & (center < offsets[-1] - step / 4) & (width < 0.9 * np.ptp(offsets))
+    return lines[(depth > _LEAST_EFFECT) & inside]

@@ -6,17 +6,17 @@ from cestkit.data.casorati import to_casorati
 from cestkit.data.series import ZSpectra
 from cestkit.numerics.interpolate import sample_rows
 
-_REACH_INSIDE_PPM, _REACH_OUTSIDE_PPM = 1.0, 0.15
+_WIDEST_GAP_PPM, _REACH_PPM = 1.5, 0.15
 
 
 def is_sampled(offsets_ppm: np.ndarray, at_ppm: float | np.ndarray) -> np.ndarray:
     """Whether measured offsets are near enough to tell Z there."""
     offsets = np.unique(offsets_ppm)
     right = np.searchsorted(offsets, at_ppm)
-    nearest = np.minimum(*(abs(offsets[np.clip(i, 0, len(offsets) - 1)] - at_ppm) for i in (right - 1, right)))
+    below, above = (offsets[np.clip(i, 0, len(offsets) - 1)] for i in (right - 1, right))
     # Far from water the spectrum is smooth, and protocols sample it more coarsely.
-    inside = np.maximum(_REACH_INSIDE_PPM, 0.3 * np.abs(at_ppm))
-    return nearest <= np.where((right > 0) & (right < len(offsets)), inside, _REACH_OUTSIDE_PPM)
+    bridged = (above > below) & (above - below <= np.maximum(_WIDEST_GAP_PPM, np.abs(at_ppm)))
+    return bridged | (np.minimum(abs(below - at_ppm), abs(above - at_ppm)) <= _REACH_PPM)
 
 
 def z_at(z: ZSpectra, offset_ppm: float, voxels: np.ndarray) -> np.ndarray:

@@ -2,10 +2,12 @@
 
 import numpy as np
 
+from cestkit.data.casorati import some_rows, usable_voxels
 from cestkit.data.errors import CestError
 from cestkit.data.offsets import M0Choice
 from cestkit.data.series import Series, ZSpectra, as_real
 
+_LARGEST_Z = 1.3
 _LEAST_DEPARTURE = 0.025
 """Breathing and drift move whole frames by up to this share, which is noise too."""
 
@@ -42,6 +44,18 @@ def require_m0(scan: Series) -> M0Choice:
     if not scan.saturated.any():
         raise CestError("Every frame counts as M0, which leaves no spectrum: check the offsets and --m0-frames.")
     return scan.m0_choice
+
+
+def check_scale(z: ZSpectra, mask: np.ndarray | None, *, by_user: bool) -> None:
+    """Refuse spectra that lie well above 1. They were normalized `by_user`, or else here."""
+    typical = float(np.median(some_rows(z.data, usable_voxels(z.data, mask), 2000), axis=0).max())
+    if typical > _LARGEST_Z:
+        advice = (
+            "--normalized needs fractions of M0, not percent or raw signal"
+            if by_user
+            else "check that M0 is unsaturated and has the scan's scaling (--m0, --m0-frames)"
+        )
+        raise CestError(f"Z reaches {typical:.3g} in the typical spectrum, but cannot be much above 1: {advice}.")
 
 
 def _drifting_m0(scan: Series, m0_frames: np.ndarray, frames: np.ndarray, notes: list[str]) -> np.ndarray:

@@ -25,6 +25,7 @@ _SCHEDULE = ((2.0, 1, 8), (0.7, 2, 3), (0.7, 3, 3))
 """Blur, patterns a block, and most steps. Few patterns cannot absorb motion; more are needed for accuracy."""
 _MOST_FRAMES, _ANCHORS = 130, 8
 _THINNEST = 7
+_DIM = 0.6
 _SETTLED = 0.04
 _POINTS, _POINTS_IN_PLANE, _BLOCK_POINTS, _FEWEST_BLOCK_POINTS = 16_000, 5000, 150, 50
 _RADIUS = 30.0  # a turn is counted as the arc at this distance, so that all six parameters are lengths
@@ -102,6 +103,8 @@ def _align(
             normal, gradient = model.normal_equations(samples, min(rank, len(frames) // 3))
             before = poses[:, free]
             poses[:, free] = _step(normal, gradient, before, breaks, loose=number == 0)
+            if number == 0:
+                poses[:] = _held_by_bright_frames(poses, samples[:, 0].mean(1))
             if abs(poses[:, free] - before).max() < _SETTLED * sigma:
                 break
         progress((number + 1) / len(_SCHEDULE))
@@ -131,6 +134,15 @@ def _choose_points(mean: np.ndarray, steps: np.ndarray, in_plane: bool) -> np.nd
         return [block for half in halves for block in cut(half)]
 
     return np.array(cut(indices[: len(indices) // size * size]))
+
+
+def _held_by_bright_frames(poses: np.ndarray, levels: np.ndarray) -> np.ndarray:
+    """Dim frames show B0, not anatomy, and would run away on the coarse scale: keep them between their neighbors."""
+    bright = np.flatnonzero(levels >= _DIM * np.median(levels))
+    frames = np.arange(len(poses))
+    before = poses[bright[np.maximum(np.searchsorted(bright, frames, "right") - 1, 0)]]
+    after = poses[bright[np.minimum(np.searchsorted(bright, frames), len(bright) - 1)]]
+    return np.clip(poses, np.minimum(before, after), np.maximum(before, after)) * (frames > 0)[:, None]
 
 
 def _step(

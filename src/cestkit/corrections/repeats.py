@@ -7,7 +7,7 @@ import numpy as np
 
 from cestkit.data.joint import join_frames
 from cestkit.data.series import ZSpectra
-from cestkit.numerics.interpolate import merge_repeats
+from cestkit.numerics.interpolate import merge_repeats, repeat_labels
 
 
 def average_repeats(*repeats: ZSpectra) -> ZSpectra:
@@ -16,14 +16,14 @@ def average_repeats(*repeats: ZSpectra) -> ZSpectra:
     offsets, data = merge_repeats(measured, join_frames(repeats))
     noise = None
     if noises := [z.noise for z in repeats if z.noise is not None]:
-        counts = np.unique(measured.round(4), return_counts=True)[1]
+        counts = np.bincount(repeat_labels(measured))
         noise = np.sqrt(np.mean(np.square(noises), 0) / np.median(counts))
     return replace(repeats[0], data=data, offsets_ppm=offsets, noise=noise)
 
 
 def split_repeats(z: ZSpectra) -> Sequence[ZSpectra]:
     """The first, second, ... pass through the offsets, if every offset was measured equally often."""
-    _, group, counts = np.unique(z.offsets_ppm.round(4), return_inverse=True, return_counts=True)
+    _, group, counts = np.unique(repeat_labels(z.offsets_ppm), return_inverse=True, return_counts=True)
     if counts.min() == 1 or counts.min() != counts.max():
         return [z]
     passes = np.argsort(group, kind="stable").reshape(len(counts), -1).T

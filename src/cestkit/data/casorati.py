@@ -36,6 +36,8 @@ def usable_voxels(images: np.ndarray, mask: ArrayLike | None = None) -> np.ndarr
     """The `sound_voxels` of `mask`, of which there must be some."""
     usable = checked_mask(mask, images.shape[:3]) & sound_voxels(images)
     if not usable.any():
+        if len(lost := np.flatnonzero(~np.isfinite(images).any((0, 1, 2)))):
+            raise CestError(f"Frame {lost[0]} is NaN or infinite in every voxel: remove it, and its offset.")
         raise CestError("No voxel has usable data: each is zero throughout, or has a NaN or infinite frame.")
     return usable
 

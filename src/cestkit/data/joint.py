@@ -18,6 +18,8 @@ def check_one_examination(scans: Sequence[OffsetImages]) -> None:
     for number, scan in enumerate(scans[1:], 2):
         if type(scan) is not type(scans[0]) or scan.nucleus != scans[0].nucleus:
             raise CestError(f"Series 1 and {number} must be of one nucleus, and both raw or both normalized.")
+        if abs((scan.larmor_mhz or np.nan) / (scans[0].larmor_mhz or np.nan) - 1) > 0.01:
+            raise CestError(f"Series 1 and {number} were measured at different frequencies: run them apart.")
         if not same_grid(scan, scans[0]):
             raise CestError(
                 f"Series 1 {scans[0].grid} and {number} {scan.grid} differ in shape or position: run them apart."

@@ -39,8 +39,8 @@ def checked_offsets(offsets_ppm: ArrayLike, nucleus: Nucleus) -> np.ndarray:
 def _look_like_hz(distinct: np.ndarray, nucleus: Nucleus) -> bool:
     if len(distinct) < 3:
         return False
-    if nucleus == "129Xe":
-        return bool(np.median(abs(distinct)) > 1000)  # dissolved and caged xenon lie within about 300 ppm
+    if nucleus == "129Xe":  # dissolved and caged xenon lie within about 300 ppm
+        return bool(np.median(abs(distinct)) > 1000 or (len(distinct) >= 7 and np.median(np.diff(distinct)) > 30))
     far = abs(distinct) >= UNSATURATED_PPM
     too_coarse = len(distinct) >= 7 and np.diff(distinct).min() >= 8  # no proton line is sampled so sparsely
     return bool(too_coarse or (far.sum() >= 3 and far.mean() > 0.4))

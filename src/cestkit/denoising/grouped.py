@@ -56,12 +56,14 @@ def _stages(rows: np.ndarray, region: Region, order: np.ndarray, progress: Progr
 
     subspace = find_subspace(white, region)
     scores = white @ subspace.signal
-    clean = shrink_in_groups(scores, white @ subspace.noise, region, portion(progress, 0.2, 0.7))
+    clean, spared = shrink_in_groups(scores, white @ subspace.noise, region, portion(progress, 0.2, 0.7))
     clean += np.float32(_PATCH_SHARE) * (wiener_in_patches(scores, clean, region) - clean)
     progress(0.8)
 
     residual = white - clean @ subspace.signal.T
-    rescue_blobs(residual, region, subspace.signal, order)
+    # Outliers are spared only now: done sooner, it would hide from the rescue a lesion that it brings back whole.
+    rescued = rescue_blobs(residual, region, subspace.signal, order)
+    residual -= spared * (1 - rescued)[:, None] * np.float32(1 - _PATCH_SHARE) @ subspace.signal.T
     white -= residual
     white *= by_voxel[:, None]
     white *= by_frame

@@ -16,8 +16,11 @@ _FULL_EFFORT_VOXELS, _FEWEST_GROUPINGS = 60_000, 4  # each further grouping adds
 _OUTLIER = 4.0  # times the group's variance
 
 
-def shrink_in_groups(scores: np.ndarray, noise: np.ndarray, region: Region, progress: Progress) -> np.ndarray:
-    """Denoised `scores` (voxel, component), which have unit noise. `noise` holds components without signal."""
+def shrink_in_groups(scores: np.ndarray, noise: np.ndarray, region: Region, progress: Progress) -> list[np.ndarray]:
+    """Denoised `scores` (voxel, component), which have unit noise, and what it takes to spare the outliers.
+
+    `noise` holds components without signal.
+    """
     voxels, rank = scores.shape
     # Whitening by the measured covariance takes care of any correlation of the noise between voxels.
     covariance = second_moments(_with_neighbors(noise, region).swapaxes(1, 2).reshape(noise.size, -1))
@@ -27,7 +30,7 @@ def shrink_in_groups(scores: np.ndarray, noise: np.ndarray, region: Region, prog
     features = _likeness(stack[:, 1], region)
     for part in chunks(voxels, 8192):
         stack[part] = whiten @ stack[part]
-    rows, total = stack.reshape(voxels, -1), np.zeros_like(scores)
+    rows, total = stack.reshape(voxels, -1), np.zeros((voxels, 2 * rank), np.float32)
 
     def grouping(number: int) -> list[np.ndarray]:
         return like_groups(features, _GROUP_SIZES[number] * rows.shape[1], np.random.default_rng(number))
@@ -41,7 +44,7 @@ def shrink_in_groups(scores: np.ndarray, noise: np.ndarray, region: Region, prog
     for number, groups in enumerate(parallel_map(grouping, range(count))):
         parallel_map(add, groups)
         progress((number + 1) / count)
-    return total / count
+    return [np.ascontiguousarray(half) / count for half in np.hsplit(total, 2)]
 
 
 def _with_neighbors(scores: np.ndarray, region: Region) -> np.ndarray:
@@ -72,7 +75,10 @@ def _likeness(neighbors: np.ndarray, region: Region) -> np.ndarray:
 
 
 def _shrunk(group: np.ndarray, rank: int) -> np.ndarray:
-    """The first `rank` columns after the shrinker of Gavish and Donoho (doi 10.1109/TIT.2017.2653801)."""
+    """The first `rank` columns after the shrinker of Gavish and Donoho (doi 10.1109/TIT.2017.2653801).
+
+    Beside them: what it took from outliers.
+    """
     mean = group.mean(0, float)
     centered, samples = group - mean, max(len(group) - 1, 1)
     values, vectors = np.linalg.eigh(centered.T @ centered / samples)
@@ -82,4 +88,6 @@ def _shrunk(group: np.ndarray, rank: int) -> np.ndarray:
     scores = centered @ vectors
     # A voxel far out along a component is no draw from the group's Gaussian, and shrinking it would erase a lesion.
     outlying = np.clip(np.square(scores) / (_OUTLIER * values) - 1, 0, 1)
-    return (scores * (gain + (1 - gain) * outlying)) @ vectors[:rank].T + mean[:rank]
+    return np.hstack(
+        [scores * gain @ vectors[:rank].T + mean[:rank], scores * (1 - gain) * outlying @ vectors[:rank].T]
+    )

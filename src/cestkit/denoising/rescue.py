@@ -14,12 +14,13 @@ _FALSE_ALARMS = 0.05
 """Expected in a whole scan of pure noise, for each size and test."""
 
 
-def rescue_blobs(residual: np.ndarray, region: Region, signal: np.ndarray, order: np.ndarray) -> None:
-    """Take the blobs out of `residual` (voxel, frame), in place.
+def rescue_blobs(residual: np.ndarray, region: Region, signal: np.ndarray, order: np.ndarray) -> np.ndarray:
+    """Take the blobs out of `residual` (voxel, frame), in place. Returns how fully each voxel belongs to one.
 
     `signal` holds the spectral components, and `order` sorts the frames by offset.
     """
     numbers = from_casorati(np.arange(len(residual), dtype=np.int32), region.mask, -1)
+    rescued = np.zeros(len(residual), np.float32)
     for sigma in _BLOB_SIZES:
         smooth = region.blur(residual, sigma)
         surprise = from_casorati(_surprise(smooth, signal, order), region.mask, 0)
@@ -31,8 +32,10 @@ def rescue_blobs(residual: np.ndarray, region: Region, signal: np.ndarray, order
             inside = rows >= 0
             patch = from_casorati(residual[rows[inside]], inside, 0)
             center = tuple(np.minimum(peak, reach))
-            blob = _blob(patch, center, smooth[numbers[tuple(peak)]], 0.6 * sigma * region.steps)
+            blob, gate = _blob(patch, center, smooth[numbers[tuple(peak)]], 0.6 * sigma * region.steps)
             residual[rows[inside]] -= blob[inside]
+            rescued[rows[inside]] = np.maximum(rescued[rows[inside]], gate[inside])
+    return rescued
 
 
 def _box(center: np.ndarray, reach: np.ndarray) -> tuple[slice, ...]:
@@ -60,12 +63,14 @@ def _surprise(smooth: np.ndarray, signal: np.ndarray, order: np.ndarray) -> np.n
     return np.concatenate(parallel_map(task, chunks(voxels, 4096)))
 
 
-def _blob(patch: np.ndarray, center: tuple[int, ...], spectrum: np.ndarray, sigmas: np.ndarray) -> np.ndarray:
-    """One spectrum times one outline, each estimated from the other in turn."""
+def _blob(
+    patch: np.ndarray, center: tuple[int, ...], spectrum: np.ndarray, sigmas: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """One spectrum times one outline, each estimated from the other in turn; and that outline."""
     for _ in range(2):
         direction = spectrum / max(np.linalg.norm(spectrum), 1e-9)
         amount = patch @ direction
         outline = blur(amount, sigmas)
         gate = np.clip((outline / max(outline[center], 1e-6) - 0.2) / 0.25, 0, 1)
         spectrum = np.tensordot(gate, patch, 3)
-    return (amount * gate)[..., None] * direction
+    return (amount * gate)[..., None] * direction, gate

@@ -38,6 +38,8 @@ def fit_t1(series: RecoverySeries, *, mask: ArrayLike | None = None) -> np.ndarr
     start = grid[index]
     start[:, :2] *= scale[:, None]
     problem = Problem(recovery, series.delays_s, [0, 0, _T1_RANGE_S[0]], [20, 40, _T1_RANGE_S[1]])
-    _, swing, t1_s = problem.solve(rows, start).parameters.T
-    found = (swing > 0.2) & (t1_s > np.float32(_T1_RANGE_S[0])) & (t1_s < _T1_RANGE_S[1])
+    level, swing, t1_s = problem.solve(rows, start).parameters.T
+    found = (swing > 0.2) & (swing < 2.6 * level) & (t1_s > np.float32(_T1_RANGE_S[0])) & (t1_s < _T1_RANGE_S[1])
+    if found.mean() < 0.2:
+        raise CestError("The T1 series does not recover with its delays: check --t1-delays-s and their order.")
     return from_casorati(np.where(found, t1_s, np.nan), voxels)

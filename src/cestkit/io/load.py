@@ -142,6 +142,14 @@ def _shared(protocol: Protocol) -> dict[str, Any]:
     return known | {"nucleus": protocol.nucleus or "1H"}
 
 
+def _looks_like_kspace(images: np.ndarray) -> bool:
+    if not np.iscomplexobj(images) or min(images.shape[:2]) < 16:
+        return False
+    power = np.nansum(np.square(abs(images[..., 0]), dtype=float), axis=2)
+    center = tuple(slice(n // 2 - n // 16, n // 2 + n // 16 + 1) for n in power.shape)
+    return bool(power[center].sum() > 0.5 * power.sum())
+
+
 def _as_series(stored: Stored, protocol: Protocol, given: ReadOptions) -> Series | ZSpectra:
     offsets = np.asarray(protocol.offsets)
     if stored.data.ndim > 2 and stored.data.shape[-1] > len(offsets) > 1 and stored.data.shape[-1] % len(offsets) == 0:
@@ -151,6 +159,8 @@ def _as_series(stored: Stored, protocol: Protocol, given: ReadOptions) -> Series
             f"if the list was run {frames // len(offsets)} times over, say so with --offset-repeats."
         )
     scan = Series(stored.data, offsets, stored.affine, m0_frames=protocol.m0_frames, **_shared(protocol))
+    if _looks_like_kspace(scan.data):
+        raise CestError("Its complex signal is all at the center, as in k-space: reconstruct it with `cestkit recon`.")
     if protocol.normalized:
         if given.m0:
             raise CestError("It is normalized already, so --m0 does not apply.")

@@ -79,7 +79,9 @@ def _text_header(above: Grid, has_number: np.ndarray, spectral: np.ndarray) -> l
 
 def _offset_column(header: list[str], numbers: np.ndarray, spectral: np.ndarray) -> int:
     candidates = np.flatnonzero(spectral).tolist() or [0]
-    named = [i for i in candidates if OFFSET_WORDS.search(header[i])]
+    named = sorted(
+        (i for i in candidates if OFFSET_WORDS.search(header[i])), key=lambda i: unit_named(header[i]) == "hz"
+    )
     return (named or [i for i in candidates if not is_counting(numbers[:, i])] or candidates)[0]
 
 
@@ -123,7 +125,11 @@ def _by_columns(header: list[str], body: Grid, numbers: np.ndarray, axis: int) -
         raise CestError(
             f"{body[np.isnan(numbers[:, axis]).argmax()][axis]!r} stands among the offsets but is not a number."
         )
-    others = [i for i in range(numbers.shape[1]) if i != axis and not is_counting(numbers[:, i])]
+    others = [
+        i
+        for i in range(numbers.shape[1])
+        if i != axis and not is_counting(numbers[:, i]) and "offset" not in header[i].lower()
+    ]
     columns = [i for i in others if np.isfinite(numbers[:, i]).any()]
     texts = [
         i for i in others if i not in columns and all(row[i] for row in body) and len({row[i] for row in body}) > 1

@@ -86,7 +86,8 @@ def read_extras(settings: JobSettings, scan: OffsetImages | KSpace) -> Extras:
                 **known,
             )
         except CestError as error:
-            raise CestError(str(error).replace("--offsets", f"--{name}-offsets")) from None
+            message = str(error).replace("give --offset-unit hz and --larmor-mhz", "put a first line 'Hz' in --offsets")
+            raise CestError(message.replace("--offsets", f"--{name}-offsets")) from None
 
     return Extras(
         **{name: maps.load_map(getattr(s, name)) for name in ("mask", "rois", "tissue") if getattr(s, name)},

@@ -7,14 +7,46 @@ from cestkit.numerics.jit import kernel
 from cestkit.numerics.parallel import chunks, parallel_map
 
 
+def repeat_labels(x: np.ndarray) -> np.ndarray:
+    """For each position, its number among the distinct ones, ascending.
+
+    Positions count as one if they differ by no more than rounding to two decimals or a slight rescaling would do.
+    """
+    labels, label, first = np.empty(len(x), int), -1, -np.inf
+    for index in np.argsort(x, kind="stable"):
+        if x[index] - first > 0.006 + 0.001 * abs(x[index]):
+            label, first = label + 1, x[index]
+        labels[index] = label
+    return labels
+
+
+def shared_points(*axes: np.ndarray) -> list[np.ndarray]:
+    """For each axis, which of its positions all the others have too."""
+    labels = np.split(repeat_labels(np.concatenate(axes)), np.cumsum([len(x) for x in axes])[:-1])
+    return [np.all([np.isin(own, other) for other in labels], axis=0) for own in labels]
+
+
 def merge_repeats(x: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The distinct positions, ascending, and the mean of `values` (..., point) at each."""
-    _, first, group, counts = np.unique(x.round(4), return_index=True, return_inverse=True, return_counts=True)
+    labels = repeat_labels(x)
+    _, first, counts = np.unique(labels, return_index=True, return_counts=True)
     if len(first) == len(x):
         return x[first], values if (np.diff(first) > 0).all() else values[..., first]
-    means = ((group[:, None] == np.arange(len(first))) / counts).astype(values.dtype)
+    means = (labels[:, None] == np.arange(len(first))) / counts
     with np.errstate(invalid="ignore"):  # an infinite value spoils only its own curve
-        return x[first], values @ means
+        return x[first] + (x - x[first][labels]) @ means, values @ means.astype(values.dtype)
+
+
+def _derivative(x: np.ndarray) -> np.ndarray:
+    """Values times this matrix are slopes, by the parabola through three points.
+
+    Where one neighbor is much nearer than the other, that would blow up their noise, so the secant stands in.
+    """
+    unit, steps = np.eye(len(x)), np.diff(x)
+    matrix = np.asarray(np.gradient(unit, x, axis=1), np.float32)
+    for i in 1 + np.flatnonzero(np.maximum(steps[1:] / steps[:-1], steps[:-1] / steps[1:]) > 4):
+        matrix[:, i] = (unit[i + 1] - unit[i - 1]) / (x[i + 1] - x[i - 1])
+    return matrix
 
 
 def sample_rows(x: np.ndarray, rows: np.ndarray, at: ArrayLike, shifts: np.ndarray | None = None) -> np.ndarray:
@@ -25,7 +57,7 @@ def sample_rows(x: np.ndarray, rows: np.ndarray, at: ArrayLike, shifts: np.ndarr
     x, rows = merge_repeats(x, rows)
     targets = np.atleast_1d(np.asarray(at, float))
     shift = np.zeros(len(rows)) if shifts is None else shifts.astype(float)
-    derivative = np.asarray(np.gradient(np.eye(len(x)), x, axis=1), np.float32)
+    derivative = _derivative(x)
     out = np.empty((len(rows), len(targets)), np.float32)
 
     def task(part: slice) -> None:

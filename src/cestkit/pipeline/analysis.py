@@ -29,7 +29,10 @@ def shifted(z: ZSpectra, mask: np.ndarray, given: np.ndarray | None, settings: S
         if given is None:
             if z.nucleus != "1H":
                 raise UnsupportedError("Xenon has no water line to take B0 from.")
+            # Until it is found, a dip that the offsets sample counts as missing.
+            step.facts["dip_missing"] = water_dip_problem(z.offsets_ppm) is None
             z = with_b0(z, fit_water_line(z, mask=mask))
+            step.facts["dip_missing"] = False
             step.facts["source"] = "water line"
             step.note("B0 is from the water line.")
         else:
@@ -80,6 +83,8 @@ def analyzed(
             step.note(f"The agents {'were given' if settings.agents_ppm else 'were found'} at {listed} ppm.")
             level = replace(level, maps=level.maps | found.maps, agents=found)
         return level
+    if offsets_in_doubt(log):
+        return level
     with log.step("MTRasym"):
         level.maps["mtr_asym"] = mtr_asym(z, settings.asym_ppm, mask=mask)
     with log.step("Lorentzian fit") as step:
@@ -94,6 +99,14 @@ def analyzed(
             level, maps=level.maps | pool_maps(fit, z, withheld, t1_s, settings), fit=fit, withheld=withheld
         )
     return level
+
+
+def offsets_in_doubt(log: Log) -> bool:
+    """Spectra without the dip that their offsets promise are most likely mislabeled, and get no contrasts."""
+    missing = bool(log.steps["B0 correction"].facts.get("dip_missing"))
+    for name in ("MTRasym", "Lorentzian fit") if missing else ():
+        log.leave_out(name, "Without the water dip the offsets are in doubt; --no-b0-correction goes on regardless.")
+    return missing
 
 
 def chosen_model(z: ZSpectra, settings: Settings, step: Step) -> LorentzianModel:

@@ -7,6 +7,7 @@ import numpy as np
 from cestkit.corrections.b1 import B1Correction, correct_b1
 from cestkit.data.errors import UnsupportedError
 from cestkit.data.series import ZSpectra
+from cestkit.numerics.interpolate import shared_points
 from cestkit.pipeline.analysis import analyzed, corrected
 from cestkit.pipeline.log import Log
 from cestkit.pipeline.results import Level, Results
@@ -60,8 +61,7 @@ def _corrected(values: list[np.ndarray], results: Results) -> B1Correction:
 
 def _spectra(levels: list[ZSpectra], results: Results) -> ZSpectra:
     """At the offsets that all levels have."""
-    rounded = [z.offsets_ppm.round(3) for z in levels]
-    shared = [np.all([np.isin(own, other) for other in rounded], axis=0) for own in rounded]
+    shared = shared_points(*(z.offsets_ppm for z in levels))
     if shared[0].mean() < 0.5:
         raise UnsupportedError("The levels have different offsets, so B1 can only be corrected with --b1-on maps.")
     found = _corrected([z.data[..., frames] for z, frames in zip(levels, shared, strict=True)], results)

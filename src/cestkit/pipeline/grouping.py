@@ -11,7 +11,7 @@ from cestkit.data.casorati import some_rows
 from cestkit.data.errors import CestError
 from cestkit.data.kspace import KSpace
 from cestkit.data.series import OffsetImages, ZSpectra
-from cestkit.numerics.interpolate import merge_repeats
+from cestkit.numerics.interpolate import merge_repeats, shared_points
 
 Scan = TypeVar("Scan", bound=OffsetImages | KSpace)
 _MOST_REPEAT_DIFFERENCE = 0.025
@@ -45,12 +45,13 @@ def grouped(spectra: Sequence[ZSpectra], apart: bool) -> dict[str, ZSpectra]:
 def check_repeats(spectra: Sequence[ZSpectra], mask: np.ndarray) -> None:
     """Refuse to average scans that were evidently saturated differently."""
     for repeats in _by_level(spectra).values():
-        medians = [
-            merge_repeats(z.offsets_ppm.round(3), np.nanmedian(some_rows(z.data, mask, 2000), 0)) for z in repeats
-        ]
+        medians = [merge_repeats(z.offsets_ppm, np.nanmedian(some_rows(z.data, mask, 2000), 0)) for z in repeats]
         for offsets, values in medians[1:]:
-            _, first, other = np.intersect1d(medians[0][0], offsets, return_indices=True)
-            if len(first) and np.median(abs(medians[0][1][first] - values[other])) > _MOST_REPEAT_DIFFERENCE:
+            first, other = shared_points(medians[0][0], offsets)
+            if (
+                0 < first.sum() == other.sum()
+                and np.median(abs(medians[0][1][first] - values[other])) > _MOST_REPEAT_DIFFERENCE
+            ):
                 raise CestError(
                     "The inputs count as repeats, but their spectra differ: "
                     "give each its own --b1-ut, or --repeats apart."

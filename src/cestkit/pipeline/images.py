@@ -48,6 +48,8 @@ def without_bad_m0(scan: Images) -> Images:
     frames = require_m0(scan).frames
     m0 = as_real(scan.data[..., frames] if scan.m0 is None else scan.m0)
     bad = np.asarray(~((m0 > 0) & (m0 < np.inf)).all(-1))
+    if bad.all():
+        raise CestError("M0 is nowhere positive: check --m0 and --m0-frames.")
     if bad.any() and (bad := bad & foreground(scan)).any():
         return replace(scan, data=np.where(bad[..., None], np.float32(np.nan), scan.data))
     return scan
@@ -88,7 +90,7 @@ def without_corrupt_frames(scans: list[OffsetImages], results: Results, log: Log
         if not keep.all():
             log.steps["motion correction"].note("Corrupt frames were left out of the spectra.")
             m0 = scan.m0 if scan.m0 is None or scan.m0.shape[3] == 1 else scan.m0[..., keep]
-            frames = tuple(np.flatnonzero(m0_frames[keep]).tolist()) or None
+            frames = tuple(np.flatnonzero(m0_frames[keep]).tolist()) if scan.m0_frames and scan.m0 is None else None
             scan = replace(scan, data=scan.data[..., keep], offsets_ppm=scan.offsets_ppm[keep], m0=m0, m0_frames=frames)
         kept.append(scan)
     return kept or scans

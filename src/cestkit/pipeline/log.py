@@ -44,7 +44,9 @@ class Log:
             step.ran = True
         except UnsupportedError as error:
             if required:
-                raise
+                raise UnsupportedError(
+                    f"{name[0].upper()}{name[1:]} cannot run: {str(error)[0].lower()}{str(error)[1:]}"
+                ) from None
             step.note(str(error))
         step.seconds += time.perf_counter() - start
         self.progress(1)

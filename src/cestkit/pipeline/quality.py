@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from cestkit.data.casorati import some_rows
 from cestkit.pipeline.results import Results
 
 GRADES = ("good", "check", "poor")
@@ -22,7 +23,7 @@ class Verdict:
 
 
 def verdicts(results: Results) -> list[Verdict]:
-    return [v for topic in (_reconstruction, _motion, _snr, _b0, _fit, _b1) for v in topic(results)]
+    return [v for topic in (_reconstruction, _motion, _snr, _m0, _b0, _fit, _b1) for v in topic(results)]
 
 
 def _verdict(topic: str, value: float, limits: tuple[float, float], figure: str, advice: str) -> Verdict:
@@ -59,6 +60,15 @@ def _snr(results: Results) -> Iterator[Verdict]:
                 "Effects of a few percent need more: use larger voxels or repeats, and compare regions, not voxels."
             )
             yield _verdict("SNR", typical, (0.02, 0.05), f"{1 / typical:.0f} in M0, before denoising", advice)
+
+
+def _m0(results: Results) -> Iterator[Verdict]:
+    """Far from water, saturation does next to nothing, so Z there shows whether M0 has the scan's scale."""
+    for z in (level.z for level in results.levels[:1] if level.z.nucleus == "1H"):
+        if (far := abs(z.offsets_ppm) >= 75).any():
+            typical = float(np.nanmedian(some_rows(z.data, np.asarray(results.mask), 2000)[:, far]))
+            advice = "Unless the power is very high, M0 has another scale than the scan, and so has every contrast."
+            yield _verdict("M0 scale", abs(1 - typical), (0.15, 0.3), f"Z is {typical:.2f} far from water", advice)
 
 
 def _b0(results: Results) -> Iterator[Verdict]:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from cestkit.corrections.normalization import normalize
+from cestkit.corrections.normalization import check_scale, normalize
 from cestkit.data.errors import CestError
 from cestkit.data.joint import check_one_examination
 from cestkit.data.kspace import KSpace
@@ -45,6 +45,8 @@ def run_chain(scans: Scans, extras: Extras, settings: Settings, log: Log) -> Res
     if settings.model:
         load_model(settings.model)  # a fault in it should not wait for the slow steps
     series, given, results = _begin(scans, extras, settings, log)
+    for z in (scan for scan in series if isinstance(scan, ZSpectra)):
+        check_scale(z, given.get("mask"), by_user=True)
     series = images.aligned([images.without_bad_m0(scan) for scan in series], results, log)
     series = images.without_corrupt_frames(series, results, log)
     mask = images.choose_mask(series, given.get("mask"), results, log)
@@ -112,6 +114,8 @@ def _spectra(series: list[OffsetImages], results: Results, log: Log) -> dict[str
         with log.step("normalization", required=True) as step:
             spectra = [normalize(scan) for scan in series if isinstance(scan, Series)]
             if not step.notes:
+                for z in spectra:
+                    check_scale(z, results.mask, by_user=False)
                 step.note(*(note for z in spectra for note in z.notes))
     groups = grouped(spectra, apart)
     frames, offsets = (sum(len(z.offsets_ppm) for z in some) for some in (spectra, groups.values()))

@@ -8,14 +8,14 @@ import numpy as np
 
 from cestkit.contrasts.asymmetry import mtr_asym
 from cestkit.contrasts.hypercest import analyze_agents
-from cestkit.corrections.normalization import normalize
+from cestkit.corrections.normalization import check_scale, normalize
 from cestkit.corrections.repeats import average_repeats
 from cestkit.data.casorati import usable_voxels
 from cestkit.data.series import Series, ZSpectra
 from cestkit.data.table import SpectrumTable
 from cestkit.fitting.lorentzian import fit_lorentzian
 from cestkit.fitting.support import unsuited_pools
-from cestkit.pipeline.analysis import chosen_model, corrected, pool_maps, shifted
+from cestkit.pipeline.analysis import chosen_model, corrected, offsets_in_doubt, pool_maps, shifted
 from cestkit.pipeline.describe import describe
 from cestkit.pipeline.log import Log
 from cestkit.pipeline.results import Level, Row, TableResults
@@ -32,6 +32,7 @@ def run_tables(tables: Sequence[SpectrumTable], settings: Settings, log: Log) ->
     for table in tables:
         with log.step("normalization", required=True) as step:
             z = average_repeats(normalize(table.spectra) if isinstance(table.spectra, Series) else table.spectra)
+            check_scale(z, None, by_user=isinstance(table.spectra, ZSpectra))
             step.note(*z.notes)
         mask = usable_voxels(z.data)
         z = shifted(z, mask, None, settings, log)
@@ -52,6 +53,8 @@ def run_tables(tables: Sequence[SpectrumTable], settings: Settings, log: Log) ->
 def _protons(level: Level, mask: np.ndarray, settings: Settings, log: Log) -> tuple[Level, dict[int, str]]:
     """Each spectrum is a region's mean and has its own conditions, so the model is judged for each."""
     z, notes = level.measured, {}
+    if offsets_in_doubt(log):
+        return level, {}
     with log.step("MTRasym"):
         level.maps["mtr_asym"] = mtr_asym(z, settings.asym_ppm, mask=mask)
     with log.step("Lorentzian fit") as step:

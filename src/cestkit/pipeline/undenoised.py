@@ -1,11 +1,13 @@
 """The maps that a run would have given without denoising, for comparison."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
 from cestkit.contrasts.asymmetry import mtr_asym
 from cestkit.contrasts.hypercest import analyze_agents
+from cestkit.data.errors import UnsupportedError
 from cestkit.fitting.lorentzian import fit_lorentzian
 from cestkit.pipeline.analysis import pool_maps
 from cestkit.pipeline.b1_levels import corrected_maps
@@ -33,7 +35,8 @@ def _maps(level: Level, voxels: np.ndarray, results: Results) -> dict[str, np.nd
             replace(z, b0_ppm=None), agents_ppm=centers, band_ppm=settings.band_ppm, mask=voxels
         ).maps
     if "mtr_asym" in level.maps:
-        maps["mtr_asym"] = mtr_asym(z, settings.asym_ppm, mask=voxels)
+        with suppress(UnsupportedError):
+            maps["mtr_asym"] = mtr_asym(z, settings.asym_ppm, mask=voxels)
     if level.fit:
         fit = fit_lorentzian(z, model=level.fit.model, mask=voxels)
         maps |= pool_maps(fit, z, level.withheld, results.maps.get("t1"), settings)

@@ -45,6 +45,8 @@ def reconstruct(
     ReconOptions.checked(recon_method=method)
     if not isinstance(kspace, KSpace):
         raise CestError(f"A reconstruction needs KSpace, not {type(kspace).__name__}.")
+    if method != "fft":
+        _check_coverage(kspace.sampled)
     unit = abs(kspace.data).max()
     data, sampled = kspace.data / unit, kspace.sampled
     history: list[float] = []
@@ -74,3 +76,13 @@ def reconstruct(
     )
     converged = not history or history[-1] < tolerance
     return Reconstruction(series, method, sampled, tuple(history), converged, misfit, expected, rank)
+
+
+def _check_coverage(sampled: np.ndarray) -> None:
+    """Low rank fills a line in from the frames that have it. Lines that none has leave the images folded."""
+    center = sampled[tuple(slice(n // 2 - n // 8, n // 2 + n // 8 + 1) for n in sampled.shape[:2])].any(-1)
+    if center.mean() < 0.6:
+        raise CestError(
+            f"No frame has {1 - center.mean():.0%} of the central lines, as in parallel imaging, which cestkit does "
+            "not unfold: only --recon-method fft applies."
+        )

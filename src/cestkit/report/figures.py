@@ -3,6 +3,7 @@
 import base64
 import io
 import threading
+import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -28,7 +29,8 @@ def png(panels: Sequence[Panel], *, images: bool = False) -> bytes:
     rows, row_in = -(-len(panels) // columns), 2.5 if images else 2.9
     cell_in = _WIDTH_IN / columns
     left, right, bottom, top = (0.05, 0.85, 0.1, 0.3) if images else (0.8, 0.15, 0.5, 0.3)
-    with _drawing, rc_context(_STYLE):
+    with _drawing, rc_context(_STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # a name in another script is whole in the tables
         figure = Figure((_WIDTH_IN, rows * row_in), _DPI)
         for index, panel in enumerate(panels):
             row, column = divmod(index, columns)
