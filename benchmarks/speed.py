@@ -113,8 +113,7 @@ def brain(size: str) -> dict[str, str]:
     ours = {name: seconds(call) for name, call in steps.items()}
     with ck.threads(1):
         one_thread = ours["`fit_lorentzian`, one thread"] = seconds(steps["`fit_lorentzian`"])
-    if size != "brain":
-        ours["`check_denoising`"] = seconds(lambda: ck.check_denoising(scan, mask=head.brain), 1)
+    ours["`check_denoising`"] = seconds(lambda: ck.check_denoising(scan, mask=head.brain), 1)
     del steps
     column = {"Brain voxels": f"{head.brain.sum():,}"} | {name: f"{value:.2g}" for name, value in ours.items()}
 
