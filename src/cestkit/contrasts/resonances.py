@@ -27,11 +27,11 @@ def find_resonances(spectra: np.ndarray, guide: np.ndarray, offsets: np.ndarray,
             )
     found = []  # weight, center, width
     for group in like_groups(guide - guide.mean(0), max(len(spectra) / _GROUPS, 12), np.random.default_rng(0)):
+        if len(group) <= min(3, len(spectra) - 1):
+            continue
         # Neighbors share their noise after reconstruction or denoising, so few of them count as independent.
         scatter = np.median(np.diff(spectra[group]).std(0)) / np.sqrt(2)
         noise = scatter / np.sqrt(max(len(group) / 8, 1))
-        if len(group) <= min(3, len(spectra) - 1):
-            continue
         found += [(len(group) * depth**2, c, w) for depth, w, c in _lines(spectra[group].mean(0), offsets, step, noise)]
     lines = np.array(sorted(found, reverse=True)).reshape(-1, 3)
     if len(given):

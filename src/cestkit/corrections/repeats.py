@@ -23,7 +23,8 @@ def average_repeats(*repeats: ZSpectra) -> ZSpectra:
 
 def split_repeats(z: ZSpectra) -> Sequence[ZSpectra]:
     """The first, second, ... pass through the offsets, if every offset was measured equally often."""
-    _, group, counts = np.unique(repeat_labels(z.offsets_ppm), return_inverse=True, return_counts=True)
+    group = repeat_labels(z.offsets_ppm)
+    counts = np.bincount(group)
     if counts.min() == 1 or counts.min() != counts.max():
         return [z]
     passes = np.argsort(group, kind="stable").reshape(len(counts), -1).T

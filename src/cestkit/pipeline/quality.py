@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from cestkit.data.casorati import some_rows
+from cestkit.data.geometry import voxel_size
 from cestkit.pipeline.results import Results
 
 GRADES = ("good", "check", "poor")
@@ -43,7 +44,7 @@ def _reconstruction(results: Results) -> Iterator[Verdict]:
 def _motion(results: Results) -> Iterator[Verdict]:
     if results.motion:
         facts, corrupt = results.steps["motion correction"].facts, sum(int(m.corrupt.sum()) for m in results.motion)
-        size = 1 if results.affine is None else float(np.linalg.norm(results.affine[:3, 0]))
+        size = float(voxel_size(results.affine)[0])
         figure = f"up to {facts['worst']:.2f} {facts['unit']}, {'corrected' if facts['corrected'] else 'left alone'}"
         advice = "Motion also changes B0 and the coil's view. Distrust rims in the maps, and pad the subject better."
         value = max(facts["worst"] / size * (2 if facts["in_plane"] else 1), 1.5 + corrupt if corrupt else 0)

@@ -1,7 +1,6 @@
 """The maps that a run would have given without denoising, for comparison."""
 
 from contextlib import suppress
-from dataclasses import replace
 
 import numpy as np
 
@@ -31,9 +30,7 @@ def _maps(level: Level, voxels: np.ndarray, results: Results) -> dict[str, np.nd
         return {}
     if level.agents:
         centers = [agent.center_ppm for agent in level.agents.agents]
-        maps |= analyze_agents(
-            replace(z, b0_ppm=None), agents_ppm=centers, band_ppm=settings.band_ppm, mask=voxels
-        ).maps
+        maps |= analyze_agents(z, agents_ppm=centers, band_ppm=settings.band_ppm, mask=voxels).maps
     if "mtr_asym" in level.maps:
         with suppress(UnsupportedError):
             maps["mtr_asym"] = mtr_asym(z, settings.asym_ppm, mask=voxels)

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from matplotlib.axes import Axes
 
+from cestkit.data.geometry import voxel_size
+
 POOL_COLORS = ("#0072B2", "#D55E00", "#009E73", "#7F7F7F", "#CC79A7", "#E69F00", "#56B4E9")
 OUTSIDE_COLOR = "#c9ccd1"
 _SIGNED, _PLAIN = "RdBu_r", "viridis"
@@ -82,7 +84,7 @@ def view_of(affine: np.ndarray | None) -> View:
     """Radiological where the geometry is known. Otherwise rows run down, as MATLAB shows them."""
     if affine is None:
         return View(1, False, True, None, 1.0)
-    size = np.linalg.norm(affine[:3, :2], axis=0)
+    size = voxel_size(affine)
     world = abs(affine[:3, :2]).argmax(0)
     across, up = (0, 1) if world[0] <= world[1] else (1, 0)
     toward = "RAS"[world[across]]
