@@ -28,8 +28,8 @@ from .fitting.pools import load_model as load_model
 from .fitting.recovery import fit_t1 as fit_t1
 from .fitting.wasabi import fit_wasabi as fit_wasabi
 from .fitting.water_line import fit_water_line as fit_water_line
+from .io.kspace import load_kspace as load_kspace
 from .io.load import load as load
-from .io.load import load_kspace as load_kspace
 from .io.load import load_recovery as load_recovery
 from .io.load import load_tables as load_tables
 from .io.maps import load_b0_map as load_b0_map

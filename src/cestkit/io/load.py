@@ -1,4 +1,4 @@
-"""From files and the user's options to series, k-space and spectrum tables."""
+"""From files and the user's options to series and spectrum tables."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -8,20 +8,27 @@ import numpy as np
 
 from cestkit.data.errors import CestError
 from cestkit.data.geometry import Volume, same_grid
-from cestkit.data.kspace import KSpace, filled_lines
 from cestkit.data.series import RecoverySeries, Series, ZSpectra
 from cestkit.data.table import SpectrumTable
 from cestkit.io import tables
 from cestkit.io.options import ReadOptions
 from cestkit.io.sidecar import frame_indices
-from cestkit.io.sources import KSPACE_SUFFIXES, Source, protocol_beside, read_protocol, read_stored, split_source
+from cestkit.io.sources import (
+    KSPACE_SUFFIXES,
+    Source,
+    first_path,
+    protocol_beside,
+    read_protocol,
+    read_stored,
+    split_source,
+)
 from cestkit.io.stored import Protocol, Stored
 from cestkit.io.text import blaming
 
 
 def source_kind(source: Source) -> str:
     """One of "table", "kspace" or "images", by the file's suffix."""
-    suffix = _first_path(source).suffix.lower()
+    suffix = first_path(source).suffix.lower()
     return "table" if suffix in tables.SUFFIXES else "kspace" if suffix in KSPACE_SUFFIXES else "images"
 
 
@@ -37,11 +44,11 @@ def load(
     given = ReadOptions.checked(**options)
     if source_kind(source) != "images":
         other = "`cestkit fit` or load_tables" if source_kind(source) == "table" else "`cestkit recon` or load_kspace"
-        raise CestError(f"{_first_path(source).name} holds no images: read it with {other}.")
+        raise CestError(f"{first_path(source).name} holds no images: read it with {other}.")
     stored = read_stored(source, given.series)
-    with blaming(_first_path(source)):
+    with blaming(first_path(source)):
         header = stored.protocol.over(Protocol(larmor_mhz=fallback_mhz))
-        return _as_series(stored, _settled(header, source, given, b1_ut), given)
+        return _as_series(stored, settled_protocol(header, source, given, b1_ut), given)
 
 
 def load_tables(source: str | Path, *, b1_ut: float | None = None, **options: Any) -> list[SpectrumTable]:
@@ -51,34 +58,17 @@ def load_tables(source: str | Path, *, b1_ut: float | None = None, **options: An
     with blaming(path):
         return [
             SpectrumTable(
-                _as_series(table.stored, _settled(table.stored.protocol, source, given, b1_ut), given), table.labels
+                _as_series(table.stored, settled_protocol(table.stored.protocol, source, given, b1_ut), given),
+                table.labels,
             )
             for table in tables.read_tables(path, sheet, given.table_layout)
         ]
 
 
-def load_kspace(source: str | Path, *, b1_ut: float | None = None, **options: Any) -> KSpace:
-    """Read centered Cartesian k-space from an ISMRMRD, BART, MATLAB or NumPy file. Empty lines were not sampled."""
-    given = ReadOptions.checked(**options)
-    stored = read_stored(source)
-    with blaming(_first_path(source)):
-        protocol = _settled(stored.protocol, source, given, b1_ut)
-        data, offsets = stored.data, np.asarray(protocol.offsets)
-        if data.ndim == 3 or (data.ndim == 4 and data.shape[3] != len(offsets) == data.shape[2]):
-            data = data[:, :, None]
-        kspace = KSpace(
-            data, filled_lines(data), offsets, stored.affine, m0_frames=protocol.m0_frames, **_shared(protocol)
-        )
-        power = np.square(abs(kspace.data)).sum((1, 2, 3, 4))
-        if np.roll(power, len(power) // 8)[: len(power) // 4].sum() > 0.7 * power.sum():
-            raise CestError("Its signal lies at the edges, so k-space is not centered: apply fftshift first.")
-        return kspace
-
-
 def load_recovery(source: Source, delays_s: str | tuple[float, ...] | None = None) -> RecoverySeries:
     """Read a T1 series. `delays_s` is a list, a text file or a Pulseq file, unless a sidecar gives them."""
     stored, listed = read_stored(source), read_protocol(delays_s)
-    with blaming(_first_path(source)):
+    with blaming(first_path(source)):
         known = stored.protocol.over(protocol_beside(source)) if delays_s is None else listed
         delays = known.delays_s if known.delays_s is not None else listed.offsets
         if delays is None:
@@ -86,13 +76,7 @@ def load_recovery(source: Source, delays_s: str | tuple[float, ...] | None = Non
         return RecoverySeries(stored.data, delays, stored.affine)
 
 
-def _first_path(source: Source) -> Path:
-    if not source:
-        raise CestError("No input was given.")
-    return split_source(source if isinstance(source, str | Path) else source[0])[0]
-
-
-def _settled(header: Protocol, source: Source, given: ReadOptions, b1_ut: float | None) -> Protocol:
+def settled_protocol(header: Protocol, source: Source, given: ReadOptions, b1_ut: float | None) -> Protocol:
     """All that is known about the frames, with the offsets in ppm at the scanner's frequency."""
     listed = (
         protocol_beside(source) if given.offsets is None and header.offsets is None else read_protocol(given.offsets)
@@ -137,7 +121,8 @@ def _in_ppm(protocol: Protocol, offsets: np.ndarray) -> Protocol:
     return replace(protocol, offsets=offsets, larmor_mhz=scanner, notes=(*protocol.notes, *filter(None, [note])))
 
 
-def _shared(protocol: Protocol) -> dict[str, Any]:
+def acquisition_of(protocol: Protocol) -> dict[str, Any]:
+    """The keywords that every kind of scan takes from its protocol."""
     known = {name: getattr(protocol, name) for name in ("larmor_mhz", "b1_ut", "pulse_s", "notes")}
     return known | {"nucleus": protocol.nucleus or "1H"}
 
@@ -158,13 +143,13 @@ def _as_series(stored: Stored, protocol: Protocol, given: ReadOptions) -> Series
             f"There are {len(offsets)} offsets but {frames} frames: "
             f"if the list was run {frames // len(offsets)} times over, say so with --offset-repeats."
         )
-    scan = Series(stored.data, offsets, stored.affine, m0_frames=protocol.m0_frames, **_shared(protocol))
+    scan = Series(stored.data, offsets, stored.affine, m0_frames=protocol.m0_frames, **acquisition_of(protocol))
     if _looks_like_kspace(scan.data):
         raise CestError("Its complex signal is all at the center, as in k-space: reconstruct it with `cestkit recon`.")
     if protocol.normalized:
         if given.m0:
             raise CestError("It is normalized already, so --m0 does not apply.")
-        z = ZSpectra(scan.data, offsets, scan.affine, **_shared(protocol))
+        z = ZSpectra(scan.data, offsets, scan.affine, **acquisition_of(protocol))
         keep = scan.saturated if protocol.m0_frames else z.saturated  # in Z, a lone far offset is data
         return z if keep.all() else z.frames(keep)
     m0_source = given.m0 or (None if given.m0_frames else protocol.m0_file)

@@ -34,6 +34,12 @@ def split_source(source: str | Path) -> tuple[Path, str | None]:
     return Path(path).expanduser(), name.strip() or None
 
 
+def first_path(source: Source) -> Path:
+    if not source:
+        raise CestError("No input was given.")
+    return split_source(source if isinstance(source, str | Path) else source[0])[0]
+
+
 def is_file(text: str) -> bool:
     """Whether an option's text names an existing file or folder, and so is no typed list."""
     try:

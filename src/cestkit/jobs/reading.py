@@ -10,7 +10,8 @@ from cestkit.data.kspace import KSpace
 from cestkit.data.series import OffsetImages
 from cestkit.data.table import SpectrumTable
 from cestkit.io import maps
-from cestkit.io.load import load, load_kspace, load_recovery, load_tables, source_kind
+from cestkit.io.kspace import load_kspace
+from cestkit.io.load import load, load_recovery, load_tables, source_kind
 from cestkit.io.nifti import is_nifti, stored_shape
 from cestkit.io.options import ReadOptions
 from cestkit.io.sidecar import read_sidecar, sidecar_path
