@@ -17,7 +17,7 @@ from cestkit.reconstruction.encoding import encode, zero_filled
 from cestkit.reconstruction.options import RECON_DEFAULTS, ReconOptions
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Reconstruction:
     """Magnitude images, scaled as by the orthonormal FFT, with coils combined by root sum of squares.
 
@@ -37,12 +37,25 @@ class Reconstruction:
     expected_misfit: float | None = None
     rank: int | None = None
 
+    @property
+    def denoised(self) -> bool:
+        """Whether the noise has been removed already, so that `series` must not be denoised again."""
+        return self.method == "subspace"
+
+    @property
+    def zero_filled(self) -> bool:
+        """Whether missing lines were left at zero. The images are then blurred or folded, though the misfit is 0."""
+        return self.method == "fft" and not self.sampled.all()
+
+    def __repr__(self) -> str:
+        return f"Reconstruction({self.method}, {self.sampled.mean():.0%} of the lines, misfit {self.misfit:.1%})"
+
 
 def reconstruct(
     kspace: KSpace, *, method: str = RECON_DEFAULTS.recon_method, progress: Progress = silent
 ) -> Reconstruction:
     """Reconstruct by "subspace" (the default, with nothing to tune), Döpfert's "svt", or zero-filled "fft"."""
-    ReconOptions.checked(recon_method=method)
+    method = ReconOptions.checked(recon_method=method).recon_method
     if not isinstance(kspace, KSpace):
         raise CestError(f"A reconstruction needs KSpace, not {type(kspace).__name__}.")
     if method != "fft":
