@@ -1,8 +1,10 @@
 import numpy as np
 import openpyxl
 import pytest
+from scipy.io import savemat
 
 import cestkit as ck
+from tests.builders import csv_rows
 
 OFFSETS = [100, -2.5, -1, 0, 1, 2.5]
 SPECTRA = [[900, 810.5, 500, 40, 480, 790], [1000, 905.25, 600, 55, 590, 880]]
@@ -84,3 +86,22 @@ def test_a_missing_value_is_nan(tmp_path):
         [0, 4],
         [1, 2],
     ]
+
+
+def test_spectra_as_a_vector_or_matrix(cli, tmp_path):
+    savemat("s.mat", {"w": OFFSETS, "one": SPECTRA[0], "wide": SPECTRA, "S": {"tall": np.transpose(SPECTRA)}})
+    np.savez("s.npz", one=SPECTRA[0], square=SPECTRA * 3)
+    for source, expected in (
+        ("mat::one", SPECTRA[:1]),
+        ("mat::wide", SPECTRA),
+        ("mat::S.tall", SPECTRA),
+        ("npz::one", SPECTRA[:1]),
+    ):
+        (table,) = ck.load_tables(f"s.{source}", offsets="s.mat::w")
+        assert table.spectra.data[:, 0, 0].tolist() == expected
+    cli("fit s.mat::S.tall --offsets s.mat::w -o out --no-report")
+    assert [row["column"] for row in csv_rows(tmp_path / "out/fit.csv")] == ["1", "2"]
+    assert "--table-layout" in cli("info s.npz::square --offsets s.mat::w", fails=True)
+    assert "5 offsets" in cli("info s.mat::wide --offsets 1:5", fails=True)
+    (table,) = ck.load_tables("s.npz::square", offsets=OFFSETS, table_layout="columns")
+    assert table.spectra.data[:, 0, 0].T.tolist() == SPECTRA * 3

@@ -2,6 +2,7 @@ import json
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
 import cestkit as ck
@@ -30,19 +31,90 @@ def test_results_are_replaced_only_on_request_and_nothing_stale_stays(tmp_path):
     assert finished(tmp_path)["files"] == ["c"]
 
 
-def test_inputs_and_strangers_files_are_safe(tmp_path):
-    (tmp_path / "mask").write_text("mine")
-    with pytest.raises(ck.CestError, match="exists"):
-        write(tmp_path, ["a", "mask"])
+@pytest.mark.parametrize("overwrite", [False, True])
+@pytest.mark.parametrize("own", ["mask", "fit", "provenance.json"])
+def test_a_file_of_the_users_is_never_replaced(tmp_path, own, overwrite):
+    (tmp_path / own).write_text("mine")
+    with pytest.raises(ck.CestError, match=f"{own} exists, and is no result"):
+        write(tmp_path, ["a", "mask", "fit/b"], overwrite=overwrite)
+    assert listing(tmp_path) == [own] and (tmp_path / own).read_text() == "mine"
+
+
+def test_links_inputs_and_files_under_the_folders_name_are_safe(tmp_path):
+    write(tmp_path, ["mask"])
     with pytest.raises(ck.CestError, match="is an input"):
-        write(tmp_path, ["a", "mask"], overwrite=True, inputs=[tmp_path / "mask"])
-    assert listing(tmp_path) == ["mask"] and (tmp_path / "mask").read_text() == "mine"
-    (tmp_path / "out").mkdir()
-    (tmp_path / "out/provenance.json").write_text(json.dumps({"files": ["../mask", str(tmp_path / "mask")]}))
-    write(tmp_path / "out", ["a"], overwrite=True)
-    assert (tmp_path / "mask").exists()
+        write(tmp_path, ["a"], overwrite=True, inputs=[tmp_path / "mask"])
+    (tmp_path / "link").symlink_to("an unmounted disk")
+    with pytest.raises(ck.CestError, match="link exists"):
+        write(tmp_path, ["link"], overwrite=True)
     with pytest.raises(ck.CestError, match="is a file"):
         write(tmp_path / "mask", ["a"])
+    (tmp_path / ".unfinished-thesis").mkdir()
+    write(tmp_path, ["a"], overwrite=True)
+    assert listing(tmp_path) == [".unfinished-thesis", "a", "link", "provenance.json"]
+
+
+def test_a_result_that_the_user_edited_is_the_users(tmp_path):
+    write(tmp_path, ["a", "Mask"])
+    (tmp_path / "Mask").write_text("nEw")
+    with pytest.raises(ck.CestError, match="Mask was changed"):
+        write(tmp_path, ["a"], overwrite=True)
+    (tmp_path / "Mask").rename(tmp_path / "my mask")
+    write(tmp_path, ["a"], overwrite=True)
+    assert (tmp_path / "my mask").read_text() == "nEw"
+
+
+def test_only_cestkits_own_list_of_files_counts(tmp_path):
+    out = tmp_path / "out"
+    out.mkdir()
+    for path in (tmp_path / "outside", out / "old"):
+        path.touch()
+    listed = {"files": ["old", "../outside", str(tmp_path / "outside")]}
+    (out / "provenance.json").write_text(json.dumps({"tool": "other"} | listed))
+    with pytest.raises(ck.CestError, match=r"provenance\.json exists"):
+        write(out, ["a"], overwrite=True)
+    assert listing(out) == ["old", "provenance.json"]
+    (out / "provenance.json").write_text(json.dumps({"format_version": 1, "cestkit": "0.1.0"} | listed))
+    write(out, ["a"], overwrite=True)
+    assert listing(tmp_path) == ["out", "out/a", "out/provenance.json", "outside"]
+
+
+def test_a_second_run_cannot_write_while_the_first_does(tmp_path):
+    second = (
+        "import sys; from cestkit.cli.main import main; sys.exit(main(['design', '--overwrite', '-o', sys.argv[1]]))"
+    )
+    with replacing(tmp_path, {}, overwrite=False) as stage:
+        (stage / "first").touch()
+        done = subprocess.run([sys.executable, "-c", second, tmp_path], capture_output=True, text=True, check=False)
+        with pytest.raises(ck.CestError, match="Another run is writing"):
+            write(tmp_path, ["third"], overwrite=True)
+    assert done.returncode == 2 and "Another run is writing" in done.stderr
+    assert listing(tmp_path) == ["first", "provenance.json"]
+
+
+def test_the_config_file_is_replaced_only_if_it_is_still_cestkits(cli, tmp_path):
+    (tmp_path / "t.csv").write_text("ppm,z\n-3.5,0.8\n-1,0.5\n0,0.1\n1,0.5\n3.5,0.7")
+    cli("fit t.csv --normalized --no-report -o out")
+    again, config = "fit --config out/settings.toml -o out --overwrite", tmp_path / "out/settings.toml"
+    cli(again)
+    config.write_text(config.read_text() + "# mine")
+    assert "was changed" in cli(again, fails=True)
+    provenance = json.loads((tmp_path / "out/provenance.json").read_text())
+    del provenance["crc32"]  # as release 0.1.0 wrote it
+    (tmp_path / "out/provenance.json").write_text(json.dumps(provenance))
+    assert "is an input" in cli(again, fails=True)
+    assert config.read_text().endswith("# mine")
+
+
+def test_a_written_series_replaces_no_file_that_was_not_named(tmp_path):
+    scan = ck.Series(np.ones((4, 4, 1, 2)), [-3.5, 3.5], m0=np.ones((4, 4, 1)))
+    for own in ("a.json", "b_m0.nii"):
+        (tmp_path / own).write_text('{"EchoTime": 0.003}')
+        with pytest.raises(ck.CestError, match=f"{own}.* would replace it"):
+            ck.write_series(tmp_path / f"{own[0]}.nii", scan)
+    for _ in range(2):
+        ck.write_series(tmp_path / "c.nii", scan)
+    assert listing(tmp_path) == ["a.json", "b_m0.nii", "c.json", "c.nii", "c_m0.nii"]
 
 
 @pytest.mark.parametrize(

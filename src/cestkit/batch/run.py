@@ -8,7 +8,7 @@ from typing import Any
 from cestkit.batch.cluster import connected
 from cestkit.batch.cohort import Member, find_members
 from cestkit.batch.options import ClusterOptions
-from cestkit.batch.worker import Outcome, failure, process_member
+from cestkit.batch.worker import Outcome, Shared, failure, process_member
 from cestkit.io.cells import write_rows
 from cestkit.io.text import read_json
 from cestkit.jobs.settings import layered_values
@@ -35,7 +35,8 @@ def run_batch(
     cluster = ClusterOptions.checked(
         **{name: options.pop(name) for name in ClusterOptions.model_fields if name in options}
     )
-    shared, members = layered_values(options, config), find_members(source, output)
+    shared = Shared(layered_values(options, config), Path(config).absolute() if config else None)
+    members = find_members(source, output)
     resumed = (output / PROVENANCE).is_file() and read_json(output / PROVENANCE).get("command") == "batch"
     check_free(output, overwrite or resumed)
     outcomes: dict[str, Outcome] = {}

@@ -8,9 +8,10 @@ from typing import Any
 from cestkit import __version__
 from cestkit.batch.cohort import Member
 from cestkit.data.errors import CestError
-from cestkit.jobs.process import identity, process
+from cestkit.jobs.job import Job
+from cestkit.jobs.process import process
 from cestkit.jobs.settings import job_settings
-from cestkit.outputs.folder import finished
+from cestkit.outputs.folder import finished, read_provenance
 from cestkit.pipeline.quality import GRADES, Verdict
 
 
@@ -34,6 +35,14 @@ class Outcome:
         return (*GRADES, "failed").index(self.grade), max((v.severity for v in self.verdicts), default=0)
 
 
+@dataclass(frozen=True)
+class Shared:
+    """The settings of all scans, and the file that they came from."""
+
+    values: dict[str, Any]
+    config: Path | None
+
+
 def failure(member: Member, error: BaseException) -> Outcome:
     cause = str(error) if isinstance(error, CestError) else f"{type(error).__name__}: {error}"
     return Outcome(
@@ -41,19 +50,24 @@ def failure(member: Member, error: BaseException) -> Outcome:
     )  # no folders on the page
 
 
-def process_member(member: Member, shared: dict[str, Any], output: Path, overwrite: bool, threads: int) -> Outcome:
+def process_member(member: Member, shared: Shared, output: Path, overwrite: bool, threads: int) -> Outcome:
     """Process the scan, unless its folder holds finished results of the same inputs, settings and version."""
     folder, status = output / member.folder, "unchanged"
     try:
-        settings = job_settings(shared | {"inputs": ()} | member.values)
+        job = Job(job_settings(shared.values | {"inputs": ()} | member.values), config=shared.config, in_batch=True)
         provenance = None if overwrite else finished(folder)
-        if provenance is None or not _is_current(provenance, identity(settings)):
-            process(settings, folder, overwrite=True, threads=threads)
-            provenance, status = finished(folder) or {}, "processed"
+        if provenance is None or not _is_current(provenance, job.identity):
+            process(job, folder, overwrite=overwrite or _is_a_batchs(read_provenance(folder)), threads=threads)
+            provenance, status = read_provenance(folder), "processed"
     except Exception as error:  # one scan's fault, whatever it is, must not stop the others
         return failure(member, error)
     quality = [Verdict(**verdict) for verdict in provenance.get("quality", [])]
     return Outcome(member.name, member.folder, status, "", quality, "report.html" in provenance.get("files", []))
+
+
+def _is_a_batchs(provenance: dict[str, Any]) -> bool:
+    """Results that the user made by hand are replaced only on request. Release 0.1.0 did not tell them apart."""
+    return provenance.get("command") == "run" and provenance.get("in_batch", True)
 
 
 def _is_current(provenance: dict[str, Any], wanted: dict[str, Any]) -> bool:

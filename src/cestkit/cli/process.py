@@ -24,10 +24,13 @@ def run_job(
     name: str, values: dict[str, Any], output: Path, config: Path | None, threads: int | None, overwrite: bool
 ) -> None:
     settings = job_settings(values, config)
+    if name == "fit":
+        settings = settings.model_copy(update={"motion": False, "denoiser": "none"})
+    from cestkit.jobs.job import Job
     from cestkit.jobs.process import process
 
     with progress_display() as progress:
-        results = process(settings, output, command=name, overwrite=overwrite, threads=threads, progress=progress)
+        results = process(Job(settings, name, config), output, overwrite=overwrite, threads=threads, progress=progress)
     summarize(results, output)
 
 

@@ -14,22 +14,18 @@ from cestkit.io import tables
 from cestkit.io.options import ReadOptions
 from cestkit.io.sidecar import frame_indices
 from cestkit.io.sources import (
-    KSPACE_SUFFIXES,
+    ARRAY_SUFFIXES,
     Source,
     first_path,
     protocol_beside,
     read_protocol,
     read_stored,
+    source_kind,
     split_source,
 )
+from cestkit.io.spectra import array_as_table
 from cestkit.io.stored import Protocol, Stored
 from cestkit.io.text import blaming
-
-
-def source_kind(source: Source) -> str:
-    """One of "table", "kspace" or "images", by the file's suffix."""
-    suffix = first_path(source).suffix.lower()
-    return "table" if suffix in tables.SUFFIXES else "kspace" if suffix in KSPACE_SUFFIXES else "images"
 
 
 def load(
@@ -37,7 +33,8 @@ def load(
 ) -> Series | ZSpectra:
     """Read an image series: a `Series`, or `ZSpectra` if it is normalized.
 
-    `source` is a NIfTI, MATLAB or NumPy file, a DICOM or ParaVision folder, or a folder or list of 3-D NIfTI files.
+    `source` is a NIfTI, PAR/REC, MATLAB or NumPy file, a DICOM or ParaVision folder, or 3-D NIfTI files
+    as a folder or list.
     The keywords are those of `ReadOptions`. They win over a sidecar, which wins over the header,
     which wins over `fallback_mhz`.
     """
@@ -47,21 +44,29 @@ def load(
         raise CestError(f"{first_path(source).name} holds no images: read it with {other}.")
     stored = read_stored(source, given.series)
     with blaming(first_path(source)):
+        if stored.data.ndim < 3 and first_path(source).suffix.lower() in ARRAY_SUFFIXES:
+            raise CestError(
+                "It is a vector or a matrix, and no series: read spectra with `cestkit fit` or load_tables."
+            )
         header = stored.protocol.over(Protocol(larmor_mhz=fallback_mhz))
         return _as_series(stored, settled_protocol(header, source, given, b1_ut), given)
 
 
 def load_tables(source: str | Path, *, b1_ut: float | None = None, **options: Any) -> list[SpectrumTable]:
-    """Read a CSV file, or each sheet of a workbook (`FILE.xlsx::SHEET` for one), as a table of spectra."""
+    """Read spectra: a CSV file, each sheet of a workbook (`FILE.xlsx::SHEET` for one), or a MATLAB or NumPy matrix."""
     given = ReadOptions.checked(**options)
     path, sheet = split_source(source)
     with blaming(path):
+        if path.suffix.lower() in ARRAY_SUFFIXES:
+            stored = read_stored(source)
+            offsets = np.asarray(settled_protocol(stored.protocol, source, given, b1_ut).offsets)
+            found = [array_as_table(stored, len(offsets), given.table_layout)]
+        else:
+            found = tables.read_tables(path, sheet, given.table_layout)
+        protocols = [settled_protocol(table.stored.protocol, source, given, b1_ut) for table in found]
         return [
-            SpectrumTable(
-                _as_series(table.stored, settled_protocol(table.stored.protocol, source, given, b1_ut), given),
-                table.labels,
-            )
-            for table in tables.read_tables(path, sheet, given.table_layout)
+            SpectrumTable(_as_series(table.stored, protocol, given), table.labels)
+            for table, protocol in zip(found, protocols, strict=True)
         ]
 
 

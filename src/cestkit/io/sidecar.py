@@ -11,7 +11,7 @@ from cestkit.data.kspace import KSpace
 from cestkit.data.options import Numbers, Options
 from cestkit.data.series import OffsetImages, ZSpectra
 from cestkit.io.lists import parse_numbers
-from cestkit.io.stored import Protocol
+from cestkit.io.stored import Protocol, in_mhz
 from cestkit.io.text import blaming, read_json, write_json
 
 
@@ -43,7 +43,7 @@ def read_sidecar(path: Path) -> Protocol:
         offsets = given.offsets_ppm
         return Protocol(
             None if offsets is None else parse_numbers(offsets)[0] if isinstance(offsets, str) else np.array(offsets),
-            larmor_mhz=given.larmor_mhz or given.imagingfrequency,
+            larmor_mhz=given.larmor_mhz or in_mhz(given.imagingfrequency),
             m0_frames=frame_indices(given.m0_frames),
             m0_file=given.m0_file and str(path.parent / given.m0_file),
             delays_s=None if given.delays_s is None else np.array(given.delays_s),
@@ -56,6 +56,13 @@ def frame_indices(frames: str | tuple[float, ...] | None) -> tuple[int, ...] | N
     if any(value % 1 or abs(value) > 1e6 for value in values):
         raise CestError(f"The M0 frames must be whole numbers, counted from 0, not {frames}.")
     return tuple(map(int, values)) or None
+
+
+def check_replaceable(image_path: Path) -> None:
+    """Refuse to write beside another program's sidecar: the user named the image, and not that file."""
+    path = sidecar_path(image_path)
+    if path.exists() and not read_json(path).keys() <= _Sidecar.model_fields.keys():
+        raise CestError(f"{path} is another program's, and the sidecar would replace it: choose another name.")
 
 
 def write_sidecar(image_path: Path, scan: OffsetImages | KSpace, m0_file: str | None = None) -> None:

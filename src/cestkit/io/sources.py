@@ -13,11 +13,13 @@ from cestkit.io.lists import parse_numbers
 from cestkit.io.pulseq import read_pulseq
 from cestkit.io.sidecar import read_sidecar, sidecar_path
 from cestkit.io.stored import Protocol, Stored
-from cestkit.io.text import blaming, read_text
+from cestkit.io.text import blaming, read_json, read_text
 
 Source = str | Path | Sequence[str | Path]
 """A file or folder, `FILE::NAME` for a variable or sheet, or the 3-D files of one series."""
 
+TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx")
+ARRAY_SUFFIXES = (".mat", ".npy", ".npz")
 KSPACE_SUFFIXES = (".cfl", ".h5", ".mrd", ".ismrmrd")
 _READERS = {  # suffixes: module, function, and whether it takes a ::NAME
     (".nii", ".nii.gz"): ("nifti", "read_nifti", False),
@@ -46,6 +48,36 @@ def is_file(text: str) -> bool:
         return bool(text.strip()) and split_source(text)[0].exists()
     except (OSError, RuntimeError):  # too long for a name, or ~ with no such user
         return False
+
+
+def source_kind(source: Source) -> str:
+    """One of "table", "kspace" or "images", by the file's suffix."""
+    suffix = first_path(source).suffix.lower()
+    if suffix in TABLE_SUFFIXES:
+        return "table"
+    return "kspace" if suffix in KSPACE_SUFFIXES else "images"
+
+
+def holds_spectra(source: str | Path) -> bool:
+    """Whether this is a table, or a vector or matrix in a MATLAB or NumPy file."""
+    path, name = split_source(source)
+    if path.suffix.lower() == ".mat":
+        return len(_module("matlab").stored_shape(path, name)) < 3
+    if path.suffix.lower() in ARRAY_SUFFIXES:
+        return len(_module("npy").stored_shape(path, name)) < 3
+    return source_kind(source) == "table"
+
+
+def files_of(source: str | Path) -> list[Path]:
+    """The file or folder, and the sidecar, header and M0 that are read with it."""
+    path = split_source(source)[0]
+    found = [path]
+    if path.is_file():
+        sidecar = sidecar_path(path)
+        found += [sidecar, path.with_suffix(".hdr"), path.with_suffix(".cfl")]
+        if sidecar.is_file() and (m0_file := read_json(sidecar).get("m0_file")):
+            found.append(sidecar.parent / str(m0_file))
+    return [path for path in found if path.exists()]
 
 
 def _module(name: str) -> Any:
@@ -129,7 +161,7 @@ def read_protocol(given: str | tuple[float, ...] | None) -> Protocol:
         if suffix == ".xlsx":
             rows = next(iter(_module("cells").read_cells(path).values()))
             return Protocol(*parse_numbers("\n".join(map("\t".join, rows))))
-        if suffix not in (".mat", ".npy", ".npz"):
+        if suffix not in ARRAY_SUFFIXES:
             return Protocol(*parse_numbers(read_text(path)))
         values = read_stored(given).data
         if values.size != max(values.shape, default=1) or np.iscomplexobj(values):

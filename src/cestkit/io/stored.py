@@ -58,6 +58,13 @@ class Stored:
     protocol: Protocol = field(default_factory=Protocol)
 
 
+def in_mhz(frequency: float | None) -> float | None:
+    """A header's imaging frequency. DICOM prescribes MHz, but UIH writes Hz; no magnet comes near 100,000 MHz."""
+    if frequency and frequency > 1e5:
+        return frequency / 1e6
+    return frequency
+
+
 def check_size(shape: Sequence[int]) -> int:
     """The number of values, refused before anything is allocated if no scan has that many."""
     count = math.prod(int(n) for n in shape)

@@ -13,7 +13,6 @@ from cestkit.io.numbers import OFFSET_WORDS, comma_meaning, is_counting, is_numb
 from cestkit.io.stored import Protocol, Stored
 from cestkit.io.text import blaming
 
-SUFFIXES = (".csv", ".tsv", ".xlsx")
 _MISSING = {"", "-", "na", "n/a", "#n/a", "nan", "null", "none"}
 _FEWEST_OFFSETS = 3
 

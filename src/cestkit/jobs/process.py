@@ -1,15 +1,13 @@
 """One job, from its files to its results folder. Single commands and cohorts both come through here."""
 
 from pathlib import Path
-from typing import Any
 
 from cestkit.data.errors import CestError
 from cestkit.io.sources import split_source
-from cestkit.jobs.reading import are_tables, input_files, read_extras, read_scans, read_tables
-from cestkit.jobs.settings import JobSettings
+from cestkit.jobs.job import Job
+from cestkit.jobs.reading import are_tables, read_extras, read_scans, read_tables
 from cestkit.numerics import parallel
 from cestkit.outputs.folder import check_free
-from cestkit.outputs.provenance import hashes, settings_values
 from cestkit.outputs.save import write_results
 from cestkit.pipeline.log import Log, StepProgress
 from cestkit.pipeline.results import Results, TableResults
@@ -17,25 +15,18 @@ from cestkit.pipeline.run import run_chain, run_one_step
 from cestkit.pipeline.tables import run_tables
 
 
-def identity(settings: JobSettings, command: str = "run") -> dict[str, Any]:
-    """The part of the provenance that decides a result: two jobs with the same identity give the same files."""
-    return {"command": command, "settings": settings_values(settings), "inputs": hashes(input_files(settings))}
-
-
 def process(
-    settings: JobSettings,
+    job: Job,
     folder: Path,
     *,
-    command: str = "run",
     overwrite: bool = False,
     threads: int | None = None,
     progress: StepProgress | None = None,
 ) -> Results | TableResults:
-    """`command` is "run", or one step alone: "fit", "denoise", "motion" or "recon"."""
+    """Read the job's files, run its command, and write the results into `folder`."""
+    settings, command = job.settings, job.command
     check_free(folder, overwrite)
     log, whole = Log(progress), command in ("run", "fit")
-    if command == "fit":
-        settings = settings.model_copy(update={"motion": False, "denoiser": "none"})
     with parallel.threads(threads):
         results: Results | TableResults
         if are_tables(settings):
@@ -54,7 +45,7 @@ def process(
                 else run_one_step(command, handed, extras, settings, log)
             )
         names = [split_source(source)[0].name for source in settings.inputs]
-        provenance, inputs = identity(settings, command), input_files(settings)
+        provenance, inputs = job.identity | {"in_batch": job.in_batch}, job.protected
         write_results(
             results, folder, provenance, log, overwrite=overwrite, report=settings.report, inputs=inputs, names=names
         )

@@ -11,11 +11,10 @@ from cestkit.data.series import OffsetImages
 from cestkit.data.table import SpectrumTable
 from cestkit.io import maps
 from cestkit.io.kspace import load_kspace
-from cestkit.io.load import load, load_recovery, load_tables, source_kind
+from cestkit.io.load import load, load_recovery, load_tables
 from cestkit.io.nifti import is_nifti, stored_shape
 from cestkit.io.options import ReadOptions
-from cestkit.io.sidecar import read_sidecar, sidecar_path
-from cestkit.io.sources import is_file, read_protocol, split_source
+from cestkit.io.sources import holds_spectra, read_protocol, source_kind
 from cestkit.jobs.settings import FILE_OPTIONS, JobSettings
 from cestkit.pipeline.extras import Extras
 
@@ -23,7 +22,7 @@ from cestkit.pipeline.extras import Extras
 def are_tables(settings: JobSettings) -> bool:
     if not settings.inputs:
         raise CestError("No input was given: name a file or folder.")
-    kinds = {source_kind(source) == "table" for source in settings.inputs}
+    kinds = {holds_spectra(source) for source in settings.inputs}
     if len(kinds) > 1:
         raise CestError("Spectrum tables and images cannot be processed together.")
     return kinds.pop()
@@ -102,18 +101,3 @@ def read_extras(settings: JobSettings, scan: OffsetImages | KSpace) -> Extras:
         wassr=calibration("wassr"),
         t1_series=load_recovery(s.t1_series, s.t1_delays_s) if s.t1_series else None,
     )
-
-
-def input_files(settings: JobSettings) -> list[Path]:
-    """Every file and folder that the job reads, with the sidecars and headers that go with them."""
-    found = []
-    for option in FILE_OPTIONS:
-        value = getattr(settings, option)
-        for source in value if isinstance(value, tuple) else (value,):
-            if isinstance(source, str) and is_file(source):
-                found.append(path := split_source(source)[0])
-                if path.is_file():
-                    found += [sidecar := sidecar_path(path), *(path.with_suffix(suffix) for suffix in (".hdr", ".cfl"))]
-                    if option == "inputs" and sidecar.is_file():
-                        found.append(Path(read_sidecar(sidecar).m0_file or path))
-    return [path for path in dict.fromkeys(found) if path.exists()]

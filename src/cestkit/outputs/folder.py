@@ -1,39 +1,84 @@
-"""A results folder that is replaced as a whole or not at all, and never at the cost of an input.
+"""A results folder that is replaced as a whole or not at all, and never at the cost of a file of the user's.
 
-Files are written into a hidden folder and then moved in. provenance.json comes last and lists them: it marks the
-results as finished, and tells a later run what to remove.
+Files are written into a hidden folder and then moved in. provenance.json comes last and lists them with their
+checksums: it marks the results as finished, and tells a later run which files it may remove.
 """
 
 import json
+import os
 import shutil
-import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from filelock import FileLock, Timeout
+from isal.isal_zlib import crc32
+
 from cestkit import __version__
 from cestkit.data.errors import CestError
-from cestkit.io.text import read_json, write_json
+from cestkit.io.text import write_json
 
 PROVENANCE = "provenance.json"
-_STAGE, _MOVING = ".unfinished-", ".moving.json"
+_STAGE = ".unfinished-cestkit"
+_MOVING = ".cestkit-moving.json"
+_LOCK = ".cestkit.lock"
+_CHUNK_BYTES = 2**20
 
 
 def finished(folder: Path) -> dict[str, Any] | None:
     """The provenance of the results in this folder, if they are finished and whole."""
-    with suppress(CestError):
-        provenance = read_json(folder / PROVENANCE)
-        if all((folder / name).is_file() for name in provenance.get("files", ["?"])):
-            return provenance
+    provenance = read_provenance(folder)
+    if provenance and all((folder / name).is_file() for name in provenance["files"]):
+        return provenance
     return None
 
 
-def check_free(folder: Path, overwrite: bool) -> None:
+def read_provenance(folder: Path) -> dict[str, Any]:
+    """The folder's provenance.json if cestkit wrote it, else nothing."""
+    return _manifest(folder / PROVENANCE)
+
+
+def is_as_written(path: Path) -> bool:
+    """Whether a checksum proves that cestkit wrote this file of a results folder, and that nobody has changed it."""
+    return read_provenance(path.parent).get("crc32", {}).get(path.name) == _checksum(path)
+
+
+def check_free(folder: Path, overwrite: bool, names: Iterable[str] = (), inputs: Iterable[Path] = ()) -> set[str]:
+    """Refuse a folder in which new results would cost a file that cestkit may not replace.
+
+    Parameters
+    ----------
+    overwrite
+        Whether earlier results may go. No other file ever does.
+    names
+        The files to be written, as far as they are known.
+    inputs
+        Files that must stay, even if cestkit wrote them.
+
+    Returns
+    -------
+    The names of the earlier results.
+    """
     if any(path.exists() and not path.is_dir() for path in (folder, *folder.parents)):
         raise CestError(f"{folder} is a file or lies under one, and the results need a folder.")
-    if not overwrite and (folder / PROVENANCE).exists():
+    provenance = read_provenance(folder)
+    if provenance and not overwrite:
         raise CestError(f"{folder} already holds results: give --overwrite to replace them, or another -o.")
+    earlier = _listed(folder, provenance) | _listed(folder, _manifest(folder / _MOVING))
+    if provenance:
+        earlier.add(PROVENANCE)
+    protected = {path.resolve() for path in inputs}
+    checksums = provenance.get("crc32", {})  # release 0.1.0 stored none
+    for name in sorted({*earlier, *names, PROVENANCE}):
+        path = folder / name
+        if path.resolve() in protected:
+            raise CestError(f"{path} is an input, and the results would replace it: give another -o.")
+        if name not in earlier and (obstacle := _in_the_way(folder, name)):
+            raise CestError(f"{obstacle} exists, and is no result of cestkit's: move it away, or give another -o.")
+        if name in checksums and path.is_file() and _checksum(path) != checksums[name]:
+            raise CestError(f"{path} was changed after cestkit wrote it: move it away, or give another -o.")
+    return earlier
 
 
 @contextmanager
@@ -42,31 +87,51 @@ def replacing(
 ) -> Iterator[Path]:
     """Yield a folder to write into. On success its files take the place of the earlier results in `folder`.
 
-    `provenance` is written when the block ends, so the block may add to it.
+    `provenance` is written when the block ends, so the block may add to it. No other run can write to `folder`
+    in the meantime.
     """
-    check_free(folder, overwrite)
+    stage = folder / _STAGE
     try:
-        folder.mkdir(parents=True, exist_ok=True)
-        for abandoned in folder.glob(f"{_STAGE}*"):
-            shutil.rmtree(abandoned, ignore_errors=True)
-        with tempfile.TemporaryDirectory(prefix=_STAGE, dir=folder) as name:
-            stage = Path(name)
-            yield stage
-            files = sorted(path.relative_to(stage).as_posix() for path in stage.rglob("*") if path.is_file())
-            write_json(stage / PROVENANCE, {"cestkit": __version__} | provenance | {"files": files})
-            _move_in(stage, folder, files, overwrite, {path.resolve() for path in inputs})
+        with _locked(folder):
+            check_free(folder, overwrite)
+            shutil.rmtree(stage, ignore_errors=True)  # of a run that was killed
+            stage.mkdir()
+            try:
+                yield stage
+                files = sorted(path.relative_to(stage).as_posix() for path in stage.rglob("*") if path.is_file())
+                earlier = check_free(folder, overwrite, files, inputs)
+                listing = {"files": files, "crc32": {name: _checksum(stage / name) for name in files}}
+                write_json(stage / PROVENANCE, {"cestkit": __version__} | provenance | listing)
+                _move_in(stage, folder, files, earlier)
+            finally:
+                shutil.rmtree(stage, ignore_errors=True)
     except OSError as error:
         raise CestError(f"The results cannot be written to {folder}: {error.strerror or error}.") from error
 
 
-def _move_in(stage: Path, folder: Path, files: list[str], overwrite: bool, inputs: set[Path]) -> None:
-    earlier = _listed(folder, PROVENANCE) | _listed(folder, _MOVING)
-    for name in sorted(earlier | set(files)):
-        if (folder / name).resolve() in inputs:
-            raise CestError(f"{folder / name} is an input, and the results would replace it: give another -o.")
-        if name not in earlier and not overwrite and (folder / name).exists():
-            raise CestError(f"{folder / name} exists: give --overwrite to replace it, or another -o.")
-    write_json(folder / _MOVING, {"files": sorted(earlier | set(files))})
+@contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    """The system frees the lock of a process that is killed, so none is ever stale."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except (FileExistsError, NotADirectoryError):
+        raise CestError(f"{folder} is a file or lies under one, and the results need a folder.") from None
+    lock = FileLock(folder / _LOCK)
+    try:
+        lock.acquire(timeout=0)
+    except Timeout:
+        raise CestError(f"Another run is writing to {folder}: wait for it, or give another -o.") from None
+    try:
+        yield
+    finally:
+        with suppress(OSError):  # Windows deletes no open file; there filelock does it on release
+            (folder / _LOCK).unlink()
+        lock.release()
+
+
+def _move_in(stage: Path, folder: Path, files: list[str], earlier: set[str]) -> None:
+    """What looks finished goes first and comes last. If this is killed, `_MOVING` tells the next run what is ours."""
+    write_json(folder / _MOVING, {"cestkit": __version__, "files": sorted(earlier | set(files))})
     for name in (PROVENANCE, *sorted(earlier, key=lambda name: not name.endswith(".html"))):
         (folder / name).unlink(missing_ok=True)
         for parent in Path(name).parents[:-1]:
@@ -78,10 +143,37 @@ def _move_in(stage: Path, folder: Path, files: list[str], overwrite: bool, input
     (folder / _MOVING).unlink()
 
 
-def _listed(folder: Path, manifest: str) -> set[str]:
-    """The files of an earlier run. Nothing outside the folder counts, whatever the list says."""
+def _manifest(path: Path) -> dict[str, Any]:
+    """Other programs write a provenance.json too. Ours names cestkit's version and lists files."""
     try:
-        names = json.loads((folder / manifest).read_bytes())["files"]
-        return {name for name in names if folder.resolve() in (folder / name).resolve().parents}
-    except (OSError, ValueError, KeyError, TypeError):
-        return set()
+        content = json.loads(path.read_bytes())
+    except (FileNotFoundError, NotADirectoryError, IsADirectoryError, ValueError):
+        return {}
+    if isinstance(content, dict) and isinstance(content.get("cestkit"), str) and isinstance(content.get("files"), list):
+        return content
+    return {}
+
+
+def _listed(folder: Path, manifest: dict[str, Any]) -> set[str]:
+    """The files of an earlier run. Nothing outside the folder counts, whatever the list says, and nor does a folder."""
+    names = map(str, manifest.get("files", []))
+    return {
+        name for name in names if folder.resolve() in (folder / name).resolve().parents and (folder / name).is_file()
+    }
+
+
+def _in_the_way(folder: Path, name: str) -> Path | None:
+    """Whatever has this name, even a link to nowhere, or a file where its folder should be."""
+    if os.path.lexists(folder / name):
+        return folder / name
+    parents = (folder / parent for parent in Path(name).parents[:-1])
+    return next((parent for parent in parents if os.path.lexists(parent) and not parent.is_dir()), None)
+
+
+def _checksum(path: Path) -> str:
+    """CRC-32 shows an edit, and costs next to nothing beside the writing."""
+    value = 0
+    with path.open("rb") as stream:
+        while chunk := stream.read(_CHUNK_BYTES):
+            value = crc32(chunk, value)
+    return f"{value:08x}"

@@ -30,7 +30,11 @@ def hashes(paths: Iterable[Path]) -> list[dict[str, str]]:
 
     def digest(path: Path) -> str:
         if path.is_dir():
-            parts = (f"{file.relative_to(path)} {digest(file)}" for file in sorted(path.rglob("*")) if file.is_file())
+            parts = (
+                f"{file.relative_to(path).as_posix()} {digest(file)}"
+                for file in sorted(path.rglob("*"))
+                if file.is_file()
+            )
             return hashlib.sha256("\n".join(parts).encode(errors="replace")).hexdigest()
         with path.open("rb") as stream:
             return hashlib.file_digest(stream, "sha256").hexdigest()

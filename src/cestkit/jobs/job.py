@@ -1,0 +1,50 @@
+"""What a job is to do, and the files that it depends on."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from cestkit.io.sources import files_of, is_file
+from cestkit.jobs.settings import FILE_OPTIONS, JobSettings
+from cestkit.outputs.folder import is_as_written
+from cestkit.outputs.provenance import hashes, settings_values
+
+
+@dataclass(frozen=True)
+class Job:
+    """A job lists and hashes its inputs once, however often it is asked.
+
+    Attributes
+    ----------
+    command : "run", or one step alone: "fit", "denoise", "motion" or "recon".
+    config : the file that the settings came from.
+    in_batch : whether it belongs to a cohort, whose next call may replace its results unasked.
+    """
+
+    settings: JobSettings
+    command: str = "run"
+    config: Path | None = None
+    in_batch: bool = False
+
+    @cached_property
+    def inputs(self) -> list[Path]:
+        """Every file and folder that the job reads, with the sidecars and headers that go with them."""
+        named: list[Any] = []
+        for option in FILE_OPTIONS:
+            value = getattr(self.settings, option)
+            named += value if isinstance(value, tuple) else [value]
+        sources = [source for source in named if isinstance(source, str) and is_file(source)]
+        return list(dict.fromkeys(path for source in sources for path in files_of(source)))
+
+    @property
+    def protected(self) -> list[Path]:
+        """What the results must not replace. A settings.toml that is still as cestkit wrote it is a result itself."""
+        if self.config is None or is_as_written(self.config):
+            return self.inputs
+        return [*self.inputs, self.config]
+
+    @cached_property
+    def identity(self) -> dict[str, Any]:
+        """The part of the provenance that decides a result: two jobs with the same identity give the same files."""
+        return {"command": self.command, "settings": settings_values(self.settings), "inputs": hashes(self.inputs)}
