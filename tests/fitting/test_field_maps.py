@@ -42,7 +42,7 @@ def test_wasabi_against_a_rotating_spin(larmor_mhz, reach):
 
 
 def test_wasabi_names_what_it_lacks():
-    with pytest.raises(ck.CestError, match="--wasabi-b1-ut and --wasabi-tp-s"):
+    with pytest.raises(ck.CestError, match="`wasabi_b1_ut` and `wasabi_tp_s`"):
         ck.fit_wasabi(ck.Series(np.ones((2, 2, 9)), np.arange(9), larmor_mhz=123))
 
 

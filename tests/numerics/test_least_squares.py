@@ -49,11 +49,13 @@ def test_curve_minimum_and_errors_match_scipy(name):
     problem = Problem(model, X, np.full(len(truth), -100), np.full(len(truth), 100), constants)
     found = problem.solve(data, 1.03 * np.array(truth))
     errors = problem.standard_errors(found.parameters, np.full(20, 0.005))
+    covariances = problem.covariance(found.parameters, np.full(20, 0.005))
     assert found.converged.all()
-    for row, parameters, error in zip(data, found.parameters, errors, strict=True):
+    for row, parameters, error, ours in zip(data, found.parameters, errors, covariances, strict=True):
         expected, covariance = curve_fit(formula, X, row, truth, np.full(len(X), 0.005), absolute_sigma=True)
         np.testing.assert_allclose(parameters, expected, atol=5e-4)
         np.testing.assert_allclose(error, np.sqrt(np.diag(covariance)), rtol=0.02)
+        np.testing.assert_allclose(ours / np.outer(error, error), covariance / np.outer(error, error), atol=0.04)
 
 
 def test_bounds_shifts_and_weights_match_scipy():

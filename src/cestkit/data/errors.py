@@ -1,9 +1,52 @@
-"""The errors that cestkit raises on purpose."""
+"""The errors that cestkit raises on purpose, and how a sentence names the option that settles it.
+
+Errors, notes and advice name an option in backticks, as the library spells it: `mask`, `denoiser='pca'`,
+`normalized=True`, `b0_correction=False`. The command shows them through `as_flags`.
+"""
+
+import re
+from typing import Self
+
+_OPTION = re.compile(r"`(?P<name>[a-z][a-z0-9_]*)(?:=(?P<value>[^`]+))?`")
 
 
 class CestError(ValueError):
-    """Bad or ambiguous input. The message is one sentence that names the cause and what settles it."""
+    """Bad or ambiguous input. The message is one sentence that names the cause and the options that settle it."""
+
+    @property
+    def options(self) -> tuple[str, ...]:
+        """The names of the options that settle this error."""
+        return options_in(str(self))
+
+    def renamed(self, **names: str) -> Self:
+        """This error for a caller whose options have other names, as in ``renamed(offsets="wasabi_offsets")``."""
+
+        def rename(option: re.Match[str]) -> str:
+            name = option["name"]
+            return option[0].replace(name, names.get(name, name), 1)
+
+        return type(self)(_OPTION.sub(rename, str(self)))
 
 
 class UnsupportedError(CestError):
     """The input is sound but cannot carry this step. A whole run leaves the step out and says why."""
+
+
+def options_in(sentence: str) -> tuple[str, ...]:
+    """The names of the options that a sentence mentions, each once."""
+    return tuple(dict.fromkeys(option["name"] for option in _OPTION.finditer(sentence)))
+
+
+def as_flags(sentence: str) -> str:
+    """The sentence with its options spelled for the command line."""
+    return _OPTION.sub(_flag, sentence)
+
+
+def _flag(option: re.Match[str]) -> str:
+    name, value = option["name"].replace("_", "-"), option["value"]
+    if value is None or value == "True":
+        return f"--{name}"
+    if value == "False":
+        return f"--no-{name}"
+    unquoted = value.strip("'\"")
+    return f"--{name} {unquoted}"

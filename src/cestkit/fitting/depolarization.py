@@ -8,9 +8,11 @@ from cestkit.numerics.levenberg import MODEL
 
 
 @kernel(MODEL)
-def depolarization(parameters: np.ndarray, x: np.ndarray, flats: np.ndarray, out: np.ndarray) -> None:
+def depolarization(
+    parameters: np.ndarray, x: np.ndarray, flats: np.ndarray, known: np.ndarray, out: np.ndarray
+) -> None:
     """exp(`lorentzians`), with the same parameters: the baseline is the log of Z far from all lines."""
-    lorentzians(parameters, x, flats, out)
+    lorentzians(parameters, x, flats, known, out)
     value = len(parameters)
     for i in range(len(x)):
         out[value, i] = np.exp(out[value, i])

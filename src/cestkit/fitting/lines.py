@@ -8,7 +8,7 @@ from cestkit.numerics.simd import every
 
 
 @kernel(MODEL)
-def lorentzians(parameters: np.ndarray, x: np.ndarray, flats: np.ndarray, out: np.ndarray) -> None:
+def lorentzians(parameters: np.ndarray, x: np.ndarray, flats: np.ndarray, known: np.ndarray, out: np.ndarray) -> None:
     """baseline - Σ `line_shape.line`. Parameters are the baseline, then amplitude, width and center of each pool."""
     value = len(parameters)
     for i in range(len(x)):

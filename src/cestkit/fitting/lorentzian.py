@@ -6,24 +6,18 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cestkit.data.casorati import checked_mask, from_casorati, to_casorati, usable_voxels
 from cestkit.data.errors import UnsupportedError
 from cestkit.data.progress import Progress, portion, silent
 from cestkit.data.series import ZSpectra, require_spectra
 from cestkit.fitting.lines import lorentzians
-from cestkit.fitting.pools import WATER, LorentzianModel, default_model, load_model
-from cestkit.fitting.result import FAILED, OUTSIDE, UNSETTLED, Curves, LorentzianFit, bound_flag
+from cestkit.fitting.pools import QUANTITIES, WATER, LorentzianModel, default_model, load_model
+from cestkit.fitting.result import Curves, LorentzianFit
+from cestkit.fitting.voxels import Solved, Voxels
 from cestkit.numerics.least_squares import Problem, Solution
 
 _WORST_RESIDUAL = 1.0
 """A curve this far from its data, in RMS of Z, describes nothing."""
-
-
-@dataclass(frozen=True)
-class _Stage:
-    problem: Problem
-    solution: Solution
-    names: list[str]
+_ROWS_FOR_TYPICAL = 2000
 
 
 def fit_lorentzian(
@@ -35,80 +29,70 @@ def fit_lorentzian(
 ) -> LorentzianFit:
     """Fit Z(x) = baseline - Σ amplitude / (1 + 4 (x - center)² / width²) in every voxel, by bounded least squares.
 
-    A pending B0 shift moves each voxel's offsets, so the spectra are never interpolated.
-
     Parameters
     ----------
+    z : the spectra. A pending B0 shift moves each voxel's offsets, so they are never interpolated.
     model : a preset's name, a TOML file or a model. By default `2stage-3t` below 200 MHz, else `5pool-7t`.
     mask : (x, y, z); by default every voxel.
+    progress : called with the share that is done.
+
+    Returns
+    -------
+    `maps` and `errors` (x, y, z) by parameter, with widths and centers in ppm, and the `residual` and `status`.
     """
     require_spectra(z, "A fit")
     model = load_model(model or default_model(z.larmor_mhz))
-    if len(np.unique(z.offsets_ppm)) < len(model.parameters):
+    offset_count = len(np.unique(z.offsets_ppm))
+    if offset_count < len(model.parameters):
         raise UnsupportedError(
             f"The model {model.name} has {len(model.parameters)} parameters, more than the "
-            f"{len(np.unique(z.offsets_ppm))} offsets: give --model a smaller one."
+            f"{offset_count} offsets: give `model` a smaller one."
         )
-    wanted = checked_mask(mask, z.grid)
-    voxels = usable_voxels(z.data, wanted)
-    shifts = None if z.b0_ppm is None else to_casorati(z.b0_ppm, voxels)
-    flat_ppm = 0.5 / (z.pulse_s * z.larmor_mhz) if z.pulse_s and z.larmor_mhz else 0.0
-    stages = _fit_stages(model, to_casorati(z.data, voxels), z.offsets_ppm, shifts, flat_ppm, progress)
-
-    values = np.hstack([stage.solution.parameters for stage in stages])
-    cost = np.sum([stage.solution.cost for stage in stages], axis=0)
-    residual = np.sqrt(cost / len(z.offsets_ppm))
-    failed = ~(residual < _WORST_RESIDUAL)
-    noise = np.sqrt(cost / max(len(z.offsets_ppm) - len(model.parameters), 1))
-    if z.noise is not None:  # denoising has taken the noise out of the residual, but not all of it out of the fit
-        noise = np.fmax(noise, to_casorati(z.noise, voxels))
-    errors = np.hstack([_standard_errors(stage, np.where(failed, 0, noise)) for stage in stages])
-    status = np.where(failed, FAILED, _flags(model, values, stages))
-    values[failed] = errors[failed] = residual[failed] = np.nan
-
-    def maps(columns: np.ndarray) -> dict[str, np.ndarray]:
-        return {name: from_casorati(column, voxels) for name, column in zip(model.parameters, columns.T, strict=True)}
-
-    return LorentzianFit(
-        model,
-        maps(values),
-        flat_ppm,
-        errors=maps(errors),
-        residual=from_casorati(residual, voxels),
-        status=from_casorati(status, voxels, np.where(wanted, FAILED, OUTSIDE)),
-    )
+    voxels = Voxels.of(z.data, mask)
+    shifts = None if z.b0_ppm is None else voxels.rows(z.b0_ppm)
+    flat_ppm = 0.0
+    if z.pulse_s and z.larmor_mhz:  # half the bandwidth of a pulse
+        flat_ppm = 0.5 / (z.pulse_s * z.larmor_mhz)
+    stages = _Stages(model, z.offsets_ppm, shifts, flat_ppm).solve(voxels.rows(z.data), progress)
+    return LorentzianFit(voxels, stages, noise=z.noise, worst_residual=_WORST_RESIDUAL, model=model, flat_ppm=flat_ppm)
 
 
-def _fit_stages(
-    model: LorentzianModel,
-    spectra: np.ndarray,
-    offsets: np.ndarray,
-    shifts: np.ndarray | None,
-    flat_ppm: float,
-    progress: Progress,
-) -> list[_Stage]:
-    def stage(number: int, data: np.ndarray, weights: np.ndarray | None, progress: Progress) -> _Stage:
-        ranges = model.ranges(number)
-        start, lower, upper = np.array(list(ranges.values())).T
+@dataclass(frozen=True)
+class _Stages:
+    """The problems of a model's one or two stages."""
+
+    model: LorentzianModel
+    offsets_ppm: np.ndarray
+    shifts_ppm: np.ndarray | None
+    flat_ppm: float
+
+    def solve(self, spectra: np.ndarray, progress: Progress) -> list[Solved]:
+        if self.model.second_stage is None:
+            return [self._solve_stage(1, spectra, None, progress)]
+        from_water = self.offsets_ppm.astype(np.float32)
+        if self.shifts_ppm is not None:
+            from_water = from_water - self.shifts_ppm[:, None]
+        from_water = np.broadcast_to(from_water, spectra.shape)
+        in_windows = self.model.second_stage.covers(from_water)
+        first = self._solve_stage(1, spectra, ~in_windows, portion(progress, 0, 0.3))
+        columns = dict(zip(first.names, first.values.T[..., None], strict=True))
+        unexplained = spectra - Curves(self.model, columns, self.flat_ppm).background(from_water)
+        return [first, self._solve_stage(2, unexplained, in_windows, portion(progress, 0.3, 1))]
+
+    def _solve_stage(self, number: int, data: np.ndarray, weights: np.ndarray | None, progress: Progress) -> Solved:
+        ranges, pools = self.model.ranges(number), self.model.stage(number)
+        signs = np.ones(len(ranges), np.float32)
         if number == 2:  # the kernel adds its first parameter, and the constant is subtracted
-            start[0], lower[0], upper[0] = -start[0], -upper[0], -lower[0]
-        pools = model.stage(number)
-        flats = [flat_ppm * pool.flat_top for pool in pools.values()]
-        problem = Problem(lorentzians, offsets, lower, upper, flats, shifts, weights)
-        minor = np.r_[False, np.repeat([name != WATER and not pool.broad for name, pool in pools.items()], 3)]
+            signs[0] = -1
+        start, *bounds = signs * np.array(list(ranges.values())).T
+        lower, upper = np.sort(bounds, axis=0)
+        flats = [self.flat_ppm if pool.flat_top else 0.0 for pool in pools.values()]
+        problem = Problem(lorentzians, self.offsets_ppm, lower, upper, flats, self.shifts_ppm, weights)
+        minor_pools = [name != WATER and not pool.broad for name, pool in pools.items()]
+        minor = np.r_[False, np.repeat(minor_pools, len(QUANTITIES))]
         solution = _solve_twice(problem, data, start, minor, progress)
-        if number == 2:
-            solution.parameters[:, 0] = 0 - solution.parameters[:, 0]
-        return _Stage(problem, solution, list(ranges))
-
-    if model.second_stage is None:
-        return [stage(1, spectra, None, progress)]
-    x = np.broadcast_to(offsets.astype(np.float32) - (0 if shifts is None else shifts[:, None]), spectra.shape)
-    inside = model.second_stage.covers(x)
-    first = stage(1, spectra, ~inside, portion(progress, 0, 0.3))
-    columns = dict(zip(first.names, first.solution.parameters.T[..., None], strict=True))
-    unexplained = spectra - Curves(model, columns, flat_ppm).background(x)
-    return [first, stage(2, unexplained, inside, portion(progress, 0.3, 1))]
+        reported = signs * solution.parameters + 0  # adding 0 turns -0 into 0
+        return Solved(list(ranges), problem, solution, reported, signs)
 
 
 def _solve_twice(
@@ -118,36 +102,17 @@ def _solve_twice(
 
     From either start alone, a good share of voxels ends in a worse local minimum.
     """
-
-    def typical(rows: np.ndarray | None) -> np.ndarray | None:
-        return None if rows is None else np.nan_to_num(np.median(rows[:: len(rows) // 2000 + 1], 0, keepdims=True))
-
-    alone = replace(problem, shifts=typical(problem.shifts), weights=typical(problem.weights))
-    common = alone.solve(np.asarray(typical(data)), start).parameters
+    alone = replace(problem, shifts=_typical(problem.shifts), weights=_typical(problem.weights))
+    common = alone.solve(np.asarray(_typical(data)), start).parameters
     first = problem.solve(data, common, portion(progress, 0, 0.5))
     if not minor.any():
         return first
-    return first.or_better(problem.solve(data, np.where(minor, start, first.parameters), portion(progress, 0.5, 1)))
+    second = problem.solve(data, np.where(minor, start, first.parameters), portion(progress, 0.5, 1))
+    return first.or_better(second)
 
 
-def _standard_errors(stage: _Stage, noise: np.ndarray) -> np.ndarray:
-    """Linearized errors from the noise at each offset, widened for two things that they miss."""
-    problem, values = stage.problem, stage.solution.parameters
-    errors = problem.standard_errors(values, noise)
-    # A weak line latches on to a spike of noise, so its shape is judged as if its amplitude were lower.
-    sureness = np.maximum(1 - errors[:, 1::3] / np.maximum(values[:, 1::3], 1e-6), 0.01)
-    half_range = (np.subtract(problem.upper, problem.lower) / 2).astype(np.float32)
-    for shape in (np.s_[2::3], np.s_[3::3]):
-        errors[:, shape] = np.minimum(errors[:, shape] / sureness, half_range[shape])
-    for height in (np.s_[:1], np.s_[1::3]):  # the noise of M0 scales the whole spectrum
-        errors[:, height] = np.hypot(errors[:, height], values[:, height] * noise[:, None])
-    return errors
-
-
-def _flags(model: LorentzianModel, values: np.ndarray, stages: list[_Stage]) -> np.ndarray:
-    settled = np.all([stage.solution.converged for stage in stages], axis=0)
-    flags = np.where(settled, 0, UNSETTLED).astype(np.int32 if bound_flag(values.shape[1]) < 2**31 else np.int64)
-    for index, (_, lower, upper) in enumerate(np.array(list(model.parameters.values()), np.float32)):
-        if lower < upper:
-            flags[(values[:, index] <= lower) | (values[:, index] >= upper)] |= bound_flag(index)
-    return flags
+def _typical(rows: np.ndarray | None) -> np.ndarray | None:
+    if rows is None:
+        return None
+    some = rows[:: len(rows) // _ROWS_FOR_TYPICAL + 1]
+    return np.nan_to_num(np.median(some, 0, keepdims=True))

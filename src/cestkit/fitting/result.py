@@ -8,29 +8,30 @@ from numpy.typing import ArrayLike
 
 from cestkit.fitting.line_shape import line
 from cestkit.fitting.pools import QUANTITIES, LorentzianModel
+from cestkit.fitting.voxels import Solved, VoxelFit
 
-OUTSIDE, FAILED, UNSETTLED = -1, 1, 2
-_LAST_BIT = 52  # tools that read integers as doubles keep no more
-
-
-def bound_flag(index: int) -> int:
-    """The status bit which says that the parameter with this index is on a bound."""
-    return 1 << min(index + 2, _LAST_BIT)
+# The columns of a stage: its level, then the amplitude, width and center of each pool.
+_LEVEL, _AMPLITUDES, _WIDTHS, _CENTERS = np.s_[:1], np.s_[1::3], np.s_[2::3], np.s_[3::3]
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Curves:
-    """A model with values for its parameters, which may be numbers or maps."""
+    """A model with values for its parameters, which may be numbers or maps.
+
+    Attributes
+    ----------
+    flat_ppm : half the width of a flat top.
+    """
 
     model: LorentzianModel
     maps: Mapping[str, np.ndarray]
     flat_ppm: float = 0.0
-    """Half the width of a flat top."""
 
     def pool(self, name: str, offsets_ppm: ArrayLike) -> np.ndarray:
-        """One pool's line at offsets from water."""
+        """One pool's line at offsets from water, which broadcast against the parameters."""
         amplitude, width, center = (self.maps[f"{name}_{quantity}"] for quantity in QUANTITIES)
-        return line(offsets_ppm, amplitude, width, center, self.flat_ppm * self.model.pools[name].flat_top)
+        flat_ppm = self.flat_ppm if self.model.pools[name].flat_top else 0.0
+        return line(offsets_ppm, amplitude, width, center, flat_ppm)
 
     def background(self, offsets_ppm: ArrayLike) -> np.ndarray:
         """The curve of stage 1."""
@@ -43,31 +44,39 @@ class Curves:
         rest = self.maps["constant"] + sum(self.pool(name, offsets_ppm) for name in self.model.stage(2))
         return self.background(offsets_ppm) - rest * self.model.second_stage.covers(np.asarray(offsets_ppm))
 
-    def at(self, flat_index: int | np.ndarray) -> "Curves":
-        """The curves of the voxels with these indices into the flattened maps."""
-        return Curves(self.model, {name: values.take(flat_index) for name, values in self.maps.items()}, self.flat_ppm)
 
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class LorentzianFit(Curves):
-    """All arrays are (x, y, z), and NaN outside the mask and where the fit failed.
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class LorentzianFit(VoxelFit):
+    """A `VoxelFit` whose `maps` are "baseline", and POOL_amplitude, POOL_width and POOL_center for each pool.
 
     Attributes
     ----------
-    maps : "baseline", and POOL_amplitude, POOL_width and POOL_center for each pool.
-    errors : the standard error of each of `maps`.
-    residual : root mean square of data minus fit.
-    status : `OUTSIDE`, `FAILED`, or a sum of `UNSETTLED` and the `bound_flag` of each parameter on a bound.
+    flat_ppm : half the width of a flat top.
     """
 
-    errors: Mapping[str, np.ndarray]
-    residual: np.ndarray
-    status: np.ndarray
+    model: LorentzianModel
+    flat_ppm: float = 0.0
 
-    @property
-    def failed(self) -> np.ndarray:
-        return self.status == FAILED
+    def pool(self, name: str, offsets_ppm: ArrayLike) -> np.ndarray:
+        """One pool's line at offsets from water, which broadcast against (x, y, z)."""
+        return Curves(self.model, self.maps, self.flat_ppm).pool(name, offsets_ppm)
 
-    def on_bound(self, parameter: str) -> np.ndarray:
-        """Where this parameter ended on one of its bounds."""
-        return (self.status > 0) & (self.status & bound_flag(list(self.maps).index(parameter)) > 0)
+    def curve(self, offsets_ppm: ArrayLike) -> np.ndarray:
+        """The fitted Z at offsets from water, which broadcast against (x, y, z)."""
+        return Curves(self.model, self.maps, self.flat_ppm).curve(offsets_ppm)
+
+    def at(self, flat_index: int | np.ndarray) -> Curves:
+        """The curves of the voxels with these indices into the flattened maps."""
+        return Curves(self.model, {name: values.take(flat_index) for name, values in self.maps.items()}, self.flat_ppm)
+
+    def _standard_errors(self, stage: Solved) -> np.ndarray:
+        """Linearized errors from the noise at each offset, widened for two things that they miss."""
+        values, errors = stage.values, super()._standard_errors(stage)
+        # A weak line latches on to a spike of noise, so its shape is judged as if its amplitude were lower.
+        sureness = np.maximum(1 - errors[:, _AMPLITUDES] / np.maximum(values[:, _AMPLITUDES], 1e-6), 0.01)
+        half_range = (np.subtract(stage.problem.upper, stage.problem.lower) / 2).astype(np.float32)
+        for shape in (_WIDTHS, _CENTERS):
+            errors[:, shape] = np.minimum(errors[:, shape] / sureness, half_range[shape])
+        for height in (_LEVEL, _AMPLITUDES):  # the noise of M0 scales the whole spectrum
+            errors[:, height] = np.hypot(errors[:, height], values[:, height] * self._noise_rows[:, None])
+        return errors

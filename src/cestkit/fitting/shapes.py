@@ -1,20 +1,38 @@
-"""What the field-map fits share: curves whose scale does not matter."""
+"""What the field-map fits share: curves whose scale does not matter, and starts from a grid of such curves."""
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cestkit.data.casorati import to_casorati, usable_voxels
 from cestkit.data.series import OffsetImages
+from cestkit.fitting.voxels import Voxels
+from cestkit.numerics.least_squares import Problem, evaluate
+from cestkit.numerics.matching import best_match
 
 
-def unit_curves(images: np.ndarray, mask: ArrayLike | None) -> tuple[np.ndarray, np.ndarray]:
-    """The usable voxels, and their magnitudes as rows that peak at 1."""
-    voxels = usable_voxels(images, mask)
-    rows = abs(to_casorati(images, voxels))
+def unit_curves(images: np.ndarray, mask: ArrayLike | None) -> tuple[Voxels, np.ndarray]:
+    """The voxels of `images` (x, y, z, frame) in `mask`, and their magnitudes as rows that peak at 1."""
+    voxels = Voxels.of(images, mask)
+    rows = abs(voxels.rows(images))
     return voxels, rows / rows.max(1, keepdims=True)
 
 
-def saturated_curves(scan: OffsetImages, mask: ArrayLike | None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def saturated_curves(scan: OffsetImages, mask: ArrayLike | None) -> tuple[Voxels, np.ndarray, np.ndarray]:
     """`unit_curves` of the frames that are not M0, and the offsets of those frames."""
     frames = scan.saturated
-    return *unit_curves(scan.data if frames.all() else scan.data[..., frames], mask), scan.offsets_ppm[frames]
+    images = scan.data if frames.all() else scan.data[..., frames]
+    return *unit_curves(images, mask), scan.offsets_ppm[frames]
+
+
+def starts_from_grid(problem: Problem, rows: np.ndarray, *axes: ArrayLike) -> np.ndarray:
+    """(row, parameter): the best point of a grid, for a model whose first two parameters scale its curve.
+
+    Parameters
+    ----------
+    rows : (row, point) data.
+    axes : the values to try for each parameter.
+    """
+    grid = np.stack(np.meshgrid(*axes), -1).reshape(-1, len(axes))
+    index, scale = best_match(rows, evaluate(problem.model, problem.x, grid, problem.constants))
+    starts = grid[index]
+    starts[:, :2] *= scale[:, None]
+    return starts

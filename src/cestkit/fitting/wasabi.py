@@ -6,31 +6,37 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cestkit.data.acquisition import PROTON_MHZ_PER_T
-from cestkit.data.casorati import from_casorati
 from cestkit.data.errors import CestError
 from cestkit.data.series import OffsetImages
-from cestkit.fitting.shapes import saturated_curves
+from cestkit.fitting.shapes import saturated_curves, starts_from_grid
+from cestkit.fitting.voxels import Solved, VoxelFit
 from cestkit.numerics.jit import kernel
-from cestkit.numerics.least_squares import Problem, evaluate
+from cestkit.numerics.least_squares import Problem
 from cestkit.numerics.levenberg import MODEL
-from cestkit.numerics.matching import best_match
 from cestkit.numerics.simd import where
 
-_B1_RANGE = (0.2, 2.0)
-_WORST_RESIDUAL = 0.15
+_LEAST_B1, _MOST_B1 = 0.2, 2.0
+_FEWEST_OFFSETS = 8
+_WORST_RESIDUAL, _LEAST_DEPTH = 0.15, 0.2  # of a curve that peaks at 1
 
 
-@dataclass(frozen=True, eq=False)
-class WasabiFit:
-    """(x, y, z) maps, NaN where the fit failed: ΔB0, B1 over its nominal value, and the RMS residual."""
+@dataclass(frozen=True, eq=False, repr=False)
+class WasabiFit(VoxelFit):
+    """A `VoxelFit` with the `maps` "level", "depth", "b1_rel" and "b0_ppm"."""
 
-    b0_ppm: np.ndarray
-    b1_rel: np.ndarray
-    residual: np.ndarray
+    @property
+    def b0_ppm(self) -> np.ndarray:
+        """(x, y, z): where water sits on the nominal offsets."""
+        return self.maps["b0_ppm"]
+
+    @property
+    def b1_rel(self) -> np.ndarray:
+        """(x, y, z): B1 over its nominal value."""
+        return self.maps["b1_rel"]
 
 
 @kernel(MODEL)
-def wasabi(parameters: np.ndarray, x: np.ndarray, constants: np.ndarray, out: np.ndarray) -> None:
+def wasabi(parameters: np.ndarray, x: np.ndarray, constants: np.ndarray, known: np.ndarray, out: np.ndarray) -> None:
     """|c - d f² / (f² + Δ²) sin²(π tp √(f² + Δ²))| for c, d, relative B1 and ΔB0.
 
     The constants are the nominal f in ppm, and π tp in radians per ppm.
@@ -51,23 +57,30 @@ def wasabi(parameters: np.ndarray, x: np.ndarray, constants: np.ndarray, out: np
 
 
 def fit_wasabi(scan: OffsetImages, *, mask: ArrayLike | None = None) -> WasabiFit:
-    """Fit every voxel, from the best point of a grid. The scan must know `larmor_mhz`, `b1_ut` and `pulse_s`."""
+    """Fit B0 and B1 in every voxel, from the best point of a grid.
+
+    Parameters
+    ----------
+    scan : a WASABI scan that knows its `larmor_mhz`, `b1_ut` and `pulse_s`.
+    mask : (x, y, z); by default every voxel.
+
+    Returns
+    -------
+    `b0_ppm`, `b1_rel` and the RMS `residual`, each (x, y, z) and NaN where the fit failed.
+    """
     if not (scan.larmor_mhz and scan.b1_ut and scan.pulse_s):
-        needs = {"--larmor-mhz": scan.larmor_mhz, "--wasabi-b1-ut": scan.b1_ut, "--wasabi-tp-s": scan.pulse_s}
-        raise CestError(f"WASABI needs {' and '.join(flag for flag, value in needs.items() if not value)}.")
+        needs = {"`larmor_mhz`": scan.larmor_mhz, "`wasabi_b1_ut`": scan.b1_ut, "`wasabi_tp_s`": scan.pulse_s}
+        raise CestError(f"WASABI needs {' and '.join(option for option, value in needs.items() if not value)}.")
     voxels, rows, offsets = saturated_curves(scan, mask)
-    if len(np.unique(offsets)) < 8:
-        raise CestError(f"WASABI needs at least 8 offsets, not {len(np.unique(offsets))}.")
-    constants = [PROTON_MHZ_PER_T * scan.b1_ut / scan.larmor_mhz, np.pi * scan.pulse_s * scan.larmor_mhz]
+    if len(np.unique(offsets)) < _FEWEST_OFFSETS:
+        raise CestError(f"WASABI needs at least {_FEWEST_OFFSETS} offsets, not {len(np.unique(offsets))}.")
+    b1_ppm = PROTON_MHZ_PER_T * scan.b1_ut / scan.larmor_mhz
+    radians_per_ppm = np.pi * scan.pulse_s * scan.larmor_mhz
     farthest = float(abs(offsets).max())
-    shifts = np.arange(-0.75 * farthest, 0.75 * farthest, max(0.2 / constants[1], farthest / 100))
-    grid = np.stack(np.meshgrid(1.0, [1.1, 1.5, 1.9], np.arange(0.3, 1.8, 0.05), shifts), -1).reshape(-1, 4)
-    index, scale = best_match(rows, evaluate(wasabi, offsets, grid, constants))
-    start = grid[index]
-    start[:, :2] *= scale[:, None]
-    problem = Problem(wasabi, offsets, [0, 0, _B1_RANGE[0], -farthest], [3, 6, _B1_RANGE[1], farthest], constants)
-    solution = problem.solve(rows, start)
-    _, depth, b1_rel, b0_ppm = solution.parameters.T
-    residual = np.sqrt(solution.cost / len(offsets))
-    found = (residual < _WORST_RESIDUAL) & (depth > 0.2) & (b1_rel > _B1_RANGE[0]) & (b1_rel < _B1_RANGE[1])
-    return WasabiFit(*(from_casorati(np.where(found, v, np.nan), voxels) for v in (b0_ppm, b1_rel, residual)))
+    lower, upper = [0, 0, _LEAST_B1, -farthest], [3, 6, _MOST_B1, farthest]
+    problem = Problem(wasabi, offsets, lower, upper, [b1_ppm, radians_per_ppm])
+    shifts = np.arange(-0.75 * farthest, 0.75 * farthest, max(0.2 / radians_per_ppm, farthest / 100))
+    starts = starts_from_grid(problem, rows, 1.0, [1.1, 1.5, 1.9], np.arange(0.3, 1.8, 0.05), shifts)
+    solved = Solved(("level", "depth", "b1_rel", "b0_ppm"), problem, problem.solve(rows, starts))
+    too_shallow, b1_on_bound = ~(solved.values[:, 1] > _LEAST_DEPTH), solved.on_bound[:, 2]
+    return WasabiFit(voxels, [solved], rejected=too_shallow | b1_on_bound, worst_residual=_WORST_RESIDUAL)

@@ -67,13 +67,14 @@ def back_substitute(factor: np.ndarray, solution: np.ndarray) -> None:
 
 
 @kernel()
-def inverse_diagonal(factor: np.ndarray, column: np.ndarray, out: np.ndarray) -> None:
-    """The diagonal of the inverse of the matrix that `cholesky` factored. `column` is scratch space."""
+def invert_factor(factor: np.ndarray, out: np.ndarray) -> None:
+    """The inverse of the triangle that `cholesky` made, transposed, so that out outᵀ inverts the matrix itself.
+
+    Only the upper triangle of `out` is written.
+    """
     for b in range(len(out)):
-        out[b] = every(0)
         for a in range(b, len(out)):
             rest = every(a == b)
             for k in range(b, a):
-                rest -= factor[a, k] * column[k]
-            column[a] = rest * factor[a, a]
-            out[b] += column[a] * column[a]
+                rest -= factor[a, k] * out[b, k]
+            out[b, a] = rest * factor[a, a]

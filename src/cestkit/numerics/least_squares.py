@@ -1,7 +1,9 @@
 """The one least-squares engine: many small bounded problems that share a model, on threads."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,7 +12,10 @@ from cestkit.data.progress import Progress, silent
 from cestkit.numerics import levenberg
 from cestkit.numerics.parallel import chunks, parallel_map, thread_count
 
-_ROWS_PER_TASK = 4096  # lanes idle while a task's last rows finish, so tasks must be long
+_LEAST_ROWS_PER_TASK, _MOST_ROWS_PER_TASK = (
+    512,
+    4096,
+)  # lanes idle while a task's last rows finish, so tasks must be long
 
 
 @dataclass(frozen=True)
@@ -39,8 +44,11 @@ class Problem:
     ----------
     model : a kernel with the signature `levenberg.MODEL`.
     x : (point,) positions.
+    lower, upper : (parameter,) bounds. Equal bounds fix a parameter.
+    constants : (constant,) numbers that the model gets for every row.
     shifts : (row,), or None for no shift.
     weights : (row, point), or None for equal weights.
+    known : (row, k) numbers that the model gets for each row and that are not fitted, such as T1 or B1.
     """
 
     model: levenberg.Model
@@ -50,40 +58,76 @@ class Problem:
     constants: ArrayLike = ()
     shifts: np.ndarray | None = None
     weights: np.ndarray | None = None
+    known: np.ndarray | None = None
 
     def solve(self, data: np.ndarray, start: ArrayLike, progress: Progress = silent) -> Solution:
-        """Fit each row of `data` from `start`, which is one row for all or one for each."""
+        """Fit each row of `data` (row, point) from `start`, which is (parameter,) for all or (row, parameter)."""
         inside = np.clip(_single(start), _single(self.lower), _single(self.upper))
-        out = self._over_rows(
-            levenberg.minimize, data, np.broadcast_to(inside, (len(data), inside.shape[-1])), progress
-        )
+        starts = np.broadcast_to(inside, (len(data), inside.shape[-1]))
+        out = self._over_rows(levenberg.minimize, data, starts, progress=progress)
         return Solution(out[:, :-2], out[:, -2], out[:, -1] < levenberg.MAX_ITERATIONS)
 
     def standard_errors(self, parameters: np.ndarray, noise: np.ndarray) -> np.ndarray:
-        """Standard errors for independent noise with the standard deviation `noise` (row,).
+        """(row, parameter): the square root of the diagonal of `covariance`."""
+        diagonal = [(index, index) for index in range(parameters.shape[1])]
+        return np.sqrt(self._covariance_entries(parameters, noise, diagonal))
+
+    def covariance(self, parameters: np.ndarray, noise: np.ndarray, among: Sequence[int] | None = None) -> np.ndarray:
+        """The linearized covariance of fitted parameters, for independent noise.
 
         The bounds count as weak prior knowledge, which caps an error at half of its parameter's range.
+
+        Parameters
+        ----------
+        parameters : (row, parameter), as `solve` found them.
+        noise : (row,) standard deviation of a point of weight 1.
+        among : the indices of the n parameters that are wanted; by default all.
+
+        Returns
+        -------
+        (row, n, n)
         """
-        return np.sqrt(self._over_rows(levenberg.variances, parameters, np.square(noise)[:, None], silent))
+        if among is None:
+            among = range(parameters.shape[1])
+        entries = self._covariance_entries(parameters, noise, list(product(among, among)))
+        return entries.reshape(len(parameters), len(among), len(among))
+
+    def _covariance_entries(
+        self, parameters: np.ndarray, noise: np.ndarray, entries: list[tuple[int, int]]
+    ) -> np.ndarray:
+        pairs = np.array(entries, np.int64).reshape(-1, 2)
+        return self._over_rows(lambda *given: levenberg.covariances(*given, pairs), parameters, np.square(noise))
 
     def _over_rows(
-        self, engine: Callable[..., np.ndarray], first: np.ndarray, second: np.ndarray, progress: Progress
+        self, engine: Callable[..., np.ndarray], *by_row: np.ndarray, progress: Progress = silent
     ) -> np.ndarray:
-        count = len(first)
+        count = len(by_row[0])
+        known, weights = _or_no_columns(self.known, count), _or_no_columns(self.weights, count)
         shifts = np.zeros(count) if self.shifts is None else self.shifts
-        weights = np.empty((count, 0)) if self.weights is None else self.weights
 
         def task(rows: slice) -> np.ndarray:
-            arrays = self.constants, self.x, shifts[rows], weights[rows], first[rows], second[rows]
-            return engine(self.model, *map(_single, (*arrays, self.lower, self.upper)))
+            problems = self.constants, known[rows], self.x, shifts[rows], weights[rows], self.lower, self.upper
+            return engine(self.model, *map(_single, problems), *(_single(array[rows]) for array in by_row))
 
-        tasks = thread_count() * -(-count // (_ROWS_PER_TASK * thread_count()))
-        return np.concatenate(parallel_map(task, chunks(count, max(-(-count // tasks), 512)), progress))
+        tasks = thread_count() * math.ceil(count / (_MOST_ROWS_PER_TASK * thread_count()))
+        rows_per_task = max(math.ceil(count / tasks), _LEAST_ROWS_PER_TASK)
+        return np.concatenate(parallel_map(task, chunks(count, rows_per_task), progress))
 
 
-def evaluate(model: levenberg.Model, x: ArrayLike, parameters: ArrayLike, constants: ArrayLike = ()) -> np.ndarray:
-    """The model's curve at `x` for each row of `parameters`."""
-    return levenberg.values(model, _single(constants), _single(x), _single(parameters))
+def evaluate(
+    model: levenberg.Model,
+    x: ArrayLike,
+    parameters: ArrayLike,
+    constants: ArrayLike = (),
+    known: np.ndarray | None = None,
+) -> np.ndarray:
+    """The model's curves (row, point) at `x` (point,), for `parameters` (row, parameter) and `known` (row, k)."""
+    rows = _single(parameters)
+    return levenberg.values(model, _single(constants), _single(_or_no_columns(known, len(rows))), _single(x), rows)
+
+
+def _or_no_columns(rows: np.ndarray | None, count: int) -> np.ndarray:
+    return np.empty((count, 0)) if rows is None else rows
 
 
 def _single(values: ArrayLike) -> np.ndarray:

@@ -1,9 +1,10 @@
 """Bounded Levenberg-Marquardt with one problem in each SIMD lane. `least_squares` is its interface.
 
-A model is a kernel with the signature `MODEL`. From parameters (p,), positions (point,) and float constants,
-it fills rows 0..p-1 of (p + 1, point) with the derivatives and row p with the value. It arrives as a function
-pointer, so the engine compiles and caches once for all models. No lane's arithmetic involves another lane,
-so a problem's result does not depend on its company.
+A model is a kernel with the signature `MODEL`. It takes the parameters (p,), the positions (point,), the float
+constants that all problems share, and the values (k,) that are known for each problem. It fills rows 0..p-1 of
+(p + 1, point) with the derivatives and row p with the value. It arrives as a function pointer, so the engine compiles
+and caches once for all models. No lane's arithmetic involves another lane, so a problem's result does not depend on
+its company.
 """
 
 from collections.abc import Callable
@@ -12,7 +13,7 @@ import numpy as np
 from numba import types
 
 from cestkit.numerics.jit import kernel
-from cestkit.numerics.lanes import back_substitute, cholesky, gram, inverse_diagonal, weigh
+from cestkit.numerics.lanes import back_substitute, cholesky, gram, invert_factor, weigh
 from cestkit.numerics.simd import LANES, Lanes, as_lanes, every, lane_zeros, where
 
 MAX_ITERATIONS = 200
@@ -26,9 +27,12 @@ _CURRENT, _PROPOSED, _SCALE, _FREE, _RIDGE = range(5)
 _COST, _DAMPING, _PROMISED, _ITERATIONS, _DONE = range(5)
 
 _VECTOR, _MATRIX = types.float32[::1], types.float32[:, ::1]
-MODEL = types.void(types.Array(Lanes, 1, "C"), types.Array(Lanes, 1, "C"), _VECTOR, types.Array(Lanes, 2, "C"))
-_ENGINE = _MATRIX(types.FunctionType(MODEL), _VECTOR, _VECTOR, _VECTOR, _MATRIX, _MATRIX, _MATRIX, _VECTOR, _VECTOR)
-Model = Callable[[np.ndarray, np.ndarray, np.ndarray, np.ndarray], None]
+_LANE_VECTOR, _LANE_MATRIX = types.Array(Lanes, 1, "C"), types.Array(Lanes, 2, "C")
+MODEL = types.void(_LANE_VECTOR, _LANE_VECTOR, _VECTOR, _LANE_VECTOR, _LANE_MATRIX)
+Model = Callable[[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray], None]
+
+# The arguments that state the problems: model, constants, known, x, shifts, weights, lower, upper.
+_PROBLEMS = (types.FunctionType(MODEL), _VECTOR, _MATRIX, _VECTOR, _VECTOR, _MATRIX, _VECTOR, _VECTOR)
 
 
 @kernel()
@@ -37,6 +41,12 @@ def _load_points(x: np.ndarray, shifts: np.ndarray, weights: np.ndarray, row: in
         to[_POSITION, i, lane] = x[i] - shifts[row]
     for i in range(weights.shape[1]):
         to[_WEIGHT, i, lane] = weights[row, i]
+
+
+@kernel()
+def _load_row(values: np.ndarray, to: np.ndarray, lane: int) -> None:
+    for i in range(len(values)):
+        to[i, lane] = values[i]
 
 
 @kernel()
@@ -81,17 +91,18 @@ def _propose(
         work[_PROPOSED, a] = np.minimum(np.maximum(work[_CURRENT, a] - work[_PROPOSED, a], lower[a]), upper[a])
 
 
-@kernel(_ENGINE)
+@kernel(_MATRIX(*_PROBLEMS, _MATRIX, _MATRIX))
 def minimize(
     model: Model,
     constants: np.ndarray,
+    known: np.ndarray,
     x: np.ndarray,
     shifts: np.ndarray,
     weights: np.ndarray,
-    data: np.ndarray,
-    start: np.ndarray,
     lower: np.ndarray,
     upper: np.ndarray,
+    data: np.ndarray,
+    start: np.ndarray,
 ) -> np.ndarray:
     """For each row of `data`: its parameters, cost and iterations. A lane is refilled as soon as it is done."""
     count, size = len(data), len(lower)
@@ -100,6 +111,8 @@ def minimize(
     points, work, state = as_lanes(lane_points), as_lanes(lane_work), as_lanes(lane_state)[0]
     jacobian = as_lanes(lane_zeros(size + 1, len(x)))
     normal, trial = as_lanes(lane_zeros(size + 1, size + 1)), as_lanes(lane_zeros(size + 1, size + 1))
+    lane_known = lane_zeros(1, known.shape[1])
+    given = as_lanes(lane_known)[0]
     row_of = np.full(LANES, -1)
     waiting = finished = 0
     while True:
@@ -114,6 +127,8 @@ def minimize(
                 _load_points(x, shifts, weights, waiting, lane_points, lane)
                 for i in range(len(x)):
                     lane_points[_DATA, i, lane] = data[waiting, i]
+                for k in range(known.shape[1]):
+                    lane_known[0, k, lane] = known[waiting, k]
                 for a in range(size):
                     lane_work[_CURRENT, a, lane] = lane_work[_PROPOSED, a, lane] = start[waiting, a]
                     lane_work[_SCALE, a, lane] = 1e-9
@@ -123,7 +138,7 @@ def minimize(
                 waiting += 1
         if finished == count:
             return out
-        model(work[_PROPOSED], points[_POSITION], constants, jacobian)
+        model(work[_PROPOSED], points[_POSITION], constants, given, jacobian)
         for i in range(len(x)):
             jacobian[size, i] -= points[_DATA, i]
         if weights.shape[1]:
@@ -133,32 +148,38 @@ def minimize(
         _propose(normal, lower, upper, work, state, trial)
 
 
-@kernel(_ENGINE)
-def variances(
+@kernel(_MATRIX(*_PROBLEMS, _MATRIX, _VECTOR, types.int64[:, ::1]))
+def covariances(
     model: Model,
     constants: np.ndarray,
+    known: np.ndarray,
     x: np.ndarray,
     shifts: np.ndarray,
     weights: np.ndarray,
-    parameters: np.ndarray,
-    noise_variance: np.ndarray,
     lower: np.ndarray,
     upper: np.ndarray,
+    parameters: np.ndarray,
+    noise_variance: np.ndarray,
+    entries: np.ndarray,
 ) -> np.ndarray:
-    """The diagonal of (JᵀJ / σ² + 4 / (upper - lower)²)⁻¹ for each row; `noise_variance` is a column of σ²."""
+    """For each row, the `entries` (pairs of indices) of (JᵀJ / σ² + 4 / (upper - lower)²)⁻¹."""
     count, size = parameters.shape
-    out = np.empty((count, size), np.float32)
-    lane_points, lane_work = lane_zeros(2, len(x)), lane_zeros(5, size)
-    points, work = as_lanes(lane_points), as_lanes(lane_work)
+    out = np.empty((count, len(entries)), np.float32)
+    lane_points, lane_work, lane_known = lane_zeros(2, len(x)), lane_zeros(5, size), lane_zeros(1, known.shape[1])
+    points, work, given = as_lanes(lane_points), as_lanes(lane_work), as_lanes(lane_known)[0]
     jacobian, normal = as_lanes(lane_zeros(size + 1, len(x))), as_lanes(lane_zeros(size + 1, size + 1))
+    root, lane_sums = as_lanes(lane_zeros(size, size)), lane_zeros(1, len(entries))
+    sums = as_lanes(lane_sums)[0]
     for first in range(0, count, LANES):
         used = min(LANES, count - first)
         for lane in range(used):
-            _load_points(x, shifts, weights, first + lane, lane_points, lane)
+            row = first + lane
+            _load_points(x, shifts, weights, row, lane_points, lane)
+            _load_row(known[row], lane_known[0], lane)
+            _load_row(parameters[row], lane_work[_CURRENT], lane)
             for a in range(size):
-                lane_work[_CURRENT, a, lane] = parameters[first + lane, a]
-                lane_work[_RIDGE, a, lane] = 4 * noise_variance[first + lane, 0] / max(upper[a] - lower[a], 1e-6) ** 2
-        model(work[_CURRENT], points[_POSITION], constants, jacobian)
+                lane_work[_RIDGE, a, lane] = 4 * noise_variance[row] / max(upper[a] - lower[a], 1e-6) ** 2
+        model(work[_CURRENT], points[_POSITION], constants, given, jacobian)
         if weights.shape[1]:
             weigh(jacobian, points[_WEIGHT])
         gram(jacobian, normal)
@@ -166,25 +187,33 @@ def variances(
             work[_FREE, a] = every(upper[a] > lower[a])
             work[_RIDGE, a] += 2e-7 * normal[a, a] + 1e-20  # float32 resolves no smaller pivot
         cholesky(normal, work[_RIDGE], work[_FREE], normal)
-        inverse_diagonal(normal, work[_PROPOSED], work[_SCALE])
-        for lane in range(used):
-            for a in range(size):
-                out[first + lane, a] = lane_work[_SCALE, a, lane] * noise_variance[first + lane, 0]
+        invert_factor(normal, root)
+        for entry in range(len(entries)):
+            a, b = entries[entry, 0], entries[entry, 1]
+            sums[entry] = every(0)
+            for k in range(max(a, b), size):
+                sums[entry] += root[a, k] * root[b, k]
+            for lane in range(used):
+                out[first + lane, entry] = lane_sums[0, entry, lane] * noise_variance[first + lane]
     return out
 
 
-@kernel(_MATRIX(types.FunctionType(MODEL), _VECTOR, _VECTOR, _MATRIX))
-def values(model: Model, constants: np.ndarray, x: np.ndarray, parameters: np.ndarray) -> np.ndarray:
-    """The model at `x` for each row of `parameters`."""
+@kernel(_MATRIX(types.FunctionType(MODEL), _VECTOR, _MATRIX, _VECTOR, _MATRIX))
+def values(model: Model, constants: np.ndarray, known: np.ndarray, x: np.ndarray, parameters: np.ndarray) -> np.ndarray:
+    """The model at `x` for each row of `parameters` and `known`."""
     count, size = parameters.shape
     out = np.empty((count, len(x)), np.float32)
-    positions, current, rows = lane_zeros(1, len(x)), lane_zeros(1, size), lane_zeros(size + 1, len(x))
+    positions, current, given = lane_zeros(1, len(x)), lane_zeros(1, size), lane_zeros(1, known.shape[1])
+    rows = lane_zeros(size + 1, len(x))
     for i in range(len(x)):
         as_lanes(positions)[0, i] = every(x[i])
-    for row in range(count):
-        for a in range(size):
-            current[0, a, 0] = parameters[row, a]
-        model(as_lanes(current)[0], as_lanes(positions)[0], constants, as_lanes(rows))
-        for i in range(len(x)):
-            out[row, i] = rows[size, i, 0]
+    for first in range(0, count, LANES):
+        used = min(LANES, count - first)
+        for lane in range(used):
+            _load_row(parameters[first + lane], current[0], lane)
+            _load_row(known[first + lane], given[0], lane)
+        model(as_lanes(current)[0], as_lanes(positions)[0], constants, as_lanes(given)[0], as_lanes(rows))
+        for lane in range(used):
+            for i in range(len(x)):
+                out[first + lane, i] = rows[size, i, lane]
     return out

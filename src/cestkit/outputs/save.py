@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from cestkit.fitting.result import FAILED, OUTSIDE, UNSETTLED, LorentzianFit, bound_flag
+from cestkit.fitting.result import LorentzianFit
+from cestkit.fitting.voxels import FAILED, OUTSIDE, UNSETTLED, bound_flag
 from cestkit.io.cells import write_rows
 from cestkit.io.nifti import write_nifti
 from cestkit.io.text import write_json

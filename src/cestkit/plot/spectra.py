@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from cestkit.data.series import OffsetImages, ZSpectra, as_real
-from cestkit.fitting.result import Curves
+from cestkit.fitting.result import LorentzianFit
 from cestkit.plot.style import POOL_COLORS, axes, pool_label
 
 Voxel = tuple[int, ...]
@@ -47,7 +47,7 @@ def spectrum(scan: OffsetImages, where: Voxel | np.ndarray, *, ax: Axes | None =
     return ax
 
 
-def fit(result: Curves, z: ZSpectra, voxel: Voxel, *, ax: Axes | None = None, legend: bool = True) -> Axes:
+def fit(result: LorentzianFit, z: ZSpectra, voxel: Voxel, *, ax: Axes | None = None, legend: bool = True) -> Axes:
     """One voxel's data, fitted curve, and single pools rising from 0."""
     ax = spectrum(z, voxel, ax=ax, linestyle="", color="#222222", markersize=4, label="data", zorder=3)
     curves, x = result.at(int(np.ravel_multi_index(voxel, z.grid))), np.linspace(*shown_range(z), 400)

@@ -1,0 +1,215 @@
+"""The one way to fit voxels: which of them are fitted, and the maps, status and errors that come of it.
+
+A model's function picks the `Voxels`, solves a `Problem` on their rows, and wraps the solution in a `VoxelFit`.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from cestkit.data.casorati import checked_mask, from_casorati, to_casorati, usable_voxels
+
+if TYPE_CHECKING:  # reading a fit needs no Numba
+    from cestkit.numerics.least_squares import Problem, Solution
+
+OUTSIDE, FAILED, UNSETTLED = -1, 1, 2
+_FIRST_BOUND_BIT = 2
+_LAST_BIT = 52  # tools that read integers as doubles keep no more
+
+
+def bound_flag(index: int) -> int:
+    """The status bit which says that the parameter with this index is on a bound."""
+    return 1 << min(index + _FIRST_BOUND_BIT, _LAST_BIT)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Voxels:
+    """(x, y, z) masks of the voxels that the caller wants, and of those among them whose data can be fitted."""
+
+    wanted: np.ndarray
+    usable: np.ndarray
+
+    @classmethod
+    def of(cls, images: np.ndarray, mask: ArrayLike | None = None) -> "Voxels":
+        """The voxels of `images` (x, y, z, frame) inside `mask` (x, y, z), which by default holds them all."""
+        wanted = checked_mask(mask, images.shape[:3])
+        return cls(wanted, usable_voxels(images, wanted))
+
+    def rows(self, images: np.ndarray) -> np.ndarray:
+        """(row, ...): the usable voxels of an (x, y, z, ...) array."""
+        return to_casorati(images, self.usable)
+
+    def image(self, rows: np.ndarray) -> np.ndarray:
+        """(x, y, z, ...): the rows back in their places, with NaN elsewhere."""
+        return from_casorati(rows, self.usable)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Solved:
+    """A problem with its solution and the names of its parameters.
+
+    Attributes
+    ----------
+    reported, slopes : (row, parameter), where the engine fitted something else than is reported, such as logarithms:
+        the reported values, and their derivatives by the fitted ones.
+    """
+
+    names: Sequence[str]
+    problem: "Problem"
+    solution: "Solution"
+    reported: np.ndarray | None = None
+    slopes: np.ndarray | float = 1.0
+
+    @property
+    def values(self) -> np.ndarray:
+        """(row, parameter), as reported."""
+        return self.solution.parameters if self.reported is None else self.reported
+
+    def standard_errors(self, noise: np.ndarray) -> np.ndarray:
+        """(row, parameter), for the `noise` (row,) of one point."""
+        return self.problem.standard_errors(self.solution.parameters, noise) * abs(self.slopes)
+
+    def covariance(self, noise: np.ndarray, among: Sequence[int]) -> np.ndarray:
+        """(row, n, n) of the parameters with the n indices `among`, for the `noise` (row,) of one point."""
+        fitted = self.problem.covariance(self.solution.parameters, noise, among)
+        slopes = np.broadcast_to(self.slopes, self.values.shape)[:, among]
+        return fitted * slopes[:, :, None] * slopes[:, None, :]
+
+    @property
+    def on_bound(self) -> np.ndarray:
+        """(row, parameter): whether a parameter that is not fixed ended on a bound."""
+        lower, upper = np.asarray(self.problem.lower, np.float32), np.asarray(self.problem.upper, np.float32)
+        fitted = self.solution.parameters
+        return ((fitted <= lower) | (fitted >= upper)) & (lower < upper)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class VoxelFit:
+    """A model fitted in every voxel. Its maps are (x, y, z), and NaN outside the mask and where the fit failed.
+
+    Each of them is computed when it is first asked for.
+
+    Attributes
+    ----------
+    stages : one solved problem, or several that explain the same points in turn, each with its own parameters.
+    noise : (x, y, z) standard deviation of one point, if known. Denoising takes noise out of the residual but not all
+        of it out of the fit, so errors rest on the larger of the two.
+    rejected : (row,) True where the model's own tests find the solution meaningless.
+    worst_residual : a fit fails if its RMS residual is not below this.
+    """
+
+    voxels: Voxels
+    stages: Sequence[Solved]
+    _: KW_ONLY
+    noise: np.ndarray | None = None
+    rejected: np.ndarray | bool = False
+    worst_residual: float = np.inf
+
+    def __repr__(self) -> str:
+        fitted = np.count_nonzero(~self._failed_rows)
+        return f"<{type(self).__name__} of {', '.join(self.names)} in {fitted} voxels of {self.voxels.wanted.shape}>"
+
+    @property
+    def names(self) -> list[str]:
+        """The parameters, in the order of their status bits."""
+        return [name for stage in self.stages for name in stage.names]
+
+    @cached_property
+    def maps(self) -> Mapping[str, np.ndarray]:
+        """Each parameter by name."""
+        return self._by_name(np.hstack([stage.values for stage in self.stages]))
+
+    @cached_property
+    def errors(self) -> Mapping[str, np.ndarray]:
+        """The standard error of each of `maps`."""
+        return self._by_name(np.hstack([self._standard_errors(stage) for stage in self.stages]))
+
+    @cached_property
+    def residual(self) -> np.ndarray:
+        """The root mean square of data minus fit."""
+        return self._image(self._residual_rows)
+
+    @cached_property
+    def status(self) -> np.ndarray:
+        """`OUTSIDE`, `FAILED`, or a sum of `UNSETTLED` and the `bound_flag` of each parameter on a bound."""
+        settled = np.all([stage.solution.converged for stage in self.stages], axis=0)
+        dtype = np.int32 if bound_flag(len(self.names)) < 2**31 else np.int64
+        flags = np.where(settled, 0, UNSETTLED).astype(dtype)
+        for index, on_bound in enumerate(np.hstack([stage.on_bound for stage in self.stages]).T):
+            flags[on_bound] |= bound_flag(index)
+        flags[self._failed_rows] = FAILED
+        return from_casorati(flags, self.voxels.usable, np.where(self.voxels.wanted, FAILED, OUTSIDE))
+
+    @property
+    def failed(self) -> np.ndarray:
+        """The voxels of the mask that have no values."""
+        return self.status == FAILED
+
+    def on_bound(self, parameter: str) -> np.ndarray:
+        """Where the parameter of this name ended on one of its bounds."""
+        return (self.status > 0) & (self.status & bound_flag(self.names.index(parameter)) > 0)
+
+    def covariance(self, *parameters: str) -> np.ndarray:
+        """(x, y, z, n, n): the linearized covariance of n named parameters. Stages count as independent."""
+        return self._image(self._covariance_rows(parameters))
+
+    def error_of(self, derivatives: Mapping[str, ArrayLike]) -> np.ndarray:
+        """The standard error (x, y, z) of a quantity that is computed from the parameters.
+
+        Parameters
+        ----------
+        derivatives : the quantity's derivative by each parameter that it depends on, as a number or (x, y, z).
+        """
+        grid = self.voxels.usable.shape
+        gradient = np.column_stack([self.voxels.rows(np.broadcast_to(d, grid)) for d in derivatives.values()])
+        variance = np.einsum("ra,rab,rb->r", gradient, self._covariance_rows(list(derivatives)), gradient)
+        return self._image(np.sqrt(np.maximum(variance, 0)).astype(np.float32))
+
+    def _standard_errors(self, stage: Solved) -> np.ndarray:
+        return stage.standard_errors(self._noise_rows)
+
+    def _covariance_rows(self, parameters: Sequence[str]) -> np.ndarray:
+        if unknown := set(parameters) - set(self.names):
+            raise KeyError(f"The fit has no parameter {unknown.pop()}.")
+        matrix = np.zeros((len(self._cost), len(parameters), len(parameters)), np.float32)
+        for stage in self.stages:
+            places = np.flatnonzero([name in stage.names for name in parameters])
+            if len(places):
+                among = [stage.names.index(parameters[place]) for place in places]
+                matrix[:, places[:, None], places] = stage.covariance(self._noise_rows, among)
+        return matrix
+
+    @cached_property
+    def _cost(self) -> np.ndarray:
+        return np.sum([stage.solution.cost for stage in self.stages], axis=0)
+
+    @property
+    def _points(self) -> int:
+        return len(self.stages[0].problem.x)
+
+    @cached_property
+    def _residual_rows(self) -> np.ndarray:
+        return np.sqrt(self._cost / self._points)
+
+    @cached_property
+    def _failed_rows(self) -> np.ndarray:
+        return ~(self._residual_rows < self.worst_residual) | self.rejected
+
+    @cached_property
+    def _noise_rows(self) -> np.ndarray:
+        noise = np.sqrt(self._cost / max(self._points - len(self.names), 1))
+        if self.noise is not None:
+            noise = np.fmax(noise, self.voxels.rows(self.noise))
+        return np.where(self._failed_rows, 0, noise)
+
+    def _image(self, rows: np.ndarray) -> np.ndarray:
+        kept = rows.copy()
+        kept[self._failed_rows] = np.nan
+        return self.voxels.image(kept)
+
+    def _by_name(self, columns: np.ndarray) -> dict[str, np.ndarray]:
+        return {name: self._image(column) for name, column in zip(self.names, columns.T, strict=True)}
