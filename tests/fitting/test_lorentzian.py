@@ -3,8 +3,8 @@ import pytest
 from scipy.optimize import least_squares
 
 import cestkit as ck
-from cestkit.fitting.voxels import FAILED, OUTSIDE
 from cestkit.fitting.support import protocol_problem
+from cestkit.fitting.voxels import FAILED, OUTSIDE
 from tests.builders import OFFSETS, POOLS, lorentzian_z, uniform
 
 

@@ -179,7 +179,7 @@ class VoxelFit:
         for stage in self.stages:
             places = np.flatnonzero([name in stage.names for name in parameters])
             if len(places):
-                among = [stage.names.index(parameters[place]) for place in places]
+                among = [stage.names.index(parameters[place]) for place in places.tolist()]
                 matrix[:, places[:, None], places] = stage.covariance(self._noise_rows, among)
         return matrix
 
