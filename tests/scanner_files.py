@@ -1,11 +1,17 @@
-"""Writers of synthetic DICOM, ParaVision and Pulseq files."""
+"""Writers of synthetic DICOM, PAR/REC, ParaVision and Pulseq files."""
 
 import struct
 
 import numpy as np
 import pydicom
 from pydicom.dataset import Dataset, FileMetaDataset
-from pydicom.uid import EnhancedMRImageStorage, ExplicitVRLittleEndian, MRImageStorage, generate_uid
+from pydicom.uid import (
+    DeflatedExplicitVRLittleEndian,
+    EnhancedMRImageStorage,
+    ExplicitVRLittleEndian,
+    MRImageStorage,
+    generate_uid,
+)
 
 PERSONAL = {"PatientName": "Secret^Person", "PatientID": "ID-90417", "PatientBirthDate": "19610203"}
 SIZE = (2.0, 3.0, 4.0)
@@ -100,6 +106,74 @@ def write_mosaic(folder, data):
         ds.add_new((0x0029, 0x1010), "OB", _csa({"NumberOfImagesInMosaic": [slices], "SliceNormalVector": [0, 0, 1]}))
         ds.save_as(folder / f"{frames - t}.ima", enforce_file_format=True)
     return folder
+
+
+def write_uih_grid(folder, data):
+    """UIH's mosaic: as many rows of tiles as it needs, and each tile's position in a private sequence."""
+    folder.mkdir()
+    nx, ny, slices, frames = data.shape
+    across = int(np.ceil(np.sqrt(slices)))
+    for t in range(frames):
+        pixels = np.zeros((-(-slices // across) * ny, across * nx))
+        for z in range(slices):
+            pixels[z // across * ny :, z % across * nx :][:ny, :nx] = data[:, :, z, t].T
+        tags = _plane(0) | _timing(t) | {"SpacingBetweenSlices": SIZE[2], "InstanceNumber": t + 1}
+        tags |= {"Manufacturer": "UIH", "ImagingFrequency": 123_250_000}
+        ds = _dataset(pixels, MRImageStorage, ImageType=["ORIGINAL", "PRIMARY", "M", "VFRAME"], **tags)
+        ds.add_new((0x0065, 0x0010), "LO", "Image Private Header")
+        ds.add_new((0x0065, 0x1050), "DS", slices)
+        tiles = [_item(ImagePositionPatient=_plane(z)["ImagePositionPatient"]) for z in range(slices)]
+        ds.add_new((0x0065, 0x1051), "SQ", tiles)
+        ds.save_as(folder / f"{frames - t}.dcm", enforce_file_format=True)
+    return folder
+
+
+def rewrite(folder, change, pattern="*"):
+    """Apply `change` to the data set of each DICOM file."""
+    for path in folder.glob(pattern):
+        ds = pydicom.dcmread(path)
+        change(ds)
+        ds.save_as(path)
+    return folder
+
+
+def write_deflated(folder, data):
+    def deflate(ds):
+        ds.file_meta.TransferSyntaxUID = DeflatedExplicitVRLittleEndian
+
+    return rewrite(write_classic(folder, data), deflate)
+
+
+def write_parrec(path, volumes, *, time_first=False):
+    """Version 4. Each volume is a dict: `stored` (x, y, z), and what differs from a magnitude of the first dynamic."""
+    usual = {"dynamic": 1, "echo": 1, "phase": 1, "type": 0, "intercept": 0, "slope": 1.5, "scale": 1}
+    volumes = [usual | volume for volume in volumes]
+    nx, ny, slices = volumes[0]["stored"].shape
+    order = [(z, volume) for volume in volumes for z in range(slices)]
+    order.sort(key=lambda image: image[0] * time_first)
+    left, back, up = ORIGIN_LPS + (np.array([nx, ny, slices]) - 1) / 2 * SIZE
+    general = {
+        "Patient name": "Müller",
+        "Max. number of echoes": max(volume["echo"] for volume in volumes),
+        "Max. number of slices/locations": slices,
+        "Max. number of dynamics": max(volume["dynamic"] for volume in volumes),
+        "Repetition time [ms]": 4000,
+        "Angulation midslice(ap,fh,rl)[degr]": "0 0 0",
+        "Off Centre midslice(ap,fh,rl) [mm]": f"{back} {up} {left}",
+        "Dynamic scan      <0=no 1=yes> ?": 1,
+        "Diffusion         <0=no 1=yes> ?": 0,
+    }
+    lines = ["# Research image export tool     V4", *(f".    {key} :   {value}" for key, value in general.items()), "#"]
+    for index, (z, v) in enumerate(order):
+        lines.append(
+            f"{z + 1} {v['echo']} {v['dynamic']} {v['phase']} {v['type']} 2 {index} 16 100 {nx} {ny} "
+            f"{v['intercept']} {v['slope']} {v['scale']} 0 0 0 0 0 0 0 0 {SIZE[2]} 0 0 1 0 2 {SIZE[0]} {SIZE[1]} "
+            "5 0 0 0 1 90 0 0 0 1 0"
+        )
+    path.write_bytes("\r\n".join([*lines, "# END"]).encode("latin-1"))
+    images = np.stack([volume["stored"][:, :, z].T for z, volume in order])
+    np.rint(images).astype("<u2").tofile(path.with_suffix(".REC" if path.suffix.isupper() else ".rec"))
+    return path
 
 
 def _item(**tags):

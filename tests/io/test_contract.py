@@ -64,7 +64,58 @@ def bruker(**options):
     return lambda folder: (files.write_bruker(folder / "3", DATA, {"Cest_Offsets": OFFSETS * 123.25}, **options), {})
 
 
+def pair(kind, suffix):
+    def write(folder):
+        nib.save(kind(DATA, files.AFFINE), folder / "a.img")
+        return folder / suffix, {"offsets": OFFSETS}
+
+    return write
+
+
+def split_pairs(folder):
+    for frame in range(11):
+        nib.save(nib.Nifti1Pair(DATA[..., frame], files.AFFINE), folder / f"{frame + 1}.img")
+    return folder, {"offsets": OFFSETS}
+
+
+def parrec(name, given, counter="dynamic", types=(0,), **options):
+    def write(folder):
+        volumes = [
+            {"stored": DATA[..., t] * (1 + t % 3) + kind, "scale": 1 + t % 3, counter: t + 1, "type": kind}
+            for t in reversed(range(11))
+            for kind in types
+        ]
+        files.write_parrec(folder / name, volumes, **options)
+        return folder / given, {"offsets": OFFSETS}
+
+    return write
+
+
+def bruker_dicom(folder):
+    scan = files.write_bruker(folder / "3", DATA + 1, {"Cest_Offsets": OFFSETS * 123.25})
+    return files.write_classic(scan / "pdata/1/dicom", DATA, timed=False, Manufacturer="Bruker BioSpin MRI GmbH"), {}
+
+
+def bruker_nifti(folder):
+    export = files.write_bruker(folder / "3", DATA + 1, {"Cest_Offsets": OFFSETS * 123.25}) / "pdata/1/nifti"
+    export.mkdir()
+    return split(export)[0], {}
+
+
 READERS = {
+    "nifti pair by its header": pair(nib.Nifti1Pair, "a.hdr"),
+    "nifti pair by its image": pair(nib.Nifti2Pair, "a.img"),
+    "nifti pair by its folder": pair(nib.Nifti1Pair, ""),
+    "split nifti pairs": split_pairs,
+    "array analyze": pair(nib.AnalyzeImage, "a.hdr"),
+    "parrec": parrec("a.PAR", "a.PAR"),
+    "parrec in lower case, time first": parrec("a.par", "a.rec", time_first=True),
+    "parrec with phases, by its folder": parrec("a.PAR", "", types=(3, 0)),
+    "parrec, offsets as heart phases": parrec("a.PAR", "a.REC", counter="phase"),
+    "dicom, uih grid": dicom(files.write_uih_grid),
+    "dicom, deflated": dicom(files.write_deflated),
+    "bruker's dicom export": bruker_dicom,
+    "bruker's nifti export": bruker_nifti,
     "nifti": nifti,
     "scaled nifti 2": scaled_nifti,
     "split nifti": split,

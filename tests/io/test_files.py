@@ -118,13 +118,13 @@ def test_map_units(tmp_path, load, stored, options, expected):
 @pytest.mark.parametrize(
     ("load", "stored", "options", "message"),
     [
-        ("load_b0_map", 2048 + 1000 * FIELD, {}, "--b0-unit"),
-        ("load_b0_map", 13 * FIELD, {}, "--b0-unit"),
-        ("load_b0_map", 300 * FIELD, {}, "--larmor-mhz"),
+        ("load_b0_map", 2048 + 1000 * FIELD, {}, "`b0_unit`"),
+        ("load_b0_map", 13 * FIELD, {}, "`b0_unit`"),
+        ("load_b0_map", 300 * FIELD, {}, "`larmor_mhz`"),
         ("load_b0_map", 300 * FIELD, {"unit": "ppm"}, "cannot be in ppm"),
-        ("load_b1_map", 800 + FIELD, {}, "--b1-unit"),
-        ("load_t1_map", 25 + FIELD, {}, "--t1-unit"),
-        ("load_t1_map", 1500 + FIELD, {"unit": "s"}, "--t1-unit"),
+        ("load_b1_map", 800 + FIELD, {}, "`b1_unit`"),
+        ("load_t1_map", 25 + FIELD, {}, "`t1_unit`"),
+        ("load_t1_map", 1500 + FIELD, {"unit": "s"}, "`t1_unit`"),
     ],
 )
 def test_ambiguous_map_units_are_refused(tmp_path, load, stored, options, message):

@@ -1,3 +1,8 @@
+import subprocess
+from pathlib import Path
+
+import dcm2niix
+import nibabel as nib
 import numpy as np
 import pytest
 
@@ -42,7 +47,7 @@ def test_a_truncated_dicom_file_is_refused(tmp_path, keep):
 )
 def test_mixed_dicom_series_are_listed_and_can_be_picked(tmp_path, other, listed):
     folder = files.write_classic(files.write_classic(tmp_path / "d", DATA), DATA + 1, prefix="b", **other)
-    with pytest.raises(ck.CestError, match=f"{listed}.*--series"):
+    with pytest.raises(ck.CestError, match=f"{listed}.*`series`"):
         ck.load(folder, offsets=OFFSETS)
     assert ck.load(folder, offsets=OFFSETS, series=7).data.sum() == DATA.sum()
 
@@ -152,3 +157,78 @@ def test_the_public_protocols(measured):
     aptw, t1, wasabiti, wasabi = map(read_pulseq, sorted((measured / "protocols").glob("*.seq")))
     assert (len(aptw.offsets), aptw.m0_frames, aptw.pulse_s, aptw.recovery_varies) == (34, (0,), 2, False)
     assert (t1.delays_s[0], wasabiti.recovery_varies, wasabi.b1_ut, wasabi.design_mhz) == (10, True, 3.7, 298.0348)
+
+
+@pytest.mark.parametrize("code", [1, b"\1\0"], ids=["typed", "untyped"])
+def test_ges_phase_images_are_no_magnitudes(tmp_path, code):
+    ge = {"Manufacturer": "GE MEDICAL SYSTEMS", "ImageType": ["ORIGINAL", "PRIMARY", "OTHER"]}
+    for prefix, kind, data in (("m", 0, DATA), ("p", code, DATA + 1)):
+        folder = files.write_classic(tmp_path / "d", data, prefix=prefix, **ge)
+        kind_as = "UN" if isinstance(kind, bytes) else "SS"
+        files.rewrite(folder, lambda ds, vr=kind_as, kind=kind: ds.add_new((0x43, 0x102F), vr, kind), f"{prefix}*")
+    with pytest.raises(ck.CestError, match="20 phase images"):
+        ck.load(folder, offsets=OFFSETS, offset_repeats=2)
+    assert ck.load(folder, offsets=OFFSETS, series=7).data.sum() == DATA.sum()
+
+
+SAT_TRANS = {
+    "PVM_SatTransOnOff": "On",
+    "PVM_SatTransFreqUnit": "unit_ppm",
+    "PVM_SatTransFreqValues": OFFSETS[1:],
+    "PVM_SatTransRefScan": "On",
+    "PVM_SatTransPulseAmpl_uT": 1.5,
+}
+
+
+@pytest.mark.parametrize("repeats", [1, 2, 4])
+@pytest.mark.parametrize("per_ppm", [1, 123.25])
+def test_paravision_360s_reference_scan_is_m0(tmp_path, repeats, per_ppm):
+    method = SAT_TRANS | {"PVM_NRepetitions": repeats, "PVM_SatTransFreqValues": np.multiply(OFFSETS[1:], per_ppm)}
+    method["PVM_SatTransFreqUnit"] = "unit_ppm" if per_ppm == 1 else "unit_Hz"
+    scan = ck.load(files.write_bruker(tmp_path / "3", np.tile(DATA, repeats), method))
+    np.testing.assert_allclose(scan.offsets_ppm[scan.saturated], OFFSETS[1:] * repeats)
+    assert (scan.m0_choice.frames, scan.b1_ut) == ((0,), 1.5)
+
+
+def test_a_bruker_module_that_is_off_gives_neither_offsets_nor_b1(tmp_path):
+    off = SAT_TRANS | {"PVM_SatTransOnOff": "Off", "PVM_MagTransOnOff": "Off", "PVM_MagTransPower": 9}
+    scan = ck.load(files.write_bruker(tmp_path / "3", DATA, off | {"CestArray": np.multiply(OFFSETS, 123.25)}))
+    np.testing.assert_allclose(scan.offsets_ppm, OFFSETS)
+    assert scan.b1_ut is None
+
+
+def test_parrec_files_that_cannot_be_one_series_are_refused(tmp_path):
+    for changes, message in (
+        ([{"echo": 1}, {"echo": 2}], "several echoes"),
+        ([{"dynamic": d, "phase": p} for d in (1, 2) for p in (1, 2)], "order is unknown"),
+        ([{"dynamic": 1}, {"dynamic": 3}], "Found 2 dynamic scan values, but expected 3"),
+        ([{"type": 3}], "no magnitude"),
+    ):
+        path = files.write_parrec(tmp_path / "a.PAR", [{"stored": DATA[..., 0]} | change for change in changes])
+        with pytest.raises(ck.CestError, match=message):
+            ck.load(path, offsets=[1, 2])
+    (tmp_path / "a.REC").write_bytes(bytes(100))
+    with pytest.raises(ck.CestError, match="truncated"):
+        ck.load(path, offsets=[1, 2])
+    (tmp_path / "a.REC").unlink()
+    with pytest.raises(ck.CestError, match=r"needs a\.REC"):
+        ck.load(path, offsets=[1, 2])
+
+
+def test_a_scanners_parrec_file_reads_as_dcm2niix_converts_it(tmp_path):
+    """nibabel ships this oblique scan of a phantom."""
+    par = Path(nib.__file__).parent / "tests/data/phantom_EPI_asc_CLEAR_2_1.PAR"
+    subprocess.run([dcm2niix.bin, "-z", "n", "-f", "a", "-o", tmp_path, par], check=True, capture_output=True)
+    scan = ck.load(par, offsets=[1, 2, 3])
+    found, true = map(nib.as_closest_canonical, (nib.Nifti1Image(scan.data, scan.affine), nib.load(tmp_path / "a.nii")))
+    np.testing.assert_allclose(found.get_fdata(), true.get_fdata(), rtol=1e-4, atol=1e-2)
+    np.testing.assert_allclose(found.affine, true.affine, atol=0.05)
+
+
+def test_no_file_stays_mapped(tmp_path):
+    """Windows can neither delete nor replace such a file."""
+    nib.save(nib.Nifti1Image(DATA[..., 0], np.eye(4)), tmp_path / "a.nii")
+    array = ck.load_map(tmp_path / "a.nii").data
+    while isinstance(array, np.ndarray):
+        assert not isinstance(array, np.memmap)
+        array = array.base

@@ -68,7 +68,7 @@ def test_each_sheet_of_a_workbook_is_a_table(tmp_path):
         (as_text(BY_ROWS).replace("480", "48O"), "'48O' in row 1"),
         (as_text(BY_ROWS).replace(",-1,", ",-l,"), "'-l' stands among the offsets"),
         (as_text(BY_COLUMNS).replace("\n-1,", "\n-l,"), "'-l' stands among the offsets"),
-        ("5,6,7\n8,9,3\n4,2,7", "--table-layout"),
+        ("5,6,7\n8,9,3\n4,2,7", "`table_layout`"),
         ('name,-1,-2,1\na,"1,200","1,300","2,400"', "decimals or thousands"),
         (as_text(BY_COLUMNS).replace("\n100,", "\nn/a,"), "'n/a' stands among the offsets"),
         ("just words", "no spectrum"),

@@ -24,7 +24,7 @@ def listing(folder):
 def test_results_are_replaced_only_on_request_and_nothing_stale_stays(tmp_path):
     (tmp_path / "notes.txt").write_text("mine")
     write(tmp_path, ["a", "fit/b"])
-    with pytest.raises(ck.CestError, match="--overwrite"):
+    with pytest.raises(ck.CestError, match="`overwrite=True`"):
         write(tmp_path, ["c"])
     write(tmp_path, ["c"], overwrite=True)
     assert listing(tmp_path) == ["c", "notes.txt", "provenance.json"]

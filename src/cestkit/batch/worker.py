@@ -7,7 +7,7 @@ from typing import Any
 
 from cestkit import __version__
 from cestkit.batch.cohort import Member
-from cestkit.data.errors import CestError
+from cestkit.data.errors import CestError, as_flags
 from cestkit.jobs.job import Job
 from cestkit.jobs.process import process
 from cestkit.jobs.settings import job_settings
@@ -44,7 +44,7 @@ class Shared:
 
 
 def failure(member: Member, error: BaseException) -> Outcome:
-    cause = str(error) if isinstance(error, CestError) else f"{type(error).__name__}: {error}"
+    cause = as_flags(str(error)) if isinstance(error, CestError) else f"{type(error).__name__}: {error}"
     return Outcome(
         member.name, member.folder, "failed", re.sub(r"(?<![\w.])/(?:[^/\n:]+/)+", "", cause)
     )  # no folders on the page

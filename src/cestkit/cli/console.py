@@ -1,17 +1,24 @@
 """Progress and summaries: bars on a terminal, plain lines otherwise."""
 
+import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from cestkit.data.errors import as_flags
+
 if TYPE_CHECKING:
     from cestkit.pipeline.results import Results, TableResults
 
 
 def say(text: str = "") -> None:
-    print(text, flush=True)  # noqa: T201
+    """Print a line. If its reader has left, as `head` does, the work goes on in silence."""
+    try:
+        print(as_flags(text), flush=True)  # noqa: T201
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 @contextmanager

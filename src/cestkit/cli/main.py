@@ -11,7 +11,7 @@ from cestkit.cli.batch import batch
 from cestkit.cli.demo import demo
 from cestkit.cli.design import design
 from cestkit.cli.info import info
-from cestkit.data.errors import CestError
+from cestkit.data.errors import CestError, as_flags
 
 BAD_INPUT, INTERRUPTED = 2, 130
 COMMANDS = (demo, info, process.run, process.denoise, process.motion, process.fit, process.recon, design, batch)
@@ -39,9 +39,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return app(arguments, exit_on_error=False, print_error=False) or 0
     except (CestError, CycloptsError) as error:
         message = " ".join(str(error).split())
+    except OSError as error:  # a file or folder that the system will not let us read
+        message = f"{error.filename} cannot be accessed: {error.strerror}." if error.filename else f"{error}."
     except MemoryError:
         message = "There is not enough memory for this scan: it takes about 8 times its size in float32."
     except KeyboardInterrupt:
         return INTERRUPTED
-    print(f"cestkit: {message}", file=sys.stderr)  # noqa: T201
+    print(f"cestkit: {as_flags(message)}", file=sys.stderr)  # noqa: T201
     return BAD_INPUT

@@ -1,4 +1,4 @@
-"""DICOM folders: classic, Siemens mosaic and enhanced multi-frame.
+"""DICOM folders: classic, mosaic and enhanced multi-frame.
 
 dcm2niix decodes the pixels and the geometry. It misorders some numberings without a word, so it gets one volume
 at a time, in the order that the headers give.
@@ -20,28 +20,32 @@ from cestkit.data.errors import CestError
 from cestkit.io.dicom_order import Frame, choose_series, read_frames, volumes_in_order
 from cestkit.io.dicom_staging import staged
 from cestkit.io.nifti import read_nifti
-from cestkit.io.stored import Protocol, Stored
+from cestkit.io.stored import Protocol, Role, Stored, StoredB0, in_mhz
 from cestkit.io.text import reading
 
 # Ignore the user's saved defaults, and keep the slices together and unrotated.
 _OPTIONS = "-g i -m y -x i -b n -z n -f volume"
-_SIEMENS_PROTOCOL = (0x0029, 0x1020)
+_SIEMENS_PROTOCOL = ((0x0029, 0x1020), (0x0021, 0x1019))  # up to the software VE, and from XA on
 
 
-def read_dicom(path: Path, series: int | None) -> Stored:
+def read_dicom(path: Path, series: int | None, role: Role) -> Stored:
     with reading(path, "DICOM"):
         frames = read_frames(sorted(p for p in path.rglob("*") if p.is_file()) if path.is_dir() else [path])
         if not frames:
-            raise CestError(f"{path.name or path} holds no DICOM, NIfTI or ParaVision images.")
-        volumes = volumes_in_order(choose_series(frames, series))
+            raise CestError(f"{path.name or path} holds no DICOM, NIfTI, PAR/REC or ParaVision images.")
+        volumes = volumes_in_order(choose_series(frames, series, role))
         with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(min(os.cpu_count() or 1, 4)) as pool:
+            folders = staged(volumes, Path(scratch), displayed=role != "signal")
             jobs = [
                 pool.submit(_convert, folder, number, volume)
-                for number, (folder, volume) in enumerate(zip(staged(volumes, Path(scratch)), volumes, strict=True))
+                for number, (folder, volume) in enumerate(zip(folders, volumes, strict=True))
             ]
             converted = [job.result() for job in jobs]
         data = np.stack([volume.data for volume in converted], -1)
-        return Stored(data, converted[0].affine, _protocol(volumes[0][0].header))
+        first = volumes[0][0]
+        if role == "b0":
+            return StoredB0(data, converted[0].affine, _protocol(first.header), _b0_unit(first), _delta_te_ms(first))
+        return Stored(data, converted[0].affine, _protocol(first.header))
 
 
 def _convert(folder: Path, number: int, volume: tuple[Frame, ...]) -> Stored:
@@ -52,7 +56,7 @@ def _convert(folder: Path, number: int, volume: tuple[Frame, ...]) -> Stored:
     if done.returncode or len(results) != 1:
         raise CestError(f"dcm2niix could not convert volume {number + 1}, of {volume[0].path.name}: a file is damaged.")
     data = results[0].data.reshape((*results[0].data.shape, 1)[:3]) if results[0].data.ndim < 4 else np.empty((0, 0, 0))
-    if data.shape[2] != len(volume) and not ("MOSAIC" in volume[0].header.get("ImageType", ()) and data.size):
+    if data.shape[2] != len(volume) and not (volume[0].is_mosaic and data.size):
         raise CestError(f"Volume {number + 1} gave {data.shape[2]} of its {len(volume)} slices: a file is damaged.")
     return Stored(np.array(data, np.float32), results[0].affine)
 
@@ -61,10 +65,32 @@ def _protocol(header: pydicom.Dataset) -> Protocol:
     found = {element.keyword: element.value for element in header.iterall() if not element.tag.is_private}
     frequency = found.get("ImagingFrequency") or found.get("TransmitterFrequency")
     nucleus = str(found.get("ImagedNucleus") or found.get("ResonantNucleus") or "")
-    siemens = header.get(_SIEMENS_PROTOCOL)
-    named = re.search(rb"[\w.-]{1,120}\.seq", siemens.value) if siemens and isinstance(siemens.value, bytes) else None
+    named = re.search(rb"[\w.-]{1,120}\.seq", _siemens_protocol(header))
     return Protocol(
-        larmor_mhz=float(np.ravel(frequency)[0]) if frequency else None,
+        larmor_mhz=in_mhz(float(np.ravel(frequency)[0])) if frequency else None,
         nucleus="129Xe" if "XE" in nucleus.upper() else None,
         hint=f" Its header names the protocol {named[0].decode()}." if named else None,
     )
+
+
+def _siemens_protocol(header: pydicom.Dataset) -> bytes:
+    values = (element.value for element in header.iterall() if element.tag in _SIEMENS_PROTOCOL)
+    return b"".join(value for value in values if isinstance(value, bytes))
+
+
+def _b0_unit(frame: Frame) -> str | None:
+    if frame.part == "phase":
+        return "siemens phase" if "SIEMENS" in str(frame.header.get("Manufacturer")).upper() else "phase"
+    return "hz" if frame.part == "B0" else None
+
+
+def _delta_te_ms(frame: Frame) -> float | None:
+    """Siemens' field mapping has two echoes, whose times its protocol lists in µs.
+
+    Other sequences list as many, but their phase images are of one echo each.
+    """
+    protocol = _siemens_protocol(frame.header)
+    times_us = dict(re.findall(rb"^alTE\[([01])\]\s*=\s*(\d+)", protocol, re.MULTILINE))
+    if b"field_mapping" not in protocol or len(times_us) != 2:
+        return None
+    return (int(times_us[b"1"]) - int(times_us[b"0"])) / 1000

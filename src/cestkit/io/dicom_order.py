@@ -11,10 +11,17 @@ import pydicom
 from pydicom.misc import is_dicom
 
 from cestkit.data.errors import CestError
-from cestkit.io.stored import check_complete, check_size
+from cestkit.io.stored import Role, check_complete, check_size
 from cestkit.io.text import reading
 
-_PARTS = {"P": "phase", "PHASE": "phase", "R": "real", "REAL": "real", "I": "imaginary", "IMAGINARY": "imaginary"}
+_PARTS = {
+    "B0": {"B0", "B0 MAP", "B0_MAP", "FIELD_MAP"},
+    "phase": {"P", "PHASE"},
+    "real": {"R", "REAL"},
+    "imaginary": {"I", "IMAGINARY"},
+}
+"""The words of the image type that mark an image as no magnitude."""
+_GE_PART, _GE_PARTS = (0x0043, 0x102F), {1: "phase", 2: "real", 3: "imaginary"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +45,11 @@ class Frame:
     def series(self) -> tuple[int, str]:
         return int(self.header.get("SeriesNumber") or 0), str(self.header.get("SeriesInstanceUID"))
 
+    @property
+    def is_mosaic(self) -> bool:
+        """Whether the image is a whole volume in tiles, as Siemens and UIH write them."""
+        return any(kind in self.header.get("ImageType", ()) for kind in ("MOSAIC", "VFRAME"))
+
 
 def read_frames(paths: list[Path]) -> list[Frame]:
     """The images among these files. A second copy of a file is passed over."""
@@ -50,7 +62,8 @@ def read_frames(paths: list[Path]) -> list[Frame]:
             if "Rows" not in header:
                 continue
             count = check_size((header.Rows, header.Columns, int(header.get("NumberOfFrames") or 1)))
-            if not header.file_meta.TransferSyntaxUID.is_compressed:
+            syntax = header.file_meta.TransferSyntaxUID
+            if not (syntax.is_compressed or syntax.is_deflated):
                 check_complete(path.stat().st_size, count * header.BitsAllocated // 8)
             for f in _frames_of(path, header):
                 frames.setdefault(
@@ -75,7 +88,7 @@ def _frames_of(path: Path, header: pydicom.Dataset) -> Iterator[Frame]:
             header,
             index,
             position=tuple(round(float(x), 1) for x in value("ImagePositionPatient") or (0, 0, 0)),
-            part=next((_PARTS[kind] for kind in kinds if kind in _PARTS), "magnitude"),
+            part=_part(header, kinds, str(value("RescaleType"))),
             echo=float(value("EffectiveEchoTime", "EchoTime")),
             counters=(
                 int(value("TemporalPositionIndex", "TemporalPositionIdentifier")),
@@ -86,15 +99,36 @@ def _frames_of(path: Path, header: pydicom.Dataset) -> Iterator[Frame]:
         )
 
 
-def choose_series(frames: list[Frame], number: int | None) -> list[Frame]:
-    """The frames of the only series, or the magnitudes of the one with this number."""
+def _part(header: pydicom.Dataset, kinds: list[str], rescale_type: str) -> str:
+    """What the image shows. Philips marks some B0 maps only by their unit, and GE has a tag of its own."""
+    if rescale_type.lower() == "hz":
+        return "B0"
+    if str(header.get("Manufacturer")).upper().startswith("GE") and _GE_PART in header:
+        code = header[_GE_PART].value
+        if isinstance(code, bytes):  # an archive has dropped its type
+            code = int.from_bytes(code, "little")
+        if code in _GE_PARTS:
+            return _GE_PARTS[code]
+    return next((part for part, words in _PARTS.items() if words.intersection(kinds)), "magnitude")
+
+
+def choose_series(frames: list[Frame], number: int | None, role: Role) -> list[Frame]:
+    """The frames of the only series, or the magnitudes of the one with this number. A B0 map is picked from among
+    the magnitudes that come with it.
+    """
     found = Counter((*frame.series, frame.part) for frame in frames)
     listing = ", ".join(
         f"series {series} ({count} {part} images)" for (series, _, part), count in sorted(found.items())
     )
-    chosen = [key for key in found if number is None or key[::2] == (number, "magnitude")]
-    if len(chosen) != 1 or chosen[0][2] != "magnitude":
-        raise CestError(f"It holds {listing}: pick one magnitude series with --series, or give it a folder of its own.")
+    if role == "b0":
+        by_part = ([key for key in found if key[2] == part] for part in ("B0", "phase"))
+        chosen = next(filter(None, by_part), list(found))
+    else:
+        chosen = [key for key in found if number is None or key[::2] == (number, "magnitude")]
+    if role != "signal" and len(chosen) != 1:
+        raise CestError(f"It holds {listing}: give the map a folder of its own.")
+    if role == "signal" and (len(chosen) != 1 or chosen[0][2] != "magnitude"):
+        raise CestError(f"It holds {listing}: pick one magnitude series with `series`, or give it a folder of its own.")
     frames = [frame for frame in frames if (*frame.series, frame.part) == chosen[0]]
     if len({frame.echo for frame in frames}) > 1:
         raise CestError("Its series has several echo times: put the files of one echo in a folder of their own.")
@@ -105,7 +139,7 @@ def volumes_in_order(frames: list[Frame]) -> list[tuple[Frame, ...]]:
     """The frames of each volume, first to last. File names play no part, and instance numbers come last."""
     by_slice = defaultdict(list)
     for frame in frames:  # a mosaic is a whole volume, whose position may follow the head
-        by_slice[() if "MOSAIC" in frame.header.get("ImageType", ()) else frame.position].append(frame)
+        by_slice[() if frame.is_mosaic else frame.position].append(frame)
     lengths = {len(column) for column in by_slice.values()}
     if len(lengths) > 1:
         raise CestError(f"Its slices have {min(lengths)} to {max(lengths)} images each, so a file is missing.")

@@ -6,71 +6,118 @@ import numpy as np
 
 from cestkit.data.errors import CestError
 from cestkit.data.geometry import Volume
+from cestkit.io import b0_units
 from cestkit.io.cells import read_cells
 from cestkit.io.numbers import to_number
 from cestkit.io.options import B0Unit, B1Unit, T1Unit
 from cestkit.io.sources import read_stored, split_source
+from cestkit.io.stored import Stored, StoredB0
 from cestkit.io.text import blaming
 
 
 def load_map(source: str | Path) -> Volume:
-    """A mask, label image or map as it is stored."""
-    stored = read_stored(source)
+    """Read a mask, label image or map as it is stored.
+
+    Parameters
+    ----------
+    source
+        A file or a DICOM folder with one image, (x, y) or (x, y, z).
+    """
+    stored = read_stored(source, role="map")
     with blaming(split_source(source)[0]):
-        if stored.data.dtype.kind not in "buif":
-            raise CestError(f"A map or mask must hold real numbers, not {stored.data.dtype}.")
-        return Volume(stored.data, stored.affine)
+        return _as_volume(stored)
+
+
+def _as_volume(stored: Stored) -> Volume:
+    if stored.data.dtype.kind not in "buif":
+        raise CestError(f"A map or mask must hold real numbers, not {stored.data.dtype}.")
+    return Volume(stored.data, stored.affine)
 
 
 def load_b0_map(
     source: str | Path, *, unit: B0Unit | None = None, larmor_mhz: float | None = None, delta_te_ms: float | None = None
 ) -> Volume:
-    """ΔB0 in ppm. A "raw" map is a phase difference over `delta_te_ms`, with -π to π stored as 0 to 4095."""
-    volume = load_map(source)
-    values = _values(volume)
-    typical = float(np.percentile(abs(values), 90)) if values.size else 0.0
+    """Read a map of ΔB0, and convert it to ppm.
+
+    Parameters
+    ----------
+    source
+        A file, or a DICOM folder, in which the magnitude images are passed over.
+    unit
+        "ppm", "hz", "rad/s", or a phase difference: "rad", or "raw" for Siemens' integers. By default what the header
+        or sidecar says, or else the one unit in which the values are physical.
+    larmor_mhz
+        The scanner's frequency. By default the header's.
+    delta_te_ms
+        The time between the two echoes of a phase difference. By default the header's.
+
+    Returns
+    -------
+    (x, y, z) in ppm. A phase is not unwrapped.
+    """
+    stored = read_stored(source, role="b0")
+    header = stored if isinstance(stored, StoredB0) else StoredB0(stored.data)
     with blaming(split_source(source)[0]):
-        # A shimmed field lies on both sides of 0; one that does not may be a raw phase.
-        physical = {"ppm": typical <= 2.5, "hz": 5 <= typical <= 900 and values.min() < 0 < values.max(), "raw": False}
-        chosen = unit or _only(physical, typical, "--b0-unit")
-        ppm: np.ndarray = volume.data.astype(np.float32)
-        if chosen == "raw":
-            if not delta_te_ms or values.min(initial=0) < 0 or values.max(initial=0) > 4096:
-                raise CestError("A raw B0 map must run from 0 to 4095, and needs --b0-delta-te-ms.")
-            ppm = (ppm / 4096 - 0.5) * 1000 / delta_te_ms
-        if chosen != "ppm":
-            if not larmor_mhz:
-                raise CestError(
-                    f"The B0 map's unit is {chosen}, and the scanner's frequency is unknown: give --larmor-mhz."
-                )
-            ppm /= larmor_mhz
-        elif typical > 10:
-            raise CestError(f"Values around {typical:.4g} cannot be in ppm: check --b0-unit.")
-    return Volume(ppm, volume.affine, _said("B0", chosen, unit))
+        volume = _as_volume(stored)
+        values = _values(volume)
+        chosen: str
+        if unit:
+            chosen, origin = unit, None
+        elif header.unit:
+            chosen, origin = b0_units.unit_of_header(header.unit, values), "its header"
+        else:
+            chosen, origin = b0_units.unit_of_values(values, is_phase=delta_te_ms is not None), "its values"
+        ppm = b0_units.in_ppm(
+            volume.data.astype(np.float32),
+            values,
+            chosen,
+            larmor_mhz or stored.protocol.larmor_mhz,
+            delta_te_ms or header.delta_te_ms,
+        )
+    notes = (f"By {origin}, the B0 map is {b0_units.NAMES[chosen]}.",) if origin else ()
+    return Volume(ppm, volume.affine, notes)
 
 
 def load_b1_map(source: str | Path, *, unit: B1Unit | None = None) -> Volume:
-    """B1 over its nominal value; NaN where the map is not positive."""
+    """Read B1 over its nominal value; NaN where the map is not positive.
+
+    Parameters
+    ----------
+    source
+        A file or a DICOM folder with one image, (x, y) or (x, y, z).
+    unit
+        "relative" or "percent". By default the one in which the values are physical.
+    """
     return _positive_map(source, "B1", unit, {"relative": 1, "percent": 100}, (0.3, 1.7))
 
 
 def load_t1_map(source: str | Path, *, unit: T1Unit | None = None) -> Volume:
-    """T1 in seconds; NaN where the map is not positive."""
+    """Read T1 in seconds; NaN where the map is not positive.
+
+    Parameters
+    ----------
+    source
+        A file or a DICOM folder with one image, (x, y) or (x, y, z).
+    unit
+        The map's own, "s" or "ms". By default the one in which the values are physical.
+    """
     return _positive_map(source, "T1", unit, {"s": 1, "ms": 1000}, (0.05, 10))
 
 
 def _positive_map(
     source: str | Path, name: str, unit: str | None, per_unit: dict[str, int], usual: tuple[float, float]
 ) -> Volume:
-    volume, flag = load_map(source), f"--{name.lower()}-unit"
+    volume, option = load_map(source), f"`{name.lower()}_unit`"
     values = _values(volume)
     with blaming(split_source(source)[0]):
         if not (values > 0).any():
             raise CestError(f"The {name} map has no positive value.")
         typical = float(np.median(values[values > 0]))
-        chosen = unit or _only({u: usual[0] <= typical / per <= usual[1] for u, per in per_unit.items()}, typical, flag)
+        chosen = unit or _only(
+            {u: usual[0] <= typical / per <= usual[1] for u, per in per_unit.items()}, typical, option
+        )
         if not usual[0] / 3 <= typical / per_unit[chosen] <= usual[1] * 3:
-            raise CestError(f"Values around {typical:.4g} cannot be {chosen} for {name}: check {flag}.")
+            raise CestError(f"Values around {typical:.4g} cannot be {chosen} for {name}: check {option}.")
     data = np.where(np.isfinite(volume.data) & (volume.data > 0), volume.data / per_unit[chosen], np.nan)
     return Volume(data.astype(np.float32), volume.affine, _said(name, chosen, unit))
 
@@ -79,15 +126,15 @@ def _values(volume: Volume) -> np.ndarray:
     return volume.data[np.isfinite(volume.data) & (volume.data != 0)].astype(float)
 
 
-def _only(physical: dict[str, bool], typical: float, flag: str) -> str:
+def _only(physical: dict[str, bool], typical: float, option: str) -> str:
     fitting = [unit for unit, fits in physical.items() if fits]
     if len(fitting) != 1:
-        raise CestError(f"Values around {typical:.4g} do not tell the unit: give {flag} {' or '.join(physical)}.")
+        raise CestError(f"Values around {typical:.4g} do not tell the unit: give {option} {' or '.join(physical)}.")
     return fitting[0]
 
 
 def _said(name: str, chosen: str, given: str | None) -> tuple[str, ...]:
-    return () if given else (f"The unit of the {name} map was taken from its values: {chosen.replace('hz', 'Hz')}.",)
+    return () if given else (f"The unit of the {name} map was taken from its values: {chosen}.",)
 
 
 def load_region_names(path: str | Path) -> dict[int, str]:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import nibabel as nib
 import numpy as np
@@ -13,11 +14,17 @@ from cestkit.io.stored import Protocol, Stored, check_complete, check_size
 from cestkit.io.text import reading
 
 SUFFIXES = (".nii", ".nii.gz")
+_PAIR = (".hdr", ".img")
 _MM = {"meter": 1000.0, "micron": 0.001}
 
 
 def is_nifti(path: Path) -> bool:
-    return path.name.lower().endswith(SUFFIXES) and not path.name.startswith("._")
+    """Whether this is a single NIfTI file, or either half of a pair."""
+    if path.name.startswith("._"):  # macOS's attributes of the file
+        return False
+    if path.suffix in _PAIR:
+        return all(path.with_suffix(suffix).is_file() for suffix in _PAIR)
+    return path.name.lower().endswith(SUFFIXES)
 
 
 def stored_shape(path: Path) -> tuple[int, ...]:
@@ -26,23 +33,30 @@ def stored_shape(path: Path) -> tuple[int, ...]:
 
 
 def read_nifti(path: Path) -> Stored:
+    """A single file, or a .hdr/.img pair. Analyze 7.5 does not tell left from right, so its geometry is unknown."""
     with reading(path, "NIfTI"):
         image = _opened(path)
-        header, zipped = image.header, path.name.lower().endswith(".gz")
-        needed = int(image.dataobj.offset) + check_size(image.shape) * header.get_data_dtype().itemsize  # type: ignore[attr-defined]
-        check_complete(_unzipped_size(path, needed) if zipped else path.stat().st_size, needed)
-        with igzip.open(path) if zipped else path.open("rb") as stream:
-            data = np.asanyarray(type(image).from_stream(stream).dataobj)
+        header, voxels = image.header, Path(image.file_map["image"].filename)
+        zipped = voxels.name.lower().endswith(".gz")
+        needed = int(image.dataobj.offset) + check_size(image.shape) * header.get_data_dtype().itemsize
+        check_complete(_unzipped_size(voxels, needed) if zipped else voxels.stat().st_size, needed)
+        if zipped:
+            with igzip.open(voxels) as stream:  # several times quicker than nibabel's own
+                data = np.asanyarray(type(image).from_stream(stream).dataobj)
+        else:
+            data = np.asanyarray(image.dataobj)
         if data.ndim > 4:  # some tools put frames on the fifth axis
             data = data.reshape(*data.shape[:3], *(n for n in data.shape[3:] if n > 1))
-        if not (header["sform_code"] or header["qform_code"]):
+        if not isinstance(image, nib.Nifti1Pair) or not (header["sform_code"] or header["qform_code"]):
             return Stored(data)
         return Stored(data, np.diag([*[_MM.get(header.get_xyzt_units()[0], 1.0)] * 3, 1]) @ image.affine)
 
 
-def _opened(path: Path) -> nib.Nifti1Image:
-    image = nib.load(path)
-    if not isinstance(image, nib.Nifti1Image):
+def _opened(path: Path) -> Any:
+    if path.suffix == ".img" and not path.with_suffix(".hdr").is_file():
+        raise CestError(f"{path.name} needs {path.with_suffix('.hdr').name} beside it.")
+    image = nib.load(path, mmap=False)  # Windows can neither delete nor replace a file that is mapped
+    if not isinstance(image, nib.AnalyzeImage):
         raise CestError("It is not a NIfTI image.")
     return image
 

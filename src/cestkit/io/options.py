@@ -20,7 +20,7 @@ class IsFile:
 File = Annotated[str | None, BeforeValidator(_as_text), IsFile]
 Files = Annotated[tuple[Annotated[str, BeforeValidator(_as_text)], ...], Listed, IsFile]
 FileOrList = Annotated[str | Numbers | None, BeforeValidator(_as_text), IsFile]
-B0Unit = Literal["ppm", "hz", "raw"]
+B0Unit = Literal["ppm", "hz", "rad/s", "rad", "raw"]
 B1Unit = Literal["relative", "percent"]
 T1Unit = Literal["s", "ms"]
 
@@ -48,7 +48,9 @@ class ReadOptions(Options):
 class MapUnitOptions(Options):
     """Units of maps"""
 
-    b0_unit: B0Unit | None = Field(None, description="The unit of --b0-map; raw is a phase difference as 0 to 4095.")
-    b0_delta_te_ms: float | None = Field(None, gt=0, description="The echo time difference of a raw B0 map.")
+    b0_unit: B0Unit | None = Field(None, description="The unit of --b0-map; raw is Siemens' phase difference.")
+    b0_delta_te_ms: float | None = Field(
+        None, gt=0, description="The echo time difference of a B0 map that is a phase."
+    )
     b1_unit: B1Unit | None = Field(None, description="The unit of --b1-map.")
     t1_unit: T1Unit | None = Field(None, description="The unit of --t1-map.")

@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 
 from cestkit.data.errors import CestError
+from cestkit.io.bids import described
 from cestkit.io.lists import parse_numbers
 from cestkit.io.pulseq import read_pulseq
 from cestkit.io.sidecar import read_sidecar, sidecar_path
-from cestkit.io.stored import Protocol, Stored
+from cestkit.io.stored import Protocol, Role, Stored
 from cestkit.io.text import blaming, read_json, read_text
 
 Source = str | Path | Sequence[str | Path]
@@ -21,12 +22,13 @@ Source = str | Path | Sequence[str | Path]
 TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx")
 ARRAY_SUFFIXES = (".mat", ".npy", ".npz")
 KSPACE_SUFFIXES = (".cfl", ".h5", ".mrd", ".ismrmrd")
-_READERS = {  # suffixes: module, function, and whether it takes a ::NAME
-    (".nii", ".nii.gz"): ("nifti", "read_nifti", False),
-    (".mat",): ("matlab", "read_matlab", True),
-    (".npy", ".npz"): ("npy", "read_numpy", True),
-    (".cfl", ".hdr"): ("bart", "read_cfl", False),
-    (".h5", ".mrd", ".ismrmrd"): ("ismrmrd", "read_ismrmrd", False),
+_READERS = {  # suffixes: the module, its function, and what that takes after the path
+    (".nii", ".nii.gz", ".img"): ("nifti", "read_nifti", ()),
+    (".par", ".rec"): ("parrec", "read_parrec", ("role",)),
+    (".mat",): ("matlab", "read_matlab", ("name",)),
+    (".npy", ".npz"): ("npy", "read_numpy", ("name",)),
+    (".cfl", ".hdr"): ("bart", "read_cfl", ()),
+    (".h5", ".mrd", ".ismrmrd"): ("ismrmrd", "read_ismrmrd", ()),
 }
 
 
@@ -72,9 +74,13 @@ def files_of(source: str | Path) -> list[Path]:
     """The file or folder, and the sidecar, header and M0 that are read with it."""
     path = split_source(source)[0]
     found = [path]
+    if scan := _paravision_scan(path):
+        found += [scan / "method", path.with_name("visu_pars")]
     if path.is_file():
         sidecar = sidecar_path(path)
-        found += [sidecar, path.with_suffix(".hdr"), path.with_suffix(".cfl")]
+        found += [sidecar, *(path.with_suffix(suffix) for suffix in (".hdr", ".img", ".cfl"))]
+        if path.suffix.lower() in (".par", ".rec"):
+            found += _module("parrec").pair_of(path)
         if sidecar.is_file() and (m0_file := read_json(sidecar).get("m0_file")):
             found.append(sidecar.parent / str(m0_file))
     return [path for path in found if path.exists()]
@@ -84,44 +90,73 @@ def _module(name: str) -> Any:
     return import_module(f"cestkit.io.{name}")
 
 
-def read_stored(source: Source, series: int | None = None) -> Stored:
-    """The array of any supported source, with what its header, its sidecar or a list beside it says."""
+def read_stored(source: Source, series: int | None = None, role: Role = "signal") -> Stored:
+    """The array of any supported source, with what its header, its sidecar or a ParaVision scan around it says."""
     if not isinstance(source, str | Path):
         paths = [Path(path) for path in source]
-        return (
-            read_stored(paths[0], series) if len(paths) == 1 else _module("nifti").read_split_series(paths, listed=True)
-        )
+        if len(paths) == 1:
+            return read_stored(paths[0], series, role)
+        return _module("nifti").read_split_series(paths, listed=True)
     path, name = split_source(source)
     if not path.exists():
         raise CestError(f"{path} does not exist.")
-    if path.is_dir() or path.name == "2dseq":
-        return _read_folder(path, series)
-    for suffixes, (module, function, named) in _READERS.items():
+    if (path / "method").is_file():
+        return _module("bruker").read_bruker(path, path / "pdata/1/2dseq")
+    scan = _paravision_scan(path)
+    if scan and (path.name == "2dseq" or (path / "2dseq").is_file()):
+        return _module("bruker").read_bruker(scan, path if path.is_file() else path / "2dseq")
+    stored = _read_folder(path, series, role) if path.is_dir() else _read_file(path, name, series, role)
+    if scan and role == "signal" and stored.data.ndim > 2:  # its DICOM or NIfTI export
+        method = _module("bruker_method").read_method(scan, stored.data.shape[-1])
+        return replace(stored, protocol=stored.protocol.over(method))
+    return stored
+
+
+def _paravision_scan(path: Path) -> Path | None:
+    """The scan under whose folder pdata this lies, no deeper than a file of an export."""
+    for parent in path.resolve().parents[:3]:
+        if parent.name == "pdata" and (parent.parent / "method").is_file():
+            return parent.parent
+    return None
+
+
+def _read_file(path: Path, name: str | None, series: int | None, role: Role) -> Stored:
+    if _is_dicom(path):  # whatever it is called: .img and .ima both occur
+        return _module("dicom").read_dicom(path, series, role)
+    if path.suffix.lower() == ".hdr" and path.with_suffix(".img").is_file():  # BART has .hdr files too
+        path = path.with_suffix(".img")
+    for suffixes, (module, function, takes) in _READERS.items():
         if path.name.lower().endswith(suffixes):
-            stored = getattr(_module(module), function)(*(path, name)[: 1 + named])
+            known = {"name": name, "role": role}
+            stored = getattr(_module(module), function)(path, *(known[argument] for argument in takes))
             sidecar = sidecar_path(path)
-            return (
-                replace(stored, protocol=read_sidecar(sidecar).over(stored.protocol)) if sidecar.is_file() else stored
-            )
-    if _is_dicom(path):
-        return _module("dicom").read_dicom(path, series)
-    raise CestError(f"{path.name} is none of NIfTI, MATLAB, NumPy, DICOM, ParaVision, ISMRMRD or BART.")
+            if not sidecar.is_file():
+                return stored
+            stored = replace(stored, protocol=read_sidecar(sidecar).over(stored.protocol))
+            return described(stored, sidecar, role) if module == "nifti" else stored
+    raise CestError(f"{path.name} is none of NIfTI, PAR/REC, MATLAB, NumPy, DICOM, ParaVision, ISMRMRD or BART.")
 
 
-def _read_folder(path: Path, series: int | None) -> Stored:
-    for scan in (path, *path.resolve().parents[1:3]):
-        if (scan / "method").is_file():
-            images = path / "pdata/1/2dseq" if scan == path else path / "2dseq" if path.is_dir() else path
-            return _module("bruker").read_bruker(scan, images)
+def _read_folder(path: Path, series: int | None, role: Role) -> Stored:
     if scans := sorted(method.parent.name for method in path.glob("*/method")):
         raise CestError(f"{path.name} is a ParaVision study: pick one of its scan folders, {', '.join(scans)}.")
-    files = sorted(path.iterdir()) if path.is_dir() else []
-    volumes = [file for file in files if _module("nifti").is_nifti(file)]
-    if volumes and not any(map(_is_dicom, files)):
-        return (
-            read_stored(volumes[0]) if len(volumes) == 1 else _module("nifti").read_split_series(volumes, listed=False)
-        )
-    return _module("dicom").read_dicom(path, series)
+    files = _listing(path)
+    volumes = [file for file in files if _module("nifti").is_nifti(file) and file.suffix != ".hdr"]
+    philips = [file for file in files if file.suffix.lower() == ".par"]
+    if not (volumes or philips) or any(map(_is_dicom, files)):
+        return _module("dicom").read_dicom(path, series, role)
+    if len(volumes) + len(philips) == 1:
+        return _read_file((volumes + philips)[0], None, series, role)
+    if philips:
+        raise CestError(f"{path.name} holds several scans: name one file, such as {philips[0].name}.")
+    return _module("nifti").read_split_series(volumes, listed=False)
+
+
+def _listing(path: Path) -> list[Path]:
+    """A folder's entries, without the ._NAME that macOS leaves beside each file on foreign disks."""
+    if not path.is_dir():
+        return []
+    return sorted(file for file in path.iterdir() if not file.name.startswith("._"))
 
 
 def _is_dicom(path: Path) -> bool:
@@ -133,11 +168,10 @@ def _is_dicom(path: Path) -> bool:
 
 def protocol_beside(source: Source) -> Protocol:
     """The LIST.txt or the one .seq file in a folder of images."""
-    path = split_source(source if isinstance(source, str | Path) else source[0])[0]
-    files = sorted(path.iterdir()) if path.is_dir() else []
+    files = _listing(first_path(source))
     found = [file for file in files if file.name.lower() == "list.txt" or file.suffix.lower() == ".seq"]
     if len(found) > 1:
-        raise CestError(f"Both {found[0].name} and {found[1].name} may hold the offsets: pick one with --offsets.")
+        raise CestError(f"Both {found[0].name} and {found[1].name} may hold the offsets: pick one with `offsets`.")
     return (
         Protocol(notes=(f"The offsets are from {found[0].name}.",)).over(read_protocol(str(found[0])))
         if found

@@ -20,7 +20,7 @@ def array_as_table(stored: Stored, offset_count: int, layout: str | None) -> Sto
         axes = f"its {layout}" if layout else "its rows or its columns"
         raise CestError(f"There are {offset_count} offsets, which do not fit {axes}: the array is {matrix.shape}.")
     if len(fitting) > 1:
-        raise CestError("The spectra may be its rows or its columns: give --table-layout rows or columns.")
+        raise CestError("The spectra may be its rows or its columns: give `table_layout` rows or columns.")
     spectra = candidates[fitting[0]]
     numbers = tuple(str(number) for number in range(1, len(spectra) + 1))
     return StoredTable(Stored(spectra[:, None, None], protocol=stored.protocol), {fitting[0][:-1]: numbers})

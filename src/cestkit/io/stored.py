@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -56,6 +56,18 @@ class Stored:
     data: np.ndarray
     affine: np.ndarray | None = None
     protocol: Protocol = field(default_factory=Protocol)
+
+
+@dataclass(frozen=True, eq=False)
+class StoredB0(Stored):
+    """A B0 map. `unit` is a `B0Unit`, or "phase" or "siemens phase" where the header gives no scale."""
+
+    unit: str | None = None
+    delta_te_ms: float | None = None
+
+
+Role = Literal["signal", "map", "b0"]
+"""What a file is read for. It decides which of its images are wanted, and on which scale."""
 
 
 def in_mhz(frequency: float | None) -> float | None:

@@ -97,7 +97,7 @@ def _layout(first_row: np.ndarray, column: np.ndarray, column_name: str, first_c
         rows, columns = test()
         if rows != columns:
             return "rows" if rows else "columns"
-    raise CestError("The offsets may be its first row or its first column: give --table-layout rows or columns.")
+    raise CestError("The offsets may be its first row or its first column: give `table_layout` rows or columns.")
 
 
 def _by_rows(block: Grid, numbers: np.ndarray) -> StoredTable:

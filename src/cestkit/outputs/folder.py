@@ -64,7 +64,9 @@ def check_free(folder: Path, overwrite: bool, names: Iterable[str] = (), inputs:
         raise CestError(f"{folder} is a file or lies under one, and the results need a folder.")
     provenance = read_provenance(folder)
     if provenance and not overwrite:
-        raise CestError(f"{folder} already holds results: give --overwrite to replace them, or another -o.")
+        raise CestError(
+            f"{folder} already holds results: give `overwrite=True` to replace them, or choose another folder."
+        )
     earlier = _listed(folder, provenance) | _listed(folder, _manifest(folder / _MOVING))
     if provenance:
         earlier.add(PROVENANCE)
@@ -73,11 +75,13 @@ def check_free(folder: Path, overwrite: bool, names: Iterable[str] = (), inputs:
     for name in sorted({*earlier, *names, PROVENANCE}):
         path = folder / name
         if path.resolve() in protected:
-            raise CestError(f"{path} is an input, and the results would replace it: give another -o.")
+            raise CestError(f"{path} is an input, and the results would replace it: choose another folder.")
         if name not in earlier and (obstacle := _in_the_way(folder, name)):
-            raise CestError(f"{obstacle} exists, and is no result of cestkit's: move it away, or give another -o.")
+            raise CestError(
+                f"{obstacle} exists, and is no result of cestkit's: move it away, or choose another folder."
+            )
         if name in checksums and path.is_file() and _checksum(path) != checksums[name]:
-            raise CestError(f"{path} was changed after cestkit wrote it: move it away, or give another -o.")
+            raise CestError(f"{path} was changed after cestkit wrote it: move it away, or choose another folder.")
     return earlier
 
 
@@ -120,7 +124,7 @@ def _locked(folder: Path) -> Iterator[None]:
     try:
         lock.acquire(timeout=0)
     except Timeout:
-        raise CestError(f"Another run is writing to {folder}: wait for it, or give another -o.") from None
+        raise CestError(f"Another run is writing to {folder}: wait for it, or choose another folder.") from None
     try:
         yield
     finally:
