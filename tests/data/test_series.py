@@ -37,12 +37,6 @@ def test_m0_rules(offsets, options, expected):
     assert m0_frames(offsets, **options) == expected
 
 
-@pytest.mark.parametrize("offsets", [np.arange(-1500, 1501, 60), np.arange(-120, 121, 10), [-30000, -447, 447]])
-def test_hz_passed_as_ppm_is_refused(offsets):
-    with pytest.raises(ck.CestError, match=r"--offset-unit.*--larmor-mhz"):
-        m0_frames(offsets)
-
-
 def test_wide_ppm_protocols_are_not_taken_for_hz():
     assert m0_frames([-300, *np.arange(-100, 101, 2)]) == (0,)
 

@@ -66,9 +66,9 @@ def test_counts_repeats_and_hz(tmp_path):
     path = save_nifti(tmp_path / "a.nii", np.tile(DATA, 2))
     for options, message in (
         ({"offsets": OFFSETS[:3]}, "3 offsets but 10 frames"),
-        ({"offsets": OFFSETS}, "--offset-repeats"),
-        ({"offsets": "-1500:300:1200"}, "--offset-unit hz"),
-        ({"offsets": "-1500:300:1200", "offset_unit": "hz"}, "--larmor-mhz"),
+        ({"offsets": OFFSETS}, "`offset_repeats`"),
+        ({"offsets": "-1500:300:1200"}, "`offset_unit=.hz.`"),
+        ({"offsets": "-1500:300:1200", "offset_unit": "hz"}, "`larmor_mhz`"),
     ):
         with pytest.raises(ck.CestError, match=rf"a\.nii.*{message}"):
             ck.load(path, **options)

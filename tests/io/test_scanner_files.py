@@ -56,7 +56,7 @@ def test_a_list_beside_dicom_files_is_used_and_stray_files_are_not(tmp_path):
     folder = files.write_classic(tmp_path / "d", DATA)
     (folder / "copy.dcm").write_bytes((folder / "3.dcm").read_bytes())
     (folder / ".DS_Store").write_bytes(b"\0" * 200)
-    with pytest.raises(ck.CestError, match="--offsets"):
+    with pytest.raises(ck.CestError, match="`offsets`"):
         ck.load(folder)
     (folder / "LIST.txt").write_text("\n".join(map(str, OFFSETS)))
     assert ck.load(folder).offsets_ppm.tolist() == OFFSETS
@@ -145,7 +145,7 @@ def test_pulseq_definitions(tmp_path, images, version):
 def test_t1_and_wasabiti_protocols_are_no_spectra(tmp_path, images):
     t1 = files.write_pulseq(tmp_path / "t1.seq", offsets_ppm=[0] * 5, TI=[5, 3, 1, 0.5, 0.1])
     assert ck.load_recovery(images, str(t1)).delays_s.tolist() == [5, 3, 1, 0.5, 0.1]
-    with pytest.raises(ck.CestError, match="--t1-series"):
+    with pytest.raises(ck.CestError, match="`t1_series`"):
         ck.load(images, offsets=t1)
     with pytest.raises(ck.CestError, match="WASABITI"):
         ck.load(images, offsets=files.write_pulseq(tmp_path / "w.seq", offsets_ppm=OFFSETS, Trec=[15, 0.5, 1, 2, 3]))

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cestkit.data.casorati import from_casorati, to_casorati, usable_voxels
+from cestkit.data.casorati import from_casorati, to_casorati
 from cestkit.data.errors import CestError, UnsupportedError
 from cestkit.data.series import ZSpectra, require_spectra
 from cestkit.numerics.interpolate import sample_rows
@@ -18,7 +18,7 @@ def with_b0(z: ZSpectra, b0_ppm: ArrayLike) -> ZSpectra:
     require_spectra(z, "A B0 correction")
     if np.diff(np.unique(z.offsets_ppm)).min(initial=np.inf) > _WIDEST_STEP_PPM:
         raise UnsupportedError(f"No two offsets are within {_WIDEST_STEP_PPM:g} ppm, so B0 cannot be corrected.")
-    return replace(z, b0_ppm=np.asarray(b0_ppm))
+    return z.with_shift(b0_ppm)
 
 
 def correct_b0(z: ZSpectra, b0_ppm: ArrayLike | None = None, *, mask: ArrayLike | None = None) -> ZSpectra:
@@ -31,6 +31,6 @@ def correct_b0(z: ZSpectra, b0_ppm: ArrayLike | None = None, *, mask: ArrayLike 
     require_spectra(z, "A B0 correction")
     if z.b0_ppm is None:
         raise CestError("A B0 correction needs a B0 map.")
-    voxels = usable_voxels(z.data, mask)
+    voxels = z.usable(mask)
     rows = sample_rows(z.offsets_ppm, to_casorati(z.data, voxels), z.offsets_ppm, to_casorati(z.b0_ppm, voxels))
     return replace(z, data=from_casorati(rows, voxels), b0_ppm=None)

@@ -32,9 +32,11 @@ def sound_voxels(images: np.ndarray) -> np.ndarray:
     return sound
 
 
-def usable_voxels(images: np.ndarray, mask: ArrayLike | None = None) -> np.ndarray:
-    """The `sound_voxels` of `mask`, of which there must be some."""
-    usable = checked_mask(mask, images.shape[:3]) & sound_voxels(images)
+def usable_voxels(images: np.ndarray, mask: ArrayLike | None = None, sound: np.ndarray | None = None) -> np.ndarray:
+    """The `sound_voxels` of `mask`, of which there must be some. A caller that knows them gives them as `sound`."""
+    if sound is None:
+        sound = sound_voxels(images)
+    usable = checked_mask(mask, images.shape[:3]) & sound
     if not usable.any():
         if len(lost := np.flatnonzero(~np.isfinite(images).any((0, 1, 2)))):
             raise CestError(f"Frame {lost[0]} is NaN or infinite in every voxel: remove it, and its offset.")

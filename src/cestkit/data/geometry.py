@@ -6,6 +6,7 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import ArrayLike
 
+from cestkit.data.brief import Brief
 from cestkit.data.errors import CestError
 
 
@@ -19,9 +20,16 @@ class Gridded(Protocol):
     def affine(self) -> np.ndarray | None: ...
 
 
-@dataclass(frozen=True, eq=False)
-class Volume:
-    """One value a voxel, (x, y, z): a map, mask or label image with its geometry."""
+@dataclass(frozen=True, eq=False, repr=False)
+class Volume(Brief):
+    """One value a voxel: a map, mask or label image with its geometry.
+
+    Attributes
+    ----------
+    data : (x, y, z). A 2-D array is taken as one slice.
+    affine : (4, 4) from voxel indices to RAS+ mm, or None if unknown.
+    notes : how the file was understood, as sentences for the user.
+    """
 
     data: np.ndarray
     affine: np.ndarray | None = None

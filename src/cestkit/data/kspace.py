@@ -31,7 +31,7 @@ class KSpace(Acquisition):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        data, offsets = np.asarray(self.data), checked_offsets(self.offsets_ppm, self.nucleus)
+        data, offsets = np.asarray(self.data), checked_offsets(self.offsets_ppm)
         if data.ndim not in (4, 5) or not data.size:
             raise CestError(f"k-space must have the shape (kx, ky, kz, frame[, coil]), not {data.shape}.")
         if data.dtype.kind != "c":

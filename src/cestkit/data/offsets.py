@@ -1,4 +1,4 @@
-"""The saturation offset axis: its checks, and the rules that find the M0 frames on it."""
+"""The saturation offset axis: its checks, its repeats, and the rules that find the M0 frames on it."""
 
 from dataclasses import dataclass
 
@@ -9,7 +9,10 @@ from cestkit.data.acquisition import Nucleus
 from cestkit.data.errors import CestError
 
 UNSATURATED_PPM = 150
-"""Proton frames this far from water, or farther, count as unsaturated."""
+"""Proton frames this far from water, or farther, count as unsaturated, unless the spectrum itself is that wide."""
+_MOST_FAR_OFFSETS, _MOST_FAR_SHARE = 8, 0.4
+_OUTLIER_FACTOR, _OUTLIER_PPM, _MOST_OUTLIER_SHARE = 5, 50, 0.25
+_ROUNDING_PPM, _RESCALING = 0.006, 0.001
 
 
 @dataclass(frozen=True)
@@ -20,41 +23,52 @@ class M0Choice:
     rule: str
 
 
-def checked_offsets(offsets_ppm: ArrayLike, nucleus: Nucleus) -> np.ndarray:
-    """The offsets as a float vector, refused if they are not finite or are evidently in Hz."""
+def checked_offsets(offsets_ppm: ArrayLike) -> np.ndarray:
+    """The offsets as a vector of finite floats."""
     try:
         offsets = np.atleast_1d(np.asarray(offsets_ppm, float).squeeze())
     except (TypeError, ValueError):
         raise CestError("The offsets must be a list of numbers, one for each frame.") from None
     if offsets.ndim != 1 or not offsets.size or not np.isfinite(offsets).all():
         raise CestError("The offsets must be a list of finite numbers, one for each frame.")
-    if _look_like_hz(np.unique(offsets), nucleus):
-        raise CestError(
-            f"Offsets from {offsets.min():g} to {offsets.max():g} look like Hz, not ppm: "
-            "give --offset-unit hz and --larmor-mhz."
-        )
     return offsets
 
 
-def _look_like_hz(distinct: np.ndarray, nucleus: Nucleus) -> bool:
-    if len(distinct) < 3:
-        return False
-    if nucleus == "129Xe":  # dissolved and caged xenon lie within about 300 ppm
-        return bool(np.median(abs(distinct)) > 1000 or (len(distinct) >= 7 and np.median(np.diff(distinct)) > 30))
-    far = abs(distinct) >= UNSATURATED_PPM
-    too_coarse = len(distinct) >= 7 and np.diff(distinct).min() >= 8  # no proton line is sampled so sparsely
-    return bool(too_coarse or (far.sum() >= 3 and far.mean() > 0.4))
+def repeat_labels(offsets_ppm: np.ndarray) -> np.ndarray:
+    """For each offset, its number among the distinct ones, ascending.
+
+    Offsets count as one if they differ by no more than rounding to two decimals or a slight rescaling would do.
+    """
+    labels, label, first = np.empty(len(offsets_ppm), int), -1, -np.inf
+    for index in np.argsort(offsets_ppm, kind="stable"):
+        if offsets_ppm[index] - first > _ROUNDING_PPM + _RESCALING * abs(offsets_ppm[index]):
+            label, first = label + 1, offsets_ppm[index]
+        labels[index] = label
+    return labels
+
+
+def unsaturated(offsets_ppm: np.ndarray, nucleus: Nucleus) -> np.ndarray:
+    """(frame,): the proton frames that are too far from water to be saturated.
+
+    Where many different offsets lie that far out, they sample a wide spectrum, such as a paramagnetic agent's.
+    """
+    far = abs(offsets_ppm) >= UNSATURATED_PPM
+    far_count, count = len(np.unique(offsets_ppm[far])), len(np.unique(offsets_ppm))
+    is_wide = far_count > _MOST_FAR_OFFSETS or (far_count >= 3 and far_count > _MOST_FAR_SHARE * count)
+    if is_wide or nucleus != "1H":
+        return np.zeros(len(offsets_ppm), bool)
+    return far
 
 
 def m0_frames_by_offset(offsets_ppm: np.ndarray, nucleus: Nucleus) -> M0Choice | None:
     """The M0 frames that the offsets alone reveal, if any."""
-    protons = nucleus == "1H"
-    far = abs(offsets_ppm) >= UNSATURATED_PPM
-    if protons and far.any():
+    far = unsaturated(offsets_ppm, nucleus)
+    if far.any():
         return M0Choice(tuple(np.flatnonzero(far).tolist()), f"frames {UNSATURATED_PPM} ppm or more from water")
     distance = abs(offsets_ppm - np.median(offsets_ppm))
     outlier = offsets_ppm[distance.argmax()]
     alone = offsets_ppm == outlier
-    if alone.mean() < 0.25 and distance.max() >= 5 * distance[~alone].max() and (abs(outlier) >= 50 or not protons):
+    stands_apart = alone.mean() < _MOST_OUTLIER_SHARE and distance.max() >= _OUTLIER_FACTOR * distance[~alone].max()
+    if stands_apart and (nucleus != "1H" or abs(outlier) >= _OUTLIER_PPM):
         return M0Choice(tuple(np.flatnonzero(alone).tolist()), f"frames at {outlier:g} ppm, far from all others")
     return None

@@ -1,12 +1,17 @@
 """The base of every step's options. Imports nothing heavy, so that `--help` stays quick."""
 
+import inspect
 import re
-from typing import Annotated, Any, Literal, Self, get_args, get_origin
+import textwrap
+from collections.abc import Callable
+from typing import Annotated, Any, Literal, Self, TypeVar, get_args, get_origin
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
+from pydantic.fields import FieldInfo
 
 from cestkit.data.errors import CestError
 
+Nucleus = Literal["1H", "129Xe", "13C"]
 FORMAT_VERSION = 1
 """Written into every sidecar, settings and provenance file."""
 _UNION_MEMBER = re.compile(r"[-\[]|^(str|int|float)$")  # pydantic's names for them in an error's location
@@ -49,6 +54,37 @@ class Options(BaseModel):
             return cls(**values)
         except ValidationError as error:
             raise CestError(_first_problem(error)) from None
+
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def with_keywords(*models: type[Options], without: tuple[str, ...] = ()) -> Callable[[Function], Function]:
+    """Show the options that a function takes as ``**options`` in its signature and docstring, for `help`."""
+
+    def decorate(function: Function) -> Function:
+        signature = inspect.signature(function)
+        own = [p for p in signature.parameters.values() if p.kind is not p.VAR_KEYWORD]
+        hidden = {*without, *signature.parameters}
+        fields = {name: field for model in models for name, field in model.model_fields.items() if name not in hidden}
+        keywords = [
+            inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=field.default)
+            for name, field in fields.items()
+        ]
+        function.__signature__ = signature.replace(parameters=own + keywords)  # type: ignore[attr-defined]
+        lines = [f"{name} : {described(field)}" for name, field in fields.items()]
+        wrapped = [textwrap.fill(line, 116, subsequent_indent="    ") for line in lines]
+        function.__doc__ = "\n".join([inspect.getdoc(function) or "", "", "Other Parameters", "-" * 16, *wrapped])
+        return function
+
+    return decorate
+
+
+def described(field: FieldInfo) -> str:
+    """An option's description, with its choices."""
+    if choices := choices_of(field.annotation):
+        return f"{field.description} Choices: {', '.join(choices)}."
+    return str(field.description)
 
 
 def choices_of(annotation: Any) -> list[str]:

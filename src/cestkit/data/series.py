@@ -1,19 +1,27 @@
 """Image series: raw signal, normalized Z-spectra, and recovery curves. Images are (x, y, z, frame)."""
 
-from dataclasses import KW_ONLY, dataclass, replace
-from typing import TypeVar
+from copy import copy
+from dataclasses import KW_ONLY, dataclass, field, replace
+from functools import cached_property
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from cestkit.data.acquisition import Acquisition
+from cestkit.data.brief import Brief
+from cestkit.data.casorati import sound_voxels, usable_voxels
 from cestkit.data.errors import CestError
+from cestkit.data.frames import FrameTable
 from cestkit.data.geometry import as_map, checked_affine
+from cestkit.data.handover import Handover
 from cestkit.data.layout import relaid
-from cestkit.data.offsets import UNSATURATED_PPM, M0Choice, checked_offsets, m0_frames_by_offset
+from cestkit.data.offsets import M0Choice, checked_offsets, m0_frames_by_offset, unsaturated
+
+_LONGEST_DELAY_S = 100
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class OffsetImages(Acquisition):
     """What `Series` and `ZSpectra` share.
 
@@ -23,7 +31,10 @@ class OffsetImages(Acquisition):
     offsets_ppm : (frame,) saturation offsets.
     affine : (4, 4) from voxel indices to RAS+ mm, or None if unknown.
     noise : (x, y, z) standard deviation of one frame's noise before any denoising, in the units of `data`.
+    denoised : whether a denoiser or a reconstruction has removed the noise, so that a run does not do it again.
+    handover : what else an earlier command found out.
     notes : how the data was understood or changed, as sentences for the user.
+    frame_table : a row for each frame, made from the offsets and the values of `Acquisition`.
     """
 
     data: np.ndarray
@@ -31,14 +42,18 @@ class OffsetImages(Acquisition):
     affine: np.ndarray | None = None
     _: KW_ONLY
     noise: np.ndarray | None = None
-    notes: tuple[str, ...] = ()
+    denoised: bool = False
+    handover: Handover = field(default=Handover(), repr=False)
+    notes: tuple[str, ...] = field(default=(), repr=False)
+    frame_table: FrameTable = field(init=False, repr=False)
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        object.__setattr__(self, "offsets_ppm", checked_offsets(self.offsets_ppm, self.nucleus))
+        object.__setattr__(self, "offsets_ppm", checked_offsets(self.offsets_ppm))
         object.__setattr__(self, "data", as_frames(self.data, len(self.offsets_ppm), "offsets"))
         object.__setattr__(self, "affine", checked_affine(self.affine))
-        self._check_map("noise")
+        self._set_map("noise", self.noise)
+        object.__setattr__(self, "frame_table", FrameTable.of(self, self.offsets_ppm, self._resolve_m0()))
 
     @property
     def grid(self) -> tuple[int, ...]:
@@ -48,62 +63,111 @@ class OffsetImages(Acquisition):
     @property
     def saturated(self) -> np.ndarray:
         """For each frame, whether it belongs to the spectrum and so is no M0."""
-        return (abs(self.offsets_ppm) < UNSATURATED_PPM) | (self.nucleus != "1H")
+        return ~self.frame_table.is_m0
 
-    def _check_map(self, name: str) -> None:
-        if getattr(self, name) is not None:
-            values = as_map(getattr(self, name)).astype(np.float32, copy=False)
-            if values.shape != self.grid:
-                raise CestError(f"{name} has the shape {values.shape}, but the images have {self.grid}.")
-            object.__setattr__(self, name, values)
+    @cached_property
+    def sound(self) -> np.ndarray:
+        """(x, y, z): the `sound_voxels`, which are looked for only once."""
+        return sound_voxels(self.data)
+
+    def usable(self, mask: ArrayLike | None = None) -> np.ndarray:
+        """(x, y, z): the `sound` voxels of `mask`, of which there must be some."""
+        return usable_voxels(self.data, mask, self.sound)
+
+    def frames(self, chosen: ArrayLike) -> Self:
+        """The scan at some of its frames, given as indices or as a boolean for each."""
+        indices = np.arange(len(self.offsets_ppm))[np.asarray(chosen)]
+        return replace(self, **self._at_frames(indices))
+
+    def _at_frames(self, indices: np.ndarray) -> dict[str, Any]:
+        corrupt = np.flatnonzero(np.isin(indices, self.handover.corrupt_frames))
+        handover = replace(self.handover, corrupt_frames=tuple(corrupt.tolist()))
+        return {"data": self.data[..., indices], "handover": handover} | self.frame_table[indices].keywords()
+
+    def _resolve_m0(self) -> np.ndarray:
+        return unsaturated(self.offsets_ppm, self.nucleus)
+
+    def _set_map(self, name: str, given: ArrayLike | None) -> None:
+        values = None if given is None else as_map(given).astype(np.float32, copy=False)
+        if values is not None and values.shape != self.grid:
+            raise CestError(f"{name} has the shape {values.shape}, but the images have {self.grid}.")
+        object.__setattr__(self, name, values)
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Series(OffsetImages):
     """Raw signal, M0 frames included.
 
     Attributes
     ----------
+    data : (x, y, z, frame), real or complex, in acquisition order. A 3-D array is taken as one slice.
+    offsets_ppm : (frame,) saturation offsets.
     m0 : separate unsaturated images, (x, y, z, 1) or one for each frame.
     m0_frames : indices, from 0, of the frames that the user or the protocol names as M0.
+    m0_choice : where M0 comes from, or None if the series has none.
+
+    The others are those of `OffsetImages` and `Acquisition`.
     """
 
     m0: np.ndarray | None = None
     m0_frames: tuple[int, ...] | None = None
+    m0_choice: M0Choice | None = field(init=False, repr=False)
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
+    def as_spectra(self, z: np.ndarray, *, noise: np.ndarray | None = None, notes: tuple[str, ...] = ()) -> "ZSpectra":
+        """The `ZSpectra` of this series, from `z` (x, y, z, saturated frame), its `noise` and further `notes`."""
+        acquisition = self.acquisition | self.frame_table[self.saturated].keywords()
+        notes = (*self.notes, *notes)
+        return ZSpectra(z, affine=self.affine, noise=noise, denoised=self.denoised, notes=notes, **acquisition)
+
+    def _resolve_m0(self) -> np.ndarray:
         count = len(self.offsets_ppm)
-        if self.m0 is not None:
-            object.__setattr__(self, "m0", _as_m0(self.m0, self.grid, count))
         if self.m0_frames is not None:
             frames = tuple(sorted({int(frame) for frame in np.ravel(self.m0_frames)}))
-            if not frames or frames[0] < 0 or frames[-1] >= count:
-                raise CestError(f"--m0-frames must lie between 0 and {count - 1}, not {list(frames)}.")
+            if not all(0 <= frame < count for frame in frames):
+                raise CestError(f"`m0_frames` must lie between 0 and {count - 1}, not {list(frames)}.")
             object.__setattr__(self, "m0_frames", frames)
+        if self.m0 is not None:
+            object.__setattr__(self, "m0", _as_m0(self.m0, self.grid, count))
+        object.__setattr__(self, "m0_choice", self._choose_m0())
+        is_m0 = super()._resolve_m0()
+        if self.m0_choice is not None:
+            is_m0[list(self.m0_choice.frames)] = True
+        return is_m0
 
-    @property
-    def m0_choice(self) -> M0Choice | None:
-        """Where M0 comes from, or None if the series has none."""
+    def _choose_m0(self) -> M0Choice | None:
         if self.m0 is not None:
             return M0Choice((), "a separate image" if self.m0.shape[3] == 1 else "a separate image for each offset")
-        if self.m0_frames is not None:
-            return M0Choice(self.m0_frames, "the frames named by the user or the protocol")
-        return m0_frames_by_offset(self.offsets_ppm, self.nucleus)
+        if self.m0_frames is None:
+            return m0_frames_by_offset(self.offsets_ppm, self.nucleus)
+        return M0Choice(self.m0_frames, "the frames named by the user or the protocol") if self.m0_frames else None
 
-    @property
-    def saturated(self) -> np.ndarray:
-        choice = self.m0_choice
-        return super().saturated & ~np.isin(np.arange(len(self.offsets_ppm)), choice.frames if choice else ())
+    def _at_frames(self, indices: np.ndarray) -> dict[str, Any]:
+        """The M0 frames stay those that were chosen, even where the rules would now choose others."""
+        parts = super()._at_frames(indices) | {"m0_frames": None}
+        if self.m0 is not None:
+            return parts | {"m0": self.m0 if self.m0.shape[3] == 1 else self.m0[..., indices]}
+        kept = tuple(np.flatnonzero(np.isin(indices, _frames_of(self.m0_choice))).tolist())
+        by_rule = _frames_of(m0_frames_by_offset(self.offsets_ppm[indices], self.nucleus))
+        if self.m0_frames is not None or kept != by_rule:
+            parts["m0_frames"] = kept
+        return parts
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+def _frames_of(choice: M0Choice | None) -> tuple[int, ...]:
+    return () if choice is None else choice.frames
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class ZSpectra(OffsetImages):
     """Signal divided by M0, without M0 frames.
 
     Attributes
     ----------
+    data : (x, y, z, frame), as fractions of M0. A 3-D array is taken as one slice.
+    offsets_ppm : (frame,) saturation offsets.
     b0_ppm : (x, y, z) pending B0 shift: where water sits on `offsets_ppm` in each voxel. Fits and contrasts apply it.
+
+    The others are those of `OffsetImages` and `Acquisition`.
     """
 
     b0_ppm: np.ndarray | None = None
@@ -112,16 +176,32 @@ class ZSpectra(OffsetImages):
         super().__post_init__()
         if np.iscomplexobj(self.data):
             raise CestError("Z-spectra must be real: give complex data as a Series.")
-        self._check_map("b0_ppm")
+        self._set_map("b0_ppm", self.b0_ppm)
 
-    def frames(self, chosen: np.ndarray) -> "ZSpectra":
-        """The spectra at some of their frames, given as indices or as a boolean for each."""
-        return replace(self, data=self.data[..., chosen], offsets_ppm=self.offsets_ppm[chosen])
+    def with_shift(self, b0_ppm: ArrayLike | None) -> Self:
+        """These spectra with another pending shift (x, y, z) in ppm. What is known of their data is kept."""
+        shifted = copy(self)
+        shifted._set_map("b0_ppm", b0_ppm)
+        return shifted
+
+    def levels(self) -> dict[str, Self]:
+        """The spectra of each level of saturation, by the names of `FrameTable.levels`."""
+        levels = self.frame_table.levels()
+        if len(levels) == 1 and self.saturated.all():
+            return {"": self}
+        return {name: self.frames(frames) for name, frames in levels.items()}
 
 
-@dataclass(frozen=True, eq=False)
-class RecoverySeries:
-    """Images (x, y, z, frame) taken `delays_s` after a saturation or an inversion."""
+@dataclass(frozen=True, eq=False, repr=False)
+class RecoverySeries(Brief):
+    """Images taken at several delays after a saturation or an inversion.
+
+    Attributes
+    ----------
+    data : (x, y, z, frame). A 3-D array is taken as one slice.
+    delays_s : (frame,) in seconds.
+    affine : (4, 4) from voxel indices to RAS+ mm, or None if unknown.
+    """
 
     data: np.ndarray
     delays_s: np.ndarray
@@ -129,8 +209,8 @@ class RecoverySeries:
 
     def __post_init__(self) -> None:
         delays = np.asarray(self.delays_s, float).ravel()
-        if not (np.isfinite(delays).all() and (delays >= 0).all() and 0 < delays.max(initial=0) <= 100):
-            raise CestError("The recovery delays must lie between 0 and 100: give --t1-delays-s in seconds.")
+        if not (np.isfinite(delays).all() and (delays >= 0).all() and 0 < delays.max(initial=0) <= _LONGEST_DELAY_S):
+            raise CestError(f"The delays must lie between 0 and {_LONGEST_DELAY_S}: give `t1_delays_s` in seconds.")
         object.__setattr__(self, "delays_s", delays)
         object.__setattr__(self, "data", as_frames(self.data, len(delays), "delays"))
         object.__setattr__(self, "affine", checked_affine(self.affine))
@@ -146,9 +226,11 @@ def as_real(values: np.ndarray) -> np.ndarray:
 
 
 def require_spectra(z: object, step: str) -> None:
-    """Refuse raw signal where Z-spectra are needed."""
+    """Refuse raw signal, or several levels of saturation, where the spectra of one level are needed."""
     if not isinstance(z, ZSpectra):
         raise CestError(f"{step} needs ZSpectra, not {type(z).__name__}: call normalize first.")
+    if len(levels := z.frame_table.levels()) > 1:
+        raise CestError(f"{step} needs one level of saturation, not {len(levels)}: take them from z.levels().")
 
 
 def as_frames(values: ArrayLike, count: int, what: str) -> np.ndarray:

@@ -48,7 +48,7 @@ def fit_lorentzian(
             f"The model {model.name} has {len(model.parameters)} parameters, more than the "
             f"{offset_count} offsets: give `model` a smaller one."
         )
-    voxels = Voxels.of(z.data, mask)
+    voxels = Voxels.of(z, mask)
     shifts = None if z.b0_ppm is None else voxels.rows(z.b0_ppm)
     flat_ppm = 0.0
     if z.pulse_s and z.larmor_mhz:  # half the bandwidth of a pulse

@@ -12,15 +12,20 @@ from cestkit.numerics.matching import best_match
 def unit_curves(images: np.ndarray, mask: ArrayLike | None) -> tuple[Voxels, np.ndarray]:
     """The voxels of `images` (x, y, z, frame) in `mask`, and their magnitudes as rows that peak at 1."""
     voxels = Voxels.of(images, mask)
-    rows = abs(voxels.rows(images))
-    return voxels, rows / rows.max(1, keepdims=True)
+    return voxels, _peaking_at_one(voxels.rows(images))
 
 
 def saturated_curves(scan: OffsetImages, mask: ArrayLike | None) -> tuple[Voxels, np.ndarray, np.ndarray]:
     """`unit_curves` of the frames that are not M0, and the offsets of those frames."""
-    frames = scan.saturated
-    images = scan.data if frames.all() else scan.data[..., frames]
-    return *unit_curves(images, mask), scan.offsets_ppm[frames]
+    if not scan.saturated.all():
+        return *unit_curves(scan.data[..., scan.saturated], mask), scan.offsets_ppm[scan.saturated]
+    voxels = Voxels.of(scan, mask)
+    return voxels, _peaking_at_one(voxels.rows(scan.data)), scan.offsets_ppm
+
+
+def _peaking_at_one(rows: np.ndarray) -> np.ndarray:
+    magnitudes = abs(rows)
+    return magnitudes / magnitudes.max(1, keepdims=True)
 
 
 def starts_from_grid(problem: Problem, rows: np.ndarray, *axes: ArrayLike) -> np.ndarray:

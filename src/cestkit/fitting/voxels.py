@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cestkit.data.casorati import checked_mask, from_casorati, to_casorati, usable_voxels
+from cestkit.data.series import OffsetImages
 
 if TYPE_CHECKING:  # reading a fit needs no Numba
     from cestkit.numerics.least_squares import Problem, Solution
@@ -34,8 +35,10 @@ class Voxels:
     usable: np.ndarray
 
     @classmethod
-    def of(cls, images: np.ndarray, mask: ArrayLike | None = None) -> "Voxels":
-        """The voxels of `images` (x, y, z, frame) inside `mask` (x, y, z), which by default holds them all."""
+    def of(cls, images: OffsetImages | np.ndarray, mask: ArrayLike | None = None) -> "Voxels":
+        """The voxels of a scan or an array (x, y, z, frame) inside `mask` (x, y, z), which by default holds all."""
+        if isinstance(images, OffsetImages):
+            return cls(checked_mask(mask, images.grid), images.usable(mask))
         wanted = checked_mask(mask, images.shape[:3])
         return cls(wanted, usable_voxels(images, wanted))
 

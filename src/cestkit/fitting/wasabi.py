@@ -68,6 +68,8 @@ def fit_wasabi(scan: OffsetImages, *, mask: ArrayLike | None = None) -> WasabiFi
     -------
     `b0_ppm`, `b1_rel` and the RMS `residual`, each (x, y, z) and NaN where the fit failed.
     """
+    if isinstance(scan.b1_ut, np.ndarray):
+        raise CestError("WASABI needs one B1 for all frames: give `wasabi_b1_ut`.")
     if not (scan.larmor_mhz and scan.b1_ut and scan.pulse_s):
         needs = {"`larmor_mhz`": scan.larmor_mhz, "`wasabi_b1_ut`": scan.b1_ut, "`wasabi_tp_s`": scan.pulse_s}
         raise CestError(f"WASABI needs {' and '.join(option for option, value in needs.items() if not value)}.")

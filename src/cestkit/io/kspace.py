@@ -7,8 +7,8 @@ import numpy as np
 
 from cestkit.data.errors import CestError
 from cestkit.data.kspace import KSpace, filled_lines
-from cestkit.io.load import acquisition_of, settled_protocol
 from cestkit.io.options import ReadOptions
+from cestkit.io.protocol import acquisition_of, settled_protocol
 from cestkit.io.sources import first_path, read_stored
 from cestkit.io.text import blaming
 

@@ -5,8 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
-from cestkit.data.acquisition import Nucleus
-from cestkit.data.options import Listed, Numbers, Options
+from cestkit.data.options import Listed, Nucleus, Numbers, Options
 
 
 def _as_text(value: Any) -> Any:
@@ -36,6 +35,7 @@ class ReadOptions(Options):
     larmor_mhz: float | None = Field(None, gt=0, description="The scanner's frequency, if no header gives it.")
     nucleus: Nucleus | None = Field(None, description="The nucleus, if not 1H and no header gives it.")
     pulse_s: float | None = Field(None, gt=0, description="The length of one saturation pulse.")
+    saturation_s: float | None = Field(None, gt=0, description="The length of the whole saturation.")
     m0: File = Field(None, description="A separate M0: one image, or one for each offset.")
     m0_frames: str | Numbers | None = Field(None, description="The frames that are M0, counted from 0.")
     normalized: bool = Field(False, description="The input is Z already.")

@@ -1,11 +1,13 @@
 """NAME.json beside an image file: its offsets and acquisition."""
 
+from collections.abc import Mapping
 from difflib import get_close_matches
 from pathlib import Path
+from typing import Any, Literal
 
 import numpy as np
 
-from cestkit.data.acquisition import Nucleus
+from cestkit.data.acquisition import PER_FRAME, Nucleus
 from cestkit.data.errors import CestError
 from cestkit.data.kspace import KSpace
 from cestkit.data.options import Numbers, Options
@@ -14,18 +16,37 @@ from cestkit.io.lists import parse_numbers
 from cestkit.io.stored import Protocol, in_mhz
 from cestkit.io.text import blaming, read_json, write_json
 
+MAPS = ("noise", "b0", "mask", "left_slab")
+"""The maps that may be stored with a series. The key NAME_file names each."""
 
-class _Sidecar(Options):
+
+class _TypedKeys(Options):
+    """The keys that users type most. Only these are short and odd enough to tell a misspelling from another key."""
+
     offsets_ppm: str | Numbers | None = None
     larmor_mhz: float | None = None
     nucleus: Nucleus | None = None
-    b1_ut: float | None = None
+    b1_ut: float | Numbers | None = None
     pulse_s: float | None = None
     m0_frames: str | Numbers | None = None
     m0_file: str | None = None
     normalized: bool | None = None
     delays_s: Numbers | None = None
+
+
+class _Sidecar(_TypedKeys):
     imagingfrequency: float | None = None  # as BIDS and dcm2niix name it
+    offset_unit: Literal["ppm", "hz"] | None = None
+    saturation_s: float | Numbers | None = None
+    recovery_s: float | Numbers | None = None
+    time_s: float | Numbers | None = None
+    repeat: float | Numbers | None = None
+    denoised: bool | None = None
+    corrupt_frames: tuple[int, ...] | None = None
+    noise_file: str | None = None
+    b0_file: str | None = None
+    mask_file: str | None = None
+    left_slab_file: str | None = None
 
 
 def sidecar_path(path: Path) -> Path:
@@ -37,18 +58,29 @@ def read_sidecar(path: Path) -> Protocol:
     content = read_json(path)
     with blaming(path):
         for key in content.keys() - _Sidecar.model_fields.keys():
-            if close := get_close_matches(key, list(_Sidecar.model_fields)[:-1], 1, 0.75):
+            if close := get_close_matches(key, _TypedKeys.model_fields, 1, 0.75):
                 raise CestError(f"The key '{key}' is not known: did you mean '{close[0]}'?")
         given = _Sidecar.checked(**{key: value for key, value in content.items() if key in _Sidecar.model_fields})
-        offsets = given.offsets_ppm
+        offsets, unit = None, None
+        if isinstance(given.offsets_ppm, str):
+            offsets, unit = parse_numbers(given.offsets_ppm)
+        elif given.offsets_ppm is not None:
+            offsets = np.array(given.offsets_ppm)
+        map_names = {name: getattr(given, f"{name}_file") for name in MAPS}
         return Protocol(
-            None if offsets is None else parse_numbers(offsets)[0] if isinstance(offsets, str) else np.array(offsets),
+            offsets,
+            unit or given.offset_unit,
             larmor_mhz=given.larmor_mhz or in_mhz(given.imagingfrequency),
             m0_frames=frame_indices(given.m0_frames),
             m0_file=given.m0_file and str(path.parent / given.m0_file),
-            delays_s=None if given.delays_s is None else np.array(given.delays_s),
-            **given.model_dump(include={"nucleus", "b1_ut", "pulse_s", "normalized"}),
+            map_files={name: str(path.parent / file) for name, file in map_names.items() if file} or None,
+            **{name: _tuple_as_array(getattr(given, name)) for name in (*PER_FRAME, "delays_s")},
+            **given.model_dump(include={"nucleus", "pulse_s", "normalized", "denoised", "corrupt_frames"}),
         )
+
+
+def _tuple_as_array(value: Any) -> Any:
+    return np.array(value) if isinstance(value, tuple) else value
 
 
 def frame_indices(frames: str | tuple[float, ...] | None) -> tuple[int, ...] | None:
@@ -65,11 +97,12 @@ def check_replaceable(image_path: Path) -> None:
         raise CestError(f"{path} is another program's, and the sidecar would replace it: choose another name.")
 
 
-def write_sidecar(image_path: Path, scan: OffsetImages | KSpace, m0_file: str | None = None) -> None:
-    content = {"offsets_ppm": scan.offsets_ppm.tolist(), **scan.acquisition}
-    content |= {
-        "normalized": isinstance(scan, ZSpectra),
-        "m0_frames": getattr(scan, "m0_frames", None),
-        "m0_file": m0_file,
-    }
+def write_sidecar(image_path: Path, scan: OffsetImages | KSpace, files: Mapping[str, str] | None = None) -> None:
+    """`files` are the names of the M0 image and of the `MAPS` that lie beside the image, by their keys."""
+    content: dict[str, Any] = {"offsets_ppm": scan.offsets_ppm.tolist(), "offset_unit": "ppm"}
+    content |= {name: np.asarray(value).tolist() for name, value in scan.acquisition.items()}
+    content |= {"normalized": isinstance(scan, ZSpectra), "m0_frames": getattr(scan, "m0_frames", None)}
+    if isinstance(scan, OffsetImages):
+        content |= {"denoised": scan.denoised or None, "corrupt_frames": scan.handover.corrupt_frames or None}
+    content |= files or {}
     write_json(sidecar_path(image_path), {key: value for key, value in content.items() if value is not None})

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from cestkit.data.acquisition import Nucleus
+from cestkit.data.acquisition import Nucleus, PerFrame
 from cestkit.data.errors import CestError
 
 MAX_VALUES = 4_000_000_000
@@ -21,6 +21,8 @@ class Protocol:
     Attributes
     ----------
     design_mhz : the frequency at which the protocol turned its ppm into Hz.
+    b1_ut, saturation_s, recovery_s, time_s, repeat : as in `Acquisition`: one number, or one for each offset.
+    map_files : the paths of the maps that were stored with a series, by the names of `sidecar.MAPS`.
     delays_s : the recovery delays of a T1 protocol.
     hint : added to the message if no offsets are found.
     """
@@ -30,11 +32,18 @@ class Protocol:
     design_mhz: float | None = None
     larmor_mhz: float | None = None
     nucleus: Nucleus | None = None
-    b1_ut: float | None = None
+    b1_ut: PerFrame = None
     pulse_s: float | None = None
+    saturation_s: PerFrame = None
+    recovery_s: PerFrame = None
+    time_s: PerFrame = None
+    repeat: PerFrame = None
     m0_frames: tuple[int, ...] | None = None
     m0_file: str | None = None
     normalized: bool | None = None
+    denoised: bool | None = None
+    corrupt_frames: tuple[int, ...] | None = None
+    map_files: dict[str, str] | None = None
     delays_s: np.ndarray | None = None
     recovery_varies: bool | None = None
     hint: str | None = None

@@ -2,9 +2,11 @@
 
 from pathlib import Path
 
+import numpy as np
+
 from cestkit.data.errors import CestError
 from cestkit.data.kspace import KSpace
-from cestkit.data.series import OffsetImages, Series
+from cestkit.data.series import OffsetImages, Series, ZSpectra
 from cestkit.io.bart import write_cfl
 from cestkit.io.nifti import write_nifti
 from cestkit.io.sidecar import check_replaceable, sidecar_path, write_sidecar
@@ -12,26 +14,51 @@ from cestkit.io.text import read_json
 
 
 def write_series(path: str | Path, scan: OffsetImages) -> None:
-    """NIfTI with a sidecar. A separate M0 goes beside it, as NAME_m0, and the sidecar names that file."""
-    path, m0_name = Path(path), None
+    """Write a series as NIfTI with a sidecar, so that `load` gives it back whole.
+
+    A separate M0, the noise level and a pending B0 shift go beside it, as NAME_m0, NAME_noise and NAME_b0.
+
+    Parameters
+    ----------
+    path : a name that ends in .nii or .nii.gz.
+    scan : raw signal or Z-spectra.
+    """
+    path = Path(path)
     if not path.name.endswith((".nii", ".nii.gz")):
         raise CestError(f"{path.name} must end in .nii or .nii.gz.")
     check_replaceable(path)
-    if isinstance(scan, Series) and scan.m0 is not None:
-        m0_name = path.name.replace(".nii", "_m0.nii")
-        sidecar = sidecar_path(path)
-        is_ours = sidecar.exists() and read_json(sidecar).get("m0_file") == m0_name
-        if path.with_name(m0_name).exists() and not is_ours:
-            raise CestError(
-                f"{path.with_name(m0_name)} exists, and the M0 image would replace it: choose another name."
-            )
-        write_nifti(path.with_name(m0_name), scan.m0, scan.affine)
+    sidecar, companions = sidecar_path(path), _companions(scan)
+    earlier = read_json(sidecar) if sidecar.exists() else {}
+    stem, _, compression = path.name.rpartition(".nii")
+    files = {f"{name}_file": f"{stem}_{name}.nii{compression}" for name in companions}
+    for key, file in files.items():
+        if path.with_name(file).exists() and earlier.get(key) != file:
+            raise CestError(f"{path.with_name(file)} exists, and would be replaced: choose another name.")
+    for file, image in zip(files.values(), companions.values(), strict=True):
+        write_nifti(path.with_name(file), image, scan.affine)
     write_nifti(path, scan.data, scan.affine)
-    write_sidecar(path, scan, m0_name)
+    write_sidecar(path, scan, files)
+
+
+def _companions(scan: OffsetImages) -> dict[str, np.ndarray]:
+    images = {
+        "m0": scan.m0 if isinstance(scan, Series) else None,
+        "b0": scan.b0_ppm if isinstance(scan, ZSpectra) else None,
+        "noise": scan.noise,
+        "mask": scan.handover.mask,
+        "left_slab": scan.handover.left_slab,
+    }
+    return {name: image for name, image in images.items() if image is not None}
 
 
 def write_kspace(path: str | Path, kspace: KSpace) -> None:
-    """A BART .cfl file with its .hdr and a sidecar."""
+    """Write k-space as a BART file with a sidecar.
+
+    Parameters
+    ----------
+    path : the .cfl file. Its .hdr goes beside it.
+    kspace : lines that were not sampled are stored as zeros.
+    """
     check_replaceable(Path(path))
     write_cfl(Path(path), kspace.data)
     write_sidecar(Path(path), kspace)

@@ -86,8 +86,9 @@ def read_extras(settings: JobSettings, scan: OffsetImages | KSpace) -> Extras:
                 **known,
             )
         except CestError as error:
-            message = str(error).replace("give --offset-unit hz and --larmor-mhz", "put a first line 'Hz' in --offsets")
-            raise CestError(message.replace("--offsets", f"--{name}-offsets")) from None
+            if "offset_unit" in error.options:  # that option is the scan's, and a calibration has none of its own
+                raise CestError(f"State the unit of `{name}_offsets`: put Hz or ppm in their first line.") from None
+            raise error.renamed(offsets=f"{name}_offsets") from None
 
     return Extras(
         **{name: maps.load_map(getattr(s, name)) for name in ("mask", "rois", "tissue") if getattr(s, name)},

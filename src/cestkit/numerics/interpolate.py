@@ -3,21 +3,9 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+from cestkit.data.offsets import repeat_labels
 from cestkit.numerics.jit import kernel
 from cestkit.numerics.parallel import chunks, parallel_map
-
-
-def repeat_labels(x: np.ndarray) -> np.ndarray:
-    """For each position, its number among the distinct ones, ascending.
-
-    Positions count as one if they differ by no more than rounding to two decimals or a slight rescaling would do.
-    """
-    labels, label, first = np.empty(len(x), int), -1, -np.inf
-    for index in np.argsort(x, kind="stable"):
-        if x[index] - first > 0.006 + 0.001 * abs(x[index]):
-            label, first = label + 1, x[index]
-        labels[index] = label
-    return labels
 
 
 def shared_points(*axes: np.ndarray) -> list[np.ndarray]:

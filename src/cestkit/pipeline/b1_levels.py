@@ -18,7 +18,7 @@ _CONTRASTS = ("mtr_", "arex_", "cest_")
 def correct_levels(results: Results, log: Log) -> None:
     """Add the corrected contrasts to the run's maps, or the corrected spectra as a level without a name."""
     levels, settings, mask = list(results.levels), results.settings, np.asarray(results.mask)
-    nominal = [level.z.b1_ut for level in levels]
+    nominal = [float(level.z.b1_ut or 0) for level in levels]
     combined = None
     with log.step("B1 correction") as step:
         if len(set(nominal)) < 2:
@@ -65,4 +65,4 @@ def _spectra(levels: list[ZSpectra], results: Results) -> ZSpectra:
     if shared[0].mean() < 0.5:
         raise UnsupportedError("The levels have different offsets, so B1 can only be corrected with --b1-on maps.")
     found = _corrected([z.data[..., frames] for z, frames in zip(levels, shared, strict=True)], results)
-    return replace(levels[0], data=found.data, offsets_ppm=levels[0].offsets_ppm[shared[0]], b1_ut=found.target_ut)
+    return replace(levels[0].frames(shared[0]), data=found.data, b1_ut=found.target_ut)

@@ -12,8 +12,8 @@ from cestkit.fitting.support import protocol_problem
 def describe(scan: OffsetImages | KSpace) -> dict[str, str]:
     """Labels and texts for `cestkit info` and the report. Nothing in them identifies a person."""
 
-    def known(value: float | None, unit: str) -> str:
-        return "unknown" if value is None else f"{value:g} {unit}"
+    def known(value: float | np.ndarray | None, unit: str) -> str:
+        return "unknown" if value is None else f"{', '.join(f'{v:g}' for v in np.unique(value))} {unit}"
 
     shape = scan.data.shape
     offsets = scan.offsets_ppm[scan.saturated] if isinstance(scan, OffsetImages) else scan.offsets_ppm

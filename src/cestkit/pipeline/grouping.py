@@ -59,5 +59,6 @@ def check_repeats(spectra: Sequence[ZSpectra], mask: np.ndarray) -> None:
 
 
 def _by_level(spectra: Sequence[ZSpectra]) -> dict[float, list[ZSpectra]]:
-    levels = [round(z.b1_ut or 0, 3) for z in spectra]
+    spectra = [level for z in spectra for level in z.levels().values()]
+    levels = [round(float(z.b1_ut or 0), 3) for z in spectra]
     return {b1_ut: [z for z, own in zip(spectra, levels, strict=True) if own == b1_ut] for b1_ut in sorted(set(levels))}

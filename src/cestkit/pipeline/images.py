@@ -89,9 +89,7 @@ def without_corrupt_frames(scans: list[OffsetImages], results: Results, log: Log
             keep[:] = True
         if not keep.all():
             log.steps["motion correction"].note("Corrupt frames were left out of the spectra.")
-            m0 = scan.m0 if scan.m0 is None or scan.m0.shape[3] == 1 else scan.m0[..., keep]
-            frames = tuple(np.flatnonzero(m0_frames[keep]).tolist()) if scan.m0_frames and scan.m0 is None else None
-            scan = replace(scan, data=scan.data[..., keep], offsets_ppm=scan.offsets_ppm[keep], m0=m0, m0_frames=frames)
+            scan = scan.frames(keep)
         kept.append(scan)
     return kept or scans
 

@@ -1,0 +1,23 @@
+"""What one command tells the next about a series, so that a chain of them gives what a whole run gives."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from cestkit.data.brief import Brief
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Handover(Brief):
+    """The findings of earlier steps that are not in the images themselves.
+
+    Attributes
+    ----------
+    mask : (x, y, z) the voxels that were denoised, which are the mask unless another is given.
+    left_slab : (x, y, z) the voxels that moved out of the imaged volume.
+    corrupt_frames : indices of the frames that motion correction could not repair.
+    """
+
+    mask: np.ndarray | None = None
+    left_slab: np.ndarray | None = None
+    corrupt_frames: tuple[int, ...] = ()
