@@ -20,7 +20,7 @@ class Writer:
     """Each method adds a block. Times are in µs."""
 
     def __init__(self, version=4, **definitions):
-        self.version, self.definitions = version, definitions
+        self.version, self.definitions, self.ids = version, definitions, {}
         self.blocks, self.rf, self.shapes, self.delays, self.extra = [], [], [], [], ""
 
     def _number(self, table, entry):
@@ -43,7 +43,10 @@ class Writer:
             ids = [self._shape(length, [1, 0, 0, length - 3]), self._shape(length, [0, 0, length - 2])]
         else:
             length = len(shape)
-            ids = [self._shape(length, self._stored(part)) for part in (abs(shape), np.angle(shape) / 2 / np.pi)]
+            if shape.tobytes() not in self.ids:
+                parts = abs(shape), np.angle(shape) / 2 / np.pi
+                self.ids[shape.tobytes()] = [self._shape(length, self._stored(part)) for part in parts]
+            ids = self.ids[shape.tobytes()]
         time_id = 0 if times is None else self._shape(length, times)
         middle = {3: [delay_us], 4: [time_id, delay_us], 5: [time_id, 0, delay_us, ppm, 0]}[self.version]
         row = " ".join(map(str, [nutation_hz, *ids, *middle, hz, phase, *["s"] * (self.version == 5)]))

@@ -23,6 +23,7 @@ from .data.series import ZSpectra as ZSpectra
 from .denoising.check import check_denoising as check_denoising
 from .denoising.denoise import denoise as denoise
 from .denoising.denoise import denoise_jointly as denoise_jointly
+from .fitting.exchange import fit_exchange as fit_exchange
 from .fitting.lorentzian import fit_lorentzian as fit_lorentzian
 from .fitting.pools import load_model as load_model
 from .fitting.recovery import fit_t1 as fit_t1
@@ -41,6 +42,12 @@ from .io.write import write_series as write_series
 from .numerics.parallel import threads as threads
 from .numerics.sampling import sampling_pattern as sampling_pattern
 from .outputs.save import save as save
+from .physics.pool_files import load_spin_system as load_spin_system
+from .physics.pulseq import load_sequence as load_sequence
+from .physics.sequence import block_sequence as block_sequence
+from .physics.simulate import bloch_mcconnell as bloch_mcconnell
+from .physics.spin_system import Pool as Pool
+from .physics.spin_system import SpinSystem as SpinSystem
 from .pipeline.regions import region_table as region_table
 from .pipeline.run import run as run
 from .pipeline.tables import fit_tables as fit_tables

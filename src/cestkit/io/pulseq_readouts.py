@@ -8,6 +8,7 @@ from cestkit.data.acquisition import PROTON_MHZ_PER_T
 from cestkit.io.pulseq_file import MICROSECOND, PulseqFile
 
 _SAME_FREQUENCY = 1e-4  # the RF table has six digits, and some protocols round to a tenth of a Hz
+_ROUNDING = 6e-6
 _NOMINAL_FIELD_ERROR = 0.1  # "3 T" scanners range from 2.89 T
 
 
@@ -87,16 +88,28 @@ def hz_per_ppm(file: PulseqFile) -> float | None:
     if nominal and (abs(factors / nominal - 1) < _NOMINAL_FIELD_ERROR).any():
         factors = factors[abs(factors / nominal - 1) < _NOMINAL_FIELD_ERROR]
     factors = factors[factors > 0]
-    matches = np.array([_matches(hz, factor * ppm) for factor in factors])
+    matches = np.array([_nearest(hz, factor * ppm, _SAME_FREQUENCY)[1].sum() for factor in factors])
     if not len(matches) or matches.max() < min(len(hz), len(ppm)) / 2:
         return None
     best = factors[matches == matches.max()]
     if not nominal and not np.allclose(best, best[0], rtol=_SAME_FREQUENCY):
         return None
-    return float(best[0])
+    if best[0] == stated:
+        return stated
+    played, is_match = _nearest(hz, best[0] * ppm, _SAME_FREQUENCY)
+    return float(np.median(played[is_match] / ppm[is_match]))
 
 
-def _matches(played: np.ndarray, expected: np.ndarray) -> int:
-    """How many of the expected frequencies are among the played ones, which are sorted."""
-    margin = _SAME_FREQUENCY * abs(expected)
-    return int((np.searchsorted(played, expected - margin) < np.searchsorted(played, expected + margin)).sum())
+def unrounded_hz(file: PulseqFile, hz: np.ndarray) -> np.ndarray:
+    """Frequencies of the RF table with the digits after the sixth, which the list of offsets still has."""
+    factor, listed = hz_per_ppm(file), file.numbers("offsets_ppm")
+    if factor is None or listed is None:
+        return hz
+    exact, is_match = _nearest(np.unique(listed) * factor, hz, _ROUNDING)
+    return np.where(is_match, exact, hz)
+
+
+def _nearest(rising: np.ndarray, wanted: np.ndarray, tolerance: float) -> tuple[np.ndarray, np.ndarray]:
+    """The nearest of the `rising` values to each wanted one, and whether it is within this share of it."""
+    nearest = rising[np.searchsorted((rising[1:] + rising[:-1]) / 2, wanted)]
+    return nearest, abs(nearest - wanted) <= tolerance * abs(wanted)

@@ -12,10 +12,7 @@ from cestkit.data.progress import Progress, silent
 from cestkit.numerics import levenberg
 from cestkit.numerics.parallel import chunks, parallel_map, thread_count
 
-_LEAST_ROWS_PER_TASK, _MOST_ROWS_PER_TASK = (
-    512,
-    4096,
-)  # lanes idle while a task's last rows finish, so tasks must be long
+_MOST_PER_LEAST_ROWS = 8
 
 
 @dataclass(frozen=True)
@@ -49,6 +46,8 @@ class Problem:
     shifts : (row,), or None for no shift.
     weights : (row, point), or None for equal weights.
     known : (row, k) numbers that the model gets for each row and that are not fitted, such as T1 or B1.
+    rows_per_task : the fewest rows that are worth a thread. Lanes idle while a task's last rows finish, so it must be
+        many, unless the model skips idle lanes.
     """
 
     model: levenberg.Model
@@ -59,6 +58,7 @@ class Problem:
     shifts: np.ndarray | None = None
     weights: np.ndarray | None = None
     known: np.ndarray | None = None
+    rows_per_task: int = 512
 
     def solve(self, data: np.ndarray, start: ArrayLike, progress: Progress = silent) -> Solution:
         """Fit each row of `data` (row, point) from `start`, which is (parameter,) for all or (row, parameter)."""
@@ -109,8 +109,8 @@ class Problem:
             problems = self.constants, known[rows], self.x, shifts[rows], weights[rows], self.lower, self.upper
             return engine(self.model, *map(_single, problems), *(_single(array[rows]) for array in by_row))
 
-        tasks = thread_count() * math.ceil(count / (_MOST_ROWS_PER_TASK * thread_count()))
-        rows_per_task = max(math.ceil(count / tasks), _LEAST_ROWS_PER_TASK)
+        tasks = thread_count() * math.ceil(count / (_MOST_PER_LEAST_ROWS * self.rows_per_task * thread_count()))
+        rows_per_task = max(math.ceil(count / tasks), self.rows_per_task)
         return np.concatenate(parallel_map(task, chunks(count, rows_per_task), progress))
 
 

@@ -4,7 +4,7 @@ A model is a kernel with the signature `MODEL`. It takes the parameters (p,), th
 constants that all problems share, and the values (k,) that are known for each problem. It fills rows 0..p-1 of
 (p + 1, point) with the derivatives and row p with the value. It arrives as a function pointer, so the engine compiles
 and caches once for all models. No lane's arithmetic involves another lane, so a problem's result does not depend on
-its company.
+its company. A lane that holds no problem has NaN as its first parameter, so that a costly model can skip it.
 """
 
 from collections.abc import Callable
@@ -136,6 +136,8 @@ def minimize(
                 lane_state[0, _DAMPING, lane] = _FIRST_DAMPING
                 row_of[lane] = waiting
                 waiting += 1
+            if row_of[lane] < 0:
+                lane_work[_PROPOSED, 0, lane] = np.nan
         if finished == count:
             return out
         model(work[_PROPOSED], points[_POSITION], constants, given, jacobian)
@@ -179,6 +181,7 @@ def covariances(
             _load_row(parameters[row], lane_work[_CURRENT], lane)
             for a in range(size):
                 lane_work[_RIDGE, a, lane] = 4 * noise_variance[row] / max(upper[a] - lower[a], 1e-6) ** 2
+        lane_work[_CURRENT, 0, used:] = np.nan
         model(work[_CURRENT], points[_POSITION], constants, given, jacobian)
         if weights.shape[1]:
             weigh(jacobian, points[_WEIGHT])
@@ -212,6 +215,7 @@ def values(model: Model, constants: np.ndarray, known: np.ndarray, x: np.ndarray
         for lane in range(used):
             _load_row(parameters[first + lane], current[0], lane)
             _load_row(known[first + lane], given[0], lane)
+        current[0, 0, used:] = np.nan
         model(as_lanes(current)[0], as_lanes(positions)[0], constants, as_lanes(given)[0], as_lanes(rows))
         for lane in range(used):
             for i in range(len(x)):

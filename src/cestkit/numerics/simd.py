@@ -2,6 +2,7 @@
 
 Kernels use it like a scalar, and each operation is a vector instruction. Ordinary numbers are broadcast.
 A comparison gives 1 or 0 in each lane; `&`, `|` and `where` work on those.
+`Doubles` is the same with one float64 for each of `DOUBLE_LANES` problems.
 """
 
 import operator
@@ -17,52 +18,62 @@ from numba.np.arrayobj import populate_array
 
 from cestkit.numerics.jit import kernel
 
-LANES = 16
-_VECTOR = ir.VectorType(ir.FloatType(), LANES)
+LANES, DOUBLE_LANES = 16, 4
+_ALIGNMENT = 64
 _FUSED = ["contract"]
 
 
 class _LanesType(types.Type):
-    def __init__(self) -> None:
-        super().__init__("Lanes")
+    def __init__(self, name: str, number: Any, count: int) -> None:
+        self.number, self.count = number, count
+        super().__init__(name)
+
+    @property
+    def vector(self) -> Any:
+        return ir.VectorType(ir.FloatType() if self.number == types.float32 else ir.DoubleType(), self.count)
 
 
-Lanes: Any = _LanesType()
+Lanes: Any = _LanesType("Lanes", types.float32, LANES)
+Doubles: Any = _LanesType("Doubles", types.float64, DOUBLE_LANES)
+
+
+def _in_lanes(*kinds: Any) -> bool:
+    return any(isinstance(kind, _LanesType) for kind in kinds)
 
 
 @register_model(_LanesType)
 class _LanesModel(models.PrimitiveModel):
     def __init__(self, manager: Any, numba_type: Any) -> None:
-        super().__init__(manager, numba_type, _VECTOR)
+        super().__init__(manager, numba_type, numba_type.vector)
 
 
 def _operation(emit: Callable[..., Any]) -> Any:
     """An intrinsic that broadcasts a tuple of operands and hands them to `emit(builder, *vectors)`."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        vectors = []
+        lanes, vectors = signature.return_type, []
         for value, kind in zip(cgutils.unpack_tuple(builder, arguments[0]), signature.args[0], strict=True):
-            if kind != Lanes:
-                scalar = context.cast(builder, value, kind, types.float32)
-                first = builder.insert_element(_VECTOR(None), scalar, ir.IntType(32)(0))
-                value = builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), LANES)(None))
+            if kind != lanes:
+                scalar = context.cast(builder, value, kind, lanes.number)
+                first = builder.insert_element(lanes.vector(None), scalar, ir.IntType(32)(0))
+                value = builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), lanes.count)(None))
             vectors.append(value)
         return emit(builder, *vectors)
 
-    return intrinsic(lambda _, operands: (Lanes(operands), generate))
+    return intrinsic(lambda _, operands: ((Doubles if Doubles in operands else Lanes)(operands), generate))
 
 
 def _teach(function: Any, emit: Callable[..., Any], unary: bool = False) -> None:
     """Make a Python operator or function work on `Lanes`."""
     apply = _operation(emit)
     if unary:
-        overload(function, inline="never")(lambda a: (lambda a: apply((a,))) if a == Lanes else None)
+        overload(function, inline="never")(lambda a: (lambda a: apply((a,))) if _in_lanes(a) else None)
     else:
-        overload(function, inline="never")(lambda a, b: (lambda a, b: apply((a, b))) if Lanes in (a, b) else None)
+        overload(function, inline="never")(lambda a, b: (lambda a, b: apply((a, b))) if _in_lanes(a, b) else None)
 
 
 def _comparison(sign: str) -> Callable[..., Any]:
-    return lambda builder, a, b: builder.uitofp(builder.fcmp_ordered(sign, a, b), _VECTOR)
+    return lambda builder, a, b: builder.uitofp(builder.fcmp_ordered(sign, a, b), a.type)
 
 
 def _extreme(sign: str) -> Callable[..., Any]:
@@ -75,8 +86,8 @@ def _arithmetic(name: str) -> Callable[..., Any]:
 
 def _library(name: str) -> Callable[..., Any]:
     def emit(builder: Any, a: Any) -> Any:
-        kind = ir.FunctionType(_VECTOR, [_VECTOR])
-        return builder.call(cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.v{LANES}f32"), [a])
+        kind, symbol = ir.FunctionType(a.type, [a.type]), f"llvm.{name}.v{a.type.count}{a.type.element.intrinsic_name}"
+        return builder.call(cgutils.get_or_insert_function(builder.module, kind, symbol), [a])
 
     return emit
 
@@ -93,7 +104,7 @@ for _name in ("sqrt", "sin", "cos", "exp"):
 _teach(operator.neg, _arithmetic("fneg"), unary=True)
 
 _broadcast = _operation(lambda _, a: a)
-_select = _operation(lambda builder, flag, a, b: builder.select(builder.fcmp_ordered(">", flag, _VECTOR(None)), a, b))
+_select = _operation(lambda builder, flag, a, b: builder.select(builder.fcmp_ordered(">", flag, flag.type(None)), a, b))
 
 
 @kernel(inline="always")
@@ -108,29 +119,55 @@ def where(flag: Any, a: Any, b: Any) -> Any:
 
 
 @kernel()
+def _aligned_zeros(shape: tuple[int, int, int], dtype: Any) -> np.ndarray:
+    size = shape[0] * shape[1] * shape[2]
+    memory = np.zeros(size + LANES, dtype)
+    skip = -np.int64(memory.ctypes.data) % _ALIGNMENT // memory.itemsize
+    return memory[skip : skip + size].reshape(shape)
+
+
+@kernel()
 def lane_zeros(rows: int, columns: int) -> np.ndarray:
     """Float32 zeros (rows, columns, lane), aligned for `as_lanes`."""
-    size = rows * columns * LANES
-    memory = np.zeros(size + LANES, np.float32)
-    skip = -(np.int64(memory.ctypes.data) // 4) % LANES
-    return memory[skip : skip + size].reshape((rows, columns, LANES))
+    return _aligned_zeros((rows, columns, LANES), np.float32)
+
+
+@kernel()
+def double_zeros(rows: int, columns: int) -> np.ndarray:
+    """Float64 zeros (rows, columns, lane), aligned for `as_lanes`."""
+    return _aligned_zeros((rows, columns, DOUBLE_LANES), np.float64)
+
+
+def _recast(source_type: Any, view_type: Any, last_axis: int | None) -> Callable[..., Any]:
+    """Code for a view of an array that drops its axis of lanes, or with `last_axis` gains one of that length."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        source = context.make_array(source_type)(context, builder, arguments[0])
+        view = context.make_array(view_type)(context, builder)
+        shape, strides = (cgutils.unpack_tuple(builder, sizes) for sizes in (source.shape, source.strides))
+        element = context.get_data_type(view_type.dtype)
+        item_size = context.get_abi_sizeof(element)
+        if last_axis is None:
+            shape, strides = shape[:-1], strides[:-1]
+        else:
+            shape, strides = [*shape, cgutils.intp_t(last_axis)], [*strides, cgutils.intp_t(item_size)]
+        data = builder.bitcast(source.data, element.as_pointer())
+        populate_array(view, data, shape, strides, item_size, source.meminfo)
+        context.nrt.incref(builder, source_type, arguments[0])
+        return view._getvalue()
+
+    return generate
 
 
 @intrinsic
-def as_lanes(_: Any, floats: Any) -> Any:
-    """A view of an array from `lane_zeros` as (rows, columns) of `Lanes`."""
-    kind = types.Array(Lanes, 2, "C")
+def as_lanes(_: Any, numbers: Any) -> Any:
+    """A view of an array from `lane_zeros` or `double_zeros` as `Lanes` or `Doubles`, without its last axis."""
+    kind = types.Array(Lanes if numbers.dtype == types.float32 else Doubles, numbers.ndim - 1, "C")
+    return kind(numbers), _recast(numbers, kind, None)
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        source, view = (
-            context.make_array(floats)(context, builder, arguments[0]),
-            context.make_array(kind)(context, builder),
-        )
-        shape, strides = (cgutils.unpack_tuple(builder, sizes)[:2] for sizes in (source.shape, source.strides))
-        populate_array(
-            view, builder.bitcast(source.data, _VECTOR.as_pointer()), shape, strides, 4 * LANES, source.meminfo
-        )
-        context.nrt.incref(builder, floats, arguments[0])
-        return view._getvalue()
 
-    return kind(floats), generate
+@intrinsic
+def as_numbers(_: Any, lanes: Any) -> Any:
+    """The reverse of `as_lanes`, for a model that works through its lanes one by one."""
+    kind = types.Array(lanes.dtype.number, lanes.ndim + 1, "C")
+    return kind(lanes), _recast(lanes, kind, lanes.dtype.count)

@@ -1,0 +1,172 @@
+"""Exchange rates, concentrations and any other parameter, by fitting the Bloch-McConnell equations in every voxel."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from cestkit.data.errors import CestError, UnsupportedError
+from cestkit.data.progress import Progress, silent
+from cestkit.data.series import Series, ZSpectra, as_real
+from cestkit.fitting.exchange_frames import m0_readouts, readouts_in_order
+from cestkit.fitting.exchange_model import UNITY, Comparison, curves, exchange, model_constants
+from cestkit.fitting.exchange_parameters import Free, FreeParameters, known_maps
+from cestkit.fitting.exchange_search import solve
+from cestkit.fitting.voxels import Solved, VoxelFit, Voxels
+from cestkit.numerics.least_squares import Problem
+from cestkit.physics.program import Signal, compile_program
+from cestkit.physics.sequence import PulseSequence
+from cestkit.physics.simulate import tuned
+from cestkit.physics.spin_system import SpinSystem, within_limits
+
+FACTOR = "factor"
+"""The name of the factor on the whole curve, where one is fitted."""
+_FACTOR_BOUNDS = (0.5, 1.5)
+_ROWS_PER_TASK = 16
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class ExchangeFit(VoxelFit):
+    """A `VoxelFit` of the free parameters, in the units of the spin system.
+
+    Attributes
+    ----------
+    system : the spin system, at the frequency that was used.
+    """
+
+    system: SpinSystem
+    free: FreeParameters
+    units: np.ndarray
+    """(row,): the data's value for 1 in the fitted curves."""
+    frame_count: int
+
+    def concentration_mm(self, pool: str) -> tuple[np.ndarray, np.ndarray]:
+        """The concentration (x, y, z) of the molecules of a pool whose `f` was free, and its standard error."""
+        own_name = self.system.named(f"{pool}_f")
+        fitted = [name for name in self.free.names if self.system.named(name) == own_name]
+        mm = self.system.mm_per_fraction(own_name.removesuffix("_f"))
+        if mm is None or not fitted:
+            raise CestError(f"A concentration needs {own_name} in `free`, and the pool's protons in the spin system.")
+        return self.maps[fitted[0]] * mm, self.errors[fitted[0]] * mm
+
+    def curves(self) -> np.ndarray:
+        """(x, y, z, frame): the fitted signal, in the units of the data."""
+        problem, fitted = self.stages[0].problem, self.stages[0].solution.parameters.astype(float)
+        shapes = curves(problem.constants, fitted, problem.known)[:, : self.frame_count]
+        factor = fitted[:, -1] if FACTOR in self.names else 1
+        return self._image((shapes * (factor * self.units)[:, None]).astype(np.float32))
+
+
+def fit_exchange(
+    scan: ZSpectra | Series,
+    system: SpinSystem,
+    sequence: PulseSequence,
+    *,
+    free: Free,
+    known: Mapping[str, ArrayLike] | None = None,
+    mask: ArrayLike | None = None,
+    signal: Signal = "longitudinal",
+    noisy_m0: bool = False,
+    readouts: ArrayLike | None = None,
+    progress: Progress = silent,
+) -> ExchangeFit:
+    """Fit the simulated readouts of a sequence to each voxel's frames, by bounded least squares.
+
+    Parameters
+    ----------
+    scan : `ZSpectra` are matched with the signal over that of the sequence's M0 readouts, if it has any. A `Series`
+        is matched up to a factor, as in fingerprinting. Data with no value below zero are taken for magnitudes.
+    system : gives every value that is neither free nor known. The scan's frequency, if it has one, replaces its own.
+    sequence : has a readout for each frame, in the same order. The scan may lack its M0 readouts.
+    free : bounds by parameter, such as ``{"amine_k": (10, 2e4)}``. A list of names, or None for bounds, gives wide ones
+        around the system's values.
+    known : numbers or maps (x, y, z) by parameter, such as `water_t1`, `b0_ppm` and `b1_rel`. A pending B0 shift counts
+        as a known `b0_ppm`. Voxels where one is NaN or impossible fail.
+    mask : (x, y, z); by default every voxel.
+    signal : "longitudinal" for Mz, or "transverse" for |Mxy|, where the sequence plays its own excitation.
+    noisy_m0 : whether the M0 that `ZSpectra` were divided by is as noisy as a frame. Its true value is then fitted too.
+    readouts : (frame,) the readout of each frame, if they are not in order.
+    """
+    if not isinstance(scan, ZSpectra | Series):
+        raise CestError(f"An exchange fit needs ZSpectra or a Series, not {type(scan).__name__}.")
+    system = tuned(system, sequence, scan.larmor_mhz)
+    parameters = FreeParameters.of(system, free)
+    given = _known(scan, system, parameters, known or {})
+    voxels = _voxels(scan, mask, given)
+    data = as_real(voxels.rows(scan.data))
+    comparison = _comparison(scan, system, sequence, readouts, noisy_m0, magnitude=bool((data >= 0).all()))
+
+    names, lower, upper = parameters.names, parameters.lower, parameters.upper
+    units = np.ones(len(data), np.float32)
+    if comparison.unit_rms:
+        units = np.sqrt(np.square(data, dtype=float).mean(1)).astype(np.float32)
+        data = data / units[:, None]
+    elif noisy_m0:
+        data = np.column_stack([data, units])
+    if comparison.unit_rms or noisy_m0:
+        names, lower, upper = [*names, FACTOR], np.r_[lower, _FACTOR_BOUNDS[0]], np.r_[upper, _FACTOR_BOUNDS[1]]
+    if data.shape[1] <= len(names):
+        raise UnsupportedError(f"{scan.data.shape[3]} frames are too few for the parameters in `free`.")
+
+    constants = model_constants(
+        compile_program(system, sequence, signal),
+        system.vector,
+        list(zip(map(system.index, parameters.names), parameters.is_log, strict=True)),
+        list(map(system.index, given)),
+        len(sequence),
+        comparison,
+    )
+    by_row = np.column_stack([np.empty((len(data), 0)), *map(voxels.rows, given.values())])
+    problem = Problem(
+        exchange, comparison.readouts, lower, upper, constants, known=by_row, rows_per_task=_ROWS_PER_TASK
+    )
+    solution = solve(problem, data, parameters, progress)
+    return ExchangeFit(
+        voxels,
+        [Solved(names, problem, solution, *parameters.values(solution.parameters))],
+        noise=None if scan.noise is None else scan.noise / voxels.image(units),
+        system=system,
+        free=parameters,
+        units=units,
+        frame_count=len(scan.offsets_ppm),
+    )
+
+
+def _known(
+    scan: ZSpectra | Series, system: SpinSystem, free: FreeParameters, known: Mapping[str, ArrayLike]
+) -> dict[str, np.ndarray]:
+    maps, free_names = known_maps(system, known, scan.grid), set(map(system.named, free.names))
+    if both := free_names & set(maps):
+        raise CestError(f"{both.pop()} is both free and known.")
+    if isinstance(scan, ZSpectra) and scan.b0_ppm is not None and "b0_ppm" not in free_names:
+        maps.setdefault("b0_ppm", scan.b0_ppm)
+    return maps
+
+
+def _voxels(scan: ZSpectra | Series, mask: ArrayLike | None, known: dict[str, np.ndarray]) -> Voxels:
+    voxels = Voxels.of(scan, mask)
+    usable = voxels.usable
+    for name, values in known.items():
+        usable = usable & within_limits(name, values)
+        if not usable.any():
+            raise CestError(f"No voxel to be fitted has a possible value of the known {name}.")
+    return Voxels(voxels.wanted, usable)
+
+
+def _comparison(
+    scan: ZSpectra | Series,
+    system: SpinSystem,
+    sequence: PulseSequence,
+    readouts: ArrayLike | None,
+    noisy_m0: bool,
+    magnitude: bool,
+) -> Comparison:
+    chosen = readouts_in_order(scan, system, sequence) if readouts is None else np.asarray(readouts)
+    if chosen.shape != scan.offsets_ppm.shape or not np.isin(chosen, np.arange(len(sequence))).all():
+        raise CestError(f"`readouts` must name one of the {len(sequence)} readouts for each frame, counted from 0.")
+    if isinstance(scan, Series):
+        return Comparison(chosen, (), magnitude, unit_rms=True)
+    if noisy_m0:
+        chosen = np.r_[chosen, UNITY]
+    return Comparison(chosen, m0_readouts(scan, system, sequence), magnitude, unit_rms=False)

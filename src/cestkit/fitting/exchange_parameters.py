@@ -1,0 +1,88 @@
+"""The free and the known parameters of an exchange fit."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from cestkit.data.errors import CestError
+from cestkit.data.geometry import as_map
+from cestkit.physics.spin_system import LIMITS, SpinSystem, check_values, quantity_of
+
+Bounds = tuple[float, float]
+Free = Mapping[str, Bounds | None] | Sequence[str]
+
+_FACTORS = {"f": 100.0, "k": 100.0, "t1": 5.0, "t2": 30.0, "b1_rel": 2.0}
+"""By default a parameter may move by this factor either way. Their logarithms are fitted."""
+_LEAST_SHIFT_RANGE_PPM, _SHIFT_RANGE_SHARE, _B0_RANGE_PPM = 0.5, 0.2, 1.0
+_NEXT_TO_NOTHING = 1e-5  # of the upper bound; it stands for a lower bound of 0
+_LONGEST_PROTON_T1_S = 30
+
+
+@dataclass(frozen=True, eq=False)
+class FreeParameters:
+    """The names as the caller gave them, and (parameter,) arrays on the scale that is fitted."""
+
+    names: list[str]
+    is_log: np.ndarray
+    start: np.ndarray
+    lower: np.ndarray
+    upper: np.ndarray
+
+    @classmethod
+    def of(cls, system: SpinSystem, free: Free) -> "FreeParameters":
+        given = free if isinstance(free, Mapping) else dict.fromkeys([free] if isinstance(free, str) else free)
+        own_names = [system.named(name) for name in given]
+        if not own_names or len(set(own_names)) < len(own_names):
+            raise CestError("`free` must name at least one parameter, and each only once.")
+        values = np.array([system.parameters[name] for name in own_names])
+        lower, upper = np.transpose([_bounds(*entry) for entry in zip(own_names, values, given.values(), strict=True)])
+        is_log = np.array([quantity_of(name) in _FACTORS for name in own_names])
+        lower = np.where(is_log & (lower == 0), _NEXT_TO_NOTHING * upper, lower)
+        table = np.array([np.clip(values, lower, upper), lower, upper])
+        table[:, is_log] = np.log(table[:, is_log])
+        return cls(list(given), is_log, *table)
+
+    def values(self, fitted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The values (row, parameter) of fitted numbers, and their slopes. Further columns stay as they are."""
+        logs = np.flatnonzero(self.is_log)
+        values, slopes = fitted.copy(), np.ones_like(fitted)
+        values[:, logs] = slopes[:, logs] = np.exp(fitted[:, logs])
+        return values, slopes
+
+
+def _bounds(name: str, value: float, given: Bounds | None) -> Bounds:
+    if given is None:
+        return _default_bounds(name, value)
+    if np.shape(given) != (2,) or not given[0] < given[1]:
+        raise CestError(f"The bounds of {name} in `free` must be a lower and then a higher number, not {given}.")
+    check_values(name, given if given[0] else given[1])
+    return given
+
+
+def _default_bounds(name: str, value: float) -> Bounds:
+    quantity = quantity_of(name)
+    if quantity not in _FACTORS:
+        reach = _B0_RANGE_PPM if name == "b0_ppm" else max(_LEAST_SHIFT_RANGE_PPM, _SHIFT_RANGE_SHARE * abs(value))
+        return value - reach, value + reach
+    if value == 0:
+        raise CestError(f"{name} is 0 in the spin system, which tells nothing of its range: give its bounds in `free`.")
+    least, most = LIMITS[quantity]
+    return max(value / _FACTORS[quantity], least), min(value * _FACTORS[quantity], most)
+
+
+def known_maps(system: SpinSystem, known: Mapping[str, ArrayLike], grid: tuple[int, ...]) -> dict[str, np.ndarray]:
+    """Each known parameter as a map (x, y, z), under the system's name for it."""
+    maps = {}
+    for given_name, given in known.items():
+        name = system.named(given_name)
+        values = np.full(grid, given, float) if np.ndim(given) == 0 else as_map(given).astype(float)
+        if values.shape != grid:
+            raise CestError(f"The known {name} has the shape {values.shape}, but the images have {grid}.")
+        typical = np.median(values[np.isfinite(values) & (values != 0)].tolist() or values.flat[0])
+        check_values(name, typical)
+        if name == "water_t1" and typical > _LONGEST_PROTON_T1_S and not system.hyperpolarized:
+            raise CestError(f"The known water_t1 is about {typical:.4g}: give it in seconds.")
+        maps[name] = values
+    return maps
