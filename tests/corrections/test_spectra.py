@@ -40,7 +40,7 @@ def test_a_bad_m0_spoils_only_its_voxel(bad):
 
 
 def test_without_m0_the_options_are_named():
-    with pytest.raises(ck.CestError, match=r"--m0 or --m0-frames, or --normalized"):
+    with pytest.raises(ck.CestError, match="`m0` or `m0_frames`, or `normalized=True`"):
         ck.normalize(ck.Series(uniform(Z), OFFSETS))
 
 

@@ -242,7 +242,7 @@ def test_a_wrong_scale_is_refused_or_flagged():
     z = uniform(lorentzian_z(OFFSETS))
     with pytest.raises(ck.CestError, match="percent"):
         ck.run(ck.ZSpectra(100 * z, OFFSETS))
-    with pytest.raises(ck.CestError, match="--m0"):
+    with pytest.raises(ck.CestError, match="`m0`"):
         ck.run(ck.Series(z, OFFSETS, m0=np.full((6, 5), 0.5)))
     found = verdicts(ck.run(ck.Series(z, OFFSETS, m0=np.full((6, 5), 2.0))))
     assert next(verdict for verdict in found if verdict.topic == "M0 scale").grade == "poor"

@@ -1,8 +1,11 @@
 """From raw signal to Z-spectra."""
 
+from typing import Literal
+
 import numpy as np
 
-from cestkit.data.casorati import some_rows, usable_voxels
+from cestkit.corrections.drift import steady_m0
+from cestkit.data.casorati import some_rows
 from cestkit.data.errors import CestError
 from cestkit.data.offsets import M0Choice
 from cestkit.data.series import Series, ZSpectra, as_real
@@ -12,54 +15,64 @@ _LEAST_DEPARTURE = 0.025
 """Breathing and drift move whole frames by up to this share, which is noise too."""
 
 
-def normalize(scan: Series) -> ZSpectra:
+def normalize(scan: Series, *, m0_drift: Literal["smooth", "voxel"] = "smooth") -> ZSpectra:
     """Z = signal / M0, without the M0 frames. Z is NaN where M0 is not positive.
 
     M0 frames in a row are averaged, and M0 is interpolated in acquisition order between such runs, which
     corrects its drift. Complex data is taken by its magnitude.
+
+    Parameters
+    ----------
+    scan : raw signal, (x, y, z, frame), with M0 among its frames or beside them.
+    m0_drift : "smooth" takes the drift between M0 images to be smooth in space, which keeps their noise out of the
+        spectra. "voxel" takes it from each voxel alone, as Breitling et al. do.
     """
     if not isinstance(scan, Series):
         raise CestError(f"Only a raw Series can be normalized, not {type(scan).__name__}.")
+    if m0_drift not in ("smooth", "voxel"):
+        raise CestError(f"`m0_drift` must be smooth or voxel, not {m0_drift!r}.")
     choice, frames = require_m0(scan), np.flatnonzero(scan.saturated)
     notes = [f"M0 is {choice.rule}."]
-    if scan.m0 is not None:
-        m0 = as_real(scan.m0 if scan.m0.shape[3] == 1 else scan.m0[..., frames])
+    if scan.m0 is None:
+        m0, weights = _m0_runs(scan, np.array(choice.frames), frames, notes)
     else:
-        m0 = _drifting_m0(scan, np.array(choice.frames), frames, notes)
-    z = as_real(scan.data.take(frames, axis=3))
+        m0, weights = as_real(scan.m0 if scan.m0.shape[3] == 1 else scan.m0[..., frames]), None
     valid = (m0 > 0).all(-1) & np.isfinite(m0).all(-1)
+    if m0_drift == "smooth":
+        m0 = steady_m0(m0)
+    z = as_real(scan.data.take(frames, axis=3))
     with np.errstate(all="ignore"):
-        z /= m0
+        z /= m0 if weights is None else m0 @ weights
         noise = None if scan.noise is None else np.where(valid, scan.noise / m0.mean(-1), np.nan)
     z[~valid] = np.nan
-    return ZSpectra(
-        z, scan.offsets_ppm[frames], scan.affine, noise=noise, notes=(*scan.notes, *notes), **scan.acquisition
-    )
+    return scan.as_spectra(z, noise=noise, notes=tuple(notes))
 
 
 def require_m0(scan: Series) -> M0Choice:
     """Where M0 comes from, or a refusal if the series cannot be normalized."""
     if scan.m0_choice is None:
-        raise CestError("No M0 was found: give --m0 or --m0-frames, or --normalized if the data is already Z.")
+        raise CestError("No M0 was found: give `m0` or `m0_frames`, or `normalized=True` if the data is already Z.")
     if not scan.saturated.any():
-        raise CestError("Every frame counts as M0, which leaves no spectrum: check the offsets and --m0-frames.")
+        raise CestError("Every frame counts as M0, which leaves no spectrum: check the offsets and `m0_frames`.")
     return scan.m0_choice
 
 
 def check_scale(z: ZSpectra, mask: np.ndarray | None, *, by_user: bool) -> None:
     """Refuse spectra that lie well above 1. They were normalized `by_user`, or else here."""
-    typical = float(np.median(some_rows(z.data, usable_voxels(z.data, mask), 2000), axis=0).max())
+    typical = float(np.median(some_rows(z.data, z.usable(mask), 2000), axis=0).max())
     if typical > _LARGEST_Z:
         advice = (
-            "--normalized needs fractions of M0, not percent or raw signal"
+            "`normalized=True` needs fractions of M0, not percent or raw signal"
             if by_user
-            else "check that M0 is unsaturated and has the scan's scaling (--m0, --m0-frames)"
+            else "check that M0 is unsaturated and has the scan's scaling (`m0`, `m0_frames`)"
         )
         raise CestError(f"Z reaches {typical:.3g} in the typical spectrum, but cannot be much above 1: {advice}.")
 
 
-def _drifting_m0(scan: Series, m0_frames: np.ndarray, frames: np.ndarray, notes: list[str]) -> np.ndarray:
-    """M0 at the time of each of `frames`, or one image for all."""
+def _m0_runs(
+    scan: Series, m0_frames: np.ndarray, frames: np.ndarray, notes: list[str]
+) -> tuple[np.ndarray, np.ndarray | None]:
+    """The mean of each run of M0 frames and, if there are several, the weights (run, frame) that interpolate them."""
     times, images = [], []
     for run in np.split(m0_frames, np.flatnonzero(np.diff(m0_frames) > 1) + 1):
         stack = as_real(scan.data[..., run])
@@ -69,11 +82,10 @@ def _drifting_m0(scan: Series, m0_frames: np.ndarray, frames: np.ndarray, notes:
         times.append(run.mean())
         images.append(stack.mean(-1))
     if len(images) == 1:
-        return images[0][..., None]
+        return images[0][..., None], None
     notes.append(f"M0 was interpolated between {len(images)} times in the scan, which corrects its drift.")
     weights = np.array([np.interp(frames, times, unit) for unit in np.eye(len(times))], np.float32)
-    with np.errstate(invalid="ignore"):
-        return np.stack(images, -1) @ weights
+    return np.stack(images, -1), weights
 
 
 def _departure(stack: np.ndarray) -> float:

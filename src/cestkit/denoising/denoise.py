@@ -89,6 +89,7 @@ def denoise_jointly(
 ) -> list[Denoised[Images]]:
     """`denoise` for several aligned series of one examination, such as B1 levels, which then help each other."""
     options = DenoiseOptions.checked(denoiser=method, rank=rank, center=center)
+    method = options.denoiser
     if method == "none":
         raise CestError("The method must be grouped or pca.")
     if method != "pca" and (rank, center) != (DENOISE_DEFAULTS.rank, DENOISE_DEFAULTS.center):
@@ -115,7 +116,7 @@ def denoise_jointly(
     results = []
     for scan, clean, frames in zip(scans, split_frames(joined, scans), frame_slices(scans), strict=True):
         noise = from_casorati(found.voxel_noise[inside] * (unit * np.median(found.frame_noise[frames])), voxels)
-        series = replace(clean, noise=noise if scan.noise is None else np.fmax(noise, scan.noise))
+        series = replace(clean, noise=noise if scan.noise is None else np.fmax(noise, scan.noise), denoised=True)
         results.append(Denoised(series, scan, voxels, method, found.rank, found.eigenvalues))
     return results
 
@@ -125,5 +126,5 @@ def _spectral_order(scans: Sequence[OffsetImages]) -> np.ndarray:
     slices = frame_slices(scans)
     order = np.arange(slices[-1].stop)
     for scan, frames in zip(scans, slices, strict=True):
-        order[frames] = frames.start + np.argsort(scan.offsets_ppm, kind="stable")
+        order[frames] = frames.start + scan.frame_table.spectral_order()
     return order
