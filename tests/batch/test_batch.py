@@ -1,19 +1,25 @@
-import json
+import os
+import signal
 import subprocess
 import sys
 import time
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import psutil
 import pytest
 
 import cestkit as ck
+from cestkit.batch import cluster as clusters
 from cestkit.batch.cluster import connected
-from cestkit.batch.cohort import find_members
+from cestkit.batch.cohort import Member, find_members
 from cestkit.batch.options import ClusterOptions
+from cestkit.batch.worker import failure
 from cestkit.cli.main import main
 from tests.builders import csv_rows, save_nifti
 
+dask = pytest.importorskip("dask")
 distributed = pytest.importorskip("distributed")
 
 
@@ -79,74 +85,126 @@ def test_folders_and_tables_list_their_members(small_scan, tmp_path):
             find_members(tmp_path / "t.csv", tmp_path)
 
 
-def test_the_local_cluster_listens_on_loopback_only_and_shares_the_cores():
-    with connected(ClusterOptions(workers=2), scans=5, threads=6) as (client, threads):
-        assert (len(client.nthreads()), threads) == (2, 3)
+def test_the_local_cluster_listens_on_loopback_only_and_leaves_no_trace(monkeypatch):
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    before = dict(os.environ)
+    with connected(ClusterOptions(workers=2), scans=5, threads=6) as cluster:
+        client = cluster.client
+        assert (len(client.nthreads()), cluster.threads) == (2, 3)
         family = [psutil.Process(), *(psutil.Process(pid) for pid in client.run(lambda: psutil.Process().pid).values())]
         assert {c.laddr.ip for process in family for c in process.net_connections() if c.status == "LISTEN"} == {
             "127.0.0.1"
         }
+    assert dict(os.environ) == before
 
 
-def wait_for(condition):
-    for _ in range(2400):
-        if condition():
-            return
-        time.sleep(0.05)
-    raise TimeoutError
-
-
-def test_a_killed_worker_and_a_killed_command_lose_only_scans_in_flight(small_scan, tmp_path):
-    cohort, out = write_cohort(tmp_path / "bids", small_scan.series, 8), tmp_path / "out"
-    loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
-    with (
-        distributed.LocalCluster(n_workers=0, scheduler_kwargs={"dashboard": False}, **loopback) as cluster,
-        distributed.Client(cluster) as client,
+def test_a_column_named_center_may_be_a_hospital(tmp_path):
+    for column, cells, values, labels in (
+        ("Center", ("Berlin", "2"), {}, {"center": "Berlin"}),
+        ("centre", ("Berlin", "2"), {}, {"centre": "Berlin"}),
+        ("center", ("voxel", ""), {"center": "voxel"}, {}),
     ):
-        address = cluster.scheduler_address
-        worker = [
-            "distributed.cli.dask_worker",
-            address,
-            *[
-                "--no-nanny",
-                "--no-dashboard",
-                "--nthreads",
-                "1",
-                "--host",
-                "127.0.0.1",
-                "--dashboard-address",
-                "127.0.0.1:0",
-            ],
-        ]
-        batch = ["cestkit", "batch", cohort, "-o", out, "--scheduler", address]
-        started = [subprocess.Popen([sys.executable, "-m", *worker], stderr=subprocess.DEVNULL) for _ in range(2)]
-        try:
-            client.wait_for_workers(2, timeout=60)
-            started.append(subprocess.Popen([sys.executable, "-m", *batch], stdout=subprocess.DEVNULL))
-            wait_for(lambda: list(out.glob("*/provenance.json")) and all(client.processing().values()))
-            started[0].kill()
-            assert started[2].wait(120) == 0
-            assert len(statuses(out)) == 8 and "failed" not in statuses(out).values()
+        (tmp_path / "t.csv").write_text(f"input,{column}\na.nii,{cells[0]}\nb.nii,{cells[1]}")
+        first = find_members(tmp_path / "t.csv", tmp_path)[0]
+        assert (first.values, first.labels) == ({"inputs": ["a.nii"]} | values, labels)
 
-            def redone():
-                return [
-                    path.parent.name
-                    for path in out.glob("*/provenance.json")
-                    if json.loads(path.read_text())["settings"]["brain"]
-                ]
 
-            started.append(
-                subprocess.Popen([sys.executable, "-m", *batch, "--brain"], stdout=subprocess.PIPE, text=True)
-            )
-            next(line for line in started[3].stdout if "processed" in line)
-            started[3].kill()
-            started[3].communicate()
-            wait_for(lambda: not any(client.run(lambda dask_worker: dask_worker.state.executing_count).values()))
-            done = redone()
-            ck.run_batch(cohort, out, scheduler=address, brain=True)
-            assert 0 < len(done) < 8
-            assert sorted(name for name, status in statuses(out).items() if status == "unchanged") == sorted(done)
-        finally:
-            for process in started:
-                process.kill()
-                process.wait()
+@pytest.mark.parametrize("folder", ["/data/Jane Doe/", "C:\\data\\Jane Doe\\", "\\\\server\\Jane Doe\\"])
+def test_a_cause_names_no_folder(folder):
+    assert failure(Member("a", {}), ck.CestError(f"{folder}a.nii is lost.")).cause == "a.nii is lost."
+
+
+@pytest.fixture
+def scheduler():
+    """The address of a cluster in this process, which starts at once."""
+    loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "worker_dashboard_address": "127.0.0.1:0"}
+    options = {"processes": False, "protocol": "tcp://", "scheduler_kwargs": {"dashboard": False}}
+    with distributed.LocalCluster(n_workers=1, threads_per_worker=1, **options, **loopback) as cluster:
+        yield cluster.scheduler_address
+
+
+def test_a_batch_replaces_only_what_a_batch_wrote(cli, scheduler, monkeypatch):
+    for name in ("new", "drawn", "by_hand"):
+        Path(name).mkdir()
+        Path(name, "z.csv").write_text("ppm,z\n-3.5,0.8\n-1,0.5\n0,0.1\n1,0.5\n3.5,0.7")
+    Path("scans.csv").write_text("name,input\nnew,new/z.csv\ndrawn,drawn/z.csv\nby_hand,by_hand/z.csv")
+    cli("run by_hand/z.csv --normalized --no-report -o by_hand")
+    batch = partial(ck.run_batch, "scans.csv", ".", scheduler=scheduler, normalized=True, report=False, asym_ppm=1)
+    for own in ("drawn/fit.csv", "status.csv"):
+        Path(own).write_text("mine")
+    with pytest.raises(ck.CestError, match=r"status\.csv exists"):
+        batch()
+    assert not Path("new/fit.csv").exists()
+
+    Path("status.csv").unlink()
+    new, drawn, by_hand = batch()
+    assert new.status == "processed" and "fit.csv exists" in drawn.cause and "--overwrite" in by_hand.cause
+    hashed = []
+    monkeypatch.setattr("cestkit.jobs.job.hashes", lambda paths: hashed.append(paths[0].parent.name) or [])
+    assert batch(asym_ppm=3.5)[0].status == "processed" and hashed.count("new") == 1
+    assert [outcome.status for outcome in batch(overwrite=True)] == ["processed", "failed", "processed"]
+    assert Path("drawn/fit.csv").read_text() == "mine"
+
+
+def log_and_die_on(fatal, log):
+    def work(name):
+        with log.open("a") as stream:
+            stream.write(f"{name} ")
+        if name == fatal:
+            os._exit(9)
+        return name
+
+    return work
+
+
+def test_a_scan_that_kills_its_worker_fails_alone_and_no_other_runs_twice(tmp_path):
+    """The workers take longer to come back than Dask is set to wait."""
+    config = {"distributed.deploy.lost-worker-timeout": "1ms", "distributed.scheduler.allowed-failures": 1}
+    with dask.config.set(config), connected(ClusterOptions(workers=1), scans=3, threads=1) as cluster:
+        results = dict(cluster.outcomes(log_and_die_on("b", tmp_path / "log"), "abc"))
+    assert (tmp_path / "log").read_text().split() == ["a", "b", "b", "c"]
+    assert (results["a"], type(results["b"]), results["c"]) == ("a", distributed.KilledWorker, "c")
+
+
+def test_scans_fail_if_no_worker_comes_back(scheduler, monkeypatch):
+    monkeypatch.setattr(clusters, "RESTART_S", 0)
+    with distributed.Client(scheduler) as client:
+        client.retire_workers(list(client.nthreads()))
+        results = dict(clusters.Cluster(client, threads=1, workers=1).outcomes(str, "ab"))
+    assert list(results) == ["a", "b"] and all("No worker came back" in str(error) for error in results.values())
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="it needs a named pipe and a process group")
+def test_ctrl_c_is_quiet_and_loses_only_the_scan_in_flight(tmp_path, scheduler):
+    """The second scan is a pipe, so the batch stands there until it is interrupted, however fast the machine is."""
+    table = "ppm,z\n-3.5,0.8\n-1,0.5\n0,0.1\n1,0.5\n3.5,0.7"
+    (tmp_path / "a.csv").write_text(table)
+    os.mkfifo(tmp_path / "b.csv")
+    (tmp_path / "scans.csv").write_text("name,input\na,a.csv\nb,b.csv")
+    command = [sys.executable, "-m", "cestkit", *["batch", "scans.csv", "-o", "out", "--workers", "1"]]
+    with subprocess.Popen(
+        [*command, "--normalized", "--no-report"],
+        cwd=tmp_path,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.PIPE,
+        start_new_session=True,
+        preexec_fn=partial(signal.signal, signal.SIGINT, signal.default_int_handler),
+    ) as batch:
+        pipe = opened_by_a_reader(tmp_path / "b.csv", batch)
+        with pytest.raises(ck.CestError, match="Another run is writing"):
+            ck.run_batch(tmp_path / "scans.csv", tmp_path / "out")
+        os.killpg(batch.pid, signal.SIGINT)
+        assert (batch.communicate()[1], batch.returncode) == (b"", 130)
+        os.close(pipe)
+    (tmp_path / "b.csv").unlink()
+    (tmp_path / "b.csv").write_text(table)
+    ck.run_batch(tmp_path / "scans.csv", tmp_path / "out", scheduler=scheduler, normalized=True, report=False)
+    assert statuses(tmp_path / "out") == {"a": "unchanged", "b": "processed"}
+
+
+def opened_by_a_reader(pipe, process):
+    while process.poll() is None:
+        with suppress(OSError):  # nobody reads it yet
+            return os.open(pipe, os.O_WRONLY | os.O_NONBLOCK)
+        time.sleep(0.05)
+    raise AssertionError(process.stderr.read())

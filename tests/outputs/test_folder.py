@@ -1,6 +1,8 @@
 import json
+import os
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -135,3 +137,22 @@ def test_a_killed_run_leaves_the_old_results_or_none_that_look_finished(tmp_path
 def test_text_never_becomes_a_formula(tmp_path):
     write_rows(tmp_path / "t.csv", [{"=name": "=SUM(1)", "value": -1.5, "text": "-2", "none": float("nan")}])
     assert (tmp_path / "t.csv").read_text().splitlines() == ["'=name,value,text,none", "'=SUM(1),-1.5,-2,"]
+
+
+def test_a_folder_that_cannot_be_entered_gives_one_sentence(cli, monkeypatch):
+    def denied(path, **options):
+        raise PermissionError(13, "Permission denied", str(path))
+
+    with monkeypatch.context() as patch:  # a real one would not stop root
+        patch.setattr(Path, "exists", denied)
+        error = cli("info shut/a.nii", fails=True)
+    assert "a.nii cannot be accessed: Permission denied." in error
+
+
+def test_a_closed_pipe_does_not_stop_the_work(tmp_path):
+    reader, writer = os.pipe()
+    os.close(reader)
+    command = [sys.executable, "-m", "cestkit", "design", "-o", tmp_path]
+    done = subprocess.run(command, stdout=writer, stderr=subprocess.PIPE, check=False)
+    os.close(writer)
+    assert (done.returncode, done.stderr) == (0, b"") and finished(tmp_path)

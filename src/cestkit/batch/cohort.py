@@ -1,5 +1,6 @@
 """The scans of a cohort, from a table or a folder."""
 
+import os
 import re
 from dataclasses import dataclass, field
 from difflib import get_close_matches
@@ -7,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from cestkit.data.errors import CestError
+from cestkit.data.options import choices_of
 from cestkit.io.cells import read_cells
 from cestkit.io.nifti import is_nifti
 from cestkit.io.sidecar import read_sidecar, sidecar_path
@@ -14,9 +16,13 @@ from cestkit.io.text import blaming, key_name
 from cestkit.jobs.settings import JobSettings, with_absolute_paths
 from cestkit.outputs.folder import PROVENANCE
 
+SUMMARY_FILES = ("rois.csv", "status.csv", "index.html")
+_DEVICE = re.compile(r"\A(con|prn|aux|nul|com\d|lpt\d)(?=\.|\Z)", re.IGNORECASE)
+"""Names that Windows gives to no folder. CON is a common name for a control."""
 _NAME_COLUMNS = ("name", "scan", "subject", "participant_id", "id")
 _INPUT_COLUMNS = ("input", "inputs", "path", "file")
 _PER_INPUT = ("inputs", "b1_ut")
+_OPTIONS_TO_SUGGEST = [name for name in JobSettings.model_fields if name != "center"]  # a centre is no typing error
 
 
 @dataclass(frozen=True)
@@ -29,13 +35,14 @@ class Member:
 
     @property
     def folder(self) -> str:
-        return re.sub(r"[^\w.-]", "_", self.name).strip(".")[:100] or "_"
+        folder = re.sub(r"[^\w.-]", "_", self.name)[:100].strip(".") or "_"
+        return _DEVICE.sub(r"\1_", folder) if os.name == "nt" else folder
 
 
 def find_members(source: Path, output: Path) -> list[Member]:
     with blaming(source):
         members = _from_folder(source, output) if source.is_dir() else _from_table(source)
-        taken = {PROVENANCE: "", "rois.csv": "", "status.csv": "", "index.html": ""}
+        taken = dict.fromkeys((PROVENANCE, *SUMMARY_FILES), "")
         for member in members:
             if taken.setdefault(member.folder.lower(), member.name) != member.name:
                 raise CestError(f"The name '{member.name}' gives a folder name that is taken: rename it.")
@@ -52,7 +59,8 @@ def _from_folder(folder: Path, output: Path) -> list[Member]:
         path
         for path in sorted(folder.rglob("*"))
         if is_nifti(path)
-        and not {"derivatives", "truth"} & set(path.relative_to(folder).parts)
+        and path.suffix != ".hdr"  # its .img stands for the pair
+        and not any(part in ("derivatives", "truth") or part.startswith(".") for part in path.relative_to(folder).parts)
         and not (results - {folder.resolve()}) & set(path.resolve().parents)
         and _is_scan(path)
     ]
@@ -88,20 +96,29 @@ def _from_table(path: Path) -> list[Member]:
     for key in keys:
         if key and keys.count(key) > 1:
             raise CestError(f"It has the column {key} twice.")
-        if key not in JobSettings.model_fields and (
-            close := get_close_matches(key, list(JobSettings.model_fields), 1, 0.85)
-        ):
+        if key not in JobSettings.model_fields and (close := get_close_matches(key, _OPTIONS_TO_SUGGEST, 1, 0.85)):
             raise CestError(f"The column '{key}' is no option: did you mean '{close[0]}'?")
     name_key = next((key for key in _NAME_COLUMNS if key in keys), None)
     rows: dict[str, list[dict[str, str]]] = {}
     for cells in grid[top + 1 :]:
         row = {key: cell for key, cell in zip(keys, cells, strict=True) if key and cell}
-        name = row.pop(name_key or "", "") or re.sub(r"\.(nii(\.gz)?|mat|np[yz])\b", "", row.get("inputs", "unnamed"))
+        name = row.pop(name_key or "", "") or re.sub(
+            r"\.(nii(\.gz)?|hdr|img|PAR|REC|mat|np[yz])\b", "", row.get("inputs", "unnamed")
+        )
         rows.setdefault(name, []).append(row)
-    return [_member(name, own, path.parent) for name, own in rows.items()]
+    options = set(JobSettings.model_fields)
+    if "center" in keys and _names_hospitals([cells[keys.index("center")] for cells in grid[top + 1 :]]):
+        options.remove("center")
+    return [_member(name, own, options, path.parent) for name, own in rows.items()]
 
 
-def _member(name: str, rows: list[dict[str, str]], base: Path) -> Member:
+def _names_hospitals(cells: list[str]) -> bool:
+    """A column named center is PCA's option only if it holds that option's words, or nearly."""
+    choices = choices_of(JobSettings.model_fields["center"].annotation)
+    return not any(get_close_matches(cell.lower(), choices, 1, 0.75) for cell in cells)
+
+
+def _member(name: str, rows: list[dict[str, str]], options: set[str], base: Path) -> Member:
     merged: dict[str, Any] = {}
     for key in dict.fromkeys(key for row in rows for key in row):
         cells = [_with_point(key, row[key]) for row in rows if key in row]
@@ -110,7 +127,7 @@ def _member(name: str, rows: list[dict[str, str]], base: Path) -> Member:
                 f"The rows named '{name}' are one examination, but disagree on {key}: give them other names."
             )
         merged[key] = cells if key in _PER_INPUT else cells[0]
-    values = {key: value for key, value in merged.items() if key in JobSettings.model_fields}
+    values = {key: value for key, value in merged.items() if key in options}
     return Member(name, with_absolute_paths(values, base), {key: merged[key] for key in merged if key not in values})
 
 

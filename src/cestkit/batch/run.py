@@ -2,17 +2,18 @@
 
 import csv
 from collections.abc import Callable
+from contextlib import closing
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from cestkit.batch.cluster import connected
-from cestkit.batch.cohort import Member, find_members
+from cestkit.batch.cohort import SUMMARY_FILES, Member, find_members
 from cestkit.batch.options import ClusterOptions
 from cestkit.batch.worker import Outcome, Shared, failure, process_member
 from cestkit.io.cells import write_rows
-from cestkit.io.text import read_json
 from cestkit.jobs.settings import layered_values
-from cestkit.outputs.folder import PROVENANCE, check_free, replacing
+from cestkit.outputs.folder import check_free, read_provenance, replacing
 from cestkit.report.page import render
 
 
@@ -28,34 +29,45 @@ def run_batch(
 ) -> list[Outcome]:
     """Process a table of scans or a folder of NIfTI files, each into its own folder under `output`.
 
-    The keywords are those of `ClusterOptions`, and any setting of a run, which wins over `config` and loses to a
-    column of the table. Finished scans are skipped, unless `overwrite` is set. `on_scan` hears of each outcome.
+    Parameters
+    ----------
+    source
+        A table with a row for each scan, or a folder that is searched for scans.
+    output
+        The cohort's folder.
+    config
+        A TOML file of settings for all scans.
+    overwrite
+        Process finished scans again too, and replace results that no batch made.
+    threads
+        For all local workers together, or for each scan on another cluster.
+    on_scan
+        Called with each outcome and the number of scans.
+    **options
+        Those of `ClusterOptions`, and any setting of a run, which wins over `config` and loses to the table.
+
+    Returns
+    -------
+    The outcome of each scan, in the order of the table.
     """
     source, output = Path(source), Path(output).absolute()
-    cluster = ClusterOptions.checked(
+    options_of_cluster = ClusterOptions.checked(
         **{name: options.pop(name) for name in ClusterOptions.model_fields if name in options}
     )
     shared = Shared(layered_values(options, config), Path(config).absolute() if config else None)
     members = find_members(source, output)
-    resumed = (output / PROVENANCE).is_file() and read_json(output / PROVENANCE).get("command") == "batch"
-    check_free(output, overwrite or resumed)
+    replace_summary = overwrite or read_provenance(output).get("command") == "batch"
+    inputs = [source, *filter(None, [shared.config])]
     outcomes: dict[str, Outcome] = {}
-    with connected(cluster, len(members), threads) as (client, threads_each):
-        from distributed import as_completed
-
-        futures = {
-            client.submit(process_member, m, shared, output, overwrite, threads_each, pure=False): m for m in members
-        }
-        for future in as_completed(futures):
-            member = futures[future]
-            try:
-                outcomes[member.name] = future.result()
-            except Exception as error:  # its worker died again and again, or the scheduler went away
-                outcomes[member.name] = failure(member, error)
-            on_scan(outcomes[member.name], len(members))
-    ordered = [outcomes[member.name] for member in members]
-    inputs = [source, *([Path(config)] if config else [])]
-    with replacing(output, {"command": "batch"}, overwrite=overwrite or resumed, inputs=inputs) as stage:
+    with replacing(output, {"command": "batch"}, overwrite=replace_summary, inputs=inputs) as stage:
+        check_free(output, replace_summary, SUMMARY_FILES, inputs)  # now, and not after hours of work
+        with connected(options_of_cluster, len(members), threads) as cluster:
+            work = partial(process_member, shared=shared, output=output, overwrite=overwrite, threads=cluster.threads)
+            with closing(cluster.outcomes(work, members)) as finishing:
+                for member, result in finishing:
+                    outcomes[member.name] = failure(member, result) if isinstance(result, Exception) else result
+                    on_scan(outcomes[member.name], len(members))
+        ordered = [outcomes[member.name] for member in members]
         _write_summary(stage, output, members, ordered)
     return ordered
 

@@ -14,6 +14,9 @@ from cestkit.jobs.settings import job_settings
 from cestkit.outputs.folder import finished, read_provenance
 from cestkit.pipeline.quality import GRADES, Verdict
 
+_FOLDERS = re.compile(r"(?<![\w.])(/|[A-Za-z]:[\\/]|\\\\)([^\\/\n:]+[\\/]+)+")
+"""The folders of an absolute path, on any system. They may name a patient, and stay off the cohort's page."""
+
 
 @dataclass(frozen=True)
 class Outcome:
@@ -45,9 +48,7 @@ class Shared:
 
 def failure(member: Member, error: BaseException) -> Outcome:
     cause = as_flags(str(error)) if isinstance(error, CestError) else f"{type(error).__name__}: {error}"
-    return Outcome(
-        member.name, member.folder, "failed", re.sub(r"(?<![\w.])/(?:[^/\n:]+/)+", "", cause)
-    )  # no folders on the page
+    return Outcome(member.name, member.folder, "failed", _FOLDERS.sub("", cause))
 
 
 def process_member(member: Member, shared: Shared, output: Path, overwrite: bool, threads: int) -> Outcome:
