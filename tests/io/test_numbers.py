@@ -2,7 +2,7 @@ import contextlib
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import cestkit as ck
@@ -46,6 +46,12 @@ TEXT = st.one_of(NEARLY_VALID, st.text(max_size=60))
         "offset,remark\n-300,M0\n-1.5,ok\n0,\n1.5,ok\n3,ok",
         "-300;;\n-1.5;;\n0;;\n1.5;;\n3;;\n;;",
         "-300 -1.5 0\n1.5 3",
+        "w = [\n-300, -1.5, ...\n0, 1.5, ...\n3]';",
+        "3 T protocol\nExported 2024-05-03\nScan 7\n-300\n-1.5\n0\n1.5\n3",
+        '-300,"-1,5",0,"1,5",3',
+        "-300, -1,5, 0, 1,5, 3",
+        "1 -300\n2 -1.5\n3 0\n4 1.5\n5 3",
+        "B0 (ppm),offset (Hz),offset (ppm)\n0.1,-900,-300\n0,-4.5,-1.5\n0,0,0\n0,4.5,1.5\n0,9,3",
     ],
 )
 def test_every_spelling_gives_the_same_offsets(tmp_path, text):
@@ -67,11 +73,44 @@ def test_every_spelling_gives_the_same_offsets(tmp_path, text):
         ("n,offset\n1,\n2,0\n3,3.5", "'' in the column offset"),
         ("Offsets, scan one\n-1,5\n0,0\n1,5", "decimals or columns"),
         ("", "no list"),
+        ("frame\n1\n2\n3\n4\n5\n6\n7\n8", "only counts"),
+        ("1,3\n2,4\n3,5", "decimals or separate"),
+        ("-5:5,10", "decimals or separate"),
+        ("-1,500.0\n0.0\n1,500.0", "decimals or thousands"),
+        ("-1.500,0\n-750,0\n0,0", "may be columns"),
+        ("-1 500\n0\n1 500", "may be columns"),
+        ("-1 500; 0; 1 500", "not a number"),
+        ("-3.5 0.6\n0 0.6\n3.5 0.6", "may be columns"),
+        ("Scan, offsets\n-1,5\n0,0\n1,5", "decimals or columns"),
+        ("n,offset\n1,-3\n2,0\n3,3,5", "more cells"),
+        ("4.5-\n0\n4.5", "negative"),
+        ("(4.5) 0 4.5", "negative"),
+        ("-3OO\n0\n3", "not a number"),
+        ("-300 M0\n0\n3", "not a number"),
+        ("-3,,3", "missing"),
+        ("-3\n0\n3\nTotal 0", "not a number"),
+        ("Offset (kHz)\n-1\n0\n1", "kHz"),
+        ("-300 ppm, 0 Hz, 300 Hz", "both ppm and Hz"),
     ],
 )
 def test_ambiguous_lists_are_refused_with_the_cause(text, message):
     with pytest.raises(ck.CestError, match=message):
         parse_numbers(text)
+
+
+@pytest.mark.parametrize(
+    ("text", "values"),
+    [
+        ("0,5\n1,5\n2,5\n3,5", [0.5, 1.5, 2.5, 3.5]),
+        ("0,5;1,5;2,5;3,5", [0.5, 1.5, 2.5, 3.5]),
+        ("-1:0.5:1,300", [-1, -0.5, 0, 0.5, 1, 300]),
+        ("-1:0,5:1", [-1, -0.5, 0, 0.5, 1]),
+        ("-300,0,100,200", [-300, 0, 100, 200]),
+        ("-3,3", [-3, 3]),
+    ],
+)
+def test_a_comma_gets_its_one_sensible_reading(text, values):
+    assert parse_numbers(text)[0].tolist() == values
 
 
 def test_ranges_units_and_other_encodings(tmp_path):
@@ -84,12 +123,49 @@ def test_ranges_units_and_other_encodings(tmp_path):
         read_protocol("offsets.txt")
 
 
-@given(
-    st.lists(st.floats(-400, 400).map(lambda x: round(x, 2)), min_size=3, max_size=30),
-    st.sampled_from(["\n", ", ", ";", "\t", " "]),
+def written(values, style):
+    """The values in one of the styles that the manual promises."""
+    separator, decimal, minus, frame = style
+    items = [repr(value).removesuffix(".0").replace(".", decimal).replace("-", minus, 1) for value in values]
+    if frame == "table":
+        return "frame;Offset (ppm);remark\n" + "\n".join(f"{i};{item};ok" for i, item in enumerate(items))
+    return frame.format(separator.join(items))
+
+
+STYLES = st.tuples(
+    st.sampled_from(["\n", "\r\n", ";", "; ", "\t", " ", ", ", ",", " ppm\n"]),
+    st.sampled_from(".,"),
+    st.sampled_from("-−"),
+    st.sampled_from(["{}", "Scan 7\n\nOffsets\n{}\n", "# comment\n{} % comment", "offsets = [{}];", "table"]),
+).filter(lambda style: style[:2] != (",", ","))
+VALUES = st.lists(
+    st.one_of(st.integers(-9, 9), st.integers(-4000, 4000), st.floats(-400, 400).map(lambda x: round(x, 3))).map(float),
+    min_size=3,
+    max_size=12,
 )
-def test_a_written_list_reads_back(values, separator):
-    assert parse_numbers(separator.join(map(repr, values)))[0].tolist() == values
+
+
+def check_reads_back(values, style):
+    """Only decimal commas can leave a doubt, and then the list is refused."""
+    try:
+        assert parse_numbers(written(values, style))[0].tolist() == values
+    except ck.CestError as error:
+        assert style[1] == "," and "may mark decimals" in str(error)
+
+
+@settings(max_examples=500)
+@given(VALUES, STYLES)
+def test_a_list_in_any_style_reads_back(values, style):
+    check_reads_back(values, style)
+
+
+@settings(max_examples=300)
+@given(st.lists(st.sampled_from([*"0123,,;: \n-", "1.5", "300", ",5"]), min_size=5, max_size=16).map("".join), STYLES)
+def test_whatever_is_accepted_reads_back_in_any_style(text, style):
+    with contextlib.suppress(ck.CestError):
+        values = parse_numbers(text)[0].tolist()
+        if 3 <= len(values) <= 500:
+            check_reads_back(values, style)
 
 
 @given(TEXT)

@@ -26,6 +26,7 @@ SPELLINGS = {
     "empty first column": lambda rows: as_text([["", *row] for row in rows]),
     "unicode minus and padding": lambda rows: as_text(rows, " , ").replace("-", "−"),
     "excel separator line": lambda rows: "sep=;\r\n" + as_text(rows, ";"),
+    "header printed again": lambda rows: as_text([*rows[:2], rows[0], *rows[2:]]),
     "row numbers": lambda rows: as_text([[n - 1 if n else "", *row] for n, row in enumerate(rows)]),
 }
 
@@ -71,6 +72,15 @@ def test_each_sheet_of_a_workbook_is_a_table(tmp_path):
         ("5,6,7\n8,9,3\n4,2,7", "`table_layout`"),
         ('name,-1,-2,1\na,"1,200","1,300","2,400"', "decimals or thousands"),
         (as_text(BY_COLUMNS).replace("\n100,", "\nn/a,"), "'n/a' stands among the offsets"),
+        ("name,(4.5),(3.5),0,1,3.5,4.5\na,.9,.8,.1,.6,.8,.9", r"'\(4.5\)' stands among"),
+        ("name,4.5-,0,3.5,4.5\na,.9,.1,.8,.9", "'4.5-' stands among"),
+        ("name,(4),(3),(2),(1),0,1\na,.9,.8,.7,.6,.1,.6\nb,.9,.8,.7,.5,.1,.6", "not plain numbers"),
+        ("name,z_-1,z_0,z_1" + "\na,.9,.1,.8" + "\nb,.8,.2,.7" * 3, "not plain numbers"),
+        ("name,shift,1,2,3\na,-.1,.5,.7,.9\nb,-.2,.5,.7,.9\nc,.1,.5,.7,.9", "`table_layout`"),
+        ("name,-2,-1,1\na,0,9,0,5,0,6\nb,0,9,0,5,0,7", "no name"),
+        ("ppm,z\n-1,5,0,9\n-0,5,0,4\n0,5,0,4\n-2,5,0,9", "more cells"),
+        (as_text([*BY_ROWS, ["Total", "", *SPECTRA[0]]]), "no sum"),
+        (as_text(BY_COLUMNS).replace("ppm", "kHz"), "kHz"),
         ("just words", "no spectrum"),
     ],
 )
@@ -105,3 +115,48 @@ def test_spectra_as_a_vector_or_matrix(cli, tmp_path):
     assert "5 offsets" in cli("info s.mat::wide --offsets 1:5", fails=True)
     (table,) = ck.load_tables("s.npz::square", offsets=OFFSETS, table_layout="columns")
     assert table.spectra.data[:, 0, 0].T.tolist() == SPECTRA * 3
+
+
+@pytest.mark.parametrize("offsets", [OFFSETS, [100, 1, 1.5, 2, 2.5, 3]], ids=["both sides", "one side"])
+def test_a_column_of_b0_is_a_label(tmp_path, offsets):
+    rows = [["B0 (ppm)", *offsets], *([b0, *SPECTRA[0]] for b0 in (-0.2, -0.1, 0.1, 0.3))]
+    (tmp_path / "t.csv").write_text(as_text(rows))
+    (table,) = ck.load_tables(tmp_path / "t.csv")
+    assert table.spectra.offsets_ppm.tolist() == offsets and table.labels == {
+        "B0 (ppm)": ("-0.2", "-0.1", "0.1", "0.3")
+    }
+
+
+TOTAL = np.sum(SPECTRA, 0).tolist()
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [*BY_ROWS, ["Total", 13.5, *TOTAL]],
+        [*BY_ROWS, ["", "", *TOTAL]],
+        [*BY_COLUMNS, ["Total", *np.sum(SPECTRA, 1).tolist()]],
+        [[*row, total] for row, total in zip(BY_COLUMNS, ["Sum", *TOTAL], strict=True)],
+        [[b0, *row] for row, b0 in zip(BY_COLUMNS, ["B0 (ppm)", -0.1, -0.1, 0, 0.1, 0.1, 0.2], strict=True)],
+    ],
+)
+def test_totals_and_b0_are_no_spectra(tmp_path, rows):
+    (tmp_path / "t.csv").write_text(as_text(rows))
+    check(*ck.load_tables(tmp_path / "t.csv"))
+
+
+def test_a_hundred_thousand_spectra(tmp_path):
+    offsets = np.linspace(-5, 5, 51).round(1)
+    rows = [",".join(map(str, row)) for row in np.random.default_rng(0).integers(1, 9, (100, 51)).tolist()]
+    (tmp_path / "t.csv").write_text("\n".join([",".join(map(str, offsets)), *rows * 1000]))
+    (table,) = ck.load_tables(tmp_path / "t.csv")
+    np.testing.assert_array_equal(table.spectra.data[:, 0, 0], np.tile(np.loadtxt(rows, delimiter=","), (1000, 1)))
+
+
+def test_offsets_that_are_stated_as_ppm_are_believed(tmp_path):
+    offsets = list(range(-500, 501, 50))
+    for name, options in (("ppm", {}), ("offset", {"offset_unit": "ppm"})):
+        (tmp_path / "t.csv").write_text(as_text([[name, "z"], *([offset, 0.9] for offset in offsets)]))
+        assert ck.load_tables(tmp_path / "t.csv", normalized=True, **options)[0].spectra.offsets_ppm.tolist() == offsets
+    with pytest.raises(ck.CestError, match="offset_unit='ppm'"):
+        ck.load_tables(tmp_path / "t.csv")

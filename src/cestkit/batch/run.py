@@ -11,12 +11,14 @@ from cestkit.batch.cluster import connected
 from cestkit.batch.cohort import SUMMARY_FILES, Member, find_members
 from cestkit.batch.options import ClusterOptions
 from cestkit.batch.worker import Outcome, Shared, failure, process_member
+from cestkit.data.options import with_keywords
 from cestkit.io.cells import write_rows
-from cestkit.jobs.settings import layered_values
+from cestkit.jobs.settings import JobSettings, layered_values
 from cestkit.outputs.folder import check_free, read_provenance, replacing
 from cestkit.report.page import render
 
 
+@with_keywords(ClusterOptions, JobSettings, without=("inputs",))
 def run_batch(
     source: str | Path,
     output: str | Path,

@@ -5,27 +5,31 @@ import io
 import re
 import warnings
 from collections.abc import Iterable, Mapping
+from itertools import islice
 from pathlib import Path
 
 from cestkit.data.errors import CestError
 from cestkit.io.numbers import to_number
-from cestkit.io.text import MAX_TEXT_BYTES, read_text, reading
+from cestkit.io.text import read_text, reading
 
 Grid = list[list[str]]
-_MOST_CELLS = 5_000_000
+_MOST_CELLS, _MOST_BYTES = 25_000_000, 256 * 2**20
+"""A table of that size takes about 2 GB as text cells."""
+_LINES_TO_JUDGE = 1000
 
 
 def read_cells(path: Path) -> dict[str, Grid]:
     """By sheet name ("" for a CSV file), the rows that are not empty, all of one length."""
     with reading(path, "a table"):
-        sheets = _workbook(path) if path.suffix.lower() == ".xlsx" else {"": split_csv(read_text(path))}
+        sheets = _workbook(path) if path.suffix.lower() == ".xlsx" else {"": split_csv(read_text(path, _MOST_BYTES))}
         return {name: _rectangular(rows) for name, rows in sheets.items()}
 
 
 def split_csv(text: str) -> Grid:
     """The delimiter is the one that most lines have: a tab or semicolon rather than a comma, which may be decimal."""
     text = re.sub(r"\Asep=.\s", "", text)
-    lines = [re.sub(r'"[^"]*"', "", line) for line in text.splitlines() if line.strip()]
+    first_lines = islice(filter(str.strip, io.StringIO(text, newline=None)), _LINES_TO_JUDGE)
+    lines = [re.sub(r'"[^"]*"', "", line) for line in first_lines]
     delimiter = next((d for d in "\t;,|" if sum(d in line for line in lines) > len(lines) / 2), ",")
     try:
         return list(csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True))
@@ -39,8 +43,8 @@ def _workbook(path: Path) -> dict[str, Grid]:
     import openpyxl
 
     with zipfile.ZipFile(path) as archive:
-        if sum(entry.file_size for entry in archive.infolist()) > MAX_TEXT_BYTES:
-            raise CestError(f"It unpacks to over {MAX_TEXT_BYTES >> 20} MB, too much for a table.")
+        if sum(entry.file_size for entry in archive.infolist()) > _MOST_BYTES:
+            raise CestError(f"It unpacks to over {_MOST_BYTES >> 20} MB, too much for a table.")
     sheets: dict[str, Grid] = {}
     with warnings.catch_warnings(action="ignore"), path.open("rb") as stream:  # of styles that are not read
         for sheet in openpyxl.load_workbook(stream, read_only=True, data_only=True):
@@ -50,12 +54,16 @@ def _workbook(path: Path) -> dict[str, Grid]:
 
 
 def _rectangular(rows: Grid) -> Grid:
-    rows = [cells for row in rows if any(cells := [cell.strip() for cell in row])]
+    rows = [cells for row in rows if any(cells := list(map(str.strip, row)))]
     width = max(map(len, rows), default=0)
     if width * len(rows) > _MOST_CELLS:
-        raise CestError(f"It has more than {_MOST_CELLS:,} cells.")
-    columns = [column for column in zip(*(row + [""] * (width - len(row)) for row in rows), strict=True) if any(column)]
-    return [list(row) for row in zip(*columns, strict=True)]
+        raise CestError(f"It has more than {_MOST_CELLS:,} cells: split it.")
+    for row in rows:
+        row += [""] * (width - len(row))
+    used = [index for index in range(width) if any(row[index] for row in rows)]
+    if len(used) == width:
+        return rows
+    return [[row[index] for index in used] for row in rows]
 
 
 def write_rows(path: Path, rows: Iterable[Mapping[str, object]]) -> None:

@@ -1,120 +1,171 @@
-"""Lists of numbers, such as offsets, from typed text or a text file."""
+"""Lists of numbers, such as offsets, from typed text or a text file.
 
-import csv
+    list   = {heading line} (column of a table | [name "="] ["["] items ["]"])
+    items  = one a line | all on one line | wrapped, with three or more a line | "row number, item" on each line
+    item   = (number | start ":" [step ":"] stop) [unit]
+
+Semicolons, tabs, spaces or commas separate items; `_commas_are_decimal` tells a comma's two uses apart. Whatever
+else a text holds is refused, since a wrong list gives a plausible map.
+"""
+
 import re
-from itertools import product
 
 import numpy as np
 
 from cestkit.data.errors import CestError
-from cestkit.io.numbers import (
-    DECIMAL_COMMA,
-    OFFSET_WORDS,
-    THOUSANDS,
-    comma_meaning,
-    is_counting,
-    is_number,
-    tidy,
-    to_number,
-    unit_named,
-    without_unit,
-)
+from cestkit.io.list_column import offset_column
+from cestkit.io.numbers import DECIMAL_COMMA, THOUSANDS, is_counting, is_number, plain_typography, to_number
+from cestkit.io.units import unit_named, unit_of_name, without_unit
 
 _MOST_NUMBERS = 100_000
+_FEWEST_ON_A_WRAPPED_LINE = 3
+_COMMENT = re.compile("[#%].*")
+_STARTS_A_NUMBER = re.compile(r"""[\s,;"'(\[{]*[+-]?\s*[.,]?\d""")
+_WORD = re.compile(r"(?<![\w.,])[^\W\d_]{3}")
+_LABEL = re.compile(r"""[^=:,;\t\[]*[^\W\d][^=:,;\t\[]*?(\[[^\d\]]*\]\s*)?(=|:|[,;\s]+)(?=[\s"'(\[{]*[+-]?\.?\d)""")
+_BRACKETED = re.compile(r"\s*(?:\[(.*)\]|\{(.*)\}|\((.*[\s,;:].*)\))['\s;]*", re.DOTALL)
+_COUNTER_NAME = re.compile(r"\W*(frame|index|row|number|no|nr|n|dynamic|volume|image)s?\W*(number|no|nr)?\W*", re.I)
 
 
 def parse_numbers(text: str) -> tuple[np.ndarray, str | None]:
-    """A list of numbers and MATLAB ranges, under any title or header, and the unit that the text names."""
-    if bracketed := re.search(r"\(\s*\d+([.,]\d+)?\s*\)\W*$", text[text.find("\n") :], re.MULTILINE):
-        raise CestError(f"{bracketed[0].strip()!r} may be a negative number: write it with a minus sign.")
+    """The numbers of a list, and the unit "ppm" or "hz" if the list or the line above it names one."""
     if text.count("\n") > _MOST_NUMBERS or len(text) > 40 * _MOST_NUMBERS:
         raise CestError("It is far too long for a list of offsets.")
-    text = _named_column(text.splitlines()) or text
-    lines = [tidy(re.sub(r"[\[\](){}\"']|\.\.\.|…", " ", re.split("[#%]", line)[0])) for line in text.splitlines()]
-    lines = [line for line in lines if line.strip(",; \t")]
-    rows = _split(lines)
-    numeric = [bool(row) and all(map(_is_numeric, row)) for row in rows]
-    if not any(numeric) and rows:  # a label before the numbers, as in "offsets = -1 0 1"
-        rest = _split([re.sub(r"^[^\d=:,;\t]+?(=|:|[,;\s](?=[\s+-]*[\d.]))", "", lines[-1])])[0]
-        rows[-1], numeric[-1] = rest, len(rest) > (":" not in "".join(rest)) and all(map(_is_numeric, rest))
-    if not any(numeric):
-        raise CestError(f"There is no list of numbers in {text.strip()[:60]!r}.")
-    first = numeric.index(True)
-    for line, row in zip(lines[first:], rows[first:], strict=True):
-        if strange := [cell for cell in row if not _is_numeric(cell)]:
-            raise CestError(f"{strange[0][:40]!r} in the line {line[:60]!r} is not a number.")
-    cells = _without_row_numbers(rows[first:])
-    comma = comma_meaning(part for cell in cells for part in cell.split(":"))
+    lines = [line for line in plain_typography(text).splitlines() if line.strip(',; \t"')]
+    heading, body = offset_column(lines) or _heading_and_body(lines)
+    rows = _rows(body)
     values: list[float] = []
-    for cell in cells:
-        values += _expanded([to_number(part, comma) or 0.0 for part in cell.split(":")], cell)
+    for item in _in_reading_order(rows, is_one_line=bool(_BRACKETED.fullmatch(body)) or "..." in body):
+        values += _expanded(item)
         if len(values) > _MOST_NUMBERS:
             raise CestError(f"The list has more than {_MOST_NUMBERS:,} numbers.")
-    return np.array(values), unit_named(" ".join(lines[max(first - 1, 0) :]) if first else text)
+    if _COUNTER_NAME.fullmatch(heading) and is_counting(np.array(values)):
+        raise CestError(f"Its column {heading.strip()} only counts the frames: add their offsets.")
+    if "ppm" in body.lower() and "hz" in body.lower():
+        raise CestError("It has numbers in both ppm and Hz: use one unit.")
+    return np.array(values), unit_named(body) or unit_of_name(heading)
 
 
-def _split(lines: list[str]) -> list[list[str]]:
-    """Cells by line. Commas separate, unless all that stand between digits can be part of a number."""
-    lines = [re.sub(r" ?: ?", ":", " ".join(without_unit(line).split())) for line in lines]
-    loose = [[cell.strip(",") for cell in re.split(r"[;\s]", line) if cell.strip(",")] for line in lines]
-    tight = [[part for cell in row for part in cell.split(",") if part] for row in loose]
-    parts = [
-        part
-        for row, cut in zip(loose, tight, strict=True)
-        if all(map(_is_numeric, cut))
-        for cell in row
-        for part in cell.split(":")
-    ]
-    commas = [part for part in parts if "," in part]
-    in_numbers = all(DECIMAL_COMMA.fullmatch(part) or THOUSANDS.fullmatch(part) for part in commas)
-    numbered = (
-        len(commas) == len(parts) and in_numbers and is_counting(np.array([float(p.split(",")[0]) for p in parts]))
-    )
-    return loose if in_numbers and len(parts) > 1 and not numbered else tight
+def _heading_and_body(lines: list[str]) -> tuple[str, str]:
+    """The name or the line that stands right before the numbers, and all from the first number on."""
+    plain = [_COMMENT.sub("", line) for line in lines]
+    for index, line in enumerate(plain):
+        rest = [line for line in plain[index + 1 :] if line.strip()]
+        if line.strip() in ("[", "{") or (_STARTS_A_NUMBER.match(line) and not _is_title(line, rest)):
+            return lines[index - 1] if index else "", "\n".join([line, *rest])
+        if re.search(r"=\s*[\[{][\s.]*$", line):
+            name, _, bracket = line.rpartition("=")
+            return name, "\n".join([bracket, *rest])
+        label = _LABEL.match(line[:200])
+        if label and _is_labeled_list(line[label.end() :], rest):
+            return label[0], "\n".join([line[label.end() :], *rest])
+    raise CestError(f"There is no list of numbers in {' '.join(lines)[:60]!r}.")
 
 
-def _is_numeric(cell: str) -> bool:
-    parts = cell.split(":")
-    return len(parts) <= 3 and all(map(is_number, parts))
+def _is_title(line: str, rest: list[str]) -> bool:
+    """Such as "3 T protocol". With a sign in front, it is rather a number with a remark."""
+    return bool(rest and line.lstrip()[0].isdigit() and _WORD.search(without_unit(line)))
 
 
-def _named_column(lines: list[str]) -> str | None:
-    """Of a table with a header, the column that holds the offsets, under its name."""
-    lines = [line[:1000].replace("\0", "") for line in lines if line.strip(",; \t") and not line.startswith("#")]
-    for top, delimiter in product(range(min(len(lines) - 2, 20)), "\t;,"):
-        header, *rows = (next(csv.reader([line], delimiter=delimiter)) for line in lines[top:])
-        if not _heads_a_table(header, rows[:2]):
-            continue
-        named = [index for index, name in enumerate(header) if OFFSET_WORDS.search(name)]
-        if delimiter == "," and named != [1] and all(DECIMAL_COMMA.fullmatch(tidy(line)) for line in lines[top + 1 :]):
-            raise CestError(f"The comma in {lines[top + 1]!r} may mark decimals or columns: remove the line above it.")
-        if len(named) != 1:
-            raise CestError(f"It has the columns {', '.join(header)[:80]}: keep only the one with the offsets.")
-        cells = ["".join(row[named[0] : named[0] + 1]) for row in rows]
-        if strange := [cell for cell in cells if not is_number(without_unit(cell))]:
-            raise CestError(f"{strange[0][:40]!r} in the column {header[named[0]][:40]} is not a number.")
-        return "\n".join([f"offsets {unit_named(header[named[0]]) or ''}", *cells])
-    return None
-
-
-def _heads_a_table(header: list[str], rows: list[list[str]]) -> bool:
-    if sum(map(bool, header)) < 2 or [len(row) for row in rows] != [len(header)] * 2:
+def _is_labeled_list(after_label: str, rest: list[str]) -> bool:
+    """ "offsets = -1 0 1" is a list, and "Scan 7" above one is a title."""
+    text = without_unit(after_label)
+    if re.search(r"[^\d\s.,;:+\-eE\"'()\[\]{}]", text) or re.search(r"\d-\d|\d\.\d+\.\d", text):  # words, or a date
         return False
-    return not any(is_number(without_unit(cell)) for cell in header) and any(
-        is_number(without_unit(cell)) for cell in rows[0]
+    if rest:
+        return text.startswith(("-", "[", "{"))
+    return bool(re.search(r"\d[\"'\s]*[\s,;:]\D*\d", text))
+
+
+def _rows(body: str) -> list[list[str]]:
+    """The items of each line, with decimal points."""
+    if bracketed := _BRACKETED.fullmatch(body):
+        body = next(inside for inside in bracketed.groups() if inside is not None)
+    if re.search(r'"[^"]*,[^"]*"', re.sub(r'"[^",]*"', "", body)):  # so a comma outside of quotes separates
+        body = re.sub(r'("[^"]*")|,', lambda found: found[1] or ";", body)
+    rows = [fields for line in body.replace("...", " ").replace('"', "").splitlines() if (fields := _fields(line))]
+    if not rows:
+        raise CestError("There is no list of numbers in it.")
+    if _commas_are_decimal(rows):
+        return [[field.replace(",", ".") for field in row] for row in rows]
+    return [[item for field in row for item in field.split(",")] for row in rows]
+
+
+def _fields(line: str) -> list[str]:
+    """A line cut at each separator, except at a comma that has no space beside it."""
+    line = re.sub(r" *: *", ":", without_unit(line).strip(",; \t"))
+    if re.search(r"[,;]\s*[,;]", line):
+        raise CestError(f"A number is missing between two separators in the line {line[:60]!r}.")
+    if ";" in line or "\t" in line:  # then a space is no separator, as in "1 500"
+        return [field.strip(" ,") for field in re.split(r"\s*[;\t]\s*", line)]
+    return [field for field in re.split(r"\s*,\s+|\s+,?", line) if field]
+
+
+def _commas_are_decimal(rows: list[list[str]]) -> bool:
+    """They are if each one can be, and something else separates. Where both uses fit, the list is refused."""
+    fields = [field for row in rows for field in row]
+    parts = [part for field in fields for part in field.split(":")]
+    with_comma = [part for part in parts if "," in part]
+    with_point = [part for part in parts if "." in part]
+    if not with_comma or (len(fields) == 1 and with_point and len(parts) > 1):
+        return False
+    if not all(map(is_number, with_comma)):
+        return False
+    if all(map(THOUSANDS.fullmatch, with_comma)):
+        raise CestError(
+            f"The comma in '{with_comma[0]}' may mark decimals or thousands, or separate: "
+            "write decimal points, no thousands, and a space after a comma that separates."
+        )
+    if with_point:
+        decimal = next(part for part in with_comma if not THOUSANDS.fullmatch(part))
+        raise CestError(f"'{decimal}' and '{with_point[0]}' mix decimal commas and points: use one of them.")
+    if len(parts) == 1:  # a list has more than one number
+        return False
+    is_lone_range = len(fields) == 1 and not (len(parts) == 3 and "," in parts[1])
+    if is_lone_range or (len(fields) == len(rows) and _may_be_numbered(parts)):
+        raise CestError(f"The comma in '{with_comma[0]}' may mark decimals or separate: write decimal points.")
+    return True
+
+
+def _may_be_numbered(parts: list[str]) -> bool:
+    """Whether lines such as 1,3 and 2,4 could be row numbers with their values. Those would not all be equal."""
+    if not all(map(DECIMAL_COMMA.fullmatch, parts)):
+        return False
+    before, after = zip(*(part.split(",") for part in parts), strict=True)
+    return is_counting(np.array(before, float)) and len(set(after)) > 1
+
+
+def _in_reading_order(rows: list[list[str]], *, is_one_line: bool) -> list[str]:
+    items = [item for row in rows for item in row]
+    for row in rows:
+        for item in row:
+            _check_item(item, row)
+    lengths = [len(row) for row in rows]
+    if len(rows) == 1 or max(lengths) == 1 or is_one_line or any(":" in item for item in items):
+        return items
+    if set(lengths) == {2} and is_counting(np.array([to_number(row[0]) for row in rows])):
+        return items[1::2]
+    if len(set(lengths)) > 1 and min(lengths[:-1]) >= _FEWEST_ON_A_WRAPPED_LINE:
+        return items
+    raise CestError(
+        f"Its lines hold up to {max(lengths)} numbers, which may be columns: "
+        "write one a line or all on one line, or name the columns."
     )
 
 
-def _without_row_numbers(rows: list[list[str]]) -> list[str]:
-    """All cells in reading order, unless the first of two columns only counts the rows."""
-    numbered = all(len(row) == 2 for row in rows) and is_counting(np.array([to_number(row[0]) or 0 for row in rows]))
-    return [cell for row in rows for cell in row[numbered:]]
+def _check_item(item: str, row: list[str]) -> None:
+    if re.fullmatch(r"\([\d.,]+\)|[\d.,]+-", item):
+        raise CestError(f"{item!r} may be a negative number: write it with a minus sign in front.")
+    parts = item.split(":")
+    if len(parts) > 3 or any(to_number(part) is None for part in parts):
+        raise CestError(f"{item[:40]!r} in the line {' '.join(row)[:60]!r} is not a number.")
 
 
-def _expanded(parts: list[float], cell: str) -> list[float]:
+def _expanded(item: str) -> list[float]:
+    parts = [to_number(part) or 0.0 for part in item.split(":")]
     if len(parts) == 1:
         return parts
     start, step, stop = parts if len(parts) == 3 else (parts[0], 1.0, parts[1])
     if step == 0 or not 0 <= (stop - start) / step <= _MOST_NUMBERS:
-        raise CestError(f"The range {cell} is empty or endless: write it as start:step:stop.")
+        raise CestError(f"The range {item} is empty or endless: write it as start:step:stop.")
     return [round(start + i * step, 10) for i in range(int((stop - start) / step + 1e-9) + 1)]

@@ -13,24 +13,17 @@ Comma = Literal["decimal", "thousands"]
 _PLAIN = re.compile(r"[+-]?(\d{1,30}(\.\d{0,40})?|\.\d{1,40})(e[+-]?\d{1,3})?", re.ASCII | re.IGNORECASE)
 DECIMAL_COMMA = re.compile(r"[+-]?\d{1,30},\d{1,40}(e[+-]?\d{1,3})?", re.ASCII | re.IGNORECASE)
 THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}(,\d{3}){1,5}(\.\d{1,40})?", re.ASCII)
-_UNIT = re.compile(r"(?<![a-z])(ppm|hz)(?![a-z])", re.IGNORECASE)
 _TYPOGRAPHY = str.maketrans("−–‒—﹣－\u00a0\u202f\ufeff０１２３４５６７８９．", "------   0123456789.")
-OFFSET_WORDS = re.compile(r"offset|ppm|hz|freq|ω|^w$", re.IGNORECASE)
+
+
+def plain_typography(text: str) -> str:
+    """Typographic minus signs, spaces and digits as plain ones."""
+    return text.translate(_TYPOGRAPHY).replace("…", "...")
 
 
 def tidy(text: str) -> str:
-    """Typographic minus signs and spaces as plain ones, and no quotes or padding around the text."""
-    return text.translate(_TYPOGRAPHY).strip().strip("\"'").strip()
-
-
-def unit_named(text: str) -> str | None:
-    """The unit "ppm" or "hz", if the text names just one of them."""
-    units = {unit.lower() for unit in _UNIT.findall(text)}
-    return units.pop() if len(units) == 1 else None
-
-
-def without_unit(cell: str) -> str:
-    return _UNIT.sub("", tidy(cell)).strip()
+    """Plain typography, and no quotes or padding around the text."""
+    return plain_typography(text).strip().strip("\"'").strip()
 
 
 def comma_meaning(cells: Iterable[str]) -> Comma:

@@ -12,7 +12,7 @@ from cestkit.data.errors import CestError
 from cestkit.io.bids import described
 from cestkit.io.lists import parse_numbers
 from cestkit.io.pulseq import read_pulseq
-from cestkit.io.sidecar import read_sidecar, sidecar_path
+from cestkit.io.sidecar import MAPS, read_sidecar, sidecar_path
 from cestkit.io.stored import Protocol, Role, Stored
 from cestkit.io.text import blaming, read_json, read_text
 
@@ -81,8 +81,8 @@ def files_of(source: str | Path) -> list[Path]:
         found += [sidecar, *(path.with_suffix(suffix) for suffix in (".hdr", ".img", ".cfl"))]
         if path.suffix.lower() in (".par", ".rec"):
             found += _module("parrec").pair_of(path)
-        if sidecar.is_file() and (m0_file := read_json(sidecar).get("m0_file")):
-            found.append(sidecar.parent / str(m0_file))
+        named = read_json(sidecar) if sidecar.is_file() else {}
+        found += [sidecar.parent / str(file) for name in ("m0", *MAPS) if (file := named.get(f"{name}_file"))]
     return [path for path in found if path.exists()]
 
 

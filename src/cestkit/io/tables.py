@@ -1,7 +1,6 @@
 """Spectrum tables: one spectrum a row with the offsets as column names, or one a column beside the offsets."""
 
 import re
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -9,12 +8,16 @@ import numpy as np
 
 from cestkit.data.errors import CestError
 from cestkit.io.cells import Grid, read_cells
-from cestkit.io.numbers import OFFSET_WORDS, comma_meaning, is_counting, is_number, to_number, unit_named, without_unit
+from cestkit.io.numbers import is_counting, is_number, tidy, to_number
 from cestkit.io.stored import Protocol, Stored
+from cestkit.io.table_layout import FEWEST_OFFSETS, Block, find_block, layout_of
 from cestkit.io.text import blaming
+from cestkit.io.units import unit_named, unit_of_name, without_unit
 
 _MISSING = {"", "-", "na", "n/a", "#n/a", "nan", "null", "none"}
-_FEWEST_OFFSETS = 3
+_TOTAL = re.compile(r"\W*((grand |sub-?)?totals?|sum|summe|gesamt)\W*", re.IGNORECASE)
+_NEARLY_AN_OFFSET = re.compile(r"(?!m0$)[\W_]*(m|n|neg|minus|x)?[\W_]*\d", re.IGNORECASE)
+"""Such as (4.5), 4.5-, m4.5, R's X.4.5, or a number that a spreadsheet has made a date of."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,114 +40,113 @@ def read_tables(path: Path, sheet: str | None, layout: str | None) -> list[Store
                 named = {"sheet": (name,) * len(table.stored.data)} if name else {}
                 tables.append(replace(table, labels=named | table.labels))
         if not tables:
-            raise CestError(f"It holds no spectrum: that takes at least {_FEWEST_OFFSETS} offsets and their values.")
+            raise CestError(f"It holds no spectrum: that takes at least {FEWEST_OFFSETS} offsets and their values.")
     return tables
 
 
 def parse_table(grid: Grid, layout: str | None = None) -> StoredTable | None:
     """The spectra below any titles and settings, or None if there is no block of numbers."""
-    loose = np.array([[is_number(without_unit(cell)) for cell in row] for row in grid], bool)
-    if loose.ndim != 2 or loose.sum(1).max(initial=0) < 2:
+    block = find_block(grid)
+    if block is None:
         return None
-    top = int(np.argmax(loose.sum(1) >= max(2, loose.sum(1).max() / 2)))
-    rows = [row for row in range(top, len(grid)) if loose[row].any()]
-    block = [grid[row] for row in rows]
-    spectral = loose[rows].sum(0) > len(rows) / 2
-    comma = comma_meaning(without_unit(cell) for row in block for cell, use in zip(row, spectral, strict=True) if use)
-    numbers = np.array([[to_number(without_unit(cell), comma) for cell in row] for row in block], float)
-
-    header = _text_header(grid[:top], loose[:top], spectral)
-    # Without one, a first row of numbers is the header if it has text, or nothing, above a column of numbers.
-    own_header = header is None and not loose[top, spectral.argmax()]
-    header = header or (block[0] if own_header else [""] * len(block[0]))
-    body = slice(int(own_header), None)
-    axis = _offset_column(header, numbers[body], spectral)
-    layout = layout or _layout(numbers[0], numbers[body, axis], header[axis], block[0])
-    table = _by_rows(block, numbers) if layout == "rows" else _by_columns(header, block[body], numbers[body], axis)
-    protocol = table.stored.protocol.over(_settings(grid[:top]))
+    block, notes = _without_totals(block)
+    table = _by_rows(block) if (layout or layout_of(block)) == "rows" else _by_columns(block)
+    protocol = table.stored.protocol.over(Protocol(notes=notes)).over(_settings(block.above))
     return replace(table, stored=replace(table.stored, protocol=protocol))
 
 
-def _text_header(above: Grid, has_number: np.ndarray, spectral: np.ndarray) -> list[str] | None:
-    """The rows of names and units right above the numbers, joined."""
-    rows: Grid = []
-    for row, numbers in zip(above[::-1], has_number[::-1], strict=True):
-        named = [bool(cell) for cell, use in zip(row, spectral, strict=True) if use]
-        if numbers.any() or sum(named) < max(len(named) - 1, 1 + bool(rows)):
-            break
-        rows.insert(0, row)
-    return [" ".join(cell for cell in column if cell.strip("-")) for column in zip(*rows, strict=True)] or None
+def _without_totals(block: Block) -> tuple[Block, tuple[str, ...]]:
+    """A last row that adds up the others is no spectrum, and nor is a header that is printed again."""
+    repeats_header = block.first or np.isnan(block.numbers[0]).any()
+    rows = [i for i, row in enumerate(block.cells) if not (i and repeats_header and row == block.cells[0])]
+    notes: tuple[str, ...] = ()
+    last = block.numbers[rows[-1]]
+    texts = [cell for cell, value in zip(block.cells[rows[-1]], last, strict=True) if cell and np.isnan(value)]
+    is_called_total = any(map(_TOTAL.fullmatch, texts))
+    if is_called_total or (not texts and np.isnan(last).any()):
+        # Offsets in the first row may or may not have been added in.
+        if any(_is_sum(last, block.numbers[rows[start:-1]]) for start in (0, 1)):
+            rows, notes = rows[:-1], ("The last row is the sum of the others, and was left out.",)
+        elif is_called_total:
+            raise CestError(
+                f"Its last row is called {texts[0]}, but is no sum: remove it, or rename it if it is a spectrum."
+            )
+    return replace(block, cells=[block.cells[i] for i in rows], numbers=block.numbers[rows]), notes
 
 
-def _offset_column(header: list[str], numbers: np.ndarray, spectral: np.ndarray) -> int:
-    candidates = np.flatnonzero(spectral).tolist() or [0]
-    named = sorted(
-        (i for i in candidates if OFFSET_WORDS.search(header[i])), key=lambda i: unit_named(header[i]) == "hz"
-    )
-    return (named or [i for i in candidates if not is_counting(numbers[:, i])] or candidates)[0]
+def _is_sum(total: np.ndarray, parts: np.ndarray) -> bool:
+    """Whether most of the numbers in `total` are the sums of the rows of `parts`, but for rounding."""
+    if len(parts) < 2:
+        return False
+    return bool(np.isclose(total, np.nansum(parts, 0), rtol=0.01)[np.isfinite(total)].mean() > 0.5)
 
 
-def _layout(first_row: np.ndarray, column: np.ndarray, column_name: str, first_cells: list[str]) -> str:
-    """Offsets lie on both sides of water, or have a name that says what they are, or head a table with labels."""
-    across, down = first_row[np.isfinite(first_row)], column[np.isfinite(column)]
-    tests: list[Callable[[], tuple[bool, bool]]] = [
-        lambda: (len(across) >= _FEWEST_OFFSETS, len(down) >= _FEWEST_OFFSETS),
-        lambda: ((across < 0).sum() > 1 and across.max() > 0, (down < 0).sum() > 1 and down.max() > 0),
-        lambda: (False, bool(OFFSET_WORDS.search(column_name)) and not is_number(without_unit(column_name))),
-        lambda: (any(first_cells[i] for i in np.flatnonzero(np.isnan(first_row))), False),
-    ]
-    for test in tests:
-        rows, columns = test()
-        if rows != columns:
-            return "rows" if rows else "columns"
-    raise CestError("The offsets may be its first row or its first column: give `table_layout` rows or columns.")
-
-
-def _by_rows(block: Grid, numbers: np.ndarray) -> StoredTable:
+def _by_rows(block: Block) -> StoredTable:
+    header, body, numbers = block.cells[0], block.cells[1:], block.numbers
     is_offset = np.isfinite(numbers[0])
     columns = np.flatnonzero(is_offset)
-    if len(block) < 2 or not len(columns):
+    if not body or not len(columns):
         raise CestError("It has no row of offsets with spectra below it.")
-    inside = [name for name in block[0][columns[0] : columns[-1]] if not is_number(without_unit(name))]
-    if inside:
-        raise CestError(f"The column name {inside[0]!r} stands among the offsets but is not a number.")
-    _check_numbers([[row[i] for i in columns] for row in block[1:]], numbers[1:, columns])
     labels: dict[str, tuple[str, ...]] = {}
     for i in np.flatnonzero(~is_offset):
-        name = block[0][i] if block[0][i] and block[0][i] not in labels else f"{block[0][i] or 'column'} {i + 1}"
-        labels[name] = tuple(row[i] for row in block[1:])
-    unit = unit_named(" ".join(block[0][i] for i in columns))
-    return _table(
-        numbers[1:, columns], numbers[0, columns], unit, labels or {"row": tuple(map(str, range(1, len(block))))}
-    )
+        holds_numbers = np.isfinite(numbers[1:, i]).any()
+        if columns[0] < i < columns[-1] or (holds_numbers and _NEARLY_AN_OFFSET.match(tidy(header[i]))):
+            raise CestError(f"The column name {header[i]!r} stands among the offsets but is not a number.")
+        if i > columns[-1] and holds_numbers and not header[i]:
+            raise CestError(f"Column {i + 1} has numbers but no name: name it, or put cells with a comma in quotes.")
+        name = header[i] if header[i] and header[i] not in labels else f"{header[i] or 'column'} {i + 1}"
+        labels[name] = tuple(row[i] for row in body)
+    _check_numbers(body, numbers[1:], columns)
+    unit = _unit_of_cells([header[i] for i in columns])
+    return _table(numbers[1:, columns], numbers[0, columns], unit, labels or {"row": _counted(len(body))})
 
 
-def _by_columns(header: list[str], body: Grid, numbers: np.ndarray, axis: int) -> StoredTable:
+def _by_columns(block: Block) -> StoredTable:
+    names, body, numbers, axis = block.names, block.cells[block.first :], block.numbers[block.first :], block.axis
     if np.isnan(numbers[:, axis]).any():
-        raise CestError(
-            f"{body[np.isnan(numbers[:, axis]).argmax()][axis]!r} stands among the offsets but is not a number."
-        )
-    others = [
-        i
-        for i in range(numbers.shape[1])
-        if i != axis and not is_counting(numbers[:, i]) and "offset" not in header[i].lower()
-    ]
+        strange = body[np.isnan(numbers[:, axis]).argmax()][axis]
+        raise CestError(f"{strange!r} stands among the offsets but is not a number.")
+    others = [i for i, name in enumerate(names) if i != axis and not _describes_frames(name, numbers[:, i])]
     columns = [i for i in others if np.isfinite(numbers[:, i]).any()]
     texts = [
         i for i in others if i not in columns and all(row[i] for row in body) and len({row[i] for row in body}) > 1
     ]
-    if not columns or (texts and len(set(numbers[:, axis])) <= len(body) / 2):
+    is_long_format = texts and len(set(numbers[:, axis])) <= len(body) / 2
+    if not columns or is_long_format:
         raise CestError("Each spectrum needs a column of its own beside the offsets, or a row of its own.")
-    _check_numbers([[row[i] for i in columns] for row in body], numbers[:, columns])
-    names = tuple(header[i] or f"column {i + 1}" for i in columns)
-    unit = unit_named(header[axis]) or unit_named(body[0][axis] if body else "")
-    return _table(numbers[:, columns].T, numbers[:, axis], unit, {"column": names})
+    if _TOTAL.fullmatch(names[columns[-1]]) and _is_sum(numbers[:, columns[-1]], numbers[:, columns[:-1]].T):
+        columns.pop()
+    _check_numbers(body, numbers, np.array(columns))
+    unit = unit_of_name(names[axis]) or _unit_of_cells([row[axis] for row in body])
+    labels = {"column": tuple(names[i] or f"column {i + 1}" for i in columns)}
+    return _table(numbers[:, columns].T, numbers[:, axis], unit, labels)
 
 
-def _check_numbers(cells: Grid, numbers: np.ndarray) -> None:
-    for row, column in np.argwhere(np.isnan(numbers)):
-        if cells[row][column].lower() not in _MISSING:
-            raise CestError(f"{cells[row][column][:40]!r} in row {row + 1} of the data is not a number.")
+def _describes_frames(name: str, values: np.ndarray) -> bool:
+    """Whether a column beside the offsets is no spectrum: row numbers, or a quantity in ppm or Hz such as B0.
+
+    A spectrum may be named for its B1 in Hz, but then the name has a number of its own.
+    """
+    has_number = any(map(is_number, re.split(r"[\s=_()]+", without_unit(name))))
+    return is_counting(values) or (not has_number and (bool(unit_named(name)) or "offset" in name.lower()))
+
+
+def _unit_of_cells(offsets: list[str]) -> str | None:
+    units = {unit_named(cell) for cell in offsets} - {None}
+    if len(units) > 1:
+        raise CestError("It has offsets in both ppm and Hz: use one unit.")
+    return next(iter(units), None)
+
+
+def _counted(count: int) -> tuple[str, ...]:
+    return tuple(map(str, range(1, count + 1)))
+
+
+def _check_numbers(cells: Grid, numbers: np.ndarray, columns: np.ndarray) -> None:
+    for row, index in np.argwhere(np.isnan(numbers[:, columns])):
+        cell = cells[row][columns[index]]
+        if cell.lower() not in _MISSING:
+            raise CestError(f"{cell[:40]!r} in row {row + 1} of the data is not a number.")
 
 
 def _table(

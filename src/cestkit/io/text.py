@@ -41,10 +41,10 @@ def reading(path: Path, kind: str) -> Iterator[None]:
             raise CestError(f"{path.name} cannot be read as {kind}: {cause}.") from error
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, most_bytes: int = MAX_TEXT_BYTES) -> str:
     with reading(path, "text"):
-        if path.stat().st_size > MAX_TEXT_BYTES:
-            raise CestError(f"{path.name} is over {MAX_TEXT_BYTES >> 20} MB, too large for a text input.")
+        if path.stat().st_size > most_bytes:
+            raise CestError(f"{path.name} is over {most_bytes >> 20} MB, too large for a text input.")
         try:
             return path.read_text(encoding="utf-8-sig")
         except UnicodeDecodeError:
