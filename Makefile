@@ -1,13 +1,21 @@
 PYTHON ?= python3
 BIN := .venv/bin
+LOWEST := .venv/lowest
+PYTEST_FLAGS ?= -n auto
 
-.PHONY: demo test lint
+.PHONY: demo test test-lowest lint
 
 demo: .venv/.product
 	$(BIN)/cestkit demo demo --overwrite
 
 test: .venv/.dev
-	$(BIN)/pytest -n auto
+	$(BIN)/pytest $(PYTEST_FLAGS)
+
+# The tests on the oldest release that pyproject.toml allows of each direct dependency.
+test-lowest:
+	$(PYTHON) -m venv --clear $(LOWEST)
+	$(LOWEST)/bin/pip install --quiet --editable ".[dev]" $$($(PYTHON) tests/lowest_versions.py)
+	NUMBA_CACHE_DIR=$(LOWEST)/numba $(LOWEST)/bin/pytest $(PYTEST_FLAGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

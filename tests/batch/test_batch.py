@@ -70,7 +70,8 @@ def test_folders_and_tables_list_their_members(small_scan, tmp_path):
     save_nifti(tmp_path / "bids/sub-0/sub-0_T1w.nii", small_scan.head.m0)
     (tmp_path / "bids/sub-0/sub-0_T1w.json").write_text('{"EchoTime": 0.003}')
     assert [member.name for member in find_members(tmp_path / "bids", tmp_path / "out")] == ["sub-0_cest", "sub-1_cest"]
-    (tmp_path / "t.csv").write_text("name;input;B1-uT\np;low.nii;0,6\np;high.nii;0,9")
+    (tmp_path / "t.csv").write_text("name;input;B1-uT\np;low.nii;0,6\np;high.nii;0,9\nTotal;;1,5")
+    assert len(find_members(tmp_path / "t.csv", tmp_path)) == 1
     assert find_members(tmp_path / "t.csv", tmp_path)[0].values == {
         "inputs": ["low.nii", "high.nii"],
         "b1_ut": ["0.6", "0.9"],
@@ -95,7 +96,7 @@ def test_the_local_cluster_listens_on_loopback_only_and_leaves_no_trace(monkeypa
         assert {c.laddr.ip for process in family for c in process.net_connections() if c.status == "LISTEN"} == {
             "127.0.0.1"
         }
-    assert dict(os.environ) == before
+    assert {name for name, _ in os.environ.items() ^ before.items()} <= {"__DASK_PARENT_PID"}  # set on import
 
 
 def test_a_column_named_center_may_be_a_hospital(tmp_path):

@@ -81,6 +81,7 @@ def test_each_sheet_of_a_workbook_is_a_table(tmp_path):
         ("ppm,z\n-1,5,0,9\n-0,5,0,4\n0,5,0,4\n-2,5,0,9", "more cells"),
         (as_text([*BY_ROWS, ["Total", "", *SPECTRA[0]]]), "no sum"),
         (as_text(BY_COLUMNS).replace("ppm", "kHz"), "kHz"),
+        ("ppm,a,b\n(2),.8,.7\n(1),.5,.6\n0,.1,.2\n1,.5,.4\n2,.8,.6", r"'\(2\)' stands among"),
         ("just words", "no spectrum"),
     ],
 )
@@ -143,6 +144,12 @@ TOTAL = np.sum(SPECTRA, 0).tolist()
 def test_totals_and_b0_are_no_spectra(tmp_path, rows):
     (tmp_path / "t.csv").write_text(as_text(rows))
     check(*ck.load_tables(tmp_path / "t.csv"))
+
+
+def test_a_first_row_with_a_missing_value_is_no_header(tmp_path):
+    (tmp_path / "t.csv").write_text("-2,NA,.9,.8\n-1,.5,.6,.5\n0,.1,.2,.1\n1,.5,.4,.5")
+    table = ck.load_tables(tmp_path / "t.csv", table_layout="columns")[0]
+    assert table.spectra.offsets_ppm.tolist() == [-2, -1, 0, 1]
 
 
 def test_a_hundred_thousand_spectra(tmp_path):

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
+from unicodedata import normalize
 
 from cestkit.data.errors import CestError
 from cestkit.data.options import choices_of
@@ -105,7 +106,8 @@ def _from_table(path: Path) -> list[Member]:
         name = row.pop(name_key or "", "") or re.sub(
             r"\.(nii(\.gz)?|hdr|img|PAR|REC|mat|np[yz])\b", "", row.get("inputs", "unnamed")
         )
-        rows.setdefault(name, []).append(row)
+        if name.lower() != "total" or "inputs" in row:
+            rows.setdefault(normalize("NFC", name), []).append(row)
     options = set(JobSettings.model_fields)
     if "center" in keys and _names_hospitals([cells[keys.index("center")] for cells in grid[top + 1 :]]):
         options.remove("center")
@@ -122,6 +124,8 @@ def _member(name: str, rows: list[dict[str, str]], options: set[str], base: Path
     merged: dict[str, Any] = {}
     for key in dict.fromkeys(key for row in rows for key in row):
         cells = [_with_point(key, row[key]) for row in rows if key in row]
+        if key not in options:  # an accent has two spellings, but a path must keep its own
+            cells = [normalize("NFC", cell) for cell in cells]
         if (key in _PER_INPUT and len(cells) != len(rows)) or (key not in _PER_INPUT and len(set(cells)) > 1):
             raise CestError(
                 f"The rows named '{name}' are one examination, but disagree on {key}: give them other names."

@@ -154,7 +154,7 @@ def load_region_names(path: str | Path) -> dict[int, str]:
                 continue
             if number is None or number % 1 or not name or int(number) in names:
                 raise CestError(f"The row {' '.join(row)[:60]!r} is not a new whole number and a name.")
-            names[int(number)] = name
+            names[int(number)] = " ".join(name.split())
         if not names:
             raise CestError("It has no row with a label and a name.")
     return names

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -35,11 +36,14 @@ class Block:
     names: list[str]
     first: int
 
-    @property
+    @cached_property
     def axis(self) -> int:
         """The column that holds the offsets, if they run down a column."""
         candidates = np.flatnonzero(self.numeric).tolist() or [0]
-        named = [candidates[i] for i in offset_columns([self.names[i] for i in candidates])]
+        # A column that is named for them counts even if its cells are faulty, or another would take its place.
+        named = [
+            i for i in offset_columns(self.names) if any(re.search(r"\d", row[i]) for row in self.cells[self.first :])
+        ]
         values = [i for i in candidates if not is_counting(self.numbers[self.first :, i])]
         return (named or values or candidates)[0]
 
@@ -73,8 +77,8 @@ def find_block(grid: Grid) -> Block | None:
         columns = np.flatnonzero(numeric).tolist()
         comma = comma_meaning(map(without_unit, dict.fromkeys(row[i] for row in cells for i in columns)))
     names, first = _text_header(grid[:top], is_number[:top], numeric), 0
-    # A first row of numbers is the header if it has text, or nothing, above a column of numbers.
-    if names is None and not is_number[top, numeric].all():
+    # A first row of numbers is the header if it has text, or nothing, above the first column of numbers.
+    if names is None and not is_number[top, numeric.argmax()]:
         names, first = cells[0], 1
     if names is None and top and sum(map(bool, grid[top - 1])) > 1 and _is_short_header(grid[top - 1], numeric):
         raise CestError("Its rows have more cells than its header: name each column, or put decimal commas in quotes.")

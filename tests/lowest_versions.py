@@ -1,0 +1,9 @@
+"""Prints the lower bounds of pyproject.toml as exact versions, for `make test-lowest`."""
+
+import sys
+import tomllib
+from pathlib import Path
+
+project = tomllib.loads(Path("pyproject.toml").read_text(encoding="utf-8"))["project"]
+requirements = project["dependencies"] + project["optional-dependencies"]["cluster"]
+sys.stdout.write(" ".join(requirement.replace(">=", "==") for requirement in requirements))
