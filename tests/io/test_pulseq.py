@@ -87,6 +87,23 @@ def test_a_damaged_or_boundless_file_gets_one_sentence(old, new, message):
         parse_pulseq(text.replace(old, new))
 
 
+@pytest.mark.parametrize("listed", [PPM, np.tile(PPM, 3)])
+@pytest.mark.parametrize("stated", [{"B1rms": [0.5, 1, 2]}, {"B1cwpe": 2}, {}])
+def test_several_powers_are_levels_as_they_are_played(listed, stated):
+    b1_ut = np.repeat([0.5, 1, 2], len(PPM))
+    text = spectrum_protocol(np.tile(PPM, 3), b1_ut=b1_ut, offsets_ppm=listed, M0_offset=-300, **stated).text()
+    without_blocks = text[: text.index("[BLOCKS]")] + "[BLOCKS]\n"
+    for protocol in map(parse_pulseq, [text, without_blocks] if "B1rms" in stated else [text]):
+        assert (protocol.offsets.tolist(), protocol.m0_frames) == (np.tile(PPM, 3).tolist(), (0, 5, 10))
+        assert protocol.b1_ut.tolist() == b1_ut.tolist()
+
+
+def test_saturation_times_are_those_that_are_played():
+    assert parse_pulseq(spectrum_protocol(PPM, saturation_s=1.5).text()).saturation_s == 1.5
+    varied = parse_pulseq(spectrum_protocol(PPM, saturation_s=[1, 2, 3, 4, 5], Tsat=5).text())
+    assert (varied.saturation_s.tolist(), varied.b1_ut) == ([1, 2, 3, 4, 5], 2)
+
+
 def test_complete_definitions_serve_where_the_pulses_cannot_be_read():
     protocol = parse_pulseq(spectrum_protocol(PPM, FREQ=127.7292).text().replace("minor 4", "minor 6"))
     assert (protocol.offsets.tolist(), protocol.design_mhz) == (PPM.tolist(), 127.7292)

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
+from cestkit.data.acquisition import PROTON_MHZ_PER_T, PerFrame
 from cestkit.data.errors import CestError
 from cestkit.io.numbers import to_number
 from cestkit.io.pulseq_file import PulseqFile
@@ -13,7 +14,7 @@ from cestkit.io.text import blaming, read_text
 
 _B1_KEYS = ("B1", "B1rms", "B1cwpe")  # B1pa is not the amplitude in every file
 _OPTIONAL_KEYS = (*_B1_KEYS, "M0_offset", "FREQ", "B0", "tp", "Tsat", "Trec", "TI")
-_SAME_OFFSET_PPM = 0.005
+_SAME_OFFSET_PPM, _SAME_SETTING = 0.005, 0.01
 
 
 def read_pulseq(path: Path) -> Protocol:
@@ -24,7 +25,7 @@ def read_pulseq(path: Path) -> Protocol:
 def parse_pulseq(text: str) -> Protocol:
     file = PulseqFile(text)
     listed = _listed_offsets(file)
-    offsets, notes = listed, _words_for_numbers(file)
+    notes = _words_for_numbers(file)
     try:
         design_mhz, readouts = _design_mhz(file), _readouts(file)
     except CestError as error:
@@ -32,23 +33,90 @@ def parse_pulseq(text: str) -> Protocol:
         if design_mhz is None:
             raise
         notes.append(f"Only the definitions of the protocol were read. {error}")
-    if readouts is not None and len(readouts) == len(listed):
-        offsets = _played_offsets(listed, readouts, design_mhz)
-        if offsets is not listed:
+    m0_offset = file.numbers("M0_offset")
+    is_m0 = np.isin(listed, [] if m0_offset is None else m0_offset)
+    settings = _listed_settings(file, listed)
+    if readouts is not None and len(readouts) and len(readouts) % len(listed) == 0:
+        settings = _played_settings(file, readouts, is_m0, settings)
+    frames = max(len(listed), *map(_count, settings.values()))
+    offsets, is_m0 = np.resize(listed, frames), np.resize(is_m0, frames)  # levels go through the list in turn
+    if readouts is not None and len(readouts) == frames:
+        played = _played_offsets(offsets, readouts, design_mhz)
+        if played is not offsets:
             notes.append("The protocol plays other offsets than it lists, and the played ones were taken.")
-    m0_offset, recovery = file.numbers("M0_offset"), file.numbers("Trec")
-    m0_frames = np.flatnonzero(np.isin(listed, [] if m0_offset is None else m0_offset))
+        offsets = played
+    recovery = file.numbers("Trec")
     return Protocol(
         offsets,
         "ppm",
         design_mhz=design_mhz,
-        b1_ut=next(filter(None, map(file.single, _B1_KEYS)), None),
+        b1_ut=settings["b1_ut"],
         pulse_s=file.single("tp"),
-        m0_frames=tuple(m0_frames.tolist()) or None,
+        saturation_s=settings["saturation_s"],
+        recovery_s=file.single("Trec"),
+        m0_frames=tuple(np.flatnonzero(is_m0).tolist()) or None,
         delays_s=None if offsets.any() else file.numbers("TI"),
         recovery_varies=recovery is not None and len(set(recovery[1:])) > 1,
         notes=tuple(notes),
     )
+
+
+def _listed_settings(file: PulseqFile, listed: np.ndarray) -> dict[str, PerFrame]:
+    """B1 and the saturation time, each as one number or one a frame. If both list levels, their order is unknown."""
+    b1_lists = [values for values in map(file.numbers, _B1_KEYS) if values is not None and values.max() > 0]
+    b1_ut, saturation_s = _by_frame(next(iter(b1_lists), None), listed), _by_frame(file.numbers("Tsat"), listed)
+    if len({_count(b1_ut), _count(saturation_s)} - {1}) > 1:
+        saturation_s = None
+    return {"b1_ut": b1_ut, "saturation_s": saturation_s}
+
+
+def _count(setting: PerFrame) -> int:
+    return np.asarray(setting).size
+
+
+def _by_frame(values: np.ndarray | None, listed: np.ndarray) -> PerFrame:
+    """A list holds a value for each offset, or for each pass through them. Passes are listed once or in full."""
+    if values is None or values.max() <= 0 or values.min() < 0:
+        return None
+    if len(set(values)) == 1:
+        return float(values[0])
+    if len(values) == len(listed):
+        return values
+    one_pass = len(listed) // len(values)
+    is_listed_in_full = np.array_equal(listed, np.tile(listed[:one_pass], len(values)))
+    return np.repeat(values, one_pass if is_listed_in_full else len(listed))
+
+
+def _played_settings(
+    file: PulseqFile, readouts: Readouts, is_m0: np.ndarray, listed: dict[str, PerFrame]
+) -> dict[str, PerFrame]:
+    """A setting that the pulses vary counts as played. Some protocols define only the last of their B1 levels."""
+    is_spectrum = ~np.resize(is_m0, len(readouts)) & (readouts.nutation_hz > 0)
+    if not is_spectrum.any():
+        return listed
+    played = {"b1_ut": (readouts.nutation_hz / _hz_per_ut(file)).round(3), "saturation_s": readouts.saturation_s}
+    settings: dict[str, PerFrame] = {}
+    for name, values in played.items():
+        stated, of_spectrum = listed[name], values[is_spectrum]
+        if np.ptp(of_spectrum) > _SAME_SETTING * of_spectrum.max():
+            settings[name] = stated if _count(stated) == len(values) and _alike(stated, values) else values
+        else:
+            settings[name] = stated if isinstance(stated, float) else float(np.median(of_spectrum))
+    return settings
+
+
+def _alike(stated: PerFrame, played: np.ndarray) -> bool:
+    """Whether the stated values are the played ones by another convention, such as the mean in place of the RMS."""
+    values = np.asarray(stated)
+    return bool(np.allclose(values * played.max(), played * values.max(), rtol=2 * _SAME_SETTING))
+
+
+def _hz_per_ut(file: PulseqFile) -> float:
+    """The gyromagnetic ratio over 2π: that of protons, unless the frequency and the field tell of another nucleus."""
+    mhz, tesla = file.single("FREQ"), file.single("B0")
+    if mhz and tesla and mhz / tesla < PROTON_MHZ_PER_T / 3:
+        return mhz / tesla
+    return PROTON_MHZ_PER_T
 
 
 def _listed_offsets(file: PulseqFile) -> np.ndarray:

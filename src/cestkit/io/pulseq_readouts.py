@@ -1,6 +1,6 @@
 """What a Pulseq file plays before each of its readouts, and at how many Hz per ppm."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 
 import numpy as np
 
@@ -9,6 +9,8 @@ from cestkit.io.pulseq_file import MICROSECOND, PulseqFile
 
 _SAME_FREQUENCY = 1e-4  # the RF table has six digits, and some protocols round to a tenth of a Hz
 _ROUNDING = 6e-6
+_LONGEST_OTHER_PULSE_S = 0.04
+_DECIMALS_OF_SECONDS = 7
 _NOMINAL_FIELD_ERROR = 0.1  # "3 T" scanners range from 2.89 T
 
 
@@ -20,17 +22,19 @@ class Readouts:
     ----------
     hz, ppm : the two parts of its frequency; the scanner turns the second into Hz itself.
     nutation_hz : the root mean square amplitude of its pulse.
-    saturation_s : from the start of its first pulse to the end of its last.
     recovery_s : from the previous readout, or from a preparing pulse, to its start.
-    clock_s : the time of the readout.
+    saturation_s : from the start of its first pulse to the end of its last.
+    duty_cycle : the share of that time in which its pulse is on.
+    envelope : the index of its pulse's shape.
     """
 
     hz: np.ndarray
     ppm: np.ndarray
     nutation_hz: np.ndarray
-    saturation_s: np.ndarray
     recovery_s: np.ndarray
-    clock_s: np.ndarray
+    saturation_s: np.ndarray
+    duty_cycle: np.ndarray
+    envelope: np.ndarray
 
     def __len__(self) -> int:
         return len(self.hz)
@@ -39,32 +43,35 @@ class Readouts:
 def played_readouts(file: PulseqFile) -> Readouts:
     """Tell the saturation from pulses that prepare, tip or excite.
 
-    It is the longest-played pulse whose shape the file plays off resonance at least once.
+    It is the longest-played pulse whose shape the file plays off resonance at least once, or that is too long
+    to do anything else.
     """
     blocks, envelopes = file.blocks, file.envelopes
     rms = [np.sqrt(np.average(abs(shape.runs.values) ** 2, weights=shape.runs.counts)) for shape in envelopes]
     off_resonance = (blocks["hz"] != 0) | (blocks["ppm"] != 0)
     may_saturate = blocks["pulses"] & np.isin(blocks["envelope"], blocks["envelope"][off_resonance])
+    may_saturate |= blocks["pulse_s"] > _LONGEST_OTHER_PULSE_S
     begins_s = blocks["start_s"] + blocks["delay_us"] * MICROSECOND + blocks["padding_s"]
     ends_s = np.where(blocks["reads"], blocks["start_s"] + blocks["duration_s"], begins_s + blocks["pulse_s"])
     quiet_since_s = np.r_[0, np.maximum.accumulate(np.where(blocks["pulses"] | blocks["reads"], ends_s, 0))]
 
     reading = np.flatnonzero(blocks["reads"])
-    rows = np.zeros((len(reading), 5))
-    for row, first, last in zip(rows, np.r_[0, reading + 1], reading, strict=False):
+    zeros = {field.name: np.zeros(len(reading)) for field in fields(Readouts)}
+    found = Readouts(**zeros | {"envelope": np.zeros(len(reading), int)})
+    for row, (first, last) in enumerate(zip(np.r_[0, reading + 1], reading, strict=False)):
         candidates = first + np.flatnonzero(may_saturate[first:last])
         if not len(candidates):
-            row[-1] = begins_s[last] - (ends_s[first - 1] if first else 0)
             continue
         shapes = blocks["envelope"][candidates]
-        longest = np.bincount(shapes, blocks["pulse_s"][candidates]).argmax()
+        found.envelope[row] = longest = np.bincount(shapes, blocks["pulse_s"][candidates]).argmax()
         train = candidates[shapes == longest]
-        nutation_hz = rms[longest] * np.sqrt(np.mean(np.square(blocks["amplitude_hz"][train])))
+        found.hz[row], found.ppm[row] = blocks["hz"][train[0]], blocks["ppm"][train[0]]
+        found.nutation_hz[row] = rms[longest] * np.sqrt(np.mean(np.square(blocks["amplitude_hz"][train])))
+        found.recovery_s[row] = round(begins_s[candidates[0]] - quiet_since_s[candidates[0]], _DECIMALS_OF_SECONDS)
         saturation_s = ends_s[train[-1]] - begins_s[train[0]]
-        recovery_s = begins_s[candidates[0]] - quiet_since_s[candidates[0]]
-        row[:] = blocks["hz"][train[0]], blocks["ppm"][train[0]], nutation_hz, saturation_s, recovery_s
-    hz, ppm, nutation_hz, saturation_s, recovery_s = rows.T
-    return Readouts(hz, ppm, nutation_hz, saturation_s.round(9), recovery_s.round(9), blocks["start_s"][reading])
+        found.saturation_s[row] = round(saturation_s, _DECIMALS_OF_SECONDS)
+        found.duty_cycle[row] = blocks["pulse_s"][train].sum() / saturation_s
+    return found
 
 
 def nominal_mhz(file: PulseqFile) -> float | None:
