@@ -11,11 +11,12 @@ from cestkit.data.progress import Progress, silent
 from cestkit.data.series import Series, ZSpectra, as_real
 from cestkit.fitting.exchange_frames import m0_readouts, readouts_in_order
 from cestkit.fitting.exchange_model import UNITY, Comparison, curves, exchange, model_constants
-from cestkit.fitting.exchange_parameters import Free, FreeParameters, known_maps
+from cestkit.fitting.exchange_parameters import Free, FreeParameters, known_map
 from cestkit.fitting.exchange_search import solve
 from cestkit.fitting.voxels import Solved, VoxelFit, Voxels
 from cestkit.numerics.least_squares import Problem
-from cestkit.physics.program import Signal, compile_program
+from cestkit.physics.options import Signal
+from cestkit.physics.program import compile_program
 from cestkit.physics.sequence import PulseSequence
 from cestkit.physics.simulate import tuned
 from cestkit.physics.spin_system import SpinSystem, within_limits
@@ -136,7 +137,8 @@ def fit_exchange(
 def _known(
     scan: ZSpectra | Series, system: SpinSystem, free: FreeParameters, known: Mapping[str, ArrayLike]
 ) -> dict[str, np.ndarray]:
-    maps, free_names = known_maps(system, known, scan.grid), set(map(system.named, free.names))
+    given, free_names = {system.named(name): known[name] for name in known}, set(map(system.named, free.names))
+    maps = {name: known_map(name, values, scan.grid, system.hyperpolarized) for name, values in given.items()}
     if both := free_names & set(maps):
         raise CestError(f"{both.pop()} is both free and known.")
     if isinstance(scan, ZSpectra) and scan.b0_ppm is not None and "b0_ppm" not in free_names:

@@ -72,17 +72,14 @@ def _default_bounds(name: str, value: float) -> Bounds:
     return max(value / _FACTORS[quantity], least), min(value * _FACTORS[quantity], most)
 
 
-def known_maps(system: SpinSystem, known: Mapping[str, ArrayLike], grid: tuple[int, ...]) -> dict[str, np.ndarray]:
-    """Each known parameter as a map (x, y, z), under the system's name for it."""
-    maps = {}
-    for given_name, given in known.items():
-        name = system.named(given_name)
-        values = np.full(grid, given, float) if np.ndim(given) == 0 else as_map(given).astype(float)
-        if values.shape != grid:
-            raise CestError(f"The known {name} has the shape {values.shape}, but the images have {grid}.")
-        typical = np.median(values[np.isfinite(values) & (values != 0)].tolist() or values.flat[0])
-        check_values(name, typical)
-        if name == "water_t1" and typical > _LONGEST_PROTON_T1_S and not system.hyperpolarized:
-            raise CestError(f"The known water_t1 is about {typical:.4g}: give it in seconds.")
-        maps[name] = values
-    return maps
+def known_map(name: str, given: ArrayLike, grid: tuple[int, ...], hyperpolarized: bool = False) -> np.ndarray:
+    """A known parameter as a map (x, y, z), refused if most of it is impossible."""
+    values = np.full(grid, given, float) if np.ndim(given) == 0 else as_map(given).astype(float)
+    if values.shape != grid:
+        raise CestError(f"The known {name} has the shape {values.shape}, but the images have {grid}.")
+    filled = values[np.isfinite(values) & (values != 0)]
+    typical = np.median(filled) if filled.size else values.flat[0]
+    check_values(name, typical)
+    if name == "water_t1" and typical > _LONGEST_PROTON_T1_S and not hyperpolarized:
+        raise CestError(f"The known water_t1 is about {typical:.4g}: give it in seconds.")
+    return values

@@ -11,6 +11,7 @@ from cestkit.data.errors import CestError
 from cestkit.data.options import FORMAT_VERSION
 from cestkit.io.spin_system import Entries, arithmetic, read_entries
 from cestkit.io.text import blaming
+from cestkit.physics.options import SpinOptions
 from cestkit.physics.spin_system import MT, WATER, LineShape, Pool, SpinSystem
 
 SHIPPED = Path(__file__).with_name("systems")
@@ -44,6 +45,24 @@ def load_spin_system(source: str | Path, *, larmor_mhz: float | None = None) -> 
     with blaming(path):
         system = _system(read_entries(path))
     return system if larmor_mhz is None else replace(system, larmor_mhz=larmor_mhz)
+
+
+def chosen_system(options: SpinOptions) -> SpinSystem:
+    """The system that a command's options name, with their `pool_values`."""
+    if options.pools is None:
+        raise CestError(f"Give `pools`: a YAML file, or one of {', '.join(shipped_systems())}.")
+    return load_spin_system(options.pools).with_values(**typed_values(options))
+
+
+def typed_values(options: SpinOptions) -> dict[str, float]:
+    values = {}
+    for entry in options.pool_values:
+        name, _, text = entry.partition("=")
+        value = arithmetic(text)
+        if value is None:
+            raise CestError(f"'{entry[:60]}' in `pool_values` must be a name and a number, as in water_t1=2.85.")
+        values[name.strip().lower()] = value
+    return values
 
 
 def _system(entries: Entries) -> SpinSystem:

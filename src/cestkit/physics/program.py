@@ -5,19 +5,18 @@ its phase is applied as a turn of the magnetization, so pulses that differ only 
 """
 
 from functools import lru_cache
-from typing import Literal
+from typing import get_args
 
 import numpy as np
 
 from cestkit.data.errors import CestError
 from cestkit.numerics.simd import DOUBLE_LANES
 from cestkit.physics.mt_line import LINES, NO_LINE, super_lorentzian_table
+from cestkit.physics.options import Signal
 from cestkit.physics.packing import pack
 from cestkit.physics.sequence import FLAT, PULSE, PulseSequence
 from cestkit.physics.spin_system import SpinSystem
 from cestkit.physics.staircase import staircase, steps_for_pulses
-
-Signal = Literal["longitudinal", "transverse"]
 
 # The tables of a program, and then the columns of each.
 SETTINGS, GROUPS, PULSES, STEPS, ACTIONS, MT_TABLE = range(6)
@@ -33,7 +32,7 @@ _MOST_NUMBERS = 2e8  # in the propagators
 
 def compile_program(system: SpinSystem, sequence: PulseSequence, signal: Signal) -> np.ndarray:
     """All that stays the same while the values of `system` vary, packed in one vector. Its frequency must be known."""
-    if signal not in ("longitudinal", "transverse"):
+    if signal not in get_args(Signal):
         raise CestError(f"`signal` must be 'longitudinal' or 'transverse', not {signal!r}.")
     assert system.larmor_mhz is not None
     has_mt = system.mt_line is not None
@@ -82,7 +81,7 @@ def _grouped(
     for index, runs in enumerate(sequence.shapes):
         chosen = shape == index
         flips, cycles = (amplitude * duration_s)[chosen], (frequency * duration_s)[chosen] / (2 * np.pi)
-        counts[chosen] = steps_for_pulses(runs, flips, cycles)
+        counts[chosen] = steps_for_pulses(runs, duration_s[chosen], flips, cycles)
     if counts.sum() > _MOST_STEPS or counts.max(initial=0) > _MOST_STEPS / 100:
         raise CestError(f"The shaped pulses of the sequence take {counts.sum():,} steps, too many to simulate.")
     described = np.column_stack([frequency, amplitude, duration_s / np.maximum(counts, 1)])

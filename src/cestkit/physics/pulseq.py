@@ -8,7 +8,7 @@ import numpy as np
 
 from cestkit.data.errors import CestError
 from cestkit.io.pulseq_file import MAX_BLOCKS, MICROSECOND, Envelope, PulseqFile
-from cestkit.io.pulseq_readouts import hz_per_ppm, nominal_mhz, played_readouts, unrounded_hz
+from cestkit.io.pulseq_readouts import Readouts, hz_per_ppm, nominal_mhz, played_readouts, unrounded_hz
 from cestkit.io.pulseq_shapes import Runs
 from cestkit.io.text import blaming, read_text
 from cestkit.physics.sequence import EVENT, FLAT, PULSE, READ, SATURATION, SPOIL, PulseSequence
@@ -16,6 +16,7 @@ from cestkit.physics.sequence import EVENT, FLAT, PULSE, READ, SATURATION, SPOIL
 _HARMLESS_EXTENSIONS = {"LABELSET", "LABELINC", "TRIGGERS", "ROTATIONS"}
 _PLATEAU = 1 / 16
 """A level stretch that fills this share of its pulse, as a spin lock does, is played in one exact step."""
+_PULSE_LEVELS = 32
 _MOST_HZ, _LONGEST_S = 1e7, 1e4
 
 
@@ -49,7 +50,19 @@ def load_sequence(path: str | Path) -> PulseSequence:
     saturation = np.zeros(len(readouts), SATURATION)
     saturation["hz"], saturation["ppm"] = unrounded_hz(file, readouts.hz), readouts.ppm
     saturation["nutation_hz"], saturation["duration_s"] = readouts.nutation_hz, readouts.saturation_s
-    return PulseSequence(events, tuple(shapes), saturation, _m0_frames(file, len(readouts)), design_mhz)
+    saturation["duty_cycle"] = readouts.duty_cycle
+    m0_frames = _m0_frames(file, len(readouts))
+    return PulseSequence(events, tuple(shapes), saturation, m0_frames, design_mhz, _pulse_levels(file, readouts))
+
+
+def _pulse_levels(file: PulseqFile, readouts: Readouts) -> tuple[float, ...]:
+    used = readouts.envelope[readouts.nutation_hz > 0]
+    if not len(used):
+        return (1.0,)
+    runs = file.envelopes[np.bincount(used).argmax()].runs
+    middles = (np.arange(_PULSE_LEVELS) + 0.5) / _PULSE_LEVELS
+    levels = np.quantile(abs(runs.values), middles, weights=runs.counts, method="inverted_cdf")
+    return tuple((levels / np.sqrt(np.square(levels).mean())).tolist())
 
 
 def _check_playable(file: PulseqFile) -> None:

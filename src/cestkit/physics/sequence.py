@@ -20,7 +20,7 @@ EVENT = np.dtype(
 """An event follows its pause. A pulse's amplitude, frequency and starting phase in radians are each the sum of two
 fields, of which the second counts only once the nucleus and the scanner are known."""
 
-SATURATION = np.dtype([(name, float) for name in ("nutation_hz", "b1_ut", "hz", "ppm", "duration_s")])
+SATURATION = np.dtype([(name, float) for name in ("nutation_hz", "b1_ut", "hz", "ppm", "duration_s", "duty_cycle")])
 """The saturation before a readout, in the same two parts."""
 
 _LONGEST_S, _STRONGEST_UT, _FARTHEST_PPM = 1000.0, 1000.0, 1e5
@@ -37,6 +37,7 @@ class PulseSequence:
     saturation : (readout,) of `SATURATION`. It describes the readouts, and has no part in playing them.
     m0_frames : the readouts that serve as M0.
     design_mhz : the frequency that the sequence was made for, if it has one.
+    pulse_levels : the amplitudes of the saturation pulse over their root mean square, each for an equal share of it.
     """
 
     events: np.ndarray
@@ -44,6 +45,7 @@ class PulseSequence:
     saturation: np.ndarray
     m0_frames: tuple[int, ...] = ()
     design_mhz: float | None = None
+    pulse_levels: tuple[float, ...] = (1.0,)
 
     def __len__(self) -> int:
         return len(self.saturation)
@@ -101,6 +103,7 @@ def block_sequence(
     is_played[:, 0] = is_relaxed
     saturation = np.zeros(count, SATURATION)
     saturation["ppm"], saturation["b1_ut"], saturation["duration_s"] = ppm, b1, duration_s
+    saturation["duty_cycle"] = 1
     return PulseSequence(events[is_played], (), saturation, tuple(m0_frames))
 
 

@@ -9,8 +9,9 @@ from numpy.typing import ArrayLike
 from cestkit.data.errors import CestError
 from cestkit.data.progress import Progress, silent
 from cestkit.numerics.parallel import chunks, parallel_map
+from cestkit.physics.options import Signal
 from cestkit.physics.playing import play_each
-from cestkit.physics.program import Signal, compile_program
+from cestkit.physics.program import compile_program
 from cestkit.physics.sequence import PulseSequence
 from cestkit.physics.spin_system import SpinSystem, check_values
 

@@ -13,7 +13,9 @@ _LOST_POWER = 5e-5
 """Averaging within steps loses power, and Z changes by a quarter of that share at most."""
 _MOST_FLIP = 1.0
 """In radians a step, so that a step's propagator is a polynomial of low degree in its amplitude."""
-_MOST_STEPS_FOR_SIDEBANDS = 2048
+_CHOICES = np.geomspace(1, 2, 12)
+_LONGEST_STEP_S, _CLEARANCE = 5e-4, 0.25
+"""Sidebands stay this share of the rate of steps away from water: 500 Hz or more."""
 
 
 def steps_for_shape(shape: Runs) -> int:
@@ -28,16 +30,20 @@ def steps_for_shape(shape: Runs) -> int:
     return min(given, MOST_STEPS)
 
 
-def steps_for_pulses(shape: Runs, flips: np.ndarray, cycles: np.ndarray) -> np.ndarray:
-    """The steps for each pulse of this shape, from its flip at the peak amplitude and the cycles of its offset.
+def steps_for_pulses(shape: Runs, seconds: np.ndarray, flips: np.ndarray, cycles: np.ndarray) -> np.ndarray:
+    """The steps for each pulse of this shape, from its length, its flip at the peak amplitude and its offset's cycles.
 
-    Steps have sidebands at multiples of their rate, and one that falls on water would saturate it. So far offsets get
-    more steps, up to where sidebands are too weak to matter. Numbers double, so that pulses can share them.
+    Steps have sidebands at multiples of their rate, and one that falls on water would saturate it. So each pulse takes
+    the first of a few numbers that keeps them clear. Pulses with equal numbers are computed together.
     """
-    least, given = steps_for_shape(shape), _given_steps(shape)
-    for_sidebands = least * _power_of_two_above(np.minimum(2 * abs(cycles), _MOST_STEPS_FOR_SIDEBANDS) / least)
-    steps = np.minimum(for_sidebands, given)
-    return (steps * _power_of_two_above(flips / (_MOST_FLIP * steps))).astype(int)
+    given = _given_steps(shape)
+    least = max(steps_for_shape(shape), min(seconds.max(initial=0) / _LONGEST_STEP_S, MOST_STEPS))
+    choices = np.minimum(np.ceil(least * _CHOICES), given)
+    in_rates = abs(cycles[:, None]) / choices
+    clearance = abs(in_rates - np.maximum(in_rates.round(), 1))
+    steps = choices[np.minimum(clearance, _CLEARANCE).argmax(1)] if least < given else np.full(len(cycles), given)
+    splits = np.exp2(np.ceil(np.log2(np.maximum(flips / (_MOST_FLIP * steps), 1))))
+    return (steps * splits).astype(int)
 
 
 def staircase(shape: Runs, count: int) -> np.ndarray:
@@ -49,7 +55,3 @@ def staircase(shape: Runs, count: int) -> np.ndarray:
 
 def _given_steps(shape: Runs) -> int:
     return shape.length // int(np.gcd.reduce(shape.ends))
-
-
-def _power_of_two_above(values: np.ndarray) -> np.ndarray:
-    return np.exp2(np.ceil(np.log2(np.maximum(values, 1))))

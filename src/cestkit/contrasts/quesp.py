@@ -1,0 +1,197 @@
+"""QUESP and the omega plot: exchange rate and fraction from the asymmetry at one offset and several powers."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from cestkit.contrasts.sampling import is_sampled, z_at
+from cestkit.data.acquisition import PROTON_MHZ_PER_T
+from cestkit.data.errors import CestError, UnsupportedError
+from cestkit.data.series import ZSpectra
+from cestkit.fitting.exchange_parameters import known_map
+from cestkit.fitting.quesp import exchange_term
+from cestkit.fitting.voxels import Solved, VoxelFit, Voxels
+from cestkit.numerics.least_squares import Problem, evaluate
+from cestkit.numerics.matching import best_match
+from cestkit.physics.sequence import PulseSequence
+
+_FEWEST_POWERS = 3
+_FRACTIONS, _RATES = (1e-7, 0.1), (1.0, 1e6)
+_NEWTON_STEPS = 30
+_LEAST_Z = 0.02  # below it, Z no longer tells the rate
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class QuespFit(VoxelFit):
+    """A `VoxelFit` of "f", the pool's share of water's protons, and "k", its exchange rate in 1/s.
+
+    Attributes
+    ----------
+    b1_ut : (level,) the nominal powers.
+    measured, fitted : (x, y, z, level) the exchange term in 1/s. In the steady state it is MTR_Rex over T1.
+    omega_f, omega_k : (x, y, z) by the omega plot: the straight line through 1 / `measured` against 1 / ω1².
+        That line holds only for block pulses, so they are NaN for shaped ones.
+    """
+
+    b1_ut: np.ndarray
+    measured: np.ndarray
+    fitted: np.ndarray
+    omega_f: np.ndarray
+    omega_k: np.ndarray
+
+
+@dataclass(frozen=True)
+class _Saturation:
+    """`nutation` (level,) is the nominal ω1 in rad/s, and `shift` the pool's distance from water in rad/s."""
+
+    nutation: np.ndarray
+    seconds: np.ndarray
+    shift: float
+    duty_cycle: float
+    pulse_levels: np.ndarray
+
+    @property
+    def is_block(self) -> bool:
+        return bool(np.ptp(self.pulse_levels) < 0.1)
+
+
+def fit_quesp(
+    z: ZSpectra,
+    offset_ppm: float,
+    *,
+    t1_s: ArrayLike,
+    b1_rel: ArrayLike = 1.0,
+    sequence: PulseSequence | None = None,
+    mask: ArrayLike | None = None,
+) -> QuespFit:
+    """Fit the growth of a pool's effect with the saturation power, in every voxel.
+
+    Z at the offset and opposite it is each turned into R1ρ, which removes spillover and MT and allows for a saturation
+    that ends before the steady state. Each frame is taken to start from M0.
+
+    Parameters
+    ----------
+    z : with `larmor_mhz`, and `b1_ut` for each frame. Without `saturation_s`, the steady state is assumed.
+    offset_ppm : where the pool resonates.
+    t1_s : water's T1, as a number or (x, y, z).
+    b1_rel : the relative B1, as a number or (x, y, z).
+    sequence : gives the shape and the duty cycle of pulses, whose RMS `b1_ut` then is. By default, one block pulse.
+    mask : (x, y, z); by default every voxel.
+    """
+    levels = _levels(z, offset_ppm)
+    saturation = _saturation(levels, offset_ppm, sequence)
+    t1_map, b1_map = known_map("water_t1", t1_s, z.grid), known_map("b1_rel", b1_rel, z.grid)
+    voxels = Voxels.of(z, mask)
+    voxels = Voxels(voxels.wanted, voxels.usable & (t1_map > 0) & (b1_map > 0))
+    r1, b1 = 1 / voxels.rows(t1_map)[:, None], voxels.rows(b1_map)[:, None]
+    label, reference = (
+        np.column_stack([z_at(level, offset, voxels.usable) for level in levels])
+        for offset in (offset_ppm, -offset_ppm)
+    )
+    term, weights = _exchange_term(label, reference, r1, b1, saturation)
+
+    constants = np.r_[2 * saturation.shift, saturation.duty_cycle, saturation.pulse_levels]
+    lower, upper = np.log([_FRACTIONS, _RATES]).T
+    problem = Problem(exchange_term, saturation.nutation, lower, upper, constants, weights=weights, known=b1)
+    solution = problem.solve(term, _starts(term, saturation.nutation, constants))
+    values = np.exp(solution.parameters)
+    omega_f, omega_k = _omega_plot(term, weights * saturation.is_block, saturation.nutation * b1, saturation.duty_cycle)
+    return QuespFit(
+        voxels,
+        [Solved(["f", "k"], problem, solution, values, values)],
+        noise=z.noise,
+        rejected=np.count_nonzero(weights, axis=1) < _FEWEST_POWERS,
+        b1_ut=saturation.nutation / (2 * np.pi * PROTON_MHZ_PER_T),
+        measured=voxels.image(np.where(weights > 0, term, np.nan)),
+        fitted=voxels.image(evaluate(exchange_term, saturation.nutation, solution.parameters, constants, b1)),
+        omega_f=voxels.image(omega_f),
+        omega_k=voxels.image(omega_k),
+    )
+
+
+def _levels(z: ZSpectra, offset_ppm: float) -> list[ZSpectra]:
+    if not isinstance(z, ZSpectra):
+        raise CestError(f"QUESP needs ZSpectra, not {type(z).__name__}: call normalize first.")
+    if z.nucleus != "1H":
+        raise UnsupportedError("QUESP is for protons, whose magnetization recovers.")
+    if z.larmor_mhz is None:
+        raise UnsupportedError("QUESP needs the scanner's frequency: give `larmor_mhz`.")
+    sides = np.array([offset_ppm, -offset_ppm])
+    levels = [level for level in z.levels().values() if level.b1_ut and is_sampled(level.offsets_ppm, sides).all()]
+    powers = len({round(level.frame_table.b1_ut[0], 3) for level in levels})
+    if powers < _FEWEST_POWERS or not offset_ppm:
+        raise UnsupportedError(
+            f"QUESP needs frames at ±{abs(offset_ppm):g} ppm for {_FEWEST_POWERS} or more known powers, not {powers}."
+        )
+    return levels
+
+
+def _saturation(levels: list[ZSpectra], offset_ppm: float, sequence: PulseSequence | None) -> _Saturation:
+    first = levels[0]
+    seconds = np.nan_to_num([level.frame_table.saturation_s[0] for level in levels], nan=np.inf)
+    duty_cycle, pulse_levels = 1.0, np.ones(1)
+    if sequence is not None:
+        duty_cycle, pulse_levels = float(np.median(sequence.saturation["duty_cycle"])), np.array(sequence.pulse_levels)
+    elif first.pulse_s and first.pulse_s < 0.9 * seconds.min() < np.inf:
+        raise UnsupportedError("The saturation is a train of pulses, so QUESP needs their shape: give `sequence`.")
+    nutation = 2 * np.pi * PROTON_MHZ_PER_T * np.array([level.frame_table.b1_ut[0] for level in levels])
+    return _Saturation(nutation, seconds, 2 * np.pi * offset_ppm * (first.larmor_mhz or 0), duty_cycle, pulse_levels)
+
+
+def _exchange_term(
+    label: np.ndarray, reference: np.ndarray, r1: np.ndarray, b1: np.ndarray, saturation: _Saturation
+) -> tuple[np.ndarray, np.ndarray]:
+    """The term (row, level) in 1/s, and weights that give it the noise of Z. They are 0 where it is unknown."""
+    power = np.square(saturation.nutation * b1)[..., None] * np.square(saturation.pulse_levels)
+    cos2 = 1 - saturation.duty_cycle * np.mean(power / (power + saturation.shift**2), axis=-1)
+    is_known = (label > _LEAST_Z) & (reference > _LEAST_Z)
+    # A block pulse projects the magnetization on its tilted field and back; a smooth one carries it along.
+    projection = cos2 if saturation.is_block else 1.0
+    (at_pool, pool_slope), (opposite, opposite_slope) = (
+        _r1rho(np.where(is_known, side, 1), cos2 * r1, projection, saturation.seconds) for side in (label, reference)
+    )
+    weights = cos2 / np.hypot(1 / pool_slope, 1 / opposite_slope)
+    return ((at_pool - opposite) / cos2).astype(np.float32), np.where(is_known, weights, 0)
+
+
+def _r1rho(
+    z: np.ndarray, recovery: np.ndarray, start: np.ndarray | float, seconds: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Solve Z = (start - Zss) exp(-R t) + Zss with Zss = recovery / R for R, and give dZ/dR there.
+
+    Z is convex in R, so Newton's steps from the steady state's solution do not stray.
+    """
+    rate = recovery / z
+    seconds = np.minimum(seconds, 1e3 / rate)
+    for _ in range(_NEWTON_STEPS):
+        steady, decay = recovery / rate, np.exp(-rate * seconds)
+        slope = -steady / rate * (1 - decay) - seconds * (start - steady) * decay
+        step = (z - (start - steady) * decay - steady) / slope
+        rate = np.maximum(rate + step, rate / 2)
+        if (abs(step) < 1e-7 * rate).all():
+            break
+    return rate, slope
+
+
+def _starts(term: np.ndarray, nutation: np.ndarray, constants: np.ndarray) -> np.ndarray:
+    grid = np.log(np.column_stack([np.ones(48), np.geomspace(10, 1e5, 48)]))
+    index, fraction = best_match(term, evaluate(exchange_term, nutation, grid, constants, np.ones((len(grid), 1))))
+    return np.column_stack([np.log(np.maximum(fraction, _FRACTIONS[0])), grid[index, 1]])
+
+
+def _omega_plot(
+    term: np.ndarray, weights: np.ndarray, nutation: np.ndarray, duty_cycle: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """f and k from 1 / term = 1 / (f k) + (k / f) / ω1², with each point weighted by its precision."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        is_used = (term > 0) & (weights > 0)
+        x, y = 1 / np.square(nutation), np.where(is_used, duty_cycle / term, 0)
+        share = np.where(is_used, np.square(weights * np.square(term, dtype=float)), 0)
+        share /= share.sum(1, keepdims=True)
+        mean_x, mean_y = (share * x).sum(1), (share * y).sum(1)
+        spread = x - mean_x[:, None]
+        slope = (share * spread * y).sum(1) / (share * np.square(spread)).sum(1)
+        intercept = mean_y - slope * mean_x
+        k = np.where((is_used.sum(1) >= _FEWEST_POWERS) & (intercept > 0), np.sqrt(slope / intercept), np.nan)
+        return (1 / (intercept * k)).astype(np.float32), k.astype(np.float32)
