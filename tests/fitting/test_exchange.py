@@ -63,6 +63,21 @@ def test_errors_are_calibrated_with_known_maps_and_a_pending_shift(noisy_m0):
         assert abs(deviations).max() < 5
 
 
+@pytest.mark.parametrize("spread", [0, 0.01])
+def test_the_water_of_a_real_voxel_does_not_ring(spread):
+    """With a long T2 and short saturation, the exact equations ring, and fields that vary by 1 % do not."""
+    system, sequence, rng = (
+        bloch.two_pools(128, k=1000, t2=1.5),
+        ck.block_sequence(PPM, B1_UT, 1),
+        np.random.default_rng(3),
+    )
+    fields = {"b1_rel": rng.normal(1, spread, 4000), "b0_ppm": rng.normal(0, spread, 4000)}
+    z = ck.bloch_mcconnell(system, sequence, vary=fields).mean(0)
+    fit = ck.fit_exchange(spectra(z), bloch.two_pools(128), sequence, free=FREE)
+    assert fit.system.dephased == bool(spread)
+    assert (fit.maps["amine_f"].item(), fit.maps["amine_k"].item()) == pytest.approx((1e-3, 1000), rel=0.03)
+
+
 def test_shifts_and_fields_may_be_free_with_default_bounds():
     truth = {"amine_k": 900, "amine_dw": 2.8, "b0_ppm": -0.3, "water_t1": 2.0}
     z = bloch.block_spectrum(bloch.two_pools().with_values(**truth), PPM, B1_UT, 3)

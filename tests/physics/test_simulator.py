@@ -41,6 +41,11 @@ def test_water_alone_has_the_steady_state_of_bloch_with_its_dip_at_b0():
     np.testing.assert_allclose(found, detuned / (detuned + (2 * np.pi * bloch.GAMMA) ** 2 * 1.3 * 0.08), atol=1e-8)
 
 
+def test_dephasing_leaves_the_steady_state():
+    exact, dephased = (ck.bloch_mcconnell(tissue(dephased=on), ck.block_sequence(PPM, 2, 20)) for on in (False, True))
+    np.testing.assert_allclose(dephased, exact, atol=1e-4)
+
+
 def super_lorentzian(detuning, t2):
     def integrand(u):
         return np.exp(-2 * (detuning * t2 / (3 * u * u - 1)) ** 2) / abs(3 * u * u - 1)

@@ -1,7 +1,7 @@
 """Exchange rates, concentrations and any other parameter, by fitting the Bloch-McConnell equations in every voxel."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -33,7 +33,7 @@ class ExchangeFit(VoxelFit):
 
     Attributes
     ----------
-    system : the spin system, at the frequency that was used.
+    system : the spin system, at the frequency that was used. It is `dephased` if the data do not ring as it would.
     """
 
     system: SpinSystem
@@ -110,24 +110,23 @@ def fit_exchange(
     if data.shape[1] <= len(names):
         raise UnsupportedError(f"{scan.data.shape[3]} frames are too few for the parameters in `free`.")
 
-    constants = model_constants(
-        compile_program(system, sequence, signal),
-        system.vector,
-        list(zip(map(system.index, parameters.names), parameters.is_log, strict=True)),
-        list(map(system.index, given)),
-        len(sequence),
-        comparison,
-    )
+    places = list(zip(map(system.index, parameters.names), parameters.is_log, strict=True))
     by_row = np.column_stack([np.empty((len(data), 0)), *map(voxels.rows, given.values())])
-    problem = Problem(
-        exchange, comparison.readouts, lower, upper, constants, known=by_row, rows_per_task=_ROWS_PER_TASK
-    )
-    solution = solve(problem, data, parameters, progress)
+
+    def problem_of(spins: SpinSystem) -> Problem:
+        program, known_places = compile_program(spins, sequence, signal), list(map(spins.index, given))
+        constants = model_constants(program, spins.vector, places, known_places, len(sequence), comparison)
+        return Problem(
+            exchange, comparison.readouts, lower, upper, constants, known=by_row, rows_per_task=_ROWS_PER_TASK
+        )
+
+    as_given, dephased = problem_of(system), replace(system, dephased=True)
+    problem, solution = solve(as_given, problem_of(dephased), data, parameters, progress)
     return ExchangeFit(
         voxels,
         [Solved(names, problem, solution, *parameters.values(solution.parameters))],
         noise=None if scan.noise is None else scan.noise / voxels.image(units),
-        system=system,
+        system=system if problem is as_given else dephased,
         free=parameters,
         units=units,
         frame_count=len(scan.offsets_ppm),

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from cestkit.data.progress import Progress, portion
+from cestkit.data.progress import Progress, portion, silent
 from cestkit.fitting.exchange_model import curves
 from cestkit.fitting.exchange_parameters import FreeParameters
 from cestkit.numerics.least_squares import Problem, Solution
@@ -13,29 +13,41 @@ from cestkit.numerics.parallel import chunks, parallel_map
 _ENTRIES_PER_PARAMETER, _MOST_ENTRIES = 64, 4096
 _PILOTS, _PILOT_STARTS = 8, 6
 """So many rows are fitted from so many starts each. Their minima join the dictionary."""
+_WORTH_DEPHASING = 1.2
+"""The exact equations stay unless their cost is more than this times that of dephased water."""
 _SUSPECT_COST = 1.5  # times the median
 
 
-def solve(problem: Problem, data: np.ndarray, free: FreeParameters, progress: Progress) -> Solution:
-    """Fit each row of `data`. Those that end worse than most start again from the best-fitted row that is like them."""
-    assert problem.known is not None
+def solve(
+    ringing: Problem, dephased: Problem, data: np.ndarray, free: FreeParameters, progress: Progress
+) -> tuple[Problem, Solution]:
+    """Fit each row of `data` with the one of the two problems that suits a few of them better."""
+    assert dephased.known is not None
     entries = _spread(free, min(_ENTRIES_PER_PARAMETER * len(free.names) + len(data) // 4, _MOST_ENTRIES))
     their_rows = np.arange(len(entries)) * len(data) // len(entries)
-    dictionary = _curves(problem, entries, problem.known[their_rows])
-    entries = np.pad(entries, ((0, 0), (0, np.size(problem.lower) - len(free.names))), constant_values=1)
+    dictionary = _curves(dephased, entries, dephased.known[their_rows])
+    entries = np.pad(entries, ((0, 0), (0, np.size(dephased.lower) - len(free.names))), constant_values=1)
 
+    # Ringing makes many false minima, so the search is without it.
     pilots = np.unique(np.arange(_PILOTS) * len(data) // _PILOTS)
     starts = _nearest(data[pilots], dictionary, _PILOT_STARTS)
     starts[:, -1] = 0  # the spin system's own values
-    piloted = _from_several(problem, data, pilots, entries[starts], portion(progress, 0, 0.07))
+    piloted = _from_several(dephased, data, pilots, entries[starts], portion(progress, 0, 0.06))
     # One parameter can hold a fit in a side minimum while the others are right.
     but_one = np.where(np.eye(len(free.names), entries.shape[1]), entries[0], piloted.parameters[:, None])
-    piloted = piloted.or_better(_from_several(problem, data, pilots, but_one, portion(progress, 0.07, 0.1)))
+    piloted = piloted.or_better(_from_several(dephased, data, pilots, but_one, portion(progress, 0.06, 0.09)))
+    problem, rung = dephased, _from_several(ringing, data, pilots, piloted.parameters[:, None], silent)
+    if np.median(rung.cost) <= _WORTH_DEPHASING * np.median(piloted.cost):
+        problem, piloted = ringing, rung
     if len(pilots) == len(data):
-        return piloted
-
+        return problem, piloted
     entries, dictionary = np.r_[entries, piloted.parameters], np.r_[dictionary, data[pilots]]
-    first = problem.solve(data, entries[_nearest(data, dictionary, 1)[:, 0]], portion(progress, 0.1, 0.8))
+    return problem, _from_dictionary(problem, data, entries[_nearest(data, dictionary, 1)[:, 0]], progress)
+
+
+def _from_dictionary(problem: Problem, data: np.ndarray, starts: np.ndarray, progress: Progress) -> Solution:
+    """Rows that end worse than most start again from the well-fitted row that is most like them."""
+    first = problem.solve(data, starts, portion(progress, 0.1, 0.8))
     is_suspect = ~(first.cost < _SUSPECT_COST * np.median(np.minimum(first.cost, 1e30))) | ~first.converged
     suspects, sound = np.flatnonzero(is_suspect), np.flatnonzero(~is_suspect)
     if not len(suspects) or not len(sound):

@@ -7,6 +7,10 @@ M is x, y and z of each pool, water first, and then z alone of a semisolid pool.
     dz/dt = (f - z) / T1 + ω1 y + exchange
 
 with δ the pool's frequency minus the pulse's. A pool loses k of each component to water, and water f k to the pool.
+
+Water that is not along the effective field rings about it, for seconds where T2 is long. In a real voxel, a spread of
+1 Hz or 1 % in the fields ends that much sooner. A dephased system stands for this by a faster decay of that part alone,
+which leaves R1ρ and the steady state as they are.
 """
 
 import numpy as np
@@ -15,16 +19,28 @@ from cestkit.numerics.jit import kernel
 from cestkit.numerics.simd import DOUBLE_LANES
 from cestkit.physics.matrices import leaf
 from cestkit.physics.mt_line import line_value
-from cestkit.physics.program import AMPLITUDE, FREQUENCY, FULL_POOLS, HAS_MT, MT_LINE, ONE_PPM, RECOVERS, STEP_S
+from cestkit.physics.program import (
+    AMPLITUDE,
+    DEPHASED,
+    FREQUENCY,
+    FULL_POOLS,
+    HAS_MT,
+    MT_LINE,
+    ONE_PPM,
+    RECOVERS,
+    STEP_S,
+)
 from cestkit.physics.spin_system import FIELDS, QUANTITIES
 
 B0, B1 = FIELDS.index("b0_ppm"), FIELDS.index("b1_rel")
 F, K, DW, T1, T2 = (QUANTITIES.index(name) for name in ("f", "k", "dw", "t1", "t2"))
 _FIELD_COUNT, _QUANTITY_COUNT = len(FIELDS), len(QUANTITIES)
 WATER_Z = 2
+_DEPHASING_RATE, _SHORTEST_DEPHASING_S = 10.0, 0.04  # shorter pulses are meant to ring, as in WASABI
 
-# The rows of a group's drive, each in radians a step, but for the step's length.
-SECONDS, TURN, FLIP, MT_LOSS = range(4)
+# The rows of a group's drive, a step's length; rates times that length; the tilt of water's effective field.
+DRIVE_ROWS = 7
+SECONDS, TURN, FLIP, MT_LOSS, DEPHASING, TILT_COS, TILT_SIN = range(DRIVE_ROWS)
 
 
 @leaf
@@ -78,7 +94,7 @@ def load_drive(
     mt_table: np.ndarray,
     drive: np.ndarray,
 ) -> tuple[float, float]:
-    """Fill `drive` (4, lane) for a group's pulses.
+    """Fill `drive` (row, lane) for a group's pulses.
 
     Returns bounds on the eigenvalues of one step's generator, and on the part of them that the amplitude makes.
     """
@@ -100,7 +116,13 @@ def load_drive(
             farthest = max(farthest, abs(resting[3 * pool + 1, 3 * pool] - frequency))
         drive[SECONDS, lane], drive[TURN, lane] = seconds, frequency * seconds
         drive[FLIP, lane], drive[MT_LOSS, lane] = nutation * seconds, saturation * seconds
-        size = max(size, seconds * np.sqrt(farthest**2 + nutation**2 + (fastest_decay + saturation) ** 2))
+        dephasing = 0.0
+        if settings[DEPHASED] and nutation and seconds >= _SHORTEST_DEPHASING_S:
+            dephasing, of_water = _DEPHASING_RATE, resting[1, 0] - frequency
+            field = np.sqrt(of_water**2 + nutation**2)
+            drive[TILT_COS, lane], drive[TILT_SIN, lane] = of_water / field, nutation / field
+        drive[DEPHASING, lane] = dephasing * seconds
+        size = max(size, seconds * np.sqrt(farthest**2 + nutation**2 + (fastest_decay + saturation + dephasing) ** 2))
         reach = max(reach, seconds * (nutation + 2 * saturation))
     return size, reach
 
@@ -120,6 +142,11 @@ def step_generator(resting: np.ndarray, drive: np.ndarray, level: float, out: np
         out[y, z], out[z, y] = -level * drive[FLIP], level * drive[FLIP]
     if n % 3:
         out[n - 1, n - 1] -= level * level * drive[MT_LOSS]
+    dephasing, cos, sin = drive[DEPHASING], drive[TILT_COS], drive[TILT_SIN]
+    out[0, 0] -= dephasing * cos * cos
+    out[1, 1] -= dephasing
+    out[2, 2] -= dephasing * sin * sin
+    out[0, 2] = out[2, 0] = dephasing * sin * cos
 
 
 @leaf

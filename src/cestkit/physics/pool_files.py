@@ -16,7 +16,7 @@ from cestkit.physics.spin_system import MT, WATER, LineShape, Pool, SpinSystem
 
 SHIPPED = Path(__file__).with_name("systems")
 _NUMBERS = {"b0_inhom": "b0_ppm", "rel_b1": "b1_rel", "scale": "scale", "water_protons_mm": "water_protons_mm"}
-_SWITCHES = {"reset_init_mag": "reset", "hyperpolarized": "hyperpolarized"}
+_SWITCHES = {"reset_init_mag": "reset", "hyperpolarized": "hyperpolarized", "dephased": "dephased"}
 _WITHOUT_EFFECT = ("verbose", "max_pulse_samples", "par_calc", "format_version")
 _OLDER_NAMES = {"cest_pools": "cest_pool", "b0_inhomogeneity": "b0_inhom"}
 _KEYS = ("water_pool", "cest_pool", "mt_pool", "b0", "gamma", *_NUMBERS, *_SWITCHES, *_WITHOUT_EFFECT)

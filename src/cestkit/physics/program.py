@@ -20,7 +20,7 @@ from cestkit.physics.staircase import staircase, steps_for_pulses
 
 # The tables of a program, and then the columns of each.
 SETTINGS, GROUPS, PULSES, STEPS, ACTIONS, MT_TABLE = range(6)
-FULL_POOLS, HAS_MT, MT_LINE, ONE_PPM, RECOVERS, RESETS, SCALE, TRANSVERSE = range(8)
+FULL_POOLS, HAS_MT, MT_LINE, ONE_PPM, RECOVERS, RESETS, SCALE, TRANSVERSE, DEPHASED = range(9)
 FIRST_STEP, STEP_COUNT = range(2)  # a group is `DOUBLE_LANES` pulses of one shape; a flat one has no steps
 FREQUENCY, AMPLITUDE, STEP_S = range(3)  # rad/s, rad/s and s
 LEVEL, STEP_COS, STEP_SIN = range(3)  # a step's share of the amplitude, and the turn that follows it
@@ -36,11 +36,11 @@ def compile_program(system: SpinSystem, sequence: PulseSequence, signal: Signal)
         raise CestError(f"`signal` must be 'longitudinal' or 'transverse', not {signal!r}.")
     assert system.larmor_mhz is not None
     has_mt = system.mt_line is not None
-    settings = np.zeros(8)
+    settings = np.zeros(DEPHASED + 1)
     settings[[FULL_POOLS, HAS_MT]] = len(system.pools) - has_mt, has_mt
     settings[[MT_LINE, ONE_PPM]] = LINES.get(str(system.mt_line), NO_LINE), 2 * np.pi * system.larmor_mhz
     settings[[RECOVERS, RESETS, SCALE]] = not system.hyperpolarized, system.reset, system.scale
-    settings[TRANSVERSE] = signal == "transverse"
+    settings[[TRANSVERSE, DEPHASED]] = signal == "transverse", system.dephased
     groups, pulses, steps, actions = _tables(sequence, system.larmor_mhz, system.hz_per_ut)
     if len(pulses) * (3 * len(system.pools)) ** 2 > _MOST_NUMBERS:
         raise CestError(f"The sequence has {len(pulses):,} different pulses, too many for {len(system.pools)} pools.")

@@ -6,7 +6,7 @@ import numpy as np
 
 from cestkit.numerics.jit import kernel
 from cestkit.numerics.simd import DOUBLE_LANES, as_lanes, double_zeros
-from cestkit.physics.equations import load_drive, resting_generator, state_size, step_generator, turn
+from cestkit.physics.equations import DRIVE_ROWS, load_drive, resting_generator, state_size, step_generator, turn
 from cestkit.physics.matrices import SCRATCH_MATRICES, copy, exponentiate, leaf, multiply
 from cestkit.physics.packing import unpack
 from cestkit.physics.program import (
@@ -40,7 +40,7 @@ def make_propagators(program: np.ndarray, values: np.ndarray, room: np.ndarray) 
     settings, mt_table = unpack(program, SETTINGS)[0], unpack(program, MT_TABLE)[0]
     groups, pulses, steps = unpack(program, GROUPS), unpack(program, PULSES), unpack(program, STEPS)
     resting = resting_generator(settings, values)
-    matrices, drive_numbers = as_lanes(room), double_zeros(1, 4)[0]
+    matrices, drive_numbers = as_lanes(room), double_zeros(1, DRIVE_ROWS)[0]
     drive, work, nodes = as_lanes(drive_numbers), matrices[len(groups) :], np.empty((2, _MOST_NODES))
     generator, scratch = work[0], work[2:]
     for group in range(len(groups)):

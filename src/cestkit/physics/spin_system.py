@@ -66,6 +66,7 @@ class SpinSystem:
     b1_rel : multiplies every pulse.
     reset : whether each readout sets the magnetization back to `scale` times equilibrium, where it also starts.
     hyperpolarized : whether the magnetization decays to zero, not to where it started.
+    dephased : whether water stops ringing during a long block pulse, as in a voxel whose fields are uneven.
     water_protons_mm : the concentration of the spins of `water`.
     """
 
@@ -78,6 +79,7 @@ class SpinSystem:
     reset: bool = True
     scale: float = 1.0
     hyperpolarized: bool = False
+    dephased: bool = False
     water_protons_mm: float = WATER_PROTONS_MM
 
     def __post_init__(self) -> None:
