@@ -29,6 +29,7 @@ _simulate = App(name="simulate", help="Write a simulated scan and its truth.", s
 app.command(_simulate)
 _simulate.command(simulate.brain)
 _simulate.command(simulate.xenon)
+_simulate.command(simulate.spectrum)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -4,6 +4,7 @@ from typing import Any
 
 from cestkit.cli.console import say
 from cestkit.cli.flags import Output, Overwrite, with_options
+from cestkit.physics.options import SpectrumOptions
 from cestkit.simulation.options import BrainOptions, XenonOptions
 
 
@@ -23,3 +24,12 @@ def xenon(*, output: Output, overwrite: Overwrite = False, **options: Any) -> No
 
     write_xenon(output, XenonOptions.checked(**options).model_dump(), overwrite=overwrite)
     say(f"The k-space is {output / 'kspace.cfl'}, and its truth is in {output / 'truth'}")
+
+
+@with_options(SpectrumOptions)
+def spectrum(*, output: Output, overwrite: Overwrite = False, **options: Any) -> None:
+    """The spectrum that a sequence gives with a spin system, by the Bloch-McConnell equations."""
+    from cestkit.jobs.spectrum import write_spectrum
+
+    write_spectrum(output, SpectrumOptions.checked(**options), overwrite=overwrite)
+    say(f"The table is {output / 'spectrum.csv'}, and the plot {output / 'spectrum.png'}")

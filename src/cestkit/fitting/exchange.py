@@ -88,6 +88,7 @@ def fit_exchange(
     signal : "longitudinal" for Mz, or "transverse" for |Mxy|, where the sequence plays its own excitation.
     noisy_m0 : whether the M0 that `ZSpectra` were divided by is as noisy as a frame. Its true value is then fitted too.
     readouts : (frame,) the readout of each frame, if they are not in order.
+    progress : called with the share that is done.
     """
     if not isinstance(scan, ZSpectra | Series):
         raise CestError(f"An exchange fit needs ZSpectra or a Series, not {type(scan).__name__}.")

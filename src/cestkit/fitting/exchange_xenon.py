@@ -82,6 +82,7 @@ def fit_hypercest(
         are below -20, and else 196, as in water on the scale of the gas.
     b1_rel : the relative B1, as a number or (x, y, z).
     mask : (x, y, z); by default every voxel.
+    progress : called with the share that is done.
 
     Returns
     -------

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from cestkit.data.options import Listed, Numbers, Options
+from cestkit.io.options import File
 
 Signal = Literal["longitudinal", "transverse"]
 Words = Annotated[tuple[str, ...], Listed]
@@ -13,9 +14,9 @@ Words = Annotated[tuple[str, ...], Listed]
 class SpinOptions(Options):
     """Spins and sequence"""
 
-    pools: str | None = Field(None, description="A YAML file of Pulseq-CEST, or a shipped system such as creatine.")
+    pools: File = Field(None, description="A YAML file of Pulseq-CEST, or a shipped system such as creatine.")
     pool_values: Words = Field((), description="Values that replace those of the pools, each as in water_t1=2.85.")
-    sequence: str | None = Field(None, description="The Pulseq file that is played.")
+    sequence: File = Field(None, description="The Pulseq file that is played.")
     signal: Signal = Field(
         "longitudinal",
         description="What a readout measures. It is transverse if the sequence plays its own excitation.",

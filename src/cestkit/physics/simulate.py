@@ -35,6 +35,7 @@ def bloch_mcconnell(
     sequence : from `load_sequence` or `block_sequence`.
     vary : equally long lists of values by parameter, such as ``{"amide_k": rates, "b0_ppm": shifts}``.
     signal : "longitudinal" for Mz, or "transverse" for |Mxy|, where the sequence plays its own excitation.
+    progress : called with the share that is done.
 
     Returns
     -------

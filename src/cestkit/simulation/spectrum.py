@@ -7,7 +7,7 @@ import numpy as np
 from cestkit.data.errors import CestError
 from cestkit.io.sources import read_protocol
 from cestkit.physics.options import SpectrumOptions
-from cestkit.physics.pool_files import chosen_system
+from cestkit.physics.pool_files import chosen_system, shipped_systems
 from cestkit.physics.pulseq import load_sequence
 from cestkit.physics.sequence import PulseSequence, block_sequence
 from cestkit.physics.simulate import bloch_mcconnell, tuned
@@ -28,6 +28,8 @@ class SimulatedSpectrum:
 def simulate_spectrum(options: SpectrumOptions) -> SimulatedSpectrum:
     sequence = _sequence(options)
     system = tuned(chosen_system(options), sequence, options.larmor_mhz)
+    if options.larmor_mhz is None and options.pools in shipped_systems():  # their field strength is only nominal
+        system = tuned(system, sequence, sequence.design_mhz)
     assert system.larmor_mhz is not None
     signal = bloch_mcconnell(system, sequence, signal=options.signal)
     is_m0 = np.isin(np.arange(len(sequence)), sequence.m0_frames)
