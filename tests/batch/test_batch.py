@@ -147,6 +147,15 @@ def test_a_batch_replaces_only_what_a_batch_wrote(cli, scheduler, monkeypatch):
     assert Path("drawn/fit.csv").read_text() == "mine"
 
 
+def test_a_batch_deletes_no_result_that_is_a_scans_input(cli, scheduler):
+    cli("simulate brain --slices 1 -o sim")
+    Path("scans.csv").write_text("name,input\nsim,missing.nii\nother,sim/cest.nii.gz")
+    with pytest.raises(ck.CestError, match=r"cest\.nii\.gz is an input"):
+        ck.run_batch("scans.csv", "sim", overwrite=True)
+    first = ck.run_batch("scans.csv", ".", scheduler=scheduler, overwrite=True, offsets="1 2")[0]
+    assert "cest.nii.gz is an input" in first.cause and Path("sim/cest.nii.gz").exists()
+
+
 def log_and_die_on(fatal, log):
     def work(name):
         with log.open("a") as stream:

@@ -112,7 +112,7 @@ def test_a_written_series_replaces_no_file_that_was_not_named(tmp_path):
     scan = ck.Series(np.ones((4, 4, 1, 2)), [-3.5, 3.5], m0=np.ones((4, 4, 1)))
     for own in ("a.json", "b_m0.nii"):
         (tmp_path / own).write_text('{"EchoTime": 0.003}')
-        with pytest.raises(ck.CestError, match=f"{own}.* would replace it"):
+        with pytest.raises(ck.CestError, match=f"{own}.*: choose another name"):
             ck.write_series(tmp_path / f"{own[0]}.nii", scan)
     for _ in range(2):
         ck.write_series(tmp_path / "c.nii", scan)

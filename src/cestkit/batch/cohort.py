@@ -14,7 +14,7 @@ from cestkit.io.cells import read_cells
 from cestkit.io.nifti import is_nifti
 from cestkit.io.sidecar import read_sidecar, sidecar_path
 from cestkit.io.text import blaming, key_name
-from cestkit.jobs.settings import JobSettings, with_absolute_paths
+from cestkit.jobs.settings import FILE_OPTIONS, JobSettings, with_absolute_paths
 from cestkit.outputs.folder import PROVENANCE
 
 SUMMARY_FILES = ("rois.csv", "status.csv", "index.html")
@@ -28,16 +28,30 @@ _OPTIONS_TO_SUGGEST = [name for name in JobSettings.model_fields if name != "cen
 
 @dataclass(frozen=True)
 class Member:
-    """One examination. `values` are its own settings, and `labels` its other columns, such as a group or an age."""
+    """One examination. `values` are its own settings, and `labels` its other columns, such as a group or an age.
+
+    `protected` are the inputs of any scan that lie in its results folder.
+    """
 
     name: str
     values: dict[str, Any]
     labels: dict[str, str] = field(default_factory=dict)
+    protected: tuple[Path, ...] = ()
 
     @property
     def folder(self) -> str:
         folder = re.sub(r"[^\w.-]", "_", self.name)[:100].strip(".") or "_"
         return _DEVICE.sub(r"\1_", folder) if os.name == "nt" else folder
+
+
+def named_files(values: dict[str, Any]) -> list[Path]:
+    """The files that these settings name. They have been made absolute, which tells them from typed lists."""
+    named: list[Any] = []
+    for option in FILE_OPTIONS:
+        value = values.get(option)
+        named += value if isinstance(value, list | tuple) else [value]
+    paths = (Path(text.partition("::")[0]) for text in named if isinstance(text, str))
+    return [path for path in paths if path.is_absolute()]
 
 
 def find_members(source: Path, output: Path) -> list[Member]:

@@ -3,12 +3,13 @@
 import csv
 from collections.abc import Callable
 from contextlib import closing
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from cestkit.batch.cluster import connected
-from cestkit.batch.cohort import SUMMARY_FILES, Member, find_members
+from cestkit.batch.cohort import SUMMARY_FILES, Member, find_members, named_files
 from cestkit.batch.options import ClusterOptions
 from cestkit.batch.worker import Outcome, Shared, failure, process_member
 from cestkit.data.options import with_keywords
@@ -59,7 +60,11 @@ def run_batch(
     shared = Shared(layered_values(options, config), Path(config).absolute() if config else None)
     members = find_members(source, output)
     replace_summary = overwrite or read_provenance(output).get("command") == "batch"
-    inputs = [source, *filter(None, [shared.config])]
+    # One scan's input may be an earlier result in the cohort's folder, or in that of another scan.
+    scan_inputs = [path.resolve() for member in members for path in named_files(shared.values | member.values)]
+    inputs = [source, *filter(None, [shared.config]), *scan_inputs]
+    inputs_under = _by_subfolder(scan_inputs, output.resolve())
+    members = [replace(member, protected=tuple(inputs_under.get(member.folder, ()))) for member in members]
     outcomes: dict[str, Outcome] = {}
     with replacing(output, {"command": "batch"}, overwrite=replace_summary, inputs=inputs) as stage:
         check_free(output, replace_summary, SUMMARY_FILES, inputs)  # now, and not after hours of work
@@ -72,6 +77,14 @@ def run_batch(
         ordered = [outcomes[member.name] for member in members]
         _write_summary(stage, output, members, ordered)
     return ordered
+
+
+def _by_subfolder(paths: list[Path], folder: Path) -> dict[str, set[Path]]:
+    found: dict[str, set[Path]] = {}
+    for path in paths:
+        if folder in path.parents:
+            found.setdefault(path.relative_to(folder).parts[0], set()).add(path)
+    return found
 
 
 def _write_summary(stage: Path, output: Path, members: list[Member], outcomes: list[Outcome]) -> None:

@@ -11,7 +11,7 @@ from cestkit.data.errors import CestError, as_flags
 from cestkit.jobs.job import Job
 from cestkit.jobs.process import process
 from cestkit.jobs.settings import job_settings
-from cestkit.outputs.folder import finished, read_provenance
+from cestkit.outputs.folder import check_free, finished, read_provenance
 from cestkit.pipeline.quality import GRADES, Verdict
 
 _FOLDERS = re.compile(r"(?<![\w.])(/|[A-Za-z]:[\\/]|\\\\)([^\\/\n:]+[\\/]+)+")
@@ -58,7 +58,9 @@ def process_member(member: Member, shared: Shared, output: Path, overwrite: bool
         job = Job(job_settings(shared.values | {"inputs": ()} | member.values), config=shared.config, in_batch=True)
         provenance = None if overwrite else finished(folder)
         if provenance is None or not _is_current(provenance, job.identity):
-            process(job, folder, overwrite=overwrite or _is_a_batchs(read_provenance(folder)), threads=threads)
+            may_replace = overwrite or _is_a_batchs(read_provenance(folder))
+            check_free(folder, may_replace, inputs=member.protected)
+            process(job, folder, overwrite=may_replace, threads=threads)
             provenance, status = read_provenance(folder), "processed"
     except Exception as error:  # one scan's fault, whatever it is, must not stop the others
         return failure(member, error)

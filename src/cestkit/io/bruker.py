@@ -21,7 +21,7 @@ def read_bruker(scan: Path, images: Path) -> Stored:
         bits = int(visu.get_str("VisuCoreWordType").strip("_").split("BIT")[0])
         check_complete(images.stat().st_size, check_size(size) * bits // 8)
         dataset = Dataset(images)
-        data, groups = dataset.data, [str(name) for name in dataset.dim_type]
+        data, groups = dataset.data, [str(name).strip("<>") for name in dataset.dim_type]  # as brukerapi 0.4.2 has them
         slices = [axis for axis, name in enumerate(groups) if name == "FG_SLICE"]
         if len(size) == 3:  # 2-D frames: the slices are a frame group, which may come after the offsets
             data = np.moveaxis(data, slices[0], 2) if slices else data[:, :, None]

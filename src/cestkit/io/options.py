@@ -43,6 +43,9 @@ class ReadOptions(Options):
     table_layout: Literal["rows", "columns"] | None = Field(
         None, description="Whether a table's spectra are its rows or its columns, if that is not evident."
     )
+    third_axis: Literal["kz", "slices"] | None = Field(
+        None, description="Whether the third axis of a k-space array is kz or 2-D slices, if that is not evident."
+    )
 
 
 class MapUnitOptions(Options):

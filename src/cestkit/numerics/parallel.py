@@ -34,9 +34,13 @@ def thread_count() -> int:
 
 @contextmanager
 def threads(count: int | None = None) -> Iterator[None]:
-    """Run the enclosed steps on `count` threads (None keeps the current number), with BLAS on one.
+    """Run the enclosed steps on `count` threads, with BLAS on one.
 
     BLAS threads would oversubscribe ours, and make the last digits depend on their number.
+
+    Parameters
+    ----------
+    count : the number of threads. None keeps the current number.
     """
     if count is not None and count < 1:
         raise CestError(f"The number of threads must be at least 1, not {count}.")
