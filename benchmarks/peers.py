@@ -101,3 +101,29 @@ def bart_reconstruct(kspace: ck.KSpace, weight: float) -> np.ndarray:
         ]
         subprocess.run(command, cwd=folder, check=True, capture_output=True)
         return abs(read_cfl(folder / "images.cfl").data[..., 0] @ basis)
+
+
+def bart_with_coils(kspace: ck.KSpace, rank: int, penalty: str, iterations: int = 100) -> np.ndarray:
+    """`bart ecalib` and `bart pics` in a subspace of `rank`, as magnitudes (x, y, z, frame).
+
+    The maps come from each line's mean over the frames that have it, weighted by their signal, which gives ESPIRiT 24
+    lines. The basis is that of the shared lines. `penalty` holds the arguments of `pics` that choose the prior.
+    """
+    size, _, _, frames, _ = kspace.data.shape
+    shared = kspace.data[size // 2 - size // 8 : size // 2 + size // 8, kspace.sampled.all(-1)]
+    rows = shared.swapaxes(2, 3).reshape(-1, frames)
+    basis = np.linalg.eigh((rows.conj().T @ rows).real)[1][:, ::-1][:, :rank].T
+    weights = kspace.sampled * basis[0] / np.maximum(kspace.sampled @ basis[0] ** 2, 1e-9)[..., None]
+    mean = np.einsum("xyztc,yzt->xyzc", kspace.data, weights.astype(np.float32))
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        write_cfl(folder / "kspace", kspace.data)
+        write_cfl(folder / "mean", mean[:, :, :, None])
+        write_cfl(folder / "basis", basis.reshape(1, 1, 1, -1, 1))
+        (folder / "basis.hdr").write_text(f"# Dimensions\n1 1 1 1 1 {frames} {rank}\n")
+        for line in (
+            "ecalib -m 1 -t 0.0001 mean maps",
+            f"pics -S -w 1 -i {iterations} {penalty} -B basis kspace maps images",
+        ):
+            subprocess.run(["bart", *line.split()], cwd=folder, check=True, capture_output=True)
+        return abs(read_cfl(folder / "images.cfl").data[..., 0] @ basis)

@@ -1,6 +1,7 @@
 """Cartesian k-space of a CEST series."""
 
 from dataclasses import KW_ONLY, dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -10,14 +11,21 @@ from cestkit.data.geometry import checked_affine
 from cestkit.data.offsets import checked_offsets
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class KSpace(Acquisition):
     """Whole readout lines, with the center of k-space at index n // 2 of each axis.
 
     Attributes
     ----------
     data : (kx, ky, kz, frame, coil) complex64; the coil axis may be left out. Lines that are not `sampled` become 0.
+        Readout samples that are 0 in every line, as in a partial echo, count as not acquired.
     sampled : (ky, kz, frame), True where a line was acquired.
+    offsets_ppm : (frame,) saturation offsets.
+    affine : (4, 4) from voxel indices to RAS+ mm, or None if unknown.
+    separate_slices : whether the third axis holds 2-D slices, and so is no axis of k-space.
+    noise_covariance : (coil, coil), the mean of n nᴴ over noise scans, at any scale. By default it comes from `data`.
+    coil_reference : (kx, ky, kz, coil), a separate scan of the central lines that shows the coils' sensitivities.
+        Its other lines are 0. By default the central lines of `data` serve.
     m0_frames : handed on to the reconstructed `Series`.
     """
 
@@ -26,6 +34,9 @@ class KSpace(Acquisition):
     offsets_ppm: np.ndarray
     affine: np.ndarray | None = None
     _: KW_ONLY
+    separate_slices: bool = False
+    noise_covariance: np.ndarray | None = None
+    coil_reference: np.ndarray | None = None
     m0_frames: tuple[int, ...] | None = None
     notes: tuple[str, ...] = ()
 
@@ -42,6 +53,9 @@ class KSpace(Acquisition):
         filled = filled_lines(data)
         sampled = np.asarray(self.sampled).astype(bool)
         _check_pattern(sampled, filled)
+        if self.separate_slices and not sampled.any(0).all():
+            empty_slice, frame = np.argwhere(~sampled.any(0))[0]
+            raise CestError(f"Slice {empty_slice} has no sampled line in frame {frame}.")
         if (filled & ~sampled).any():
             data = np.where(sampled[..., None], data, 0)
         if not np.isfinite(data).all():
@@ -51,13 +65,32 @@ class KSpace(Acquisition):
             "sampled": sampled,
             "offsets_ppm": offsets,
             "affine": checked_affine(self.affine),
+            "noise_covariance": _checked_covariance(self.noise_covariance, data.shape[4]),
+            "coil_reference": _checked_reference(self.coil_reference, (*data.shape[:3], data.shape[4])),
         }.items():
             object.__setattr__(self, name, value)
+
+    @cached_property
+    def readout(self) -> np.ndarray:
+        """(kx,), True from the first to the last sample that any line has."""
+        return extent(np.any(self.data, (1, 2, 3, 4)))
+
+    @property
+    def slabs(self) -> list[slice]:
+        """The parts of the third axis that were each encoded alone: every slice, or the one volume."""
+        if self.separate_slices:
+            return [slice(index, index + 1) for index in range(self.data.shape[2])]
+        return [slice(None)]
 
 
 def filled_lines(data: np.ndarray) -> np.ndarray:
     """(ky, kz, frame): the lines of (kx, ky, kz, frame[, coil]) that are not empty."""
     return np.asarray(data.any((0, *range(4, data.ndim))))
+
+
+def extent(acquired: np.ndarray) -> np.ndarray:
+    """A boolean vector with the gaps between its first and last True filled."""
+    return np.maximum.accumulate(acquired) & np.maximum.accumulate(acquired[::-1])[::-1]
 
 
 def _check_pattern(sampled: np.ndarray, filled: np.ndarray) -> None:
@@ -69,3 +102,27 @@ def _check_pattern(sampled: np.ndarray, filled: np.ndarray) -> None:
         raise CestError(f"{(sampled & ~filled).sum()} lines are marked as sampled but are empty: check the pattern.")
     if not sampled.any((0, 1)).all():
         raise CestError(f"Frame {sampled.any((0, 1)).argmin()} of k-space has no sampled line.")
+
+
+def _checked_covariance(covariance: np.ndarray | None, coils: int) -> np.ndarray | None:
+    if covariance is None:
+        return None
+    matrix = np.asarray(covariance, complex)
+    if matrix.shape != (coils, coils):
+        raise CestError(f"The noise covariance has the shape {matrix.shape}, but there are {coils} coil(s).")
+    tolerance = 1e-4 * abs(matrix).max()
+    hermitian = np.isfinite(matrix).all() and abs(matrix - matrix.conj().T).max() < tolerance
+    if not hermitian or np.linalg.eigvalsh(matrix)[0] < -tolerance:
+        raise CestError("The noise covariance must be finite, Hermitian and positive.")
+    return matrix
+
+
+def _checked_reference(reference: np.ndarray | None, shape: tuple[int, ...]) -> np.ndarray | None:
+    if reference is None:
+        return None
+    values = np.asarray(reference, np.complex64)
+    if values.shape != shape:
+        raise CestError(f"The coil reference has the shape {values.shape}, but (kx, ky, kz, coil) is {shape}.")
+    if not np.isfinite(values).all() or not values.any():
+        raise CestError("The coil reference is empty, or holds NaN or infinite samples.")
+    return values

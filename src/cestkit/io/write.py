@@ -57,8 +57,11 @@ def write_kspace(path: str | Path, kspace: KSpace) -> None:
     Parameters
     ----------
     path : the .cfl file. Its .hdr goes beside it.
-    kspace : lines that were not sampled are stored as zeros.
+    kspace : lines that were not sampled are stored as zeros. Its noise covariance is not stored, and is then
+        estimated from the data.
     """
+    if kspace.coil_reference is not None:
+        raise CestError("A BART file has no place for the coils' reference scan: keep the ISMRMRD file.")
     check_replaceable(Path(path))
-    write_cfl(Path(path), kspace.data)
+    write_cfl(Path(path), kspace.data, separate_slices=kspace.separate_slices)
     write_sidecar(Path(path), kspace)

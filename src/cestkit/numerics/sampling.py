@@ -10,7 +10,13 @@ def sampling_pattern(
 ) -> np.ndarray:
     """(ky, kz, frame), True where a line is acquired: the central lines in all frames, the others drawn anew for each.
 
-    `size` is the number of phase-encoding steps, or (ky, kz) for a 3-D scan.
+    Parameters
+    ----------
+    size : the number of phase-encoding steps, or (ky, kz) for a 3-D scan.
+    frames : the number of offsets.
+    lines : the lines of each frame.
+    center_lines : how many of them are the central ones.
+    seed : chooses the others.
     """
     shape = (size, 1) if isinstance(size, int) else size
     if not (0 <= center_lines <= lines <= shape[0] * shape[1] and min(lines, frames, *shape) > 0 and seed >= 0):

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cestkit.data.errors import CestError
+from cestkit.numerics.fourier import to_images
 from cestkit.numerics.lowrank import noise_edge, principal_axes
+from cestkit.reconstruction.patterns import tied_frames
 
 _LEAST_NOISE = 1e-4  # of the RMS at the center, so that noise-free data still has a scale
 _MOST_LINES, _BANDS, _ROUNDS, _MOST_RANK = 96, 4, 25, 12
@@ -21,19 +22,51 @@ class Calibration:
     power: np.ndarray
 
 
-def calibrate(kspace: np.ndarray, sampled: np.ndarray) -> Calibration:
-    """From the lines that all frames share if the center is among enough of them, else from any that overlap."""
-    readout, ny, nz, frames, coils = kspace.shape
-    by_distance = kspace[np.argsort(abs(np.arange(readout) - readout // 2), kind="stable")]
+def center_outward(readout: np.ndarray) -> np.ndarray:
+    """The indices of the acquired samples of `readout` (kx,), by their distance from the center of k-space."""
+    acquired = np.flatnonzero(readout)
+    return acquired[np.argsort(abs(acquired - len(readout) // 2), kind="stable")]
+
+
+def calibrate(lines: np.ndarray, sampled: np.ndarray) -> Calibration:
+    """From the lines that all frames share if there are enough of them, else from any that overlap.
+
+    `lines` is (ky, kz, frame, coil, kx from the center outward).
+    """
+    ny, nz, frames, coils, samples = lines.shape
+    if len(groups := tied_frames(sampled)) > 1:
+        return _joined([calibrate(lines[:, :, group], sampled[..., group]) for group in groups], groups)
     shared = np.asarray(sampled.all(-1))
-    if shared[ny // 2, nz // 2] and shared.sum() >= min(5, ny * nz) and shared.sum() * readout * coils >= 8 * frames:
-        return _from_shared_lines(np.moveaxis(by_distance[:, shared], 2, -1))
+    central = shared[ny // 2, nz // 2] or (sampled == shared[..., None]).all()
+    if central and shared.sum() >= min(5, ny * nz) and shared.sum() * samples * coils >= 8 * frames:
+        return _from_shared_lines(lines[shared].transpose(3, 0, 2, 1))
     counts = sampled.sum(-1)
-    if counts.max() < 2 <= frames:
-        raise CestError("No line was sampled in two frames, so nothing ties the frames together: use the method fft.")
-    energy = np.square(abs(kspace)).sum((0, 3, 4)) * (counts >= min(2, frames))
+    energy = np.square(abs(lines)).sum((2, 3, 4)) * (counts >= min(2, frames))
     ky, kz = np.unravel_index(np.argsort(-energy, axis=None)[: min(_MOST_LINES, np.count_nonzero(energy))], (ny, nz))
-    return _from_overlapping_lines(np.moveaxis(by_distance[:, ky, kz], 2, -1), sampled[ky, kz])
+    return _from_overlapping_lines(lines[ky, kz].transpose(3, 0, 2, 1), sampled[ky, kz])
+
+
+def noise_in_images(lines: np.ndarray, sampled: np.ndarray, readout: np.ndarray) -> float:
+    """The noise from the median of the images' finest detail along the readout, for frames too few to compare.
+
+    `lines` is (ky, kz, frame, coil, kx).
+    """
+    finest = np.zeros(len(readout), bool)
+    finest[center_outward(readout)[readout.sum() // 2 :]] = True
+    power = (
+        np.square(abs(to_images(lines * finest, (0, 1, -1)))) / (finest.mean() * sampled.mean((0, 1)))[:, None, None]
+    )
+    return float(np.sqrt(np.median(power) / (2 * np.log(2))))
+
+
+def _joined(parts: list[Calibration], groups: list[np.ndarray]) -> Calibration:
+    """One component for groups of frames that share no line. They are taken to have the same mean signal and phase."""
+    spectrum = np.zeros(sum(map(len, groups)), complex)
+    for part, group in zip(parts, groups, strict=True):
+        leading = part.basis[:, 0]
+        spectrum[group] = leading * np.exp(-1j * np.angle(leading.sum())) * np.sqrt(len(group) / len(spectrum))
+    noise = float(np.median([part.noise for part in parts]))
+    return Calibration(noise, spectrum[:, None], np.array([max(part.power[0] for part in parts)]))
 
 
 def _from_shared_lines(lines: np.ndarray) -> Calibration:
@@ -41,7 +74,9 @@ def _from_shared_lines(lines: np.ndarray) -> Calibration:
     frames = lines.shape[-1]
     center, outer = lines[: -(-len(lines) // 4)].reshape(-1, frames), lines[len(lines) // 2 :].reshape(-1, frames)
     values, vectors = principal_axes(center)
-    variance = max(np.median(principal_axes(outer)[0]), _LEAST_NOISE**2 * values.mean())
+    # A quarter of the eigenvalues of pure noise lie below this share of its variance (Marchenko-Pastur).
+    lower_quartile = max(1 - 0.8 * np.sqrt(frames / len(outer)), 0.3)
+    variance = max(np.quantile(principal_axes(outer)[0], 0.25) / lower_quartile, _LEAST_NOISE**2 * values.mean())
     rank = max(1, int((values > 1.1 * noise_edge(frames, len(center)) * variance).sum()))
     power = np.maximum(values[:rank] - variance, 1e-3 * variance)
     return Calibration(float(np.sqrt(variance / 2)), vectors[:, :rank].conj(), power)

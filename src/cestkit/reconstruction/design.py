@@ -6,19 +6,38 @@ from cestkit.data.errors import CestError
 
 
 def flip_angles_deg(lines: int) -> np.ndarray:
-    """Equation 6, α_i = arctan(1 / √(n - i)): every line gets the same share of a magnetization that never recovers."""
+    """Equation 6, α_i = arctan(1 / √(n - i)): every line gets the same share of a magnetization that never recovers.
+
+    Parameters
+    ----------
+    lines : the excitations of one frame.
+
+    Returns
+    -------
+    (lines,) flip angles in degrees, in the order in which they are played.
+    """
     if lines < 1:
         raise CestError(f"There must be at least one line, not {lines}.")
     return np.degrees(np.arctan2(1, np.sqrt(np.arange(lines - 1, -1, -1))))
 
 
 def signal_per_line(lines: int) -> float:
-    """Equation 7: the transverse magnetization of each line, over the initial magnetization."""
+    """Equation 7: the transverse magnetization of each line, over the initial magnetization.
+
+    Parameters
+    ----------
+    lines : the excitations of one frame.
+    """
     return float(np.sin(np.radians(flip_angles_deg(lines)[0])))
 
 
 def acquisition_table(sampled: np.ndarray) -> list[dict[str, float]]:
-    """One row for each excitation: frame, shot, ky and kz counted from the center, and the flip angle."""
+    """One row for each excitation: frame, shot, ky and kz counted from the center, and the flip angle in degrees.
+
+    Parameters
+    ----------
+    sampled : (ky, kz, frame), True where a line is acquired.
+    """
     rows = []
     for frame in range(sampled.shape[2]):
         steps = np.argwhere(sampled[..., frame]) - np.array(sampled.shape[:2]) // 2

@@ -1,15 +1,138 @@
-"""The Cartesian encoding E = pattern · FFT, and its adjoint."""
+"""The Cartesian encoding E = pattern · FFT · sensitivities · phase, and its adjoint.
+
+In this folder the readout comes last, so that a line is contiguous: images are (y, z, frame, x), and k-space is
+(ky, kz, frame, coil, kx). Components take the place of frames.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
+from scipy import fft
 
+from cestkit.numerics.conjugate_gradients import Operator
+from cestkit.numerics.filters import along_axis, gaussian_matrix
 from cestkit.numerics.fourier import to_images, to_kspace
+from cestkit.numerics.parallel import parallel_map
+
+SPACE = (0, 1, -1)
+"""The spatial axes of both layouts."""
 
 
-def encode(images: np.ndarray, sampled: np.ndarray) -> np.ndarray:
-    """The k-space (kx, ky, kz, frame, coil) that the pattern (ky, kz, frame) measures."""
-    return to_kspace(images) * sampled[..., None]
+@dataclass(frozen=True, eq=False)
+class Encoding:
+    """How a series of images becomes the samples that the scanner stored.
+
+    Attributes
+    ----------
+    sampled : (ky, kz, frame), True where a line was acquired.
+    readout : (kx,), True where a line has a sample.
+    sensitivities : (y, z, coil, x) complex64, of unit norm over the coils.
+    frame_phase : (y, z, frame, x) complex64 of unit size, or None if the phase is the same in all frames.
+    """
+
+    sampled: np.ndarray
+    readout: np.ndarray
+    sensitivities: np.ndarray
+    frame_phase: np.ndarray | None = None
+
+    def forward(self, images: np.ndarray) -> np.ndarray:
+        """E x."""
+        if self.frame_phase is not None:
+            images = images * self.frame_phase
+        kspace = self.coil_kspace(images)
+        kspace *= self.sampled[..., None, None]
+        return kspace
+
+    def adjoint(self, kspace: np.ndarray) -> np.ndarray:
+        """Eᴴ k."""
+        acquired = self.sampled[..., None] & self.readout
+        images = self._sum_over_coils(
+            lambda coil: to_images(kspace[:, :, :, coil] * acquired, SPACE) * self._sensitivity(coil).conj()
+        )
+        if self.frame_phase is not None:
+            images *= self.frame_phase.conj()
+        return images
+
+    def coil_kspace(self, images: np.ndarray) -> np.ndarray:
+        """All lines of each image as each coil sees it, without the frames' phase."""
+        kspace = to_kspace(images[:, :, :, None] * self.sensitivities[:, :, None], SPACE)
+        kspace *= self.readout
+        return kspace
+
+    def normal(self, images: np.ndarray) -> np.ndarray:
+        """Eᴴ E x."""
+        pattern = fft.ifftshift(self.sampled, (0, 1))[..., None].astype(np.float32)
+        if self.frame_phase is None:
+            return self._filtered(images, lambda lines: lines * pattern)
+        return self._filtered(images * self.frame_phase, lambda lines: lines * pattern) * self.frame_phase.conj()
+
+    def normal_in(self, basis: np.ndarray) -> Operator:
+        """u → Bᴴ Eᴴ E B u, for the images u of the components in `basis` (frame, component).
+
+        Without a phase for each frame, B commutes with the FFT. Then only the components are transformed, and the
+        pattern becomes a small matrix a line (Tamir et al., doi 10.1002/mrm.26102).
+        """
+        if self.frame_phase is not None:
+            return lambda components: basis.conj().T @ self.normal(basis @ components)
+        by_line = fft.ifftshift((basis.conj().T * self.sampled[:, :, None]) @ basis, (0, 1))
+        return lambda components: self._filtered(components, lambda lines: by_line @ lines)
+
+    def _filtered(self, images: np.ndarray, in_kspace: Operator) -> np.ndarray:
+        """A filter commutes with shifts, so this FFT need not be centered; nor must it transform a whole readout."""
+        axes = [0, 1] if images.shape[1] > 1 else [0]
+        partial_echo = not self.readout.all()
+        if partial_echo:
+            axes.append(-1)
+
+        def through(coil: int) -> np.ndarray:
+            lines = in_kspace(fft.fftn(images * self._sensitivity(coil), axes=axes, overwrite_x=True))
+            if partial_echo:
+                lines *= fft.ifftshift(self.readout)
+            seen = fft.ifftn(lines, axes=axes, overwrite_x=True)
+            seen *= self._sensitivity(coil).conj()
+            return seen
+
+        return self._sum_over_coils(through)
+
+    def _sensitivity(self, coil: int) -> np.ndarray:
+        return self.sensitivities[:, :, coil, None]
+
+    def _sum_over_coils(self, term: Callable[[int], np.ndarray]) -> np.ndarray:
+        """In two fixed halves: that bounds the memory, and the order of the sum does not depend on the threads."""
+
+        def total(coils: np.ndarray) -> np.ndarray:
+            found = term(coils[0])
+            for coil in coils[1:]:
+                found += term(coil)
+            return found
+
+        coils = np.arange(self.sensitivities.shape[2])
+        if len(coils) == 1:
+            return term(0)
+        first, second = parallel_map(total, np.array_split(coils, 2))
+        return first + second
 
 
-def zero_filled(kspace: np.ndarray, sampled: np.ndarray) -> np.ndarray:
-    """The adjoint of `encode`."""
-    return to_images(kspace * sampled[..., None])
+def blurred(images: np.ndarray, sigma: float) -> np.ndarray:
+    """A periodic Gaussian filter of `sigma` voxels over the spatial axes."""
+    for axis in (0, 1, images.ndim - 1):
+        if images.shape[axis] > 1:
+            images = along_axis(gaussian_matrix(images.shape[axis], float(sigma), "wrap"), images, axis)
+    return images
+
+
+def noise_passed(sampled: np.ndarray, readout: np.ndarray, sigma: float) -> tuple[np.ndarray, np.ndarray]:
+    """What is left of white noise of unit variance after zero filling and `blurred`.
+
+    Returns its variance, and the number of independent values in an image of it, each for every frame.
+    """
+
+    def power(length: int) -> np.ndarray:
+        return np.square(abs(fft.fftshift(fft.fft(gaussian_matrix(length, float(sigma), "wrap")[0]))))
+
+    lines = sampled * np.outer(power(sampled.shape[0]), power(sampled.shape[1]))[..., None]
+    samples = readout * power(len(readout))
+    lines = np.maximum(lines, 1e-12)  # a frame may have no line that passes
+    independent = lines.sum((0, 1)) ** 2 / np.square(lines).sum((0, 1)) * samples.sum() ** 2 / np.square(samples).sum()
+    return lines.mean((0, 1)) * samples.mean(), independent

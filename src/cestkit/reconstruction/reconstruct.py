@@ -5,27 +5,32 @@ from dataclasses import dataclass
 import numpy as np
 
 from cestkit.data.errors import CestError
-from cestkit.data.geometry import voxel_size
 from cestkit.data.kspace import KSpace
 from cestkit.data.progress import Progress, silent
 from cestkit.data.series import Series
 from cestkit.numerics.fourier import to_images
 from cestkit.numerics.parallel import threads
-from cestkit.reconstruction import subspace, svt
-from cestkit.reconstruction.calibration import calibrate
-from cestkit.reconstruction.encoding import encode, zero_filled
+from cestkit.reconstruction import svt
+from cestkit.reconstruction.default import Estimate, reconstruct_by_default
 from cestkit.reconstruction.options import RECON_DEFAULTS, ReconOptions
+from cestkit.reconstruction.patterns import check_unfoldable, is_complete
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Reconstruction:
-    """Magnitude images, scaled as by the orthonormal FFT, with coils combined by root sum of squares.
+    """Images from k-space, and the evidence for them.
 
     Attributes
     ----------
-    history : for each iteration, the relative misfit ("svt") or the relative change of the images ("subspace").
+    series : magnitudes, scaled as by the orthonormal FFT and the root sum of squares of the coils. The default method
+        sets its `noise` to that of a fully sampled frame acquired in the same time.
+    sampled : (ky, kz, frame), as in `KSpace`.
+    history : the relative misfit of each iteration ("svt"), or the relative change of the images in each round
+        ("subspace"). Empty if nothing was iterated.
     misfit : the norm of what the images leave unexplained in the sampled lines, over the norm of those lines.
     expected_misfit, rank : for "subspace", the misfit that the noise alone would give, and the components used.
+    zero_filled : whether missing lines were left at zero, which blurs or folds the images and leaves no misfit.
+    notes : what was done about coils, noise and phase, as sentences for the user.
     """
 
     series: Series
@@ -36,66 +41,80 @@ class Reconstruction:
     misfit: float
     expected_misfit: float | None = None
     rank: int | None = None
+    zero_filled: bool = False
+    notes: tuple[str, ...] = ()
 
     @property
     def denoised(self) -> bool:
         """Whether the noise has been removed already, so that `series` must not be denoised again."""
-        return self.method == "subspace"
-
-    @property
-    def zero_filled(self) -> bool:
-        """Whether missing lines were left at zero. The images are then blurred or folded, though the misfit is 0."""
-        return self.method == "fft" and not self.sampled.all()
+        return self.series.denoised
 
     def __repr__(self) -> str:
-        return f"Reconstruction({self.method}, {self.sampled.mean():.0%} of the lines, misfit {self.misfit:.1%})"
+        outcome = "zero-filled" if self.zero_filled else f"misfit {self.misfit:.1%}"
+        return f"Reconstruction({self.method}, {self.sampled.mean():.0%} of the lines, {outcome})"
 
 
 def reconstruct(
     kspace: KSpace, *, method: str = RECON_DEFAULTS.recon_method, progress: Progress = silent
 ) -> Reconstruction:
-    """Reconstruct by "subspace" (the default, with nothing to tune), Döpfert's "svt", or zero-filled "fft"."""
+    """Reconstruct Cartesian k-space, fully sampled or not, from one coil or many.
+
+    Parameters
+    ----------
+    kspace : (kx, ky, kz, frame, coil) with its pattern, in any unit.
+    method : "subspace", which also removes the noise and has nothing to tune; Döpfert's "svt"; or "fft", which leaves
+        missing lines at zero. The last two combine coils by root sum of squares.
+    progress : called with the share that is done, from 0 to 1.
+
+    Raises
+    ------
+    CestError : if the pattern folds the images more than the method and the coils can undo.
+    """
     method = ReconOptions.checked(recon_method=method).recon_method
     if not isinstance(kspace, KSpace):
         raise CestError(f"A reconstruction needs KSpace, not {type(kspace).__name__}.")
-    if method != "fft":
-        _check_coverage(kspace.sampled)
-    unit = abs(kspace.data).max()
-    data, sampled = kspace.data / unit, kspace.sampled
-    history: list[float] = []
-    tolerance, expected, rank = 0.0, None, None
+    complete = all(is_complete(kspace.sampled[:, slab], kspace.readout) for slab in kspace.slabs)
+    same_lines = (kspace.sampled == kspace.sampled[..., :1]).all()
     with threads():
         if method == "subspace":
-            calibration = calibrate(data, sampled)
-            full, history = subspace.complete_in_subspace(
-                data, sampled, calibration, voxel_size(kspace.affine), progress
-            )
-            images, tolerance, rank = to_images(full), subspace.TOLERANCE, len(calibration.power)
-            samples = sampled.sum() * data.shape[0] * data.shape[4]
-            expected = float(calibration.noise * np.sqrt(2 * samples) / np.linalg.norm(data))
-        elif method == "svt" and not sampled.all():
-            full, history = svt.complete_by_svt(data, sampled, progress)
-            images, tolerance = to_images(full), svt.TOLERANCE
+            found = reconstruct_by_default(kspace, progress)
+        elif method == "svt" and not complete:
+            found = _by_svt(kspace, progress)
         else:
-            images = zero_filled(data, sampled)
-        misfit = float(np.linalg.norm(encode(images, sampled) - data) / np.linalg.norm(data))
+            found = Estimate(_root_sum_of_squares(kspace, kspace.data), misfit=0.0)
     series = Series(
-        np.linalg.norm(images, axis=4) * unit,
+        found.images,
         kspace.offsets_ppm,
         kspace.affine,
+        noise=found.noise,
+        denoised=method == "subspace",
         m0_frames=kspace.m0_frames,
         notes=kspace.notes,
         **kspace.acquisition,
     )
-    converged = not history or history[-1] < tolerance
-    return Reconstruction(series, method, sampled, tuple(history), converged, misfit, expected, rank)
+    return Reconstruction(
+        series,
+        method,
+        kspace.sampled,
+        found.history,
+        found.converged,
+        found.misfit,
+        found.expected_misfit,
+        found.rank,
+        # SVT takes a missing line from other frames, and leaves one that none has at zero.
+        zero_filled=not complete and (method == "fft" or (method == "svt" and bool(same_lines))),
+        notes=found.notes,
+    )
 
 
-def _check_coverage(sampled: np.ndarray) -> None:
-    """Low rank fills a line in from the frames that have it. Lines that none has leave the images folded."""
-    center = sampled[tuple(slice(n // 2 - n // 8, n // 2 + n // 8 + 1) for n in sampled.shape[:2])].any(-1)
-    if center.mean() < 0.6:
-        raise CestError(
-            f"No frame has {1 - center.mean():.0%} of the central lines, as in parallel imaging, which cestkit does "
-            "not unfold: only --recon-method fft applies."
-        )
+def _by_svt(kspace: KSpace, progress: Progress) -> Estimate:
+    for slab in kspace.slabs:
+        check_unfoldable(kspace.sampled[:, slab], coils=1)
+    unit = abs(kspace.data).max()
+    full, history = svt.complete_by_svt(kspace.data / unit, kspace.sampled, progress)
+    return Estimate(_root_sum_of_squares(kspace, full) * unit, history[-1], tuple(history), history[-1] < svt.TOLERANCE)
+
+
+def _root_sum_of_squares(kspace: KSpace, data: np.ndarray) -> np.ndarray:
+    images = to_images(data, (0, 1) if kspace.separate_slices else (0, 1, 2))
+    return np.hypot.reduce(abs(images), axis=4)

@@ -1,81 +1,120 @@
-"""The default reconstruction: a few spectral components whose images share their edges."""
+"""Sub-sampled k-space as a few spectral components, each with a real image whose edges are learned from the data.
+
+All of this is in units of the noise: a real or imaginary part of a sample has the variance 1.
+"""
+
+from dataclasses import dataclass
 
 import numpy as np
 
 from cestkit.data.progress import Progress
-from cestkit.numerics.filters import blur
-from cestkit.numerics.fourier import FineGrid
-from cestkit.numerics.total_variation import gradient_size, minimize_tv
-from cestkit.reconstruction.calibration import Calibration
+from cestkit.numerics.conjugate_gradients import solve
+from cestkit.numerics.filters import along_axis
+from cestkit.numerics.fourier import interpolation_matrix
+from cestkit.reconstruction.basis import Basis, plain_components
+from cestkit.reconstruction.encoding import Encoding
+from cestkit.reconstruction.prior import Prior, inverted, learned_prior
 
-TOLERANCE, _MOST_ITERATIONS = 1e-3, 200
-_STRENGTH_POWER = 0.375  # weak components are penalized more, but less than in proportion
-_FIRST_WEIGHT, _FLAT_WEIGHT, _EDGE = 0.45, 1.3, 2.0  # in noise levels
-_FINE_GRID_UP_TO = 250_000  # unknowns
-_STEP = 1.0
-_TRUST = 20.0  # in the first basis, where a component is too weak to correct it
+TOLERANCE = 0.05
+"""A last round that changes the images by more than this share has not converged."""
+_ROUNDS, _REFITS = 5, 2
+_STEPS = 12
+_FINER = 1.5
+_FINER_UP_TO = 500_000  # voxels times components squared, which is the size of the prior
+_TRUST = 1.0  # in the earlier basis, where a component is too weak to correct it
 
 
-def complete_in_subspace(
-    kspace: np.ndarray, sampled: np.ndarray, calibration: Calibration, size: np.ndarray, progress: Progress
-) -> tuple[np.ndarray, list[float]]:
-    """Minimize ‖pattern · FFT(B u) - k‖² / 2σ² + Σ weight |∇u|, then again with the weight lowered at u's edges.
+@dataclass(frozen=True, eq=False)
+class SubspaceFit:
+    """`images` (y, z, frame, x) is `spectra` (frame, component) times the components' images.
 
-    The norm is joint over components and coils, so no coil sensitivities are needed. On a grid twice as fine,
-    the ringing of a sharp edge is not mistaken for variation. Returns full k-space and each step's change.
+    `history` holds the relative change of the images in each round.
     """
-    basis = (calibration.basis * (calibration.power / calibration.power[0]) ** _STRENGTH_POWER).astype(np.complex64)
-    coils, rank, shape = kspace.shape[4], basis.shape[1], kspace.shape[2::-1]
-    fine = 2 if coils * rank * np.prod(shape) <= _FINE_GRID_UP_TO else 1
-    grid = FineGrid(shape, (1, fine, fine))
-    unit = np.float32(calibration.noise / fine)
-    # From here on, arrays are (coil, component, z, y, x) with their origin at index 0.
-    measured = np.fft.ifftshift(np.tensordot(kspace, basis.conj(), (3, 0)), (0, 1, 2)).transpose(3, 4, 2, 1, 0) / unit
-    normal = np.einsum("yzt,ta,tb->zyab", np.fft.ifftshift(sampled, (0, 1)), basis.conj(), basis)
 
-    def by_line(matrices: np.ndarray, spectra: np.ndarray) -> np.ndarray:
-        return np.moveaxis(matrices.astype(np.complex64) @ np.moveaxis(spectra, 1, 3), 3, 1)
-
-    def channels(array: np.ndarray) -> np.ndarray:
-        return np.ascontiguousarray(array.reshape(coils * rank, *array.shape[2:]))
-
-    images = channels(grid.adjoint(by_line(np.linalg.inv(normal + np.eye(rank)), measured)))
-    step = _STEP * max(1.0, float(np.percentile(abs(images[::rank]), 99)) / 15)
-    inverse = np.linalg.inv(np.eye(rank) + step * normal)
-    pulled, change = by_line(step * inverse, measured), inverse - np.eye(rank)
-
-    def spectra(u: np.ndarray) -> np.ndarray:
-        return grid.forward(u).reshape(coils, rank, *shape)
-
-    def toward_data(u: np.ndarray) -> np.ndarray:
-        return u + channels(grid.adjoint(by_line(change, spectra(u)) + pulled))
-
-    scales = np.array([min(size[:2].mean() / size[2], 1) / fine * (shape[0] > 1), 1, 1])
-    level = fine * np.sqrt(coils)  # the noise in the joint norm
-    weight = np.full(images.shape[1:], _FIRST_WEIGHT * level, np.float32)
-    images, first = minimize_tv(toward_data, images, weight, scales, step, 3 * TOLERANCE, _MOST_ITERATIONS)
-    progress(0.5)
-    edges = blur(gradient_size(images, scales).astype(np.float32), [0, *[0.4 + 0.3 * fine] * 2], "wrap") * fine
-    weight = (_FLAT_WEIGHT * level / (1 + edges / (_EDGE * np.sqrt(coils)))).astype(np.float32)
-    images, second = minimize_tv(toward_data, images, weight, scales, step, TOLERANCE, _MOST_ITERATIONS)
-    components = np.fft.fftshift(spectra(images).transpose(4, 3, 2, 0, 1), (0, 1, 2))
-    components *= unit
-    return (components @ _refitted(basis, components, kspace, sampled, calibration.noise).T).swapaxes(
-        3, 4
-    ), first + second
+    images: np.ndarray
+    spectra: np.ndarray
+    history: tuple[float, ...]
 
 
-def _refitted(
-    basis: np.ndarray, components: np.ndarray, kspace: np.ndarray, sampled: np.ndarray, noise: float
+def fit_subspace(encoding: Encoding, zero_filled: np.ndarray, basis: Basis, progress: Progress) -> SubspaceFit:
+    """Minimize ‖E B u - k‖² / 2 + Σ ∇uᵀ W ∇u / 2 over real u, learning W anew from u before each round.
+
+    `zero_filled` is Eᴴ k. After the last rounds B is fitted again too, which gives back contrast that the prior took.
+    """
+    spectra = basis.spectra
+    components = plain_components(encoding, zero_filled, basis)
+    grid = _FineGrid.for_components(components)
+    fine = grid.refined(components)
+    history = []
+    for number in range(_ROUNDS):
+        prior = learned_prior(fine, basis.power, rough=number == 0)
+        fine = _most_probable(encoding, zero_filled, spectra, prior, grid, fine)
+        before, components = components, grid.coarsened(fine)
+        history.append(float(np.linalg.norm(components - before) / np.linalg.norm(components)))
+        if number >= _ROUNDS - _REFITS:
+            spectra = _refitted(encoding, zero_filled, spectra, components)
+        progress((number + 1) / _ROUNDS)
+    return SubspaceFit(spectra @ components, spectra, tuple(history))
+
+
+@dataclass(frozen=True, eq=False)
+class _FineGrid:
+    """A finer grid within the slice, on which the ringing of a sharp edge is not mistaken for variation."""
+
+    matrices: dict[int, np.ndarray]
+    density: float
+
+    @classmethod
+    def for_components(cls, components: np.ndarray) -> "_FineGrid":
+        """Large scans keep their own grid: the gain is smallest where components are many."""
+        if components.size * components.shape[2] > _FINER_UP_TO:
+            return cls({}, 1.0)
+        lengths = {axis: components.shape[axis] for axis in (0, 3)}
+        matrices = {axis: interpolation_matrix(length, round(_FINER * length)) for axis, length in lengths.items()}
+        return cls(matrices, float(np.prod([len(matrix) / matrix.shape[1] for matrix in matrices.values()])))
+
+    def refined(self, images: np.ndarray) -> np.ndarray:
+        for axis, matrix in self.matrices.items():
+            images = along_axis(matrix, images, axis)
+        return np.ascontiguousarray(images)
+
+    def coarsened(self, images: np.ndarray) -> np.ndarray:
+        """The adjoint of `refined`, over `density`."""
+        for axis, matrix in self.matrices.items():
+            images = along_axis(matrix.T, images, axis)
+        return images / self.density
+
+
+def _most_probable(
+    encoding: Encoding, zero_filled: np.ndarray, spectra: np.ndarray, prior: Prior, grid: _FineGrid, start: np.ndarray
 ) -> np.ndarray:
-    """The basis fitted again to all of each frame's lines, which gives back contrast that the penalty took."""
-    lines = (
-        np.moveaxis(components, 0, 2)
-        .reshape(-1, components.shape[0] * components.shape[3], basis.shape[1])
-        .astype(complex)
+    """Some steps toward the minimum for one prior, on the fine grid."""
+    normal = encoding.normal_in(spectra)
+
+    def curvature(fine: np.ndarray) -> np.ndarray:
+        out = grid.refined(normal(grid.coarsened(fine)).real)
+        prior.add_gradient(fine, out)
+        return out
+
+    share = encoding.sampled.mean((0, 1)) * encoding.readout.mean() / grid.density
+    within_voxel = ((spectra.conj().T * share) @ spectra).real.astype(np.float32)
+    inverse = inverted(prior.curvature() + within_voxel[..., None])
+    target = grid.refined((spectra.conj().T @ zero_filled).real)
+    return solve(
+        curvature, target, _STEPS, start=start, preconditioner=lambda x: np.einsum("yzabx,yzbx->yzax", inverse, x)
     )
-    data = kspace.transpose(1, 2, 0, 4, 3).reshape(*lines.shape[:2], -1)
-    normal = np.tensordot(sampled.reshape(len(lines), -1), lines.conj().swapaxes(1, 2) @ lines, (0, 0))
-    target = data.reshape(-1, len(basis)).T @ lines.reshape(-1, basis.shape[1]).conj()
-    prior = np.diag(_TRUST * noise**2 * len(basis) / np.square(abs(basis)).sum(0))
-    return np.linalg.solve(normal + prior, (target + basis @ prior)[..., None])[..., 0].astype(np.complex64)
+
+
+def _refitted(encoding: Encoding, zero_filled: np.ndarray, spectra: np.ndarray, components: np.ndarray) -> np.ndarray:
+    """The spectra that best explain each frame's own lines, given the components' images.
+
+    This is one Newton step. It is exact but for the frames' phase, which the curvature leaves out.
+    """
+    frames, rank = spectra.shape
+    lines = encoding.coil_kspace(components)
+    lines = lines.reshape(-1, rank, lines.shape[3] * lines.shape[4]).astype(complex)
+    curvature = np.tensordot(encoding.sampled.reshape(-1, frames), lines.conj() @ lines.swapaxes(1, 2), (0, 0))
+    misfit = zero_filled - encoding.normal(spectra @ components)
+    slope = (misfit @ components.swapaxes(2, 3)).sum((0, 1), dtype=complex)
+    step = np.linalg.solve(curvature + _TRUST * frames * np.eye(rank), slope[..., None])[..., 0]
+    return (spectra + step).astype(np.complex64)

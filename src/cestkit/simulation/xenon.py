@@ -5,7 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import j1
 
+from cestkit.data.brief import Brief
 from cestkit.data.kspace import KSpace
+from cestkit.data.options import with_keywords
 from cestkit.fitting.line_shape import line
 from cestkit.numerics.fourier import to_images
 from cestkit.numerics.sampling import sampling_pattern
@@ -17,8 +19,8 @@ INNER_PPM, OUTER_PPM, WIDTH_PPM, DEPTH = 76.3, 79.5, 1.8, 1.5
 _FIELD_OF_VIEW_MM, _INNER_MM, _WALL_MM, _OUTER_MM, _INNER_CENTER_MM = 20.0, 2.1, 2.5, 4.5, np.array([0.4, -0.3])
 
 
-@dataclass(frozen=True, eq=False)
-class XenonScan:
+@dataclass(frozen=True, eq=False, repr=False)
+class XenonScan(Brief):
     """`truth` (x, y, 1, frame) is the noise-free magnitude. The three masks keep clear of all edges."""
 
     kspace: KSpace
@@ -28,8 +30,9 @@ class XenonScan:
     background: np.ndarray
 
 
+@with_keywords(XenonOptions)
 def simulate_xenon(**options: float) -> XenonScan:
-    """Acquire a square matrix with a variable flip angle. The keywords are those of `XenonOptions`.
+    """Acquire a square matrix with a variable flip angle.
 
     k-space is the closed-form transform of the tubes, so the images ring as real ones do.
     """

@@ -4,9 +4,6 @@ import numpy as np
 import pytest
 
 import cestkit as ck
-from cestkit.numerics.fourier import FineGrid
-from cestkit.numerics.total_variation import minimize_tv
-from cestkit.reconstruction.encoding import encode, zero_filled
 
 
 def random(*shape, seed=0):
@@ -20,26 +17,6 @@ def centered_fft(images):
 
 def error(result, truth):
     return np.linalg.norm(result.series.data - truth) / np.linalg.norm(truth)
-
-
-def test_the_encodings_have_their_adjoints():
-    x, y, sampled = random(7, 6, 3, 4, 2), random(7, 6, 3, 4, 2, seed=1), ck.sampling_pattern((6, 3), 4, 9, 2)
-    assert np.vdot(encode(x, sampled), y) == pytest.approx(np.vdot(x, zero_filled(y, sampled)))
-    grid, x, y = FineGrid((3, 5, 6), (1, 2, 2)), random(2, 3, 10, 12), random(2, 3, 5, 6, seed=1)
-    assert np.vdot(grid.forward(x), y) == pytest.approx(np.vdot(x, grid.adjoint(y)))
-    np.testing.assert_allclose(grid.forward(grid.adjoint(y)), y, atol=1e-12)
-
-
-@pytest.mark.parametrize("axis", [1, 2, 3])
-def test_total_variation_shrinks_a_step_by_the_closed_form(axis):
-    """A periodic step of 8 + 8 voxels has two edges, so each side moves by 2 weight / 8."""
-    step = np.moveaxis(np.broadcast_to(np.repeat([0, 3 + 4j], 8), (1, 16, 16, 16)), 3, axis).astype(
-        np.complex64, order="C"
-    )
-    found, _ = minimize_tv(
-        lambda u: (u + 0.3 * step) / 1.3, step, np.full((16, 16, 16), 2, np.float32), np.ones(3), 0.3, 1e-7, 3000
-    )
-    np.testing.assert_allclose(found, np.where(step == 0, 0.5, 4.5) * (0.6 + 0.8j), atol=2e-3)
 
 
 def test_fft_gives_orthonormal_magnitudes_combined_over_coils():
@@ -85,17 +62,39 @@ def test_the_scale_does_not_matter(scale):
     np.testing.assert_allclose(scaled / scale, ck.reconstruct(kspace).series.data, atol=1e-3)
 
 
-@pytest.mark.parametrize("lines", [90, 240])
-def test_proton_data_in_3d_with_coils(lines):
-    head = ck.make_head((32, 40, 6), (5.5, 5.5, 5.5))
-    series = head.scan(offsets_ppm=np.linspace(-5, 5, 20), noise=0, motion=0).series
-    angle = np.linspace(0.2, 1.3, 32)[:, None, None, None, None]
-    coils = np.concatenate([np.cos(angle), np.sin(angle) * np.exp(2j * angle)], -1)
-    data = centered_fft(series.data[..., None] * coils) + 8 * random(32, 40, 6, 21, 2)
-    kspace = ck.KSpace(data, ck.sampling_pattern((40, 6), 21, lines, 20), series.offsets_ppm, head.affine)
-    found = error(ck.reconstruct(kspace), series.data)
-    assert found < 0.6 * error(ck.reconstruct(kspace, method="fft"), series.data)
-    assert found < 0.04
+def test_a_spot_with_an_agent_of_its_own_keeps_its_effect():
+    """The spot is too small to show in the components, and its line lies in a single frame."""
+    clean = ck.simulate_xenon(lines=64, noise=0).kspace
+    plain = np.fft.fftshift(np.fft.ifft2(np.fft.ifftshift(clean.data, (0, 1)), axes=(0, 1), norm="ortho"), (0, 1)) * 1.7
+    spot = np.hypot(*(np.indices((64, 64)) - np.array([31, 43])[:, None, None])) < 2.5
+    marked = plain.copy()
+    marked[spot, :, 2] *= 0.15
+    kept = []
+    for seed in range(3):
+        sampled, noise = ck.sampling_pattern(64, 17, 22, 9, seed=seed), 0.04 * random(64, 64, 1, 17, 1, seed=seed)
+        a, b = (
+            ck.reconstruct(replace(clean, data=centered_fft(images) + noise, sampled=sampled)).series.data
+            for images in (plain, marked)
+        )
+        kept.append((a - b)[spot, :, 2].mean() / (abs(plain) - abs(marked))[spot, :, 2].mean())
+    assert np.mean(kept) > 0.75
+
+
+@pytest.mark.parametrize("spelling", ["SVT", " svt"])
+def test_a_method_is_run_however_it_is_spelled(spelling):
+    kspace = ck.simulate_xenon(size=32, lines=12, center_lines=5).kspace
+    found = ck.reconstruct(kspace, method=spelling)
+    assert found.method == "svt"
+    np.testing.assert_array_equal(found.series.data, ck.reconstruct(kspace, method="svt").series.data)
+
+
+def test_zero_filling_says_so():
+    sparse, full = ck.simulate_xenon().kspace, ck.simulate_xenon(lines=64).kspace
+    rim = replace(full, sampled=full.sampled & (abs(np.arange(64) - 32) < 24)[:, None, None])
+    fixed = replace(full, sampled=np.repeat(ck.sampling_pattern(64, 1, 40, 16), 17, axis=2))
+    assert [ck.reconstruct(k, method="fft").zero_filled for k in (sparse, full, rim)] == [True, False, False]
+    assert [ck.reconstruct(k, method="svt").zero_filled for k in (sparse, fixed)] == [False, True]
+    assert repr(ck.reconstruct(sparse, method="fft")) == "Reconstruction(fft, 34% of the lines, zero-filled)"
 
 
 def test_the_papers_snr_gains():

@@ -1,0 +1,85 @@
+"""Gives the images back what the sampled lines show and the few components lack: lesions and rare agents.
+
+All of this is in units of the noise, and along each frame's own phase, as only that part changes a magnitude.
+"""
+
+import numpy as np
+from scipy import ndimage
+from scipy.special import chdtri
+
+from cestkit.numerics.conjugate_gradients import solve
+from cestkit.numerics.filters import gaussian_matrix
+from cestkit.reconstruction.encoding import Encoding, blurred, noise_passed
+
+_SPOT_SIZES = (1, 2, 4)  # voxels
+_FALSE_ALARMS = 0.1  # expected in a scan of pure noise, for each size and test
+_SPOT_AMPLITUDE = 3.0  # so far above the noise that the data, and not the prior, decide within a spot
+_LINE_WIDTH = 0.8  # frames
+_REGION_SIZE = 3.0  # voxels
+_REGION_SHARE = 0.02
+"""Any region may differ from the model by this share of its signal, a CEST effect's size, and need not stand out."""
+_STEPS = 6
+
+
+def restore_contrast(
+    encoding: Encoding, lines: np.ndarray, images: np.ndarray, spectra: np.ndarray, order: np.ndarray
+) -> np.ndarray:
+    """`images` (y, z, frame, x) plus a correction that is free along the frames, but confined in space.
+
+    The correction is Σ blur(amplitude · w) over a few sizes, with w minimizing ‖misfit‖² + ‖w‖². The amplitude is
+    large on spots where the misfit is more than noise, and small and smooth all over the object.
+    `spectra` (frame, component) are those that the images were fitted with, and `order` sorts the frames by offset.
+    """
+    phase = np.exp(1j * np.angle(spectra[:, :1]))
+    misfit = np.ascontiguousarray((encoding.adjoint(lines - encoding.forward(images)) * phase.conj()).real)
+    known = np.linalg.qr((spectra * phase.conj()).real)[0]
+    layers = [(_REGION_SIZE, _region_amplitude(images))]
+    for size in _SPOT_SIZES:
+        spots = _spots(encoding, misfit, size, known, order)
+        if spots.any():
+            layers.append((size / 2, _SPOT_AMPLITUDE * spots))
+
+    def correction(weights: np.ndarray) -> np.ndarray:
+        parts = (blurred(amplitude * w, sigma) for (sigma, amplitude), w in zip(layers, weights, strict=True))
+        return sum(parts, np.float32(0)) * phase
+
+    def to_weights(images: np.ndarray) -> np.ndarray:
+        return np.stack([amplitude * blurred(images, sigma) for sigma, amplitude in layers])
+
+    def curvature(weights: np.ndarray) -> np.ndarray:
+        seen = encoding.normal(correction(weights)) * phase.conj()
+        return weights + to_weights(np.ascontiguousarray(seen.real))
+
+    return images + correction(solve(curvature, to_weights(misfit), _STEPS, tolerance=0.003))
+
+
+def _region_amplitude(images: np.ndarray) -> np.ndarray:
+    """(y, z, 1, x). It is capped at the noise, where regions' means already follow the data."""
+    deviation = np.minimum(_REGION_SHARE * abs(images).mean(2, keepdims=True), 1)
+    # A blur weakens white noise by this factor within a slice.
+    return deviation * np.float32(np.sqrt(4 * np.pi) * _REGION_SIZE)
+
+
+def _spots(encoding: Encoding, misfit: np.ndarray, size: int, known: np.ndarray, order: np.ndarray) -> np.ndarray:
+    """(y, z, 1, x) from 0 to 1: where noise cannot explain the blurred misfit, and `size` voxels around.
+
+    It is tested as a whole, within the spectra that are `known` (frame, component), and for one narrow line.
+    """
+    frames = misfit.shape[2]
+    variance, _ = noise_passed(encoding.sampled, encoding.readout, size)
+    local = blurred(misfit, size) / np.sqrt(variance).astype(np.float32)[:, None]
+    wide = np.array(local.shape) > 1
+    wide[2] = False
+    chance = min(_FALSE_ALARMS * (np.sqrt(2) * size) ** wide.sum() / local[:, :, 0].size, 0.01)
+    lines = gaussian_matrix(frames, _LINE_WIDTH, "reflect")[:, np.argsort(order)]
+    lines = lines / np.linalg.norm(lines, axis=1, keepdims=True)
+    surprise = np.max(
+        [
+            (np.square(local).sum(2) - frames) / (chdtri(frames, chance) - frames),
+            np.square(known.T @ local).sum(2) / chdtri(known.shape[1], chance),
+            np.square(lines @ local).max(2) / chdtri(1, chance / frames),
+        ],
+        axis=0,
+    )
+    gate = np.clip(2 * (surprise - 1), 0, 1).astype(np.float32)[:, :, None]
+    return ndimage.maximum_filter(gate, np.where(wide, 2 * size + 1, 1))

@@ -1,0 +1,160 @@
+"""The default reconstruction, as a sequence of stages on each slice or on the whole volume."""
+
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from cestkit.data.errors import UnsupportedError
+from cestkit.data.kspace import KSpace
+from cestkit.data.progress import Progress, portion
+from cestkit.data.series import Series
+from cestkit.denoising.denoise import denoise
+from cestkit.reconstruction.basis import find_basis
+from cestkit.reconstruction.contrast import restore_contrast
+from cestkit.reconstruction.encoding import Encoding
+from cestkit.reconstruction.patterns import check_unfoldable, is_complete, partial_fourier_axes
+from cestkit.reconstruction.prepared import Prepared, prepare
+from cestkit.reconstruction.subspace import TOLERANCE, SubspaceFit, fit_subspace
+
+_STRONG_SNR = 10.0  # below this, magnitudes are biased and their noise is no longer Gaussian
+_FIT_SHARE = 0.8  # of the time
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    """Magnitude `images` (x, y, z, frame), their `noise` (x, y, z), and the evidence of a `Reconstruction`."""
+
+    images: np.ndarray
+    misfit: float
+    history: tuple[float, ...] = ()
+    converged: bool = True
+    noise: np.ndarray | None = None
+    expected_misfit: float | None = None
+    rank: int | None = None
+    notes: tuple[str, ...] = ()
+
+
+def reconstruct_by_default(kspace: KSpace, progress: Progress) -> Estimate:
+    """Fit what is missing in a subspace, and then denoise the images that agree with every sampled line.
+
+    The denoiser needs a strong signal to beat the fit's own prior, and a complete scan with one needs no fit.
+    It also needs enough frames and voxels. Where it has not, the fit stands.
+    """
+    for slab in kspace.slabs:
+        check_unfoldable(kspace.sampled[:, slab], kspace.data.shape[4])
+    parts = [prepare(kspace, slab) for slab in kspace.slabs]
+    strength = max(part.snr for part in parts) / _STRONG_SNR
+    complete = all(is_complete(part.encoding.sampled, kspace.readout) for part in parts)
+    notes = _coil_notes(kspace, parts)
+    if complete and strength >= 1:
+        plain = [_Slab(part, part.encoding, part.encoding.adjoint(part.lines)) for part in parts]
+        with suppress(UnsupportedError):
+            slabs = _denoised(kspace, plain, 1.0, progress)
+            return _summary(slabs, [*notes, "All lines were sampled, so the default denoiser removed the noise."])
+
+    step = _FIT_SHARE / len(parts)
+    slabs = [_fitted(part, portion(progress, n * step, (n + 1) * step)) for n, part in enumerate(parts)]
+    if any(partial_fourier_axes(parts[0].encoding.sampled, kspace.readout)):
+        notes.append("One end of k-space was left out (partial Fourier), and follows from the images' smooth phase.")
+    if any(slab.encoding.frame_phase is not None for slab in slabs):
+        notes.append("The phase changes from frame to frame, and was estimated for each.")
+    if complete or strength >= 1:
+        with suppress(UnsupportedError):
+            slabs = _denoised(kspace, slabs, min(strength, 1), portion(progress, _FIT_SHARE, 1))
+            notes.append("After the fit, the sampled lines were put back and the default denoiser removed their noise.")
+    order = np.argsort(kspace.offsets_ppm, kind="stable")
+    return _summary([slab.with_contrast(order) for slab in slabs], notes)
+
+
+@dataclass(frozen=True, eq=False)
+class _Slab:
+    """One slice or volume on its way: `images` (y, z, frame, x) are complex, in units of the noise.
+
+    `total_noise` (y, z, 1, x), in the same units, is what the denoiser found in a complete scan, artifacts included.
+    """
+
+    part: Prepared
+    encoding: Encoding
+    images: np.ndarray
+    rank: int = 0
+    fit: SubspaceFit | None = None
+    total_noise: np.ndarray | float = 1.0
+
+    def misfit(self) -> np.ndarray:
+        return self.part.lines - self.encoding.forward(self.images)
+
+    def with_contrast(self, order: np.ndarray) -> "_Slab":
+        assert self.fit is not None
+        return replace(
+            self, images=restore_contrast(self.encoding, self.part.lines, self.images, self.fit.spectra, order)
+        )
+
+
+def _fitted(part: Prepared, progress: Progress) -> _Slab:
+    encoding, basis = find_basis(part.encoding, part.lines, part.calibration)
+    fit = fit_subspace(encoding, encoding.adjoint(part.lines), basis, progress)
+    return _Slab(part, encoding, fit.images, len(basis.power), fit)
+
+
+def _denoised(kspace: KSpace, slabs: list[_Slab], share: float, progress: Progress) -> list[_Slab]:
+    """The slabs' magnitudes, moved by `share` toward those that the denoiser makes of all slabs together."""
+    # Projecting the misfit back restores the sampled lines, and their noise.
+    consistent = [slab.images + slab.encoding.adjoint(slab.misfit()) for slab in slabs]
+    magnitudes = _stacked([abs(images) * slab.part.noise for images, slab in zip(consistent, slabs, strict=True)])
+    scan = Series(magnitudes, kspace.offsets_ppm, kspace.affine, m0_frames=kspace.m0_frames, **kspace.acquisition)
+    found = denoise(scan, progress=progress)
+    clean, noise = (np.moveaxis(array, 0, -1) for array in (found.series.data, found.noise[..., None]))
+    results = []
+    for slab, place in zip(slabs, kspace.slabs, strict=True):
+        magnitude = share * abs(clean[:, place]) / slab.part.noise + (1 - share) * abs(slab.images)
+        images = magnitude * np.exp(1j * np.angle(slab.images))
+        if slab.fit:
+            results.append(replace(slab, images=images))
+        else:
+            total_noise = noise[:, place] / slab.part.noise
+            results.append(replace(slab, images=images, rank=found.rank, total_noise=total_noise))
+    return results
+
+
+def _summary(slabs: list[_Slab], notes: list[str]) -> Estimate:
+    history = np.max([slab.fit.history if slab.fit else () for slab in slabs], axis=0)
+    energy = sum(_energy(slab.part.lines) for slab in slabs)
+    samples = sum(np.count_nonzero(slab.part.lines) for slab in slabs)
+    # A full scan in the same time would have this noise.
+    noise = [s.part.noise * np.fmax(s.total_noise, 1) * float(s.encoding.sampled.mean() ** -0.5) for s in slabs]
+    return Estimate(
+        _stacked([abs(slab.images) * slab.part.noise for slab in slabs]),
+        misfit=float(np.sqrt(sum(_energy(slab.misfit()) for slab in slabs) / energy)),
+        history=tuple(history.tolist()),
+        converged=bool((history[-1:] < TOLERANCE).all()),
+        noise=_stacked(noise)[..., 0],
+        expected_misfit=float(np.sqrt(2 * samples / energy)),
+        rank=max(slab.rank for slab in slabs),
+        notes=tuple(notes),
+    )
+
+
+def _stacked(parts: list[np.ndarray]) -> np.ndarray:
+    """The slabs' images (y, z, frame, x) as one (x, y, z, frame)."""
+    return np.moveaxis(np.concatenate(parts, 1), -1, 0)
+
+
+def _energy(kspace: np.ndarray) -> float:
+    return float(np.square(abs(kspace)).sum(dtype=float))
+
+
+def _coil_notes(kspace: KSpace, parts: list[Prepared]) -> list[str]:
+    coils, virtual = kspace.data.shape[4], max(part.lines.shape[3] for part in parts)
+    if coils == 1:
+        return []
+    if kspace.noise_covariance is not None:
+        notes = [f"The noise of the {coils} coils was whitened from the noise scans."]
+    elif all(part.whitened for part in parts):
+        notes = [f"There are no noise scans, so the noise of the {coils} coils was whitened from the data."]
+    else:
+        notes = [f"There are no noise scans and few frames, so the {coils} coils' noise was taken to be white."]
+    if virtual < coils:
+        notes.append(f"The coils were compressed to {virtual}.")
+    source = "the central lines" if kspace.coil_reference is None else "the reference scan"
+    return [*notes, f"The coils' sensitivities were estimated from {source}."]

@@ -1,0 +1,73 @@
+"""One slice or volume of k-space, made ready: virtual coils, unit noise, and the encoding that explains it."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from cestkit.data.kspace import KSpace
+from cestkit.reconstruction.calibration import Calibration, calibrate, center_outward, noise_in_images
+from cestkit.reconstruction.coils import noise_covariance, virtual_coils
+from cestkit.reconstruction.encoding import Encoding, blurred
+from cestkit.reconstruction.patterns import tied_frames
+from cestkit.reconstruction.sensitivities import estimate_sensitivities
+
+_FEWEST_FRAMES = 12  # to tell noise from signal by comparing them
+_LEAST_SHARE = 0.01  # noise-free images must still have a scale
+
+
+@dataclass(frozen=True, eq=False)
+class Prepared:
+    """What every way to the images starts from.
+
+    Attributes
+    ----------
+    lines : (ky, kz, frame, virtual coil, kx), whose real and imaginary parts have noise of variance 1.
+    noise : (y, z, 1, x), the size of that noise in the scan's own units. Images in units of the noise, times this, are
+        scaled as the root sum of squares of the scanner's coils.
+    whitened : whether the coils' noise covariance was known.
+    """
+
+    lines: np.ndarray
+    encoding: Encoding
+    calibration: Calibration
+    noise: np.ndarray
+    whitened: bool
+
+    @property
+    def snr(self) -> float:
+        """The signal over the noise in a typical voxel of the object, as a root mean square over the frames."""
+        power = np.square(abs(blurred(self.encoding.adjoint(self.lines), 1.0))).mean(2, dtype=float)
+        return float(np.sqrt(np.square(power).sum() / power.sum()))
+
+
+def prepare(kspace: KSpace, part: slice) -> Prepared:
+    """`part` is one of the scan's `slabs`."""
+    sampled, data, readout = kspace.sampled[:, part], kspace.data[:, :, part], kspace.readout
+    unit = abs(data).max()  # keeps squares within the range of float32
+    lines = np.divide(np.moveaxis(data, 0, -1), unit, order="C")
+    by_distance = center_outward(readout)
+    mixing = unmixing = np.ones((1, 1), np.complex64)
+    covariance = kspace.noise_covariance
+    if lines.shape[3] > 1:
+        if covariance is None:
+            tied = tied_frames(sampled)[0]
+            ordered, pattern = lines[:, :, tied][..., by_distance], sampled[..., tied]
+            covariance = noise_covariance(ordered, pattern, calibrate(ordered, pattern).basis)
+        center = lines[..., by_distance[: len(by_distance) // 4 + 1]][sampled].swapaxes(1, 2)
+        mixing, unmixing = virtual_coils(center.reshape(-1, lines.shape[3]), covariance)
+        lines = mixing @ lines
+    calibration = calibrate(lines[..., by_distance], sampled)
+    if sampled.shape[2] < _FEWEST_FRAMES:
+        spatial = max(noise_in_images(lines, sampled, readout), _LEAST_SHARE * calibration.noise)
+        calibration = replace(calibration, noise=min(calibration.noise, spatial))
+    lines /= calibration.noise
+
+    if kspace.coil_reference is None:
+        sensitivities = estimate_sensitivities(lines, sampled, calibration)
+    else:
+        reference = mixing @ np.moveaxis(kspace.coil_reference[:, :, part, None], 0, -1)
+        reference /= unit * calibration.noise
+        sensitivities = estimate_sensitivities(reference, reference.any((3, 4)), calibration)
+    gain = np.linalg.norm(unmixing @ sensitivities, axis=2, keepdims=True)
+    noise = (gain * calibration.noise * unit).astype(np.float32)
+    return Prepared(lines, Encoding(sampled, readout, sensitivities), calibration, noise, covariance is not None)

@@ -1,0 +1,184 @@
+"""Proton scans as scanners take them. Errors are in units of the noise of one fully sampled frame."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import cestkit as ck
+from cestkit.reconstruction.prepared import prepare
+from cestkit.simulation.coils import acquire, ring_sensitivities
+
+SIZE, OFFSETS, COILS = 48, np.r_[-300, np.linspace(-5, 5, 19)], 6
+LINE = np.arange(SIZE)
+CALIBRATION = abs(LINE - 23.5) < 6
+RANDOM = ck.sampling_pattern(SIZE, len(OFFSETS), 16, 8)
+X, Y = (np.indices((SIZE, SIZE))[..., None, None] - SIZE // 2) / (SIZE / 2)
+
+
+def head_series(slices=1):
+    head = ck.make_head((SIZE, SIZE, slices), (4.4, 4.4, 5.0))
+    series = head.scan(offsets_ppm=OFFSETS[1:], noise=0, motion=0).series
+    return replace(series, data=series.data * np.exp(1j * (2 * X + 2 * Y**2))), head.brain
+
+
+SERIES, BRAIN = head_series()
+NOISE = 0.01 * abs(SERIES.data[BRAIN][:, 0]).mean()
+
+
+def scan(lines, series=SERIES, coils=COILS, noise=NOISE):
+    sampled = np.broadcast_to(lines.reshape(SIZE, 1, -1), (SIZE, 1, len(series.offsets_ppm)))
+    return acquire(series, sampled, coils=coils, noise=noise)
+
+
+def error(found, series=SERIES, brain=BRAIN):
+    return np.sqrt(np.mean(np.square(found.series.data - abs(series.data))[brain])) / NOISE
+
+
+@pytest.mark.parametrize(
+    ("lines", "most"),
+    [
+        pytest.param(LINE >= 0, 0.75, id="full"),
+        pytest.param(RANDOM, 1.3, id="random"),
+        pytest.param(CALIBRATION | (LINE % 3 == 0), 1.2, id="regular with calibration lines"),
+        pytest.param((LINE[:, None] + np.arange(20)) % 2 == 0, 1.2, id="interleaved"),
+        pytest.param((LINE[:, None] % 2 == 1) | np.outer(CALIBRATION, OFFSETS < -99), 1.2, id="calibrated once"),
+        pytest.param((LINE >= 12) & (CALIBRATION | (LINE % 2 == 0)), 1.2, id="regular and partial Fourier"),
+    ],
+)
+def test_the_patterns_of_scanners(lines, most):
+    found = ck.reconstruct(scan(lines))
+    assert error(found) < most
+    assert found.converged
+    assert found.denoised
+    assert found.misfit == pytest.approx(found.expected_misfit, rel=0.1)
+    assert np.median(found.series.noise[BRAIN]) == pytest.approx(NOISE / np.sqrt(lines.mean()), rel=0.2)
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_partial_fourier_with_one_coil(axis):
+    kspace = scan(12 * axis <= LINE, coils=1)
+    kspace = replace(kspace, data=kspace.data * (12 * (1 - axis) <= LINE)[:, None, None, None, None])
+    found, filled = ck.reconstruct(kspace), ck.reconstruct(kspace, method="fft")
+    assert error(found) < error(filled) / 3
+    assert "partial Fourier" in " ".join(found.notes)
+    assert filled.zero_filled
+
+
+def test_a_reference_scan_of_another_contrast_unfolds_a_regular_pattern():
+    kspace = scan(LINE % 2 == 0)
+    with pytest.raises(ck.CestError, match="central lines"):
+        ck.reconstruct(kspace)
+    other = replace(SERIES, data=20 * np.sqrt(abs(SERIES.data)))
+    assert error(ck.reconstruct(replace(kspace, coil_reference=scan(CALIBRATION, other).data[:, :, :, 0]))) < 1.8
+
+
+@pytest.mark.parametrize(("coils", "method"), [(1, "subspace"), (2, "subspace"), (6, "svt")])
+def test_a_pattern_that_stays_folded_is_refused(coils, method):
+    with pytest.raises(ck.CestError, match="folds the images 3 times"):
+        ck.reconstruct(scan(CALIBRATION | (LINE % 3 == 0), coils=coils), method=method)
+
+
+def test_a_phase_that_changes_from_frame_to_frame():
+    a, b, c, d = np.random.default_rng(0).normal(size=(4, len(OFFSETS)))
+    wavering = replace(SERIES, data=SERIES.data * np.exp(1j * (a + 0.5 * (b * X + c * Y) + 0.2 * d * X * Y)))
+    found = ck.reconstruct(scan(RANDOM, wavering))
+    assert error(found) < 1.6
+    assert "from frame to frame" in " ".join(found.notes)
+
+
+@pytest.mark.parametrize("noise_scans", [True, False])
+def test_unequal_and_correlated_noise_is_whitened(noise_scans):
+    real, imaginary = np.random.default_rng(1).normal(size=(2, COILS, COILS))
+    mixing = np.diag(np.geomspace(0.3, 8, COILS)) + 0.3 * (real + 1j * imaginary)
+    white = scan(RANDOM)
+    covariance = mixing @ mixing.conj().T if noise_scans else None
+    found = ck.reconstruct(replace(white, data=white.data @ mixing.T, noise_covariance=covariance))
+    shading = np.linalg.norm(ring_sensitivities(SERIES.grid, COILS) @ mixing.T, axis=-1, keepdims=True)
+    assert error(replace(found, series=replace(found.series, data=found.series.data / shading))) < 1.4
+
+
+def test_the_sensitivities_are_the_true_ones():
+    kspace = scan(CALIBRATION | (LINE % 2 == 0), coils=12)
+    ready = prepare(kspace, slice(None))
+    # With the true ones, the combined image has all of the coils' signal.
+    clean = scan(LINE >= 0, coils=12, noise=0).data[:, :, :, 0]
+    mixing = np.linalg.lstsq(
+        kspace.data[:, 24, 0].reshape(-1, 12), ready.lines[24, 0].transpose(2, 0, 1).reshape(960, -1)
+    )
+    images = np.fft.fftshift(np.fft.ifft2(np.fft.ifftshift(clean @ mixing[0], (0, 1)), axes=(0, 1)), (0, 1))[BRAIN]
+    overlap = abs((np.moveaxis(ready.encoding.sensitivities, -1, 0)[BRAIN].conj() * images).sum(-1))
+    assert (overlap / np.linalg.norm(images, axis=-1)).min() > 0.999
+
+
+def test_dead_and_duplicated_coils_do_no_harm():
+    kspace = scan(RANDOM)
+    padded = np.concatenate([kspace.data, 0 * kspace.data[..., :1], kspace.data], -1) / np.sqrt(2)
+    assert error(ck.reconstruct(replace(kspace, data=padded))) < 1.4
+
+
+def test_a_volume():
+    series, brain = head_series(6)
+    kspace = acquire(series, ck.sampling_pattern((SIZE, 6), 20, 110, 40), coils=4, noise=NOISE)
+    assert error(ck.reconstruct(kspace), series, brain) < 1.3
+
+
+@pytest.mark.parametrize("lines", [16, SIZE])
+def test_slices_each_have_their_own_pattern_and_phase(lines):
+    series, brain = head_series(2)
+    slices = [
+        scan(ck.sampling_pattern(SIZE, 20, lines, 8, seed=z), replace(series, data=series.data[:, :, [z]] * 1j**z))
+        for z in range(2)
+    ]
+    data, sampled = np.concatenate([k.data for k in slices], 2), np.concatenate([k.sampled for k in slices], 1)
+    kspace = ck.KSpace(data, sampled, series.offsets_ppm, series.affine, separate_slices=True)
+    assert error(ck.reconstruct(kspace), series, brain) < 1.3
+    plain = [ck.reconstruct(k, method="fft").series.data for k in (kspace, *slices)]
+    np.testing.assert_allclose(plain[0], np.concatenate(plain[1:], 2), rtol=1e-4)
+
+
+@pytest.mark.parametrize("frames", [[0], [0, 3, 16]])
+@pytest.mark.parametrize("step", [1, 2])
+def test_too_few_frames_for_the_denoiser(frames, step):
+    few = SERIES.frames(frames)
+    assert error(ck.reconstruct(scan(CALIBRATION | (LINE % step == 0), few)), few) < 1.3 * step
+
+
+def test_a_full_scan_is_no_worse_than_its_denoised_transform():
+    kspace = scan(LINE >= 0, coils=1)
+    plain = ck.denoise(ck.reconstruct(kspace, method="fft").series)
+    assert error(ck.reconstruct(kspace)) <= 1.01 * error(plain)
+
+
+@pytest.mark.parametrize(("lines", "coils"), [(24, 1), (16, COILS)])
+def test_a_lesion_keeps_a_peak_that_no_other_tissue_has(lines, coils):
+    """A dip of twice the noise in one frame, over 80 voxels."""
+    lesion = np.hypot(X - 0.15, Y + 0.2)[..., 0] < 0.21
+    sick = SERIES.data.copy()
+    sick[lesion, 16] *= 1 - 2 * NOISE / abs(sick[lesion, 16])
+    sampled = ck.sampling_pattern(SIZE, 20, lines, 8)
+    well, found = (ck.reconstruct(scan(sampled, s, coils)).series.data for s in (SERIES, replace(SERIES, data=sick)))
+    assert (well - found)[lesion, 16].mean() / (2 * NOISE) == pytest.approx(1, abs=0.2)
+
+
+def test_the_result_does_not_depend_on_the_threads():
+    found = []
+    for count in (1, 2):
+        with ck.threads(count):
+            found.append(ck.reconstruct(scan(RANDOM)).series.data)
+    np.testing.assert_array_equal(*found)
+
+
+@pytest.mark.parametrize(
+    ("extra", "message"),
+    [
+        ({"noise_covariance": np.eye(3)}, "6 coil"),
+        ({"noise_covariance": -np.eye(6)}, "positive"),
+        ({"noise_covariance": np.full((6, 6), np.nan)}, "finite"),
+        ({"coil_reference": np.ones((8, 8, 1, 6))}, "shape"),
+        ({"coil_reference": np.zeros((48, 48, 1, 6))}, "empty"),
+    ],
+)
+def test_unfit_coil_data_is_refused(extra, message):
+    with pytest.raises(ck.CestError, match=message):
+        replace(scan(RANDOM), **extra)
