@@ -18,6 +18,7 @@ from .data.errors import CestError as CestError
 from .data.errors import UnsupportedError as UnsupportedError
 from .data.geometry import Volume as Volume
 from .data.kspace import KSpace as KSpace
+from .data.maps import Map as Map
 from .data.series import RecoverySeries as RecoverySeries
 from .data.series import Series as Series
 from .data.series import ZSpectra as ZSpectra

@@ -7,12 +7,12 @@ from typing import Any
 
 from cestkit import __version__
 from cestkit.batch.cohort import Member
+from cestkit.data.account import GRADES, Verdict
 from cestkit.data.errors import CestError, as_flags
 from cestkit.jobs.job import Job
 from cestkit.jobs.process import process
 from cestkit.jobs.settings import job_settings
 from cestkit.outputs.folder import check_free, finished, read_provenance
-from cestkit.pipeline.quality import GRADES, Verdict
 
 _FOLDERS = re.compile(r"(?<![\w.])(/|[A-Za-z]:[\\/]|\\\\)([^\\/\n:]+[\\/]+)+")
 """The folders of an absolute path, on any system. They may name a patient, and stay off the cohort's page."""

@@ -63,8 +63,12 @@ def summarize(results: "Results | TableResults", folder: Path) -> None:
     from cestkit.pipeline.results import Results
 
     say()
-    steps = results.steps.values()
-    show_pairs((step.name, "Left out. " * (not step.ran) + " ".join(step.notes)) for step in steps if step.notes)
+    lines = []
+    for step in results.steps.values():
+        sentences = step.notes if step.ran else ["Left out.", *step.notes]
+        if sentences:
+            lines.append((step.name, " ".join(sentences)))
+    show_pairs(lines)
     if isinstance(results, Results):
         if doubts := [verdict for verdict in verdicts(results) if verdict.grade != "good"]:
             say()

@@ -1,26 +1,54 @@
 """Hyper-CEST maps, with no proton assumptions: no water line, and agents wherever they resonate."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cestkit.contrasts.options import AgentOptions
 from cestkit.contrasts.resonances import MOST_DEPTH, find_resonances
-from cestkit.data.casorati import from_casorati, to_casorati, usable_voxels
+from cestkit.data.brief import Brief
+from cestkit.data.casorati import from_casorati
+from cestkit.data.curves import Curve
 from cestkit.data.errors import CestError, UnsupportedError
 from cestkit.data.series import ZSpectra, require_spectra
 from cestkit.fitting.depolarization import depolarization
+from cestkit.fitting.line_shape import line
+from cestkit.fitting.pools import QUANTITIES
+from cestkit.fitting.voxels import Solved, VoxelFit, Voxels
 from cestkit.numerics.filters import blur
 from cestkit.numerics.interpolate import merge_repeats, sample_rows
 from cestkit.numerics.least_squares import Problem
 
 _FEWEST_OFFSETS_FOR_LINES = 5
+_SAME_PPM = 0.1
+"""Agents are named by their resonance to one decimal."""
+_BAND_POINTS = 33
+_PRESENT_ERRORS, _PRESENT_DEPTH, _PRESENT_SHARE = 4, 0.1, 0.2
+"""A line is real where its depth is above so many errors, this depth, and this share of the agent's deepest."""
 
 
-@dataclass(frozen=True, eq=False)
-class Agent:
+@dataclass(frozen=True)
+class Resonance:
+    """Where an agent resonates. Its width is None if the scan has too few offsets to show a line."""
+
+    name: str
+    center_ppm: float
+    width_ppm: float | None
+
+    def named_like(self, others: Sequence["Resonance"]) -> "Resonance":
+        """With the name of the one among `others` that is the same agent, if there is one."""
+        nearest = min(others, key=lambda other: abs(other.center_ppm - self.center_ppm))
+        reach = max(min(self.width_ppm or 0, nearest.width_ppm or 0) / 4, _SAME_PPM)
+        if abs(nearest.center_ppm - self.center_ppm) > reach:
+            return self
+        return replace(self, name=nearest.name)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Agent(Brief):
     """One resonance and its (x, y, z) maps, NaN outside the mask.
 
     The maps are "cest_effect", (S_off - S_on) / S_off at the resonance; "cest_band", that effect integrated over
@@ -28,107 +56,170 @@ class Agent:
     "line_width", only where the agent is present. A scan with too few offsets has the first alone.
     """
 
+    name: str
     center_ppm: float
     width_ppm: float | None
     band_ppm: tuple[float, float] | None
     maps: dict[str, np.ndarray]
 
-    @property
-    def name(self) -> str:
-        return f"{self.center_ppm:z.1f}ppm"
 
-
-@dataclass(frozen=True, eq=False)
-class AgentAnalysis:
-    """`lines` (x, y, z, 1 + 3 agents) are the fitted log baseline, then each agent's depth, width and center."""
+@dataclass(frozen=True, eq=False, repr=False)
+class AgentAnalysis(Brief):
+    """The agents, and the `fit` of the log baseline and of each agent's amplitude, width and center."""
 
     agents: tuple[Agent, ...]
-    lines: np.ndarray | None
+    fit: VoxelFit | None = None
 
     @property
     def maps(self) -> dict[str, np.ndarray]:
         """All agents' maps, named such as "cest_effect_76.3ppm"."""
         return {f"{kind}_{agent.name}": values for agent in self.agents for kind, values in agent.maps.items()}
 
+    @property
+    def curves(self) -> list[Curve]:
+        """The fitted Z, and the effect that each agent would have alone."""
+        if self.fit is None:
+            return []
+        names = [agent.name for agent in self.agents]
+        effects = [Curve(name, partial(_effect_alone, name), self.fit.maps, name) for name in names]
+        return [Curve("fit", partial(_fitted_z, names), self.fit.maps), *effects]
+
 
 def analyze_agents(
     z: ZSpectra, *, agents_ppm: Sequence[float] = (), band_ppm: float | None = None, mask: ArrayLike | None = None
 ) -> AgentAnalysis:
-    """Map each agent of spectra that were normalized by the off-resonant frame. Give a `mask` that leaves out the
-    background, where Z is a ratio of two noises. The options are those of `AgentOptions`."""
-    require_spectra(z, "The CEST effect")
-    given = sorted(AgentOptions.checked(agents_ppm=agents_ppm, band_ppm=band_ppm).agents_ppm)
-    if np.diff(given).min(initial=1) < 0.11:
-        raise CestError("The agents in --agents-ppm must be more than 0.1 ppm apart.")
-    voxels = usable_voxels(z.data, mask)
-    offsets, spectra = merge_repeats(z.offsets_ppm, to_casorati(z.data, voxels))
-    if len(offsets) < _FEWEST_OFFSETS_FOR_LINES:
-        return AgentAnalysis(_on_resonance_only(offsets, spectra, given, voxels), None)
+    """Find and map each agent of a Hyper-CEST scan.
 
-    resonances = find_resonances(spectra, _neighbors(spectra, voxels), offsets, given)
-    depths, lines, present = _fit_agents(offsets, spectra, resonances)
+    Parameters
+    ----------
+    z : spectra that were normalized by the off-resonant frame.
+    agents_ppm : the agents' resonances. By default they are found in the data.
+    band_ppm : the width of the band that is integrated. By default each agent's line width.
+    mask : (x, y, z). It should leave out the background, where Z is a ratio of two noises.
+    """
+    if band_ppm is not None and not band_ppm > 0:
+        raise CestError(f"`band_ppm` must be above 0, not {band_ppm}.")
+    return map_agents(z, find_agents(z, agents_ppm, mask), band_ppm, mask)
+
+
+def find_agents(z: ZSpectra, agents_ppm: ArrayLike, mask: ArrayLike | None) -> tuple[Resonance, ...]:
+    """The first half of `analyze_agents`: the resonances, ascending."""
+    given = sorted(np.asarray(agents_ppm, float).ravel().tolist())
+    if np.diff(given).min(initial=1) < 1.1 * _SAME_PPM:
+        raise CestError(f"The agents in `agents_ppm` must be more than {_SAME_PPM:g} ppm apart.")
+    voxels, offsets, spectra = _distinct_offsets(z, mask)
+    lines: list[tuple[float, float | None]]
+    if len(offsets) < _FEWEST_OFFSETS_FOR_LINES:
+        lines = [(center, None) for center in _offsets_on_agents(offsets, given)]
+    else:
+        lines = find_resonances(spectra, _neighbors(spectra, voxels), offsets, given).tolist()
+    return tuple(Resonance(f"{center:z.1f}ppm", center, width) for center, width in lines)
+
+
+def map_agents(
+    z: ZSpectra, resonances: Sequence[Resonance], band_ppm: float | None, mask: ArrayLike | None
+) -> AgentAnalysis:
+    """The second half of `analyze_agents`: the maps of known resonances."""
+    voxels, offsets, spectra = _distinct_offsets(z, mask)
+    if len(offsets) < _FEWEST_OFFSETS_FOR_LINES:
+        return AgentAnalysis(tuple(_on_resonance(one, offsets, spectra, voxels) for one in resonances))
+    depths, present, solved = _fit_agents(offsets, spectra, resonances)
+    widths, centers = solved.values[:, 2::3], solved.values[:, 3::3]
     agents = []
-    for index, (center, width) in enumerate(resonances.tolist()):
-        half = (band_ppm or width) / 2
-        band = np.linspace(max(center - half, offsets[0]), min(center + half, offsets[-1]), 33)
+    for index, one in enumerate(resonances):
+        half = float(band_ppm or one.width_ppm or 0) / 2
+        ends = max(one.center_ppm - half, float(offsets[0])), min(one.center_ppm + half, float(offsets[-1]))
+        band = np.linspace(*ends, _BAND_POINTS)
         rows = {
-            "cest_effect": 1 - sample_rows(offsets, spectra, center)[:, 0],
+            "cest_effect": 1 - sample_rows(offsets, spectra, one.center_ppm)[:, 0],
             "cest_band": np.trapezoid(1 - sample_rows(offsets, spectra, band), band),
             "cest_separated": 1 - np.exp(-depths[:, index]),
-            "line_position": np.where(present[:, index], lines[:, 3 * index + 3], np.nan),
-            "line_width": np.where(present[:, index], lines[:, 3 * index + 2], np.nan),
+            "line_position": np.where(present[:, index], centers[:, index], np.nan),
+            "line_width": np.where(present[:, index], widths[:, index], np.nan),
         }
-        maps = {name: from_casorati(values.astype(np.float32), voxels) for name, values in rows.items()}
-        agents.append(Agent(center, width, (float(band[0]), float(band[-1])), maps))
-    return AgentAnalysis(tuple(agents), from_casorati(lines, voxels))
+        maps = {kind: voxels.image(values.astype(np.float32)) for kind, values in rows.items()}
+        agents.append(Agent(one.name, one.center_ppm, one.width_ppm, ends, maps))
+    return AgentAnalysis(tuple(agents), VoxelFit(voxels, [solved]))
 
 
-def _on_resonance_only(
-    offsets: np.ndarray, spectra: np.ndarray, given: list[float], voxels: np.ndarray
-) -> tuple[Agent, ...]:
+def map_agents_separately(
+    z: ZSpectra, resonances: Sequence[Resonance], band_ppm: float | None, mask: ArrayLike | None
+) -> AgentAnalysis:
+    """`map_agents` for spectra that share no line widths, such as a table's at several powers."""
+    voxels, centers = Voxels.of(z, mask), [one.center_ppm for one in resonances]
+    by_row = [
+        analyze_agents(ZSpectra(row[None, None], z.offsets_ppm, **z.acquisition), agents_ppm=centers, band_ppm=band_ppm)
+        for row in voxels.rows(z.data)
+    ]
+    agents = []
+    for index, one in enumerate(resonances):
+        own = [found.agents[index].maps for found in by_row]
+        maps = {kind: voxels.image(np.ravel([row[kind] for row in own])) for kind in own[0]}
+        agents.append(Agent(one.name, one.center_ppm, None, None, maps))
+    return AgentAnalysis(tuple(agents))
+
+
+def _distinct_offsets(z: ZSpectra, mask: ArrayLike | None) -> tuple[Voxels, np.ndarray, np.ndarray]:
+    require_spectra(z, "The CEST effect")
+    voxels = Voxels.of(z, mask)
+    return voxels, *merge_repeats(z.offsets_ppm, voxels.rows(z.data))
+
+
+def _offsets_on_agents(offsets: np.ndarray, given: list[float]) -> list[float]:
     """A few frames cannot show a line, but each was put on an agent."""
-    frames = [int(abs(offsets - center).argmin()) for center in given or offsets]
-    if any(abs(offsets[frame] - center) > 0.1 for frame, center in zip(frames, given, strict=False)):
+    nearest = [float(offsets[abs(offsets - center).argmin()]) for center in given]
+    if abs(np.subtract(nearest, given)).max(initial=0) > _SAME_PPM:
         raise UnsupportedError(f"With so few offsets, each agent must be one of them: {offsets.round(2).tolist()}.")
-    return tuple(
-        Agent(float(offsets[f]), None, None, {"cest_effect": from_casorati(1 - spectra[:, f], voxels)}) for f in frames
-    )
+    return nearest or offsets.tolist()
 
 
-def _neighbors(spectra: np.ndarray, voxels: np.ndarray) -> np.ndarray:
-    totals = to_casorati(
-        blur(from_casorati(np.column_stack([spectra, np.ones_like(spectra[:, 0])]), voxels, 0), (1, 1, 0)), voxels
-    )
+def _on_resonance(resonance: Resonance, offsets: np.ndarray, spectra: np.ndarray, voxels: Voxels) -> Agent:
+    effect = 1 - spectra[:, abs(offsets - resonance.center_ppm).argmin()]
+    return Agent(resonance.name, resonance.center_ppm, None, None, {"cest_effect": voxels.image(effect)})
+
+
+def _neighbors(spectra: np.ndarray, voxels: Voxels) -> np.ndarray:
+    """Each voxel's spectrum blurred with those beside it in the mask."""
+    with_weight = np.column_stack([spectra, np.ones_like(spectra[:, 0])])
+    totals = voxels.rows(blur(from_casorati(with_weight, voxels.usable, 0), (1, 1, 0)))
     return totals[:, :-1] / totals[:, -1:]
 
 
 def _fit_agents(
-    offsets: np.ndarray, spectra: np.ndarray, resonances: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each agent's depth with the common line shapes; then all parameters free, and where each line is real."""
-    centers, widths = resonances.T
-    flats, ones = np.zeros(len(centers)), np.ones(len(centers))
+    offsets: np.ndarray, spectra: np.ndarray, resonances: Sequence[Resonance]
+) -> tuple[np.ndarray, np.ndarray, Solved]:
+    """(row, agent) depths with the common line shapes, and where they are real; then a fit with all shapes free."""
+    centers, widths = np.array([(one.center_ppm, one.width_ppm) for one in resonances]).T
+    flats = np.zeros(len(centers))
 
     def parameters(baseline: float, depth: float, width: np.ndarray, center: np.ndarray) -> np.ndarray:
-        return np.r_[baseline, np.column_stack([depth * ones, width, center]).ravel()]
+        return np.r_[baseline, np.column_stack([np.full(len(centers), depth), width, center]).ravel()]
 
     # Depths may go below 0, so that noise averages out where there is no agent.
     lower, upper = parameters(-1, -1, widths, centers), parameters(1, MOST_DEPTH, widths, centers)
     fixed = Problem(depolarization, offsets, lower, upper, flats)
     first = fixed.solve(spectra, parameters(0, 0.5, widths, centers))
     noise = np.sqrt(first.cost / max(len(offsets) - len(centers) - 1, 1))
-    depths = first.parameters[:, 1::3]
-    present = depths > np.maximum(4 * fixed.standard_errors(first.parameters, noise)[:, 1::3], 0.1)
-    present &= depths > 0.2 * np.percentile(depths, 99, axis=0)
+    depths, errors = first.parameters[:, 1::3], fixed.standard_errors(first.parameters, noise)[:, 1::3]
+    present = depths > np.maximum(_PRESENT_ERRORS * errors, _PRESENT_DEPTH)
+    present &= depths > _PRESENT_SHARE * np.percentile(depths, 99, axis=0)
 
-    gaps = np.diff(centers) / 2
-    below, above = np.minimum(widths, np.r_[np.inf, gaps]), np.minimum(widths, np.r_[gaps, np.inf])
-    lower, upper = (
-        parameters(-1, 0, widths / 3, centers - below),
-        parameters(1, MOST_DEPTH, widths * 3, centers + above),
-    )
-    return (
-        depths,
-        Problem(depolarization, offsets, lower, upper, flats).solve(spectra, first.parameters).parameters,
-        present,
-    )
+    half_gaps = np.diff(centers) / 2
+    below, above = np.minimum(widths, np.r_[np.inf, half_gaps]), np.minimum(widths, np.r_[half_gaps, np.inf])
+    lower = parameters(-1, 0, widths / 3, centers - below)
+    upper = parameters(1, MOST_DEPTH, widths * 3, centers + above)
+    free = Problem(depolarization, offsets, lower, upper, flats)
+    names = ["baseline", *(f"{one.name}_{quantity}" for one in resonances for quantity in QUANTITIES)]
+    return depths, present, Solved(names, free, free.solve(spectra, first.parameters))
+
+
+def _depth(agent: str, offsets_ppm: Any, parameters: Mapping[str, Any]) -> Any:
+    return line(offsets_ppm, *(parameters[f"{agent}_{quantity}"] for quantity in QUANTITIES))
+
+
+def _effect_alone(agent: str, offsets_ppm: Any, parameters: Mapping[str, Any]) -> Any:
+    return 1 - np.exp(-_depth(agent, offsets_ppm, parameters))
+
+
+def _fitted_z(agents: Sequence[str], offsets_ppm: Any, parameters: Mapping[str, Any]) -> Any:
+    return np.exp(parameters["baseline"] - sum(_depth(agent, offsets_ppm, parameters) for agent in agents))

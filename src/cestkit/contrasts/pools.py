@@ -1,9 +1,13 @@
 """Contrasts of single pools. Z_lab is the spectrum at the pool's offset, and Z_ref the fit without that pool."""
 
+from dataclasses import dataclass
+from functools import cached_property
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 from cestkit.contrasts.sampling import z_at
+from cestkit.data.brief import Brief
 from cestkit.data.casorati import from_casorati
 from cestkit.data.errors import CestError
 from cestkit.data.geometry import as_map
@@ -14,33 +18,71 @@ _LEAST_Z = 0.01
 """Below this, 1 / Z is noise."""
 
 
+@dataclass(frozen=True, eq=False, repr=False)
+class PoolSignal(Brief):
+    """Z_lab and Z_ref of one pool, (x, y, z), from which all its contrasts follow."""
+
+    label: np.ndarray
+    reference: np.ndarray
+
+    @classmethod
+    def of(cls, fit: LorentzianFit, pool: str, measured: ZSpectra | None) -> "PoolSignal":
+        if pool not in fit.model.pools:
+            raise CestError(f"The model has no pool '{pool}', only {', '.join(fit.model.pools)}.")
+        offset, voxels = fit.model.pools[pool].offset_ppm, np.isfinite(fit.residual)
+        curves = fit.at(np.flatnonzero(voxels))
+        label = curves.curve(offset)
+        reference = label + curves.pool(pool, offset)
+        if measured is not None:
+            label = z_at(measured, offset, voxels)
+        return cls(*(from_casorati(rows.astype(np.float32), voxels) for rows in (label, reference)))
+
+    @property
+    def mtr_ld(self) -> np.ndarray:
+        return self.reference - self.label
+
+    @cached_property
+    def mtr_rex(self) -> np.ndarray:
+        label, reference = (np.where(z > _LEAST_Z, z, np.nan) for z in (self.label, self.reference))
+        return 1 / label - 1 / reference
+
+    def arex(self, t1_s: ArrayLike) -> np.ndarray:
+        t1 = as_map(t1_s).astype(np.float32)
+        if t1.shape != self.label.shape:
+            raise CestError(f"The T1 map has the shape {t1.shape}, but the fit has {self.label.shape}.")
+        return self.mtr_rex / np.where(t1 > 0, t1, np.nan)
+
+
 def mtr_ld(fit: LorentzianFit, pool: str, *, measured: ZSpectra | None = None) -> np.ndarray:
-    """The Lorentzian difference Z_ref - Z_lab, (x, y, z). Z_lab is the fitted curve, or else `measured`."""
-    label, reference = _label_and_reference(fit, pool, measured)
-    return reference - label
+    """The Lorentzian difference Z_ref - Z_lab, as an (x, y, z) map of fractions.
+
+    Parameters
+    ----------
+    fit : from `fit_lorentzian`.
+    pool : the name of a pool of its model.
+    measured : the spectra to take Z_lab from. By default it is the fitted curve's.
+    """
+    return PoolSignal.of(fit, pool, measured).mtr_ld
 
 
 def mtr_rex(fit: LorentzianFit, pool: str, *, measured: ZSpectra | None = None) -> np.ndarray:
-    """1 / Z_lab - 1 / Z_ref, which undoes the dilution by spillover and MT (Zaiss et al., doi 10.1002/nbm.3054)."""
-    label, reference = (np.where(z > _LEAST_Z, z, np.nan) for z in _label_and_reference(fit, pool, measured))
-    return 1 / label - 1 / reference
+    """1 / Z_lab - 1 / Z_ref, as an (x, y, z) map.
+
+    It undoes the dilution by spillover and MT (Zaiss et al., doi 10.1002/nbm.3054).
+
+    Parameters
+    ----------
+    fit, pool, measured : as for `mtr_ld`.
+    """
+    return PoolSignal.of(fit, pool, measured).mtr_rex
 
 
 def arex(fit: LorentzianFit, pool: str, t1_s: ArrayLike, *, measured: ZSpectra | None = None) -> np.ndarray:
-    """MTR_Rex / T1, in 1/s."""
-    t1 = as_map(t1_s).astype(np.float32)
-    if t1.shape != fit.status.shape:
-        raise CestError(f"The T1 map has the shape {t1.shape}, but the fit has {fit.status.shape}.")
-    return mtr_rex(fit, pool, measured=measured) / np.where(t1 > 0, t1, np.nan)
+    """MTR_Rex / T1, as an (x, y, z) map in 1/s.
 
-
-def _label_and_reference(fit: LorentzianFit, pool: str, measured: ZSpectra | None) -> tuple[np.ndarray, np.ndarray]:
-    if pool not in fit.model.pools:
-        raise CestError(f"The model has no pool '{pool}', only {', '.join(fit.model.pools)}.")
-    offset, voxels = fit.model.pools[pool].offset_ppm, np.isfinite(fit.residual)
-    curves = fit.at(np.flatnonzero(voxels))
-    label = curves.curve(offset)
-    reference = label + curves.pool(pool, offset)
-    if measured is not None:
-        label = z_at(measured, offset, voxels)
-    return from_casorati(label.astype(np.float32), voxels), from_casorati(reference.astype(np.float32), voxels)
+    Parameters
+    ----------
+    fit, pool, measured : as for `mtr_ld`.
+    t1_s : (x, y, z) T1 in seconds.
+    """
+    return PoolSignal.of(fit, pool, measured).arex(t1_s)

@@ -45,7 +45,7 @@ def find_resonances(spectra: np.ndarray, guide: np.ndarray, offsets: np.ndarray,
         # A broad line that spans an agent is a blend from voxels between two compartments.
         lines = lines[~same & (abs(lines[:, 1] - lines[0, 1]) > lines[:, 2] / 2)]
     if not agents:
-        raise UnsupportedError("No resonance stands out from the noise: give --agents-ppm.")
+        raise UnsupportedError("No resonance stands out from the noise: give `agents_ppm`.")
     return np.array(sorted(agents, key=lambda agent: agent[0]))
 
 

@@ -25,8 +25,13 @@ def snr(
 ) -> Snr:
     """The mean of the `signal` mask over the standard deviation of the `background` mask, times √(2 - π/2).
 
-    It is measured in one frame, by default the first off-resonant one. It flatters any method that smooths
-    the background.
+    It flatters any method that smooths the background.
+
+    Parameters
+    ----------
+    repeats : one series, or several, for the spread.
+    signal, background : (x, y, z) masks.
+    frame : the index of the frame that it is measured in. By default the first off-resonant one.
     """
     values = []
     for scan in [repeats] if isinstance(repeats, Series) else repeats:

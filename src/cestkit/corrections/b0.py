@@ -14,7 +14,13 @@ _WIDEST_STEP_PPM = 2.0
 
 
 def with_b0(z: ZSpectra, b0_ppm: ArrayLike) -> ZSpectra:
-    """`z` with a pending shift, which fits and contrasts apply without interpolating more than they must."""
+    """`z` with a pending shift, which fits and contrasts apply without interpolating more than they must.
+
+    Parameters
+    ----------
+    z : the spectra, which are not changed.
+    b0_ppm : (x, y, z) where water sits on their offsets, in ppm.
+    """
     require_spectra(z, "A B0 correction")
     if np.diff(np.unique(z.offsets_ppm)).min(initial=np.inf) > _WIDEST_STEP_PPM:
         raise UnsupportedError(f"No two offsets are within {_WIDEST_STEP_PPM:g} ppm, so B0 cannot be corrected.")
@@ -25,6 +31,12 @@ def correct_b0(z: ZSpectra, b0_ppm: ArrayLike | None = None, *, mask: ArrayLike 
     """Z_corrected(x) = Z(x + ΔB0), with the given map or else the pending one. NaN outside the mask.
 
     Where x + ΔB0 lies beyond the sampled range, the outermost sample stands in.
+
+    Parameters
+    ----------
+    z : the spectra.
+    b0_ppm : (x, y, z) ΔB0 in ppm. By default their pending shift.
+    mask : (x, y, z); by default every voxel.
     """
     if b0_ppm is not None:
         z = with_b0(z, b0_ppm)

@@ -8,6 +8,7 @@ from scipy import ndimage
 
 from cestkit.corrections.corrupt_frames import corrupt_frames
 from cestkit.corrections.registration import FEWEST_SLICES_FOR_3D, register
+from cestkit.data.brief import Brief
 from cestkit.data.casorati import usable_voxels
 from cestkit.data.errors import UnsupportedError
 from cestkit.data.geometry import voxel_size
@@ -24,8 +25,8 @@ _DETECTABLE_VOXELS, _DETECTABLE_IN_PLANE = 0.12, 0.25
 _FEWEST_FRAMES = 6
 
 
-@dataclass(frozen=True, eq=False)
-class Motion:
+@dataclass(frozen=True, eq=False, repr=False)
+class Motion(Brief):
     """A series in the position of the first M0, and the motion that was found.
 
     Lengths are in mm, or in voxels where the geometry is unknown.
@@ -56,66 +57,87 @@ class Motion:
 
 
 def correct_motion(scan: Series, *, progress: Progress = silent) -> Motion:
-    """Register every frame to the first M0, in 3-D or, with fewer than five slices, in-plane. Resamples once."""
+    """Register every frame to the first M0, in 3-D or, with fewer than five slices, in-plane. Resamples once.
+
+    Parameters
+    ----------
+    scan : raw signal with at least six frames.
+    progress : called with the share that is done.
+    """
     return correct_motion_jointly([scan], progress=progress)[0]
 
 
 def correct_motion_jointly(scans: Sequence[Series], *, progress: Progress = silent) -> list[Motion]:
-    """`correct_motion` for several series on one grid, all to the first M0 of the first."""
-    images, slices, first = join_frames(scans), frame_slices(scans), scans[0]
+    """`correct_motion` for several series, all to the first M0 of the first.
+
+    Parameters
+    ----------
+    scans : raw signal on one grid, such as the B1 levels or repeats of one examination.
+    progress : called with the share that is done.
+    """
+    images, parts, first = join_frames(scans), frame_slices(scans), scans[0]
     if not isinstance(first, Series):
         raise UnsupportedError("Normalized spectra have lost the anatomy that registration needs.")
     if images.shape[3] < _FEWEST_FRAMES:
         raise UnsupportedError(f"Registration needs {_FEWEST_FRAMES} frames to tell motion from contrast.")
-    sound, size = usable_voxels(images), voxel_size(first.affine)
-    broken = ~sound & (images.any(-1) if not sound.all() else False)
-    frames = _frames_first(images, broken)
-    starts = [part.start for part in slices[:1] if part.start] + [part.stop for part in slices[:-1]]
+    sound = first.usable() if images is first.data else usable_voxels(images)
+    broken = ~sound
+    broken[broken] = images[broken].any(-1)  # a voxel that is zero throughout harms no neighbor
+    frames, size = _frames_first(images, broken), voxel_size(first.affine)
     with threads():
-        found = register(
-            as_real(frames),
-            size / size[:2].mean(),
-            starts,
-            portion(progress, 0, 0.7),
-        )
+        found = register(as_real(frames), size / size[:2].mean(), _series_starts(parts), portion(progress, 0, 0.7))
     matrices = found.matrices @ np.linalg.inv(found.matrices[_reference_frame(first)])
-
-    world = np.eye(4) if first.affine is None else first.affine
-    measured = world @ matrices @ np.linalg.inv(world)
-    points = moved_points(world, found.points[:: 1 + len(found.points) // 1000])
-    travel = moved_points(measured, points) - points
-    displacement = np.linalg.norm(travel, axis=-1).mean(1)
+    transforms, shifts, displacement = _in_the_world(matrices, found.points, first.affine)
+    turns_deg = np.degrees(rotation_vectors(transforms))
     corrupt = np.zeros(len(frames), bool)
-    for scan, part in zip(scans, slices, strict=True):
-        corrupt[part] = corrupt_frames(found.values[part], scan.offsets_ppm, scan.saturated)
+    for scan, part in zip(scans, parts, strict=True):
+        corrupt[part] = corrupt_frames(found.values[part], scan.frame_table)
 
     in_plane = first.grid[2] < FEWEST_SLICES_FOR_3D
     detectable = (_DETECTABLE_IN_PLANE if in_plane else _DETECTABLE_VOXELS) * size[:2].mean()
     corrected = bool(displacement[~corrupt].max(initial=0) > detectable)
-    aligned, left_slab = list(scans), np.zeros(first.grid, bool)
     if corrected:
         joined = _resampled(frames, matrices, portion(progress, 0.7, 1))
         joined[~sound] = images[~sound]
-        aligned = [
-            _with_m0_stack_moved(s, matrices[p]) for s, p in zip(split_frames(joined, scans), slices, strict=True)
-        ]
+        moved = split_frames(joined, scans)
+        aligned = [_with_m0_stack_moved(scan, matrices[part]) for scan, part in zip(moved, parts, strict=True)]
         left_slab = _left_slab(first.grid, matrices[~corrupt])
-    applied = measured if corrected else np.tile(np.eye(4), (len(frames), 1, 1))
-    shifts, turns = travel.mean(1), np.degrees(rotation_vectors(measured))
+    else:
+        aligned, left_slab = list(scans), np.zeros(first.grid, bool)
+        transforms = np.tile(np.eye(4), (len(frames), 1, 1))
     return [
         Motion(
-            scan,
-            applied[part],
-            corrected,
-            in_plane,
-            shifts[part],
-            turns[part],
-            displacement[part],
-            corrupt[part],
-            left_slab,
+            series=scan,
+            transforms=transforms[part],
+            corrected=corrected,
+            in_plane=in_plane,
+            shifts=shifts[part],
+            turns_deg=turns_deg[part],
+            displacement=displacement[part],
+            corrupt=corrupt[part],
+            left_slab=left_slab,
         )
-        for scan, part in zip(aligned, slices, strict=True)
+        for scan, part in zip(aligned, parts, strict=True)
     ]
+
+
+def _series_starts(parts: Sequence[slice]) -> list[int]:
+    """The joined frames at which the pose may jump: after a separate first M0, and between the series."""
+    starts = [part.stop for part in parts[:-1]]
+    if parts[0].start > 0:
+        starts.insert(0, parts[0].start)
+    return starts
+
+
+def _in_the_world(
+    matrices: np.ndarray, indices: np.ndarray, affine: np.ndarray | None
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The transforms, shifts and displacement of a `Motion`, from matrices that act on the object's voxel `indices`."""
+    world = np.eye(4) if affine is None else affine
+    transforms = world @ matrices @ np.linalg.inv(world)
+    points = moved_points(world, indices[:: 1 + len(indices) // 1000])
+    travel = moved_points(transforms, points) - points
+    return transforms, travel.mean(1), np.linalg.norm(travel, axis=-1).mean(1)
 
 
 def _reference_frame(scan: Series) -> int:

@@ -6,6 +6,7 @@ frames take one Gauss-Newton step together toward the best such model. A random-
 through frames that say little. Lengths are in in-plane voxels.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -30,6 +31,8 @@ _SETTLED = 0.04
 _POINTS, _POINTS_IN_PLANE, _BLOCK_POINTS, _FEWEST_BLOCK_POINTS = 16_000, 5000, 150, 50
 _RADIUS = 30.0  # a turn is counted as the arc at this distance, so that all six parameters are lengths
 _DRIFT = 0.025  # the prior's usual step from frame to frame
+_LOOSE_VARIANCE = 0.035  # on the coarse scale, so that the prior does not hold back a jerk that is yet to be found
+_STIFFNESS_BETWEEN_SERIES = 1e-2
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +56,7 @@ def register(frames: np.ndarray, steps: np.ndarray, breaks: Sequence[int], progr
     blocks = _choose_points(mean, steps, frames.shape[3] < FEWEST_SLICES_FOR_3D)
     indices = blocks.reshape(-1, 3)
     align = partial(_align, blocks=blocks, steps=steps, level=float(mean[tuple(indices.T)].mean()))
-    batches = np.array_split(np.arange(len(frames)), -(-len(frames) // _MOST_FRAMES))
+    batches = np.array_split(np.arange(len(frames)), math.ceil(len(frames) / _MOST_FRAMES))
     matrices, values = align([frames[i] for i in batches[0]], breaks, portion(progress, 0, 1 / len(batches)))
     # The solve grows with the cube of the frames, so more of them are aligned in batches, tied by a few of the first.
     anchors = np.r_[0, 1 + np.argsort(-values[1:].mean(1))[:_ANCHORS]]
@@ -62,10 +65,8 @@ def register(frames: np.ndarray, steps: np.ndarray, breaks: Sequence[int], progr
         share = portion(progress, number / len(batches), (number + 1) / len(batches))
         found, sampled = align([frames[i] for i in (*anchors, *batch)], jumps, share)
         link = (np.linalg.inv(found[: len(anchors)]) @ matrices[anchors]).mean(0)
-        matrices, values = (
-            np.vstack([matrices, found[len(anchors) :] @ link]),
-            np.vstack([values, sampled[len(anchors) :]]),
-        )
+        matrices = np.vstack([matrices, found[len(anchors) :] @ link])
+        values = np.vstack([values, sampled[len(anchors) :]])
     return Registration(matrices, indices, values)
 
 
@@ -154,8 +155,11 @@ def _step(
     new = poses.copy()
     for round_ in range(5):
         jumps = np.square(np.diff(new, axis=0)).mean(1)
-        stiffness = 1 / (_DRIFT**2 + jumps + (0.035 if loose and round_ == 0 else 0))
-        stiffness[[start - 1 for start in breaks if start < len(poses)]] = 1e-2
+        variances = _DRIFT**2 + jumps
+        if loose and round_ == 0:
+            variances += _LOOSE_VARIANCE
+        stiffness = 1 / variances
+        stiffness[[start - 1 for start in breaks if start < len(poses)]] = _STIFFNESS_BETWEEN_SERIES
         prior = np.kron(differences.T @ (stiffness[:, None] * differences), np.eye(size))
         change = np.linalg.solve((normal + prior)[size:, size:], (gradient + prior @ poses.ravel())[size:])
         new[1:] = poses[1:] - change.reshape(-1, size)

@@ -1,10 +1,12 @@
 """Lorentzian models as data: pools, their ranges, and the presets."""
 
 import re
+from functools import reduce
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from pydantic import AfterValidator, model_validator
 
 from cestkit.data.errors import CestError
@@ -51,8 +53,9 @@ class SecondStage(Options):
     windows_ppm: tuple[tuple[float, float], ...]
     constant: Range = (0.0, 0.0, 0.0)
 
-    def covers(self, offsets_ppm: np.ndarray) -> np.ndarray:
-        return np.any([(offsets_ppm > min(ends)) & (offsets_ppm < max(ends)) for ends in self.windows_ppm], axis=0)
+    def covers(self, offsets_ppm: ArrayLike) -> np.ndarray:
+        inside = [np.greater(offsets_ppm, min(ends)) & np.less(offsets_ppm, max(ends)) for ends in self.windows_ppm]
+        return reduce(np.logical_or, inside)
 
 
 class LorentzianModel(Options):
@@ -62,6 +65,9 @@ class LorentzianModel(Options):
     baseline: Range = (1.0, 0.5, 1.1)
     pools: dict[str, Pool]
     second_stage: SecondStage | None = None
+
+    def __repr__(self) -> str:
+        return f"<LorentzianModel {self.name}: {', '.join(self.pools)}>"
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -86,12 +92,12 @@ class LorentzianModel(Options):
 
     def ranges(self, stage: int) -> dict[str, Range]:
         """The parameters of one stage by name, in the order of the kernel."""
-        level = (
-            {"constant": self.second_stage.constant}
-            if stage == 2 and self.second_stage
-            else {"baseline": self.baseline}
-        )
-        return level | {f"{n}_{q}": getattr(pool, q) for n, pool in self.stage(stage).items() for q in QUANTITIES}
+        ranges = {"baseline": self.baseline}
+        if stage == 2 and self.second_stage:
+            ranges = {"constant": self.second_stage.constant}
+        for name, pool in self.stage(stage).items():
+            ranges |= {f"{name}_{quantity}": getattr(pool, quantity) for quantity in QUANTITIES}
+        return ranges
 
     @property
     def parameters(self) -> dict[str, Range]:
@@ -99,7 +105,12 @@ class LorentzianModel(Options):
 
 
 def load_model(model: str | Path | LorentzianModel) -> LorentzianModel:
-    """A preset by name, or a user's TOML file."""
+    """Read a Lorentzian model.
+
+    Parameters
+    ----------
+    model : the name of a preset, such as "5pool-7t", or a TOML file with widths and centers in ppm.
+    """
     if isinstance(model, LorentzianModel):
         return model
     path = PRESETS.get(str(model).lower(), Path(model))

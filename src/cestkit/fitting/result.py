@@ -2,10 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from cestkit.data.curves import Curve
+from cestkit.data.maps import pool_label
 from cestkit.fitting.line_shape import line
 from cestkit.fitting.pools import QUANTITIES, LorentzianModel
 from cestkit.fitting.voxels import Solved, VoxelFit
@@ -42,7 +46,7 @@ class Curves:
         if self.model.second_stage is None:
             return self.background(offsets_ppm)
         rest = self.maps["constant"] + sum(self.pool(name, offsets_ppm) for name in self.model.stage(2))
-        return self.background(offsets_ppm) - rest * self.model.second_stage.covers(np.asarray(offsets_ppm))
+        return self.background(offsets_ppm) - rest * self.model.second_stage.covers(offsets_ppm)
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -68,6 +72,20 @@ class LorentzianFit(VoxelFit):
     def at(self, flat_index: int | np.ndarray) -> Curves:
         """The curves of the voxels with these indices into the flattened maps."""
         return Curves(self.model, {name: values.take(flat_index) for name, values in self.maps.items()}, self.flat_ppm)
+
+    @property
+    def curves(self) -> list[Curve]:
+        """The fitted Z and each pool's line, for figures and the viewer."""
+        model, flat_ppm = self.model, self.flat_ppm
+
+        def whole(offsets_ppm: Any, parameters: Mapping[str, Any]) -> Any:
+            return Curves(model, parameters, flat_ppm).curve(offsets_ppm)
+
+        def one_line(pool: str, offsets_ppm: Any, parameters: Mapping[str, Any]) -> Any:
+            return Curves(model, parameters, flat_ppm).pool(pool, offsets_ppm)
+
+        lines = [Curve(pool_label(pool), partial(one_line, pool), self.maps, pool) for pool in model.pools]
+        return [Curve("fit", whole, self.maps), *lines]
 
     def _standard_errors(self, stage: Solved) -> np.ndarray:
         """Linearized errors from the noise at each offset, widened for two things that they miss."""

@@ -156,6 +156,12 @@ class VoxelFit:
         """Where the parameter of this name ended on one of its bounds."""
         return (self.status > 0) & (self.status & bound_flag(self.names.index(parameter)) > 0)
 
+    @property
+    def status_key(self) -> dict[str, object]:
+        """What the values of `status` mean, to be stored beside it."""
+        on_bounds = {f"{name}_on_bound": bound_flag(index) for index, name in enumerate(self.names)}
+        return {"outside_mask": OUTSIDE, "failed": FAILED, "bits": {"iteration_limit": UNSETTLED} | on_bounds}
+
     def covariance(self, *parameters: str) -> np.ndarray:
         """(x, y, z, n, n): the linearized covariance of n named parameters. Stages count as independent."""
         return self._image(self._covariance_rows(parameters))

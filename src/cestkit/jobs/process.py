@@ -11,7 +11,9 @@ from cestkit.outputs.folder import check_free
 from cestkit.outputs.save import write_results
 from cestkit.pipeline.log import Log, StepProgress
 from cestkit.pipeline.results import Results, TableResults
-from cestkit.pipeline.run import run_chain, run_one_step
+from cestkit.pipeline.run import run_chain
+from cestkit.pipeline.single_steps import SINGLE_STEPS
+from cestkit.pipeline.stages.read import read
 from cestkit.pipeline.tables import run_tables
 
 
@@ -24,29 +26,36 @@ def process(
     progress: StepProgress | None = None,
 ) -> Results | TableResults:
     """Read the job's files, run its command, and write the results into `folder`."""
-    settings, command = job.settings, job.command
     check_free(folder, overwrite)
-    log, whole = Log(progress), command in ("run", "fit")
+    log = Log(progress)
     with parallel.threads(threads):
-        results: Results | TableResults
-        if are_tables(settings):
-            if not whole:
-                raise CestError(f"`cestkit {command}` needs images; a spectrum table goes to `cestkit fit`.")
-            results = run_tables(read_tables(settings), settings, log)
-        else:
-            with log.step("reading", required=True):
-                scans = read_scans(settings, kspace=command == "recon")
-                extras = read_extras(settings, scans[0])
-            # Handed over rather than shared, so that the raw images are freed once they are aligned.
-            handed = (scans.pop(0) for _ in range(len(scans)))
-            results = (
-                run_chain(handed, extras, settings, log)
-                if whole
-                else run_one_step(command, handed, extras, settings, log)
-            )
-        names = [split_source(source)[0].name for source in settings.inputs]
-        provenance, inputs = job.identity | {"in_batch": job.in_batch}, job.protected
+        results = _table_results(job, log) if are_tables(job.settings) else _image_results(job, log)
         write_results(
-            results, folder, provenance, log, overwrite=overwrite, report=settings.report, inputs=inputs, names=names
+            results,
+            folder,
+            job.identity | {"in_batch": job.in_batch},
+            log,
+            overwrite=overwrite,
+            report=job.settings.report,
+            inputs=job.protected,
+            names=[split_source(source)[0].name for source in job.settings.inputs],
         )
     return results
+
+
+def _table_results(job: Job, log: Log) -> TableResults:
+    if job.command in SINGLE_STEPS:
+        raise CestError(f"`cestkit {job.command}` needs images; a spectrum table goes to `cestkit fit`.")
+    return run_tables(read_tables(job.settings), job.settings, log)
+
+
+def _image_results(job: Job, log: Log) -> Results:
+    settings = job.settings
+    with log.timing("reading"):
+        scans = read_scans(settings, kspace=job.command == "recon")
+        extras = read_extras(settings, scans[0])
+    # Handed over rather than shared, so that the raw images are freed once they are aligned.
+    handed = (scans.pop(0) for _ in range(len(scans)))
+    if job.command in SINGLE_STEPS:
+        return SINGLE_STEPS[job.command](read(handed, extras, settings, log), settings, log)
+    return run_chain(handed, extras, settings, log)

@@ -1,10 +1,13 @@
 """Reads the files that a job's settings name."""
 
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from cestkit.analyses.registry import OptionsOfAnalyses
 from cestkit.data.errors import CestError
 from cestkit.data.kspace import KSpace
 from cestkit.data.series import OffsetImages
@@ -17,6 +20,8 @@ from cestkit.io.options import ReadOptions
 from cestkit.io.sources import holds_spectra, read_protocol, source_kind
 from cestkit.jobs.settings import FILE_OPTIONS, JobSettings
 from cestkit.pipeline.extras import Extras
+
+_NEEDS = {"wasabi_offsets": "wasabi", "wassr_offsets": "wassr", "t1_delays_s": "t1_series", "roi_names": "rois"}
 
 
 def are_tables(settings: JobSettings) -> bool:
@@ -33,10 +38,9 @@ def _read_options(settings: JobSettings) -> dict[str, Any]:
 
 
 def read_tables(settings: JobSettings) -> list[SpectrumTable]:
-    if unused := [
-        name for name in FILE_OPTIONS if getattr(settings, name) and name not in ("inputs", "offsets", "model")
-    ]:
-        raise CestError(f"--{unused[0].replace('_', '-')} does not apply to a spectrum table.")
+    for name in FILE_OPTIONS:
+        if getattr(settings, name) and name not in ("inputs", "offsets", *OptionsOfAnalyses.model_fields):
+            raise CestError(f"`{name}` does not apply to a spectrum table.")
     return [table for source in settings.inputs for table in load_tables(source, **_read_options(settings))]
 
 
@@ -45,60 +49,52 @@ def read_scans(settings: JobSettings, *, kspace: bool = False) -> list[OffsetIma
     options = _read_options(settings)
     if _are_volumes(settings):
         return [load(settings.inputs, **options)]
-    return [
-        (load_kspace if kspace or source_kind(source) == "kspace" else load)(source, **options)
-        for source in settings.inputs
-    ]
+    scans: list[OffsetImages | KSpace] = []
+    for source in settings.inputs:
+        reader = load_kspace if kspace or source_kind(source) == "kspace" else load
+        scans.append(reader(source, **options))
+    return scans
 
 
 def _are_volumes(settings: JobSettings) -> bool:
     paths = [Path(source) for source in settings.inputs]
     if len(paths) < 2 or settings.offsets is None or not all(map(is_nifti, paths)):
         return False
-    shape, count = (
-        stored_shape(paths[0]),
-        np.asarray(read_protocol(settings.offsets).offsets).size * settings.offset_repeats,
-    )
-    return shape[3:] in ((), (1,)) and (len(paths) == count or shape[-1] != count)
+    shape = stored_shape(paths[0])
+    frames = np.asarray(read_protocol(settings.offsets).offsets).size * settings.offset_repeats
+    is_one_volume = shape[3:] in ((), (1,))
+    return is_one_volume and (len(paths) == frames or shape[-1] != frames)
 
 
 def read_extras(settings: JobSettings, scan: OffsetImages | KSpace) -> Extras:
     """The masks, maps and calibration scans. The frequency is the scan's, unless their own headers know it."""
-    s, larmor_mhz = settings, scan.larmor_mhz
-    for option, needed in {
-        "wasabi_offsets": "wasabi",
-        "wassr_offsets": "wassr",
-        "t1_delays_s": "t1_series",
-        "roi_names": "rois",
-    }.items():
-        if getattr(s, option) and not getattr(s, needed):
-            raise CestError(f"--{option} needs --{needed}.".replace("_", "-"))
+    for option, needed in _NEEDS.items():
+        if getattr(settings, option) and not getattr(settings, needed):
+            raise CestError(f"`{option}` needs `{needed}`.")
+    wasabi = {"b1_ut": settings.wasabi_b1_ut, "pulse_s": settings.wasabi_tp_s}
+    b0_units: dict[str, Any] = {"unit": settings.b0_unit, "delta_te_ms": settings.b0_delta_te_ms}
+    readers: dict[str, Callable[[str], Any]] = {
+        "mask": maps.load_map,
+        "rois": maps.load_map,
+        "tissue": maps.load_map,
+        "roi_names": maps.load_region_names,
+        "b0_map": partial(maps.load_b0_map, larmor_mhz=scan.larmor_mhz, **b0_units),
+        "b1_map": partial(maps.load_b1_map, unit=settings.b1_unit),
+        "t1_map": partial(maps.load_t1_map, unit=settings.t1_unit),
+        "wasabi": partial(_calibration, "wasabi_offsets", settings, scan.larmor_mhz, **wasabi),
+        "wassr": partial(_calibration, "wassr_offsets", settings, scan.larmor_mhz),
+        "t1_series": partial(load_recovery, delays_s=settings.t1_delays_s),
+    }
+    return Extras(**{name: read(getattr(settings, name)) for name, read in readers.items() if getattr(settings, name)})
 
-    def calibration(name: str, **known: Any) -> OffsetImages | None:
-        if not getattr(s, name):
-            return None
-        try:
-            return load(
-                getattr(s, name),
-                offsets=getattr(s, f"{name}_offsets"),
-                larmor_mhz=s.larmor_mhz,
-                fallback_mhz=larmor_mhz,
-                **known,
-            )
-        except CestError as error:
-            if "offset_unit" in error.options:  # that option is the scan's, and a calibration has none of its own
-                raise CestError(f"State the unit of `{name}_offsets`: put Hz or ppm in their first line.") from None
-            raise error.renamed(offsets=f"{name}_offsets") from None
 
-    return Extras(
-        **{name: maps.load_map(getattr(s, name)) for name in ("mask", "rois", "tissue") if getattr(s, name)},
-        roi_names=maps.load_region_names(s.roi_names) if s.roi_names else {},
-        b0_map=maps.load_b0_map(s.b0_map, unit=s.b0_unit, larmor_mhz=larmor_mhz, delta_te_ms=s.b0_delta_te_ms)
-        if s.b0_map
-        else None,
-        b1_map=maps.load_b1_map(s.b1_map, unit=s.b1_unit) if s.b1_map else None,
-        t1_map=maps.load_t1_map(s.t1_map, unit=s.t1_unit) if s.t1_map else None,
-        wasabi=calibration("wasabi", b1_ut=s.wasabi_b1_ut, pulse_s=s.wasabi_tp_s),
-        wassr=calibration("wassr"),
-        t1_series=load_recovery(s.t1_series, s.t1_delays_s) if s.t1_series else None,
-    )
+def _calibration(
+    offsets_option: str, settings: JobSettings, scan_mhz: float | None, source: str, **known: Any
+) -> OffsetImages:
+    offsets = getattr(settings, offsets_option)
+    try:
+        return load(source, offsets=offsets, larmor_mhz=settings.larmor_mhz, fallback_mhz=scan_mhz, **known)
+    except CestError as error:
+        if "offset_unit" in error.options:  # that option is the scan's, and a calibration has none of its own
+            raise CestError(f"The unit of `{offsets_option}` is in doubt: put Hz or ppm in their first line.") from None
+        raise error.renamed(offsets=offsets_option) from None

@@ -2,7 +2,7 @@
 
 import hashlib
 import platform
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict
 from importlib.metadata import version
 from pathlib import Path
@@ -10,6 +10,8 @@ from typing import Any
 
 import tomli_w
 
+from cestkit.data.account import Verdict
+from cestkit.data.errors import as_flags
 from cestkit.data.options import FORMAT_VERSION, Options
 from cestkit.pipeline.log import Step
 
@@ -42,11 +44,20 @@ def hashes(paths: Iterable[Path]) -> list[dict[str, str]]:
     return [{"name": path.name, "sha256": digest(path)} for path in paths]
 
 
-def record(steps: dict[str, Step]) -> dict[str, Any]:
+def quality(verdicts: Iterable[Verdict]) -> list[dict[str, Any]]:
+    return [asdict(verdict) | {"advice": as_flags(verdict.advice)} for verdict in verdicts]
+
+
+def record(steps: Mapping[str, Step]) -> dict[str, Any]:
     denoising = steps["denoising"].facts if "denoising" in steps else {}
     return {
         "versions": {"python": platform.python_version()} | {name: version(name) for name in _LIBRARIES},
         "rank": denoising.get("rank"),
         "noise_level": denoising.get("noise_level"),
-        "steps": [asdict(step) | {"seconds": round(step.seconds, 3)} for step in steps.values()],
+        "steps": [_entry(step) for step in steps.values()],
     }
+
+
+def _entry(step: Step) -> dict[str, Any]:
+    notes = [as_flags(note) for note in step.notes]
+    return {"name": step.name, "ran": step.ran, "seconds": round(step.seconds, 3), "notes": notes, "facts": step.facts}

@@ -23,18 +23,28 @@ def find_regions(
         if image is not None:
             labels, values = np.unique(image[image > 0]).tolist(), image.take(inside)
             if len(labels) > _MOST_REGIONS:
-                raise CestError(f"--rois has {len(labels)} different values, so it is no label image.")
+                raise CestError(f"`rois` has {len(labels)} different values, so it is no label image.")
             regions += [Region(source, n, known.get(n, f"region {n}"), inside[values == n]) for n in labels]
     return regions
 
 
 def region_table(results: Results) -> list[Row]:
-    """One row for each region and map, the fit's parameters included. `count` leaves out NaN."""
-    by_level = results.maps_by_level()
-    for level in results.levels:
-        if level.fit:
-            shown = {n: values for n, values in level.fit.maps.items() if n.rsplit("_", 1)[0] not in level.withheld}
-            by_level[level.name] = by_level[level.name] | shown
+    """One row for each region, level and map, fitted parameters included, as in rois.csv.
+
+    Parameters
+    ----------
+    results : from `run`.
+
+    Returns
+    -------
+    Rows with the `count` of voxels that are not NaN, and their `mean`, `sd`, `median`, `q1` and `q3` in the map's unit.
+    """
+    by_level = {
+        level: {name: one.values for name, one in maps.items()} for level, maps in results.maps_by_level().items()
+    }
+    for level, outcome in results.outcomes():
+        supported = [one for one in outcome.findings.parameters if not one.withheld]
+        by_level[level] |= {outcome.column(one.name): one.values for one in supported}
 
     def rows(region: Region) -> list[Row]:
         return [
@@ -51,12 +61,10 @@ def _named(region: Region, level: str) -> Row:
 
 
 def _statistics(values: np.ndarray) -> Row:
-    values = np.sort(values[np.isfinite(values)]).astype(float)
+    values = np.sort(values[np.isfinite(values)]).astype(float)  # sorting is quicker than the quantiles' selection
     if not len(values):
         return {"count": 0} | dict.fromkeys(("mean", "sd", "median", "q1", "q3"))
-    positions = np.array([0.5, 0.25, 0.75]) * (len(values) - 1)
-    low, high = values[np.floor(positions).astype(int)], values[np.ceil(positions).astype(int)]
-    median, q1, q3 = (low + positions % 1 * (high - low)).tolist()
+    median, q1, q3 = np.quantile(values, [0.5, 0.25, 0.75]).tolist()
     sd = float(values.std(ddof=1)) if len(values) > 1 else None
     return {"count": len(values), "mean": float(values.mean()), "sd": sd, "median": median, "q1": q1, "q3": q3}
 

@@ -1,45 +1,33 @@
 """What a run gives."""
 
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
+from textwrap import fill
 
 import numpy as np
 
-from cestkit.contrasts.hypercest import AgentAnalysis
+from cestkit.corrections.b1 import B1Interpolation
 from cestkit.corrections.motion import Motion
-from cestkit.data.series import OffsetImages, ZSpectra
+from cestkit.data.brief import Brief
+from cestkit.data.maps import Map, arrays_by_name
+from cestkit.data.quantities import LEFT_SLAB
+from cestkit.data.series import OffsetImages
 from cestkit.denoising.check import PlantedPeak
 from cestkit.denoising.denoise import Denoised
-from cestkit.fitting.result import LorentzianFit
-from cestkit.pipeline.log import Step
+from cestkit.pipeline.level import Level
+from cestkit.pipeline.log import Log, Step
+from cestkit.pipeline.outcome import Outcome
 from cestkit.pipeline.settings import Settings
+from cestkit.pipeline.stages.images import Prepared
+from cestkit.pipeline.steps.fields import Fields
 from cestkit.reconstruction.reconstruct import Reconstruction
 
 Row = dict[str, object]
 
 
-@dataclass(frozen=True, eq=False)
-class Level:
-    """The spectra and maps of one B1 level or repeat.
-
-    Attributes
-    ----------
-    name : its folder, such as "b1-0.6uT". The level that stands for the whole run has none.
-    measured : before denoising, with the B0 shift pending.
-    z : denoised and B0-corrected, offsets ascending, NaN outside the mask.
-    withheld : the pools that have no contrast maps, and why.
-    """
-
-    name: str
-    measured: ZSpectra
-    z: ZSpectra
-    maps: dict[str, np.ndarray]
-    fit: LorentzianFit | None = None
-    withheld: dict[str, str] = field(default_factory=dict)
-    agents: AgentAnalysis | None = None
-
-
-@dataclass(frozen=True, eq=False)
-class Region:
+@dataclass(frozen=True, eq=False, repr=False)
+class Region(Brief):
     """`source` is "mask", "tissue" or "rois"; `voxels` are indices into a flattened map."""
 
     source: str
@@ -48,46 +36,103 @@ class Region:
     voxels: np.ndarray
 
 
-@dataclass(eq=False)
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Results:
     """Everything that a run found. What did not apply is None or empty.
 
     Attributes
     ----------
+    steps : by name, what each did, or why it was left out.
     inputs : for each scan, how it was understood.
-    series : the scans as a single step leaves them. A whole run has `levels` instead.
-    reference : (x, y, z) an anatomical image.
-    maps : (x, y, z) maps of the whole run by name: field maps, and the contrasts, B1-corrected if they could be.
+    reference, mask, tissue : (x, y, z) an anatomical image, the voxels that were processed, and their classes.
+    typed_maps : the maps of the whole run by name: field maps, and the contrasts, B1-corrected if they could be.
+    levels : the spectra and maps of each level. A single step has its scans in `series` instead.
+    across_levels : the analyses that took all levels at once, by name.
+    b1_interpolation : how the levels' contrasts were brought to one B1, if they were.
     """
 
     settings: Settings
-    steps: dict[str, Step]
-    inputs: list[dict[str, str]] = field(default_factory=list)
-    affine: np.ndarray | None = None
-    series: list[OffsetImages] = field(default_factory=list)
-    reference: np.ndarray | None = None
-    mask: np.ndarray | None = None
+    steps: Mapping[str, Step]
+    inputs: Sequence[dict[str, str]]
+    affine: np.ndarray | None
+    reference: np.ndarray
+    mask: np.ndarray
+    typed_maps: Mapping[str, Map]
+    fields: Fields
+    reconstructions: Sequence[Reconstruction]
+    motion: Sequence[Motion]
+    denoising: Sequence[Denoised]
+    check: Sequence[PlantedPeak]
+    series: Sequence[OffsetImages] = ()
+    levels: Sequence[Level] = ()
+    across_levels: Mapping[str, Outcome] = field(default_factory=dict)
+    b1_interpolation: B1Interpolation | None = None
     tissue: np.ndarray | None = None
-    maps: dict[str, np.ndarray] = field(default_factory=dict)
-    levels: list[Level] = field(default_factory=list)
-    regions: list[Region] = field(default_factory=list)
-    reconstructions: list[Reconstruction] = field(default_factory=list)
-    motion: list[Motion] = field(default_factory=list)
-    denoising: list[Denoised] = field(default_factory=list)
-    check: list[PlantedPeak] = field(default_factory=list)
+    regions: Sequence[Region] = ()
 
-    def maps_by_level(self) -> dict[str, dict[str, np.ndarray]]:
+    def __repr__(self) -> str:
+        parts = {
+            "maps": list(self.typed_maps),
+            "withheld": list(self.withheld),
+            "levels": [level.name for level in self.levels if level.name],
+            "left out": [step.name for step in self.steps.values() if not step.ran],
+        }
+        lines = [f"{title}: {', '.join(names)}" for title, names in parts.items() if names]
+        heading = f"Results for {self.mask.sum()} voxels of {' x '.join(map(str, self.mask.shape))}"
+        return "\n".join([heading, *(fill(line, 100, initial_indent="  ", subsequent_indent="    ") for line in lines)])
+
+    @cached_property
+    def maps(self) -> dict[str, np.ndarray]:
+        """The (x, y, z) values of `typed_maps`, and their errors as NAME_se."""
+        return arrays_by_name(self.typed_maps.values())
+
+    @property
+    def withheld(self) -> dict[str, str]:
+        """The maps that some level does not support, with the reasons."""
+        return {name: reason for _, outcome in self.outcomes() for name, reason in outcome.withheld.items()}
+
+    def maps_by_level(self) -> dict[str, Mapping[str, Map]]:
         """The run's own maps under "", then those of each named level."""
-        return {"": self.maps} | {level.name: level.maps for level in self.levels if level.name}
+        return {"": self.typed_maps} | {level.name: level.typed_maps for level in self.levels if level.name}
+
+    def outcomes(self) -> list[tuple[str, Outcome]]:
+        """Each analysis that ran, with the name of its level."""
+        by_level = [(level.name, outcome) for level in self.levels for outcome in level.outcomes.values()]
+        return [*by_level, *(("", outcome) for outcome in self.across_levels.values())]
 
 
-@dataclass(eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class TableResults:
-    """The results for spectrum tables: one of `rows` for each spectrum, and a `Level` for each table."""
+    """The results for spectrum tables: one of `rows` and `titles` for each spectrum, and a `Level` for each table."""
 
     settings: Settings
-    steps: dict[str, Step]
-    inputs: list[dict[str, str]]
+    steps: Mapping[str, Step]
+    inputs: Sequence[dict[str, str]]
     rows: list[Row]
-    titles: list[str]
-    levels: list[Level]
+    titles: Sequence[str]
+    levels: Sequence[Level]
+
+    def __repr__(self) -> str:
+        return f"<TableResults: {len(self.rows)} rows from {len(self.inputs)} table(s)>"
+
+
+def results_of(prepared: Prepared, maps: Iterable[Map], settings: Settings, log: Log) -> Results:
+    """The results as far as the images go, with further `maps`, which win over those of the same name."""
+    mask, own = prepared.mask, prepared.fields.maps
+    if mask.left_slab.any():
+        left_slab = np.where(mask.voxels | mask.left_slab, mask.left_slab, np.nan).astype(np.float32)
+        own.insert(0, Map(LEFT_SLAB, left_slab))
+    return Results(
+        settings=settings,
+        steps=log.record(),
+        inputs=prepared.origin.inputs,
+        affine=prepared.origin.affine,
+        reference=mask.outline.anatomy,
+        mask=mask.voxels,
+        typed_maps={one.name: one for one in (*own, *maps)},
+        fields=prepared.fields,
+        reconstructions=prepared.origin.reconstructions,
+        motion=prepared.motion,
+        denoising=prepared.denoising,
+        check=prepared.check,
+    )

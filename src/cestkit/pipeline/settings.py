@@ -4,11 +4,10 @@ from typing import Any, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
-from cestkit.contrasts.options import AgentOptions, ContrastOptions
+from cestkit.analyses.registry import AnalysisOptions, OptionsOfAnalyses
 from cestkit.corrections.options import FieldOptions, MotionOptions
 from cestkit.data.options import Options
 from cestkit.denoising.options import DENOISE_DEFAULTS, CheckOptions, DenoiseOptions
-from cestkit.fitting.options import FitOptions
 from cestkit.reconstruction.options import ReconOptions
 from cestkit.segmentation.options import SegmentOptions
 
@@ -35,9 +34,8 @@ class OrderOptions(Options):
 
 
 class Settings(
-    AgentOptions,
-    ContrastOptions,
-    FitOptions,
+    OptionsOfAnalyses,
+    AnalysisOptions,
     FieldOptions,
     SegmentOptions,
     OrderOptions,
@@ -55,14 +53,22 @@ class Settings(
     @classmethod
     def _apply_preset(cls, values: dict[str, Any]) -> dict[str, Any]:
         preset = PRESETS.get(str(values.get("preset")).strip().lower(), {})
-        overridden = cls._PCA_ONLY if str(values.get("denoiser", "pca")).lower() != "pca" else ()
-        return {
-            name: value for name, value in preset.items() if name in cls.model_fields and name not in overridden
-        } | values
+        applicable = set(cls.model_fields)
+        if str(values.get("denoiser", "pca")).strip().lower() != "pca":
+            applicable -= set(cls._PCA_ONLY)
+        return {name: value for name, value in preset.items() if name in applicable} | values
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         for name in self._PCA_ONLY:
             if self.denoiser == "grouped" and getattr(self, name) != getattr(DENOISE_DEFAULTS, name):
-                raise ValueError(f"--{name} applies only with --denoiser pca")
+                raise ValueError(f"`{name}` applies only with `denoiser='pca'`")
         return self
+
+
+IMAGE_ONLY = tuple(
+    name
+    for name in Settings.model_fields
+    if name not in (*OptionsOfAnalyses.model_fields, *AnalysisOptions.model_fields, "b0_correction")
+)
+"""The settings that mean nothing for a table of spectra."""

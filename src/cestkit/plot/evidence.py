@@ -20,7 +20,13 @@ def _logarithmic(ax: Axes) -> None:
 
 
 def eigenvalues(result: Denoised, *, ax: Axes | None = None) -> Axes:
-    """The eigenvalues over their median, with those that were kept marked."""
+    """Draw the eigenvalues over their median, with those that were kept marked.
+
+    Parameters
+    ----------
+    result : from `denoise`.
+    ax : by default pyplot's current axes.
+    """
     ax, values = axes(ax), informative(result.eigenvalues)
     numbers, values = np.arange(1, len(values) + 1), values / np.median(values)
     ax.plot(
@@ -39,7 +45,14 @@ def eigenvalues(result: Denoised, *, ax: Axes | None = None) -> Axes:
 
 
 def motion(result: Motion | Sequence[Motion], *, turns: bool = False, ax: Axes | None = None) -> Axes:
-    """The shifts, or the `turns`, of each frame of one series or of several in a row."""
+    """Draw the motion of each frame.
+
+    Parameters
+    ----------
+    result : from `correct_motion`, or several, which are drawn in a row.
+    turns : whether to draw the turns in degrees, and not the shifts in mm.
+    ax : by default pyplot's current axes.
+    """
     ax, parts = axes(ax), [result] if isinstance(result, Motion) else result
     traces = np.concatenate([part.turns_deg if turns else part.shifts for part in parts])
     for name, trace, color in zip("xyz", traces.T, POOL_COLORS, strict=False):
@@ -57,7 +70,13 @@ def motion(result: Motion | Sequence[Motion], *, turns: bool = False, ax: Axes |
 
 
 def sampling(sampled: np.ndarray, *, ax: Axes | None = None) -> Axes:
-    """A pattern (ky, kz, frame), with sampled lines dark. A 3-D one is shown as the share along kz."""
+    """Draw a sampling pattern, with sampled lines dark.
+
+    Parameters
+    ----------
+    sampled : (ky, kz, frame). A 3-D pattern is shown as the share along kz.
+    ax : by default pyplot's current axes.
+    """
     ax, (steps, _, frames) = axes(ax), sampled.shape
     extent = (-0.5, frames - 0.5, -(steps // 2) - 0.5, steps - steps // 2 - 0.5)
     ax.imshow(
@@ -68,7 +87,13 @@ def sampling(sampled: np.ndarray, *, ax: Axes | None = None) -> Axes:
 
 
 def convergence(result: Reconstruction, *, ax: Axes | None = None) -> Axes:
-    """The history of an iterative reconstruction."""
+    """Draw the history of an iterative reconstruction.
+
+    Parameters
+    ----------
+    result : from `reconstruct`.
+    ax : by default pyplot's current axes.
+    """
     ax = axes(ax)
     ax.plot(np.arange(1, len(result.history) + 1), result.history, color=POOL_COLORS[0])
     _logarithmic(ax)

@@ -1,12 +1,16 @@
 """One slice of a map."""
 
+from dataclasses import replace
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
+from cestkit.analyses.registry import QUANTITIES
 from cestkit.data.geometry import as_map
-from cestkit.plot.style import OUTSIDE_COLOR, axes, map_style, view_of
+from cestkit.data.maps import ERROR_SUFFIX, Map, Quantity
+from cestkit.plot.style import OUTSIDE_COLOR, axes, color_limits, view_of
 
 
 def fullest_slice(values: np.ndarray) -> int:
@@ -17,7 +21,7 @@ def fullest_slice(values: np.ndarray) -> int:
 
 
 def maps(
-    values: ArrayLike,
+    values: Map | ArrayLike,
     name: str = "",
     *,
     slice_index: int | None = None,
@@ -25,14 +29,31 @@ def maps(
     limits: tuple[float, float] | None = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """A slice with its color bar. A `name` such as "mtr_ld_amide" or "b0" sets title, unit and colors."""
-    ax, volume = axes(ax), as_map(values).astype(np.float32, copy=False)
-    style, view = map_style(name, volume), view_of(affine)
-    plane = volume[:, :, fullest_slice(volume) if slice_index is None else slice_index]
-    low, high = limits or style.limits
+    """Draw a slice of a map with its color bar.
+
+    Parameters
+    ----------
+    values : (x, y, z), or one of `Results.typed_maps`.
+    name : for an array, a map's name such as "mtr_ld_amide" or "b0", which sets title, unit and colors.
+    slice_index : along z. By default the middle one of the fullest.
+    affine : (4, 4), to show the slice as radiologists do.
+    limits : of the colors, in the map's unit. By default they hold nearly all values.
+    ax : by default pyplot's current axes.
+    """
+    one = values if isinstance(values, Map) else _typed(as_map(values), name)
+    ax = axes(ax)
+    draw_map(ax, one, fullest_slice(one.values) if slice_index is None else slice_index, affine, limits)
+    return ax
+
+
+def draw_map(ax: Axes, one: Map, z: int, affine: np.ndarray | None, limits: tuple[float, float] | None) -> None:
+    """`maps` for slice `z` of a typed map."""
+    one = replace(one, values=one.values.astype(np.float32, copy=False))
+    quantity, view, plane = one.quantity, view_of(affine), one.values[:, :, z]
+    low, high = limits or color_limits(one)
     image = ax.imshow(
         plane.T if view.across == 0 else plane,
-        style.colors,
+        quantity.colors,
         vmin=low,
         vmax=high,
         origin="lower",
@@ -42,14 +63,24 @@ def maps(
     ax.xaxis.set_inverted(view.reverse_across)
     ax.yaxis.set_inverted(view.reverse_up)
     ax.set(xticks=[], yticks=[], facecolor=OUTSIDE_COLOR)
-    ax.set_title(style.label, y=1.0)
+    ax.set_title(one.label, y=1.0)
     box = {"facecolor": "white", "alpha": 0.7, "linewidth": 0, "pad": 1.5}
     for side, x in zip(view.sides or (), (0.04, 0.96), strict=False):
         ax.text(x, 0.05, side, transform=ax.transAxes, ha="center", va="center", bbox=box, fontsize="small")
     ax.figure.colorbar(
         image,
         cax=ax.inset_axes((1.03, 0, 0.05, 1)),
-        label=style.unit,
-        ticks=MaxNLocator(4, integer=name in ("tissue", "left_slab")),
+        label=quantity.unit,
+        ticks=MaxNLocator(4, integer=quantity.whole_numbers),
     )
-    return ax
+
+
+def _typed(values: np.ndarray, name: str) -> Map:
+    """The map that a run would write under this name. Any other name is only a title."""
+    for quantity in QUANTITIES:
+        pool = quantity.pool_in(name.removesuffix(ERROR_SUFFIX))
+        if pool is not None and name.endswith(ERROR_SUFFIX):
+            return Map(Quantity(name, f"Error of {quantity.label}", quantity.unit, scale="from zero"), values, pool)
+        if pool is not None:
+            return Map(quantity, values, pool)
+    return Map(Quantity("{pool}", "{pool}", "fraction"), values, name)

@@ -1,4 +1,4 @@
-"""How each map is named, colored and oriented, the same in figures and in the viewer."""
+"""How maps are colored and oriented, the same in figures and in the viewer."""
 
 from dataclasses import dataclass
 
@@ -6,41 +6,13 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from cestkit.data.geometry import voxel_size
+from cestkit.data.maps import Map
 
 POOL_COLORS = ("#0072B2", "#D55E00", "#009E73", "#7F7F7F", "#CC79A7", "#E69F00", "#56B4E9")
-OUTSIDE_COLOR = "#c9ccd1"
-_SIGNED, _PLAIN = "RdBu_r", "viridis"
-_STYLES = {  # by the start of a map's name: label, unit, colors
-    "mtr_ld": ("MTR_LD", "fraction", _PLAIN),
-    "mtr_rex": ("MTR_Rex", "fraction", _PLAIN),
-    "mtr_asym": ("MTRasym", "fraction", _SIGNED),
-    "arex": ("AREX", "1/s", _PLAIN),
-    "b0": ("ΔB0", "ppm", _SIGNED),
-    "b1_extrapolation": ("B1 extrapolation", "share beyond the levels", _SIGNED),
-    "b1": ("B1", "relative", "magma"),
-    "t1": ("T1", "s", "magma"),
-    "cest_effect": ("CEST effect", "fraction", _PLAIN),
-    "cest_band": ("Band integral", "ppm", _PLAIN),
-    "cest_separated": ("Separated effect", "fraction", _PLAIN),
-    "line_position": ("Line position", "ppm", "cividis"),
-    "line_width": ("Line width", "ppm", "cividis"),
-    "anatomy": ("Anatomy", "a.u.", "gray"),
-    "noise": ("Noise", "input's units", "magma"),
-    "removed": ("Removed", "noise levels", _SIGNED),
-    "residual": ("Fit residual", "RMS of Z", "magma"),
-    "tissue": ("Tissue", "1 CSF, 2 gray, 3 white", "cividis"),
-    "left_slab": ("Left the slab", "1 yes, 0 no", "cividis"),
-}
-_POOL_NAMES = {"noe": "NOE", "mt": "MT"}
+CURVE_COLOR, OUTSIDE_COLOR = "#222222", "#c9ccd1"
 _OPPOSITE = {"R": "L", "A": "P", "S": "I"}
-
-
-@dataclass(frozen=True)
-class MapStyle:
-    label: str
-    unit: str
-    colors: str
-    limits: tuple[float, float]
+_SHOWN_PERCENTILES, _VALUES_FOR_LIMITS = (2, 98), 50_000
+_LEAST_SYMMETRIC_LIMIT = 1e-3
 
 
 @dataclass(frozen=True)
@@ -54,30 +26,23 @@ class View:
     aspect: float
 
 
-def pool_label(name: str) -> str:
-    return _POOL_NAMES.get(name, name)
-
-
-def map_style(name: str, values: np.ndarray) -> MapStyle:
-    """The limits hold nearly all values, and are symmetric for a signed map."""
-    start = next((start for start in _STYLES if name == start or name.startswith(f"{start}_")), "")
-    label, unit, colors = _STYLES.get(
-        start, ("", "ppm" if name.endswith(("_width", "_center")) else "fraction", _PLAIN)
-    )
-    finite = values[np.isfinite(values)]
-    low, high = np.percentile(finite[:: 1 + finite.size // 50_000], [2, 98]).tolist() if finite.size else (0.0, 1.0)
-    if colors == _SIGNED:
-        low, high = -max(-low, high, 1e-3), max(-low, high, 1e-3)
-    elif start in ("tissue", "left_slab"):
-        low, high = 0, 3 if start == "tissue" else 1
-    elif start.startswith(("cest", "anatomy")):
-        low = 0
-    elif start.startswith("mtr"):  # stretching a map of next to nothing would show its noise as contrast
-        high = max(high, low + 0.01)
-    elif start.startswith("line"):
-        low, high = min(low, (low + high) / 2 - 0.5), max(high, (low + high) / 2 + 0.5)
-    rest = pool_label(name[len(start) :].strip("_")).replace("_", " ")
-    return MapStyle(f"{label} {rest}".strip(), unit, colors, (low, high if high > low else low + 1))
+def color_limits(one: Map) -> tuple[float, float]:
+    """Limits that hold nearly all values, as the map's quantity wants them."""
+    quantity, finite = one.quantity, one.values[np.isfinite(one.values)]
+    if quantity.limits is not None:
+        return quantity.limits
+    low, high = 0.0, 1.0
+    if finite.size:
+        low, high = np.percentile(finite[:: 1 + finite.size // _VALUES_FOR_LIMITS], _SHOWN_PERCENTILES).tolist()
+    if quantity.scale == "symmetric":
+        reach = max(-low, high, quantity.least_span / 2, _LEAST_SYMMETRIC_LIMIT)
+        return -reach, reach
+    if quantity.scale == "from zero":
+        low = 0.0
+    if high - low < quantity.least_span:  # widened about the middle, but not from above zero to below it
+        low = max((low + high - quantity.least_span) / 2, min(low, 0))
+        high = low + quantity.least_span
+    return (low, high) if high > low else (low, low + 1)
 
 
 def view_of(affine: np.ndarray | None) -> View:
@@ -88,10 +53,8 @@ def view_of(affine: np.ndarray | None) -> View:
     world = abs(affine[:3, :2]).argmax(0)
     across, up = (0, 1) if world[0] <= world[1] else (1, 0)
     toward = "RAS"[world[across]]
-    reverse_across, reverse_up = affine[world[across], across] > 0, affine[world[up], up] < 0
-    return View(
-        across, bool(reverse_across), bool(reverse_up), (toward, _OPPOSITE[toward]), float(size[up] / size[across])
-    )
+    reverse_across, reverse_up = bool(affine[world[across], across] > 0), bool(affine[world[up], up] < 0)
+    return View(across, reverse_across, reverse_up, (toward, _OPPOSITE[toward]), float(size[up] / size[across]))
 
 
 def axes(ax: Axes | None) -> Axes:

@@ -2,6 +2,7 @@
 
 import base64
 import io
+import math
 import threading
 import warnings
 from collections.abc import Callable, Sequence
@@ -14,6 +15,7 @@ Panel = Callable[..., object]
 """Draws on the axes that it gets as `ax`."""
 _drawing = threading.Lock()  # Matplotlib's style is global, and a cluster's worker may run several scans at once
 _WIDTH_IN, _DPI = 11.0, 110
+_IMAGE_MARGINS_IN, _PLOT_MARGINS_IN = (0.05, 0.85, 0.1, 0.3), (0.8, 0.15, 0.5, 0.3)  # left, right, bottom, top
 _STYLE: dict[Any, Any] = {
     "font.size": 9,
     "axes.titlesize": 10,
@@ -25,20 +27,19 @@ _STYLE: dict[Any, Any] = {
 
 def png(panels: Sequence[Panel], *, images: bool = False) -> bytes:
     """Plots three to a row, or `images` four. Margins are fixed, since automatic layout doubles the time."""
-    columns = 4 if images else 3 if len(panels) > 2 else 2
-    rows, row_in = -(-len(panels) // columns), 2.5 if images else 2.9
-    cell_in = _WIDTH_IN / columns
-    left, right, bottom, top = (0.05, 0.85, 0.1, 0.3) if images else (0.8, 0.15, 0.5, 0.3)
+    if images:
+        columns, row_in, (left, right, bottom, top) = 4, 2.5, _IMAGE_MARGINS_IN
+    else:
+        columns, row_in, (left, right, bottom, top) = min(max(len(panels), 2), 3), 2.9, _PLOT_MARGINS_IN
+    rows, cell_in = math.ceil(len(panels) / columns), _WIDTH_IN / columns
+    width, height = (cell_in - left - right) / _WIDTH_IN, (row_in - bottom - top) / (rows * row_in)
     with _drawing, rc_context(_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # a name in another script is whole in the tables
         figure = Figure((_WIDTH_IN, rows * row_in), _DPI)
         for index, panel in enumerate(panels):
             row, column = divmod(index, columns)
             x, y = (column * cell_in + left) / _WIDTH_IN, ((rows - 1 - row) * row_in + bottom) / (rows * row_in)
-            ax = figure.add_axes(
-                (x, y, (cell_in - left - right) / _WIDTH_IN, (row_in - bottom - top) / (rows * row_in))
-            )
-            panel(ax=ax)
+            panel(ax=figure.add_axes((x, y, width, height)))
         stream = io.BytesIO()
         figure.savefig(stream, format="png", metadata={"Software": None}, pil_kwargs={"compress_level": 3})
     return stream.getvalue()

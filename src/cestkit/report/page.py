@@ -8,6 +8,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from cestkit import __version__
+from cestkit.data.errors import as_flags
 
 
 @cache
@@ -19,10 +20,14 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters["cell"] = lambda value: (
-        "" if value is None else f"{value:.4g}" if isinstance(value, float) else value
-    )
+    environment.filters |= {"cell": _cell, "flags": as_flags}
     return environment
+
+
+def _cell(value: object) -> object:
+    if isinstance(value, float):
+        return f"{value:.4g}"
+    return "" if value is None else value
 
 
 def render(template: str, **content: Any) -> str:

@@ -13,6 +13,7 @@ from cestkit.report.sections import sections
 from cestkit.report.viewer import viewer_data
 
 _NOT_METHODS = ("reading", "writing", "report")
+_NAMES_IN_TITLE = 3
 
 
 def scan_report(results: Results, regions: list[Row], names: Sequence[str] = ()) -> str:
@@ -25,9 +26,12 @@ def scan_report(results: Results, regions: list[Row], names: Sequence[str] = ())
         parts, viewer = sections(results, regions), pending.result()
     methods, references = methods_paragraph(results)
     titles = names if len(names) == len(results.inputs) else [f"Series {n + 1}" for n in range(len(results.inputs))]
+    title = ", ".join(names[:_NAMES_IN_TITLE])
+    if len(names) > _NAMES_IN_TITLE:
+        title += " …"
     return render(
         "scan.html",
-        title=", ".join(names[:3]) + " …" * (len(names) > 3),
+        title=title,
         inputs=list(zip(titles, results.inputs, strict=True)),
         steps=[step for step in results.steps.values() if step.notes or step.name not in _NOT_METHODS],
         verdicts=verdicts(results),

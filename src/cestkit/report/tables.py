@@ -5,7 +5,8 @@ from functools import partial
 from matplotlib.axes import Axes
 
 from cestkit import plot
-from cestkit.pipeline.results import Level, TableResults
+from cestkit.pipeline.level import Level
+from cestkit.pipeline.results import TableResults
 from cestkit.report.figures import png
 
 MOST_PANELS = 48
@@ -15,8 +16,9 @@ def table_figure(results: TableResults) -> bytes:
     """A panel for each of the first spectra, as PNG."""
 
     def panel(level: Level, index: int, title: str, ax: Axes) -> None:
-        if level.fit:
-            plot.fit(level.fit, level.measured, (index, 0, 0), ax=ax, legend=index == 0)
+        with_curves = [outcome.findings for outcome in level.outcomes.values() if outcome.findings.curves]
+        if with_curves:
+            plot.fit(with_curves[0], level.measured, (index, 0, 0), ax=ax, legend=index == 0)
         else:
             plot.spectrum(level.measured, (index, 0, 0), ax=ax)
         ax.set_title(title[:45], y=1.0)

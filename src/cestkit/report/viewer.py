@@ -1,7 +1,7 @@
 """The data of the click-a-voxel viewer, thinned by slices to keep the page small."""
 
+import json
 from dataclasses import asdict
-from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -9,171 +9,123 @@ from matplotlib import colormaps
 from matplotlib.colors import to_hex
 
 from cestkit.data.casorati import bounding_box
+from cestkit.data.maps import Map
+from cestkit.data.quantities import ANATOMY, B0, TISSUE
 from cestkit.numerics.parallel import parallel_map
-from cestkit.pipeline.results import Level, Results
+from cestkit.pipeline.level import Level
+from cestkit.pipeline.results import Results
 from cestkit.pipeline.undenoised import undenoised_maps
 from cestkit.plot.images import fullest_slice
-from cestkit.plot.spectra import shown_range
-from cestkit.plot.style import OUTSIDE_COLOR, POOL_COLORS, map_style, pool_label, view_of
-from cestkit.report.packing import pack, step_for
+from cestkit.plot.style import OUTSIDE_COLOR, color_limits, view_of
+from cestkit.report.packing import Columns, pack
+from cestkit.report.viewer_levels import Z_STEP, ShownLevel
 
-_Z_STEP = 0.001
+MapKey = tuple[str, str]
+"""The name of a level, and that of a map."""
 _SLAB_VOXELS, _SLAB_BYTES, _LARGE_BYTES = 200_000, 12.5e6, 24e6  # the script and the figures take 6 MB more
-_LEADING = ("mtr_ld_amide", "mtr_ld", "cest_effect", "mtr_asym", "mtr", "arex", "cest_separated", "cest")
+_MOST_SHARE_OF_MAPS = 0.6
+_COLOR_STOPS = np.linspace(0, 1, 17).tolist()
 
 
 def viewer_data(results: Results) -> dict[str, Any]:
-    mask, levels = np.asarray(results.mask), results.levels
-    shown = _shown_maps(results)
-    columns = list(shown.values())
-    steps = np.array([step_for(values[mask]) for values in columns], np.float32)
-    parameters = [_parameters(level) for level in levels]
-    parameter_steps = [np.array([step_for(v[mask]) for v in values.values()], np.float32) for values in parameters]
+    """All that viewer.js reads."""
+    mask, shown = results.mask, _shown_maps(results)
+    column_of = {key: column for column, key in enumerate(shown)}
+    maps = Columns([one.values for one in shown.values()], mask)
+    levels = [ShownLevel(level, mask, _b0_column(level, column_of)) for level in results.levels]
 
-    def rows(volumes: list[np.ndarray], z: int) -> np.ndarray:
-        return np.stack([volume[:, :, z][mask[:, :, z]] for volume in volumes], 1)
+    def maps_of(z: int) -> dict[str, Any]:
+        return {"mask": pack(mask[:, :, z].reshape(-1, 1), 1), "maps": maps.packed(z)}
 
-    def maps(z: int) -> dict[str, str]:
-        return {"mask": pack(mask[:, :, z].reshape(-1, 1), 1), "maps": pack(rows(columns, z), steps)}
-
-    def spectra(z: int) -> list[dict[str, str]]:
-        return [
-            _spectra(level, z, mask[:, :, z])
-            | ({"parameters": pack(rows(list(values.values()), z), step)} if values else {})
-            for level, values, step in zip(levels, parameters, parameter_steps, strict=True)
-        ]
+    def spectra_of(z: int) -> list[dict[str, Any]]:
+        return [level.packed(z) for level in levels]
 
     middle = fullest_slice(mask)
-    map_bytes = sum(map(len, maps(middle).values()))
-    spectrum_bytes = map_bytes + sum(len(text) for level in spectra(middle) for text in level.values())
-    with_maps, with_spectra = _kept_slices(mask, middle, map_bytes, spectrum_bytes)
-    plain = _undenoised(results, shown, with_spectra)
-    plain_steps = np.array([step_for(values[mask]) for values in plain.values()], np.float32)
+    map_bytes, spectrum_bytes = len(json.dumps(maps_of(middle))), len(json.dumps(spectra_of(middle)))
+    with_maps, with_spectra = _kept_slices(mask, middle, map_bytes, map_bytes + spectrum_bytes)
+    undenoised = {key: values for key, values in _undenoised(results, with_spectra).items() if key in shown}
+    plain = Columns(list(undenoised.values()), mask)
 
     def one_slice(z: int) -> dict[str, Any]:
-        data: dict[str, Any] = maps(z)
-        if z in with_spectra:
-            data |= {"levels": spectra(z), "plain": pack(rows(list(plain.values()), z), plain_steps) if plain else None}
-        return data
+        if z not in with_spectra:
+            return maps_of(z)
+        return maps_of(z) | {"levels": spectra_of(z), "plain": plain.packed(z)}
 
-    styles = [
-        asdict(map_style(name, values)) | {"level": level, "name": name} for (level, name), values in shown.items()
-    ]
     return {
         "grid": mask.shape,
         "box": [(part.start, min(part.stop, n)) for part, n in zip(bounding_box(mask, 2), mask.shape, strict=True)],
         "view": asdict(view_of(results.affine)),
         "outside": OUTSIDE_COLOR,
-        "start": _start_voxel(mask, levels[0], middle),
-        "maps": styles,
-        "steps": steps.tolist(),
-        "plain": {"maps": [list(shown).index(key) for key in plain], "steps": plain_steps.tolist()},
-        "colors": {
-            name: [[x, to_hex(colormaps[name](x))] for x in np.linspace(0, 1, 17).tolist()]
-            for name in {s["colors"] for s in styles}
-        },
-        "zStep": _Z_STEP,
+        "start": _start_voxel(mask, results.levels[0], middle),
+        "maps": [_described(level, one) for (level, _), one in shown.items()],
+        "steps": maps.steps.tolist(),
+        "plain": {"maps": [column_of[key] for key in undenoised], "steps": plain.steps.tolist()},
+        "colors": {one.quantity.colors: _color_scale(one.quantity.colors) for one in shown.values()},
+        "zStep": Z_STEP,
         "denoised": bool(results.denoising),
-        "levels": [_described(*parts, list(shown)) for parts in zip(levels, parameters, parameter_steps, strict=True)],
+        "levels": [level.description() for level in levels],
         "slices": dict(zip(with_maps, parallel_map(one_slice, with_maps), strict=True)),
         "thinned": _thinning_note(mask, with_maps, with_spectra),
     }
 
 
-def leading_first(name: str) -> int:
-    """A sort key that puts the contrasts that users look for first."""
-    return next((rank for rank, start in enumerate(_LEADING) if name.startswith(start)), len(_LEADING))
+def _shown_maps(results: Results) -> dict[MapKey, Map]:
+    """Level by level, but with the map that users look for most at the front."""
+    entries = []
+    for level, maps in results.maps_by_level().items():
+        in_mask = [one for one in maps.values() if one.quantity.place != "mask"]
+        entries += [(level, one) for one in sorted(in_mask, key=lambda one: one.order)]
+    entries += [(level, outcome.residual) for level, outcome in results.outcomes() if outcome.residual]
+    if results.tissue is not None:
+        entries.append(("", Map(TISSUE, results.tissue.astype(np.float32))))
+    entries.append(("", Map(ANATOMY, results.reference.astype(np.float32))))
+    leading = min(entries, key=lambda entry: entry[1].order)
+    return {(level, one.name): one for level, one in (leading, *entries)}
 
 
-def _shown_maps(results: Results) -> dict[tuple[str, str], np.ndarray]:
-    by_level = results.maps_by_level()
-    shown = {(level, name): maps[name] for level, maps in by_level.items() for name in sorted(maps, key=leading_first)}
-    shown |= {(level.name, "residual"): level.fit.residual for level in results.levels if level.fit}
-    extra = {"tissue": results.tissue, "anatomy": results.reference}
-    shown |= {("", name): values.astype(np.float32) for name, values in extra.items() if values is not None}
-    shown.pop(("", "left_slab"), None)  # those voxels are not in the mask
-    first = min(shown, key=lambda key: leading_first(key[1]))
-    return {first: shown[first]} | shown
+def _described(level: str, one: Map) -> dict[str, Any]:
+    look = {"unit": one.quantity.unit, "colors": one.quantity.colors, "limits": color_limits(one)}
+    return {"level": level, "name": one.name, "label": one.label} | look
 
 
-def _parameters(level: Level) -> dict[str, np.ndarray]:
-    if level.fit:
-        return dict(level.fit.maps)
-    if level.agents and level.agents.lines is not None:
-        names = ["baseline", *(f"{a.name}_{q}" for a in level.agents.agents for q in ("amplitude", "width", "center"))]
-        return dict(zip(names, np.moveaxis(level.agents.lines, -1, 0), strict=True))
-    return {}
+def _color_scale(name: str) -> list[tuple[float, str]]:
+    return [(stop, to_hex(colormaps[name](stop))) for stop in _COLOR_STOPS]
 
 
-def _spectra(level: Level, z: int, inside: np.ndarray) -> dict[str, str]:
-    """The measured spectra are stored as their difference from the denoised ones, as those are stored."""
-    clean = np.rint(level.z.data[:, :, z][inside].clip(-30, 30) / _Z_STEP) * np.float32(_Z_STEP)
-    return {
-        "z": pack(clean, _Z_STEP),
-        "measured": pack(level.measured.data[:, :, z][inside] - np.nan_to_num(clean), _Z_STEP, smooth=False),
-    }
+def _b0_column(level: Level, column_of: dict[MapKey, int]) -> int | None:
+    return None if level.measured.b0_ppm is None else column_of[level.name, B0.name]
 
 
-def _kept_slices(mask: np.ndarray, middle: int, map_bytes: int, spectrum_bytes: int) -> tuple[list[int], list[int]]:
+def _kept_slices(mask: np.ndarray, middle: int, map_bytes: int, whole_bytes: int) -> tuple[list[int], list[int]]:
     """Evenly spaced slices for the maps, and among them for the spectra, from the sizes of the middle one."""
-    weights = mask.sum((0, 1)) / mask[:, :, middle].sum()
+    sizes = mask.sum((0, 1)) / mask[:, :, middle].sum()
     budget = _SLAB_BYTES if mask.sum() <= _SLAB_VOXELS else _LARGE_BYTES
 
-    def spaced(slices: list[int], size: int, room: float) -> list[int]:
-        choices = (slices[slices.index(middle) % stride :: stride] for stride in range(1, len(slices)))
-        return next((kept for kept in choices if weights[kept].sum() * size <= room), [middle])
+    def spaced(slices: list[int], middle_bytes: int, room: float) -> list[int]:
+        for stride in range(1, len(slices)):
+            kept = slices[slices.index(middle) % stride :: stride]
+            if sizes[kept].sum() * middle_bytes <= room:
+                return kept
+        return [middle]
 
-    with_maps = spaced(np.flatnonzero(weights).tolist(), map_bytes, budget * 0.6)
-    return with_maps, spaced(with_maps, spectrum_bytes, budget - weights[with_maps].sum() * map_bytes)
+    with_maps = spaced(np.flatnonzero(sizes).tolist(), map_bytes, _MOST_SHARE_OF_MAPS * budget)
+    return with_maps, spaced(with_maps, whole_bytes, budget - sizes[with_maps].sum() * map_bytes)
 
 
-def _undenoised(
-    results: Results, shown: dict[tuple[str, str], np.ndarray], slices: list[int]
-) -> dict[tuple[str, str], np.ndarray]:
+def _undenoised(results: Results, slices: list[int]) -> dict[MapKey, np.ndarray]:
     if not results.denoising:
         return {}
-    mask = np.asarray(results.mask)
-    by_level = undenoised_maps(results, mask & np.isin(np.arange(mask.shape[2]), slices))
-    return {
-        (level, name): values
-        for level, maps in by_level.items()
-        for name, values in maps.items()
-        if (level, name) in shown
-    }
-
-
-def _described(
-    level: Level, parameters: dict[str, np.ndarray], steps: np.ndarray, shown: list[tuple[str, str]]
-) -> dict[str, Any]:
-    names = [name.removesuffix("_center") for name in parameters if name.endswith("_center")]
-    pools = [
-        {"name": n, "label": pool_label(n), "color": c, "stage": 1, "flat": 0.0}
-        for n, c in zip(names, cycle(POOL_COLORS))
-    ]
-    second = level.fit.model.second_stage if level.fit else None
-    if level.fit:
-        for entry, pool in zip(pools, (level.fit.model.pools[name] for name in names), strict=True):
-            entry |= {"stage": pool.stage, "flat": level.fit.flat_ppm * pool.flat_top}
-    return {
-        "name": level.name,
-        "offsets": level.z.offsets_ppm.tolist(),
-        "range": shown_range(level.z),
-        "b0": None if level.measured.b0_ppm is None else shown.index((level.name, "b0")),
-        "parameters": list(parameters),
-        "steps": steps.tolist(),
-        "pools": pools,
-        "windows": second.windows_ppm if second else [],
-        "exponential": level.fit is None,
-    }
+    in_slices = np.isin(np.arange(results.mask.shape[2]), slices)
+    by_level = undenoised_maps(results, results.mask & in_slices)
+    return {(level, name): one.values for level, maps in by_level.items() for name, one in maps.items()}
 
 
 def _start_voxel(mask: np.ndarray, level: Level, z: int) -> list[int]:
     """A voxel off the center, which in a brain is a ventricle."""
-    places = np.argwhere(
-        mask[:, :, z] & np.isfinite(level.z.data[:, :, z, 0])
-        if np.isfinite(level.z.data[:, :, z, 0]).any()
-        else mask[:, :, z]
-    )
+    candidates = mask[:, :, z] & np.isfinite(level.z.data[:, :, z, 0])
+    if not candidates.any():
+        candidates = mask[:, :, z]
+    places = np.argwhere(candidates)
     aim = places.mean(0) + 0.8 * places.std(0)
     return [*places[np.square(places - aim).sum(1).argmin()].tolist(), z]
 

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import ndimage
 
-from cestkit.data.casorati import some_rows, usable_voxels
+from cestkit.data.casorati import some_rows
 from cestkit.data.errors import CestError
 from cestkit.data.series import OffsetImages, ZSpectra
 
@@ -13,7 +13,7 @@ _IN_PLANE = np.pad(ndimage.generate_binary_structure(2, 1)[..., None], ((0, 0), 
 
 def bright_image(scan: OffsetImages) -> np.ndarray:
     """(x, y, z): the mean of the frames that saturation leaves bright. It has far less noise than M0 alone."""
-    sound = usable_voxels(scan.data)
+    sound = scan.usable()
     levels = abs(some_rows(scan.data, sound, 5000)).mean(0)
     weights = (levels >= np.median(levels)).astype(np.float32)
     with np.errstate(all="ignore"):
@@ -21,12 +21,22 @@ def bright_image(scan: OffsetImages) -> np.ndarray:
 
 
 def foreground(scan: OffsetImages) -> np.ndarray:
-    """A boolean (x, y, z) mask of the object, without its background and without specks."""
-    mask = _like_spectra(scan) if isinstance(scan, ZSpectra) else _above_background(scan)
+    """A boolean (x, y, z) mask of the object, without its background and without specks.
+
+    Parameters
+    ----------
+    scan : raw signal, which is judged by its brightness, or Z-spectra, which are judged by their smoothness.
+    """
+    return object_in(scan, bright_image(scan))
+
+
+def object_in(scan: OffsetImages, image: np.ndarray) -> np.ndarray:
+    """The `foreground` of a scan whose `bright_image` is at hand."""
+    mask = _like_spectra(scan) if isinstance(scan, ZSpectra) else _above_background(scan, image)
     labels = ndimage.label(mask, np.ones((3, 3, 3)))[0]
     sizes = np.bincount(labels.ravel())
     if len(sizes) == 1:
-        raise CestError("No object stands out from the background: give --mask.")
+        raise CestError("No object stands out from the background: give `mask`.")
     return mask & (sizes >= min(_SPECK_VOXELS, sizes[1:].max()))[labels]
 
 
@@ -38,8 +48,7 @@ def filled(mask: np.ndarray) -> np.ndarray:
     return ~is_open[outside[1:-1, 1:-1]]
 
 
-def _above_background(scan: OffsetImages) -> np.ndarray:
-    image = bright_image(scan)
+def _above_background(scan: OffsetImages, image: np.ndarray) -> np.ndarray:
     values = image[image > 0]
     split = _otsu(np.minimum(values, np.percentile(values, 99.5)))
     dark, bright = (image > 0) & (image < split), image >= split
@@ -57,10 +66,8 @@ def _above_background(scan: OffsetImages) -> np.ndarray:
 def _otsu(values: np.ndarray) -> float:
     """The threshold that best separates two classes."""
     counts, edges = np.histogram(values.astype(float), 128)
-    below, moment = (
-        np.cumsum(counts)[:-1],
-        np.cumsum(counts * (edges[:-1] - np.average(edges[:-1], weights=counts)))[:-1],
-    )
+    from_mean = edges[:-1] - np.average(edges[:-1], weights=counts)
+    below, moment = np.cumsum(counts)[:-1], np.cumsum(counts * from_mean)[:-1]
     separation = moment**2 / np.maximum(below * (len(values) - below), 1)
     return float(min(edges[1 + separation.argmax()], values.max()))
 
@@ -74,7 +81,7 @@ def _is_noise(images: np.ndarray, dark: np.ndarray, bright: np.ndarray) -> bool:
 
 def _like_spectra(z: ZSpectra) -> np.ndarray:
     """Z has no brightness to go by. Its background is zero, or the ratio of two noises, which jumps about."""
-    sound = usable_voxels(z.data)
+    sound = z.usable()
     spectra = z.data[sound][:, np.argsort(z.offsets_ppm)]
     if spectra.shape[1] < 8:
         return sound

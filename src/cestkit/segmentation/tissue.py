@@ -5,7 +5,7 @@ from itertools import product
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cestkit.data.casorati import from_casorati, to_casorati, usable_voxels
+from cestkit.data.casorati import from_casorati, to_casorati
 from cestkit.data.errors import UnsupportedError
 from cestkit.data.series import ZSpectra, require_spectra
 
@@ -19,12 +19,18 @@ def label_tissue(z: ZSpectra, mask: ArrayLike, *, b1_rel: np.ndarray | None = No
 
     1 / Z - 1 at 6 to 20 ppm from water is about zero in CSF and highest in white matter, times a smooth factor from
     B1. That factor and the classes are estimated from each other in turn; a B1 map helps but is not needed.
+
+    Parameters
+    ----------
+    z : spectra with offsets in that range.
+    mask : (x, y, z) the brain.
+    b1_rel : (x, y, z) B1 over its nominal value.
     """
     require_spectra(z, "Tissue labeling")
     wings = (abs(z.offsets_ppm) >= _MT_PPM[0] - 0.05) & (abs(z.offsets_ppm) <= _MT_PPM[1] + 0.05)
     if not wings.any():
         raise UnsupportedError(f"Tissue classes need offsets {_MT_PPM[0]:g} to {_MT_PPM[1]:g} ppm from water.")
-    voxels = usable_voxels(z.data, mask)
+    voxels = z.usable(mask)
     transfer = 1 / np.maximum(to_casorati(z.data, voxels)[:, wings].mean(1), 0.05) - 1
     if np.median(transfer) < 0.01:
         raise UnsupportedError("The spectra show no magnetization transfer, so they are not those of a brain.")

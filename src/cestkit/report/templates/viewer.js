@@ -34,21 +34,31 @@
       z: await unpack(level.z, count, data.zStep),
       difference: await unpack(level.measured, count, data.zStep, false),
       parameters: level.parameters ? await unpack(level.parameters, count, data.levels[i].steps) : [],
+      sampled: await Promise.all(level.sampled.map((text) => unpack(text, count, data.zStep))),
     }))));
     return slice;
   }
 
-  function poolLine(pool, p, offset) {
-    const distance = Math.max(Math.abs(offset - p[pool.name + "_center"]) - pool.flat, 0);
-    return p[pool.name + "_amplitude"] / (1 + ((2 * distance) / p[pool.name + "_width"]) ** 2);
+  // NumPy's functions by their names, as OPERATIONS in formula.py lists them.
+  const operations = {
+    add: (a, b) => a + b, subtract: (a, b) => a - b, multiply: (a, b) => a * b, divide: (a, b) => a / b,
+    power: Math.pow, negative: (a) => -a, absolute: Math.abs, square: (a) => a * a, sqrt: Math.sqrt,
+    exp: Math.exp, log: Math.log, sin: Math.sin, cos: Math.cos, maximum: Math.max, minimum: Math.min,
+    greater: (a, b) => a > b, greater_equal: (a, b) => a >= b, less: (a, b) => a < b, less_equal: (a, b) => a <= b,
+    bitwise_and: (a, b) => a && b, bitwise_or: (a, b) => a || b, logical_and: (a, b) => a && b, logical_or: (a, b) => a || b,
+  };
+
+  // The value of a formula from `formula_of` in formula.py.
+  function evaluate(formula, offset, parameters) {
+    if (formula === "offset") return offset;
+    if (typeof formula === "number") return formula;
+    if (!Array.isArray(formula)) return parameters[formula.column];
+    const [operation, ...operands] = formula;
+    return operations[operation](...operands.map((operand) => evaluate(operand, offset, parameters)));
   }
 
-  function curve(level, p, offset) {
-    const second = level.windows.some((ends) => offset > Math.min(...ends) && offset < Math.max(...ends));
-    const pools = level.pools.filter((pool) => pool.stage === 1 || second);
-    const value = pools.reduce((rest, pool) => rest - poolLine(pool, p, offset), p.baseline - (second ? p.constant : 0));
-    return level.exponential ? Math.exp(value) : value;
-  }
+  // The curve that residuals are taken from.
+  const wholeCurve = (level) => level.curves.find((curve) => !curve.pool && "formula" in curve);
 
   const title = (map) => map.label + (map.level ? `, ${map.level}` : "");
 
@@ -81,7 +91,7 @@
     }, config);
   }
 
-  function spectrumTraces(level, stored, row, shift, p) {
+  function spectrumTraces(level, stored, row, shift, parameters) {
     const clean = stored.z.map((column) => column[row]);
     const measured = stored.difference.map((column, i) => column[row] + (clean[i] || 0));
     const offsets = level.offsets.map((offset) => offset - shift);
@@ -89,16 +99,21 @@
     const rings = { mode: "markers", marker: { color: "#e4002b", size: 6, symbol: "circle-open" } };
     const traces = [{ name: "measured", x: offsets, y: measured, ...points }];
     if (data.denoised) traces.push({ name: "denoised", x: level.offsets, y: clean, ...rings });
-    if (!level.pools.length) return traces;
+    if (!level.curves.length) return traces;
 
     const between = (from, to, count) => Array.from({ length: count }, (_, i) => from + ((to - from) * i) / (count - 1));
     const fine = [...between(...level.range, 400), ...between(level.offsets[0], level.offsets.at(-1), 200)].sort((a, b) => a - b);
-    const line = (name, color, value) => ({ name, x: fine, y: fine.map(value), mode: "lines", line: { color, width: 1.5 } });
-    const alone = (depth) => (level.exponential ? 1 - Math.exp(-depth) : depth);
-    const residual = (name, at, values, style) => (
-      { name, x: at, y: values.map((value, i) => value - curve(level, p, at[i])), yaxis: "y2", showlegend: false, ...style });
-    traces.push(line("fit", "#1c2330", (offset) => curve(level, p, offset)));
-    traces.push(...level.pools.map((pool) => line(pool.label, pool.color, (offset) => alone(poolLine(pool, p, offset)))));
+    for (const curve of level.curves) {
+      const drawn = "formula" in curve
+        ? { x: fine, y: fine.map((offset) => evaluate(curve.formula, offset, parameters)) }
+        : { x: curve.offsets, y: stored.sampled[curve.sampled].map((column) => column[row]) };
+      traces.push({ name: curve.label, ...drawn, mode: "lines", line: { color: curve.color, width: 1.5 } });
+    }
+    const whole = wholeCurve(level);
+    if (!whole) return traces;
+    const residual = (name, at, values, style) => ({
+      name, x: at, y: values.map((value, i) => value - evaluate(whole.formula, at[i], parameters)), yaxis: "y2", showlegend: false, ...style,
+    });
     traces.push(residual("residual", offsets, measured, points));
     if (data.denoised) traces.push(residual("denoised residual", level.offsets, clean, rings));
     return traces;
@@ -109,7 +124,7 @@
     const index = Number(byId("level").value);
     const level = data.levels[index];
     const stored = row >= 0 && slice.levels?.[index];
-    const p = Object.fromEntries(stored ? level.parameters.map((name, i) => [name, stored.parameters[i][row]]) : []);
+    const parameters = stored ? stored.parameters.map((column) => column[row]) : [];
     const shift = stored && level.b0 !== null ? slice.maps[level.b0][row] || 0 : 0;
     const nearest = slices.filter((other) => data.slices[other].levels).sort((a, b) => Math.abs(a - z) - Math.abs(b - z))[0];
     byId("message").textContent = `Voxel (${x}, ${y}, ${z})`
@@ -117,7 +132,7 @@
 
     const values = row < 0 ? [] : data.maps.flatMap((map, i) => (
       map.level && map.level !== level.name ? [] : [[map.level ? `${map.level}/${map.name}` : map.name, title(map), columnOf(i)[row]]]));
-    values.push(...Object.entries(p).map(([name, value]) => [name, name.replace("_", " "), value]));
+    values.push(...parameters.map((value, i) => [level.parameters[i], level.parameters[i].replaceAll("_", " "), value]));
     byId("values").replaceChildren(...values.map(([name, label, value]) => {
       const entry = document.createElement("div");
       entry.dataset.name = name;
@@ -126,8 +141,8 @@
       }
       return entry;
     }));
-    const fitted = level.pools.length > 0;
-    return Plotly.react("spectrum", stored ? spectrumTraces(level, stored, row, shift, p) : [], {
+    const fitted = Boolean(wholeCurve(level));
+    return Plotly.react("spectrum", stored ? spectrumTraces(level, stored, row, shift, parameters) : [], {
       font, margin: { l: 62, r: 8, t: 24, b: 44 }, uirevision: "kept", legend: { orientation: "h", y: 1.02, yanchor: "bottom" },
       xaxis: { title: { text: "Offset (ppm)" }, range: [...level.range], anchor: fitted ? "y2" : "y", zeroline: false },
       yaxis: { title: { text: "Z (fraction of M0)" }, domain: [fitted ? 0.25 : 0, 1], rangemode: "tozero" },

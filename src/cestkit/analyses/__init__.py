@@ -1,0 +1,1 @@
+"""What is made of the spectra: a module for each analysis. `base` says what one must provide."""

@@ -1,0 +1,107 @@
+"""What an analysis provides. Images, tables, region means and undenoised spectra all go through the same calls.
+
+Every command loads all analyses for their options. So an analysis imports NumPy and the numerical code inside its
+methods, which keeps `--help` quick, and a run from loading what it does not use.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+from cestkit.data.account import Account
+from cestkit.data.maps import Map, Quantity
+from cestkit.data.options import Options
+
+if TYPE_CHECKING:
+    from cestkit.analyses.spectra import Spectra
+    from cestkit.data.curves import Curve, SampledCurve
+    from cestkit.fitting.voxels import VoxelFit
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Findings(Account):
+    """What an analysis found in one set of spectra, with its `Account`.
+
+    Attributes
+    ----------
+    maps : the results proper. They are written, listed by region, shown, and corrected for B1 where they can be.
+    parameters : a model's parameters, which go in the analysis' folder even where their pool is withheld.
+    fit : the fit, whose residual and status go in that folder too.
+    model : what was fitted, as values for JSON, to be stored beside the status.
+    curves : what figures and the viewer draw over a voxel's spectrum.
+    table : rows for the analysis' section of the report.
+    """
+
+    maps: Sequence[Map]
+    parameters: Sequence[Map] = ()
+    fit: VoxelFit | None = None
+    model: Mapping[str, Any] = field(default_factory=dict)
+    curves: Sequence[Curve | SampledCurve] = ()
+    table: Sequence[Mapping[str, object]] = ()
+
+    def __repr__(self) -> str:
+        return f"<Findings: {len(self.maps)} maps, {len(self.parameters)} parameters, {len(self.curves)} curves>"
+
+
+class Analysis(ABC):
+    """An instance is a plan: the choices that `plan` made for one scan, which then hold for any of its spectra.
+
+    Attributes
+    ----------
+    name : what the option `analysis` calls it.
+    title : its name as a step of the run, and its heading in the report.
+    options : its options, which become flags, settings and keywords of `run`.
+    quantities : those of its maps.
+    by_default : whether it runs unasked, wherever the scan supports it.
+    nuclei : the nuclei for which it does.
+    across_levels : whether it takes all frames of the examination at once, as they were acquired and not averaged.
+        Otherwise it runs once for each level.
+    folder, prefix : where its parameters are written, and what their names start with in tables. By default `name`.
+    caption : what to look for in its section of the report.
+    remedy : what to try where it has `doubts`.
+    """
+
+    name: ClassVar[str]
+    title: ClassVar[str]
+    options: ClassVar[type[Options] | None] = None
+    quantities: ClassVar[tuple[Quantity, ...]]
+    by_default: ClassVar[bool] = False
+    nuclei: ClassVar[tuple[str, ...]] = ("1H",)
+    across_levels: ClassVar[bool] = False
+    folder: ClassVar[str]
+    prefix: ClassVar[str]
+    caption: ClassVar[str] = ""
+    remedy: ClassVar[str] = ""
+
+    def __init_subclass__(cls) -> None:
+        cls.folder = vars(cls).get("folder", cls.name)
+        cls.prefix = vars(cls).get("prefix", cls.name)
+
+    @classmethod
+    @abstractmethod
+    def plan(cls, spectra: Spectra, options: Any) -> Self:
+        """Decide how to analyze this scan. Raises `UnsupportedError` with the reason if it cannot be done."""
+
+    @abstractmethod
+    def run(self, spectra: Spectra) -> Findings:
+        """Analyze every spectrum in the mask."""
+
+    @classmethod
+    def check(cls, options: Any) -> None:
+        """Raise `CestError` for a fault in the options, such as a bad file, before the slow steps run."""
+        return
+
+    def doubts(self, findings: Findings, index: int) -> dict[str, str]:
+        """The pools or maps that a spectrum with next to no noise shows to be unsupported, by name, with the reasons.
+
+        `index` is that spectrum's place in the flattened maps of `findings`. It is the mean spectrum of an image,
+        whose maps are then withheld, or one row of a table.
+        """
+        return {}
+
+    def named_like(self, first: Self) -> Self:
+        """This plan for a later level, with the pools that it shares with the `first` level named as they are there."""
+        return self

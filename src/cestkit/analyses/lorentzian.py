@@ -1,0 +1,148 @@
+"""The multi-pool Lorentzian fit, and each pool's MTR_LD, MTR_Rex and AREX."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Literal, Self, cast
+
+from pydantic import Field
+
+from cestkit.analyses.base import Analysis, Findings
+from cestkit.data.account import listed
+from cestkit.data.errors import UnsupportedError
+from cestkit.data.maps import Map, Quantity, pool_label
+from cestkit.data.options import Options
+from cestkit.data.references import cite
+from cestkit.io.options import File
+
+if TYPE_CHECKING:
+    from cestkit.analyses.spectra import Spectra
+    from cestkit.fitting.pools import LorentzianModel
+    from cestkit.fitting.result import LorentzianFit
+
+MTR_LD = Quantity("mtr_ld_{pool}", "MTR_LD {pool}", "fraction", rank=10, least_span=0.01)
+MTR_REX = Quantity("mtr_rex_{pool}", "MTR_Rex {pool}", "fraction", place="viewer", rank=40, least_span=0.01)
+AREX = Quantity("arex_{pool}", "AREX {pool}", "1/s", rank=50)
+
+_parameter = partial(Quantity, b1_scaling="none", place="viewer")
+_LEVELS = (_parameter("baseline", "baseline", "fraction"), _parameter("constant", "constant", "fraction"))
+_OF_A_LINE = (
+    _parameter("{pool}_amplitude", "{pool} amplitude", "fraction"),
+    _parameter("{pool}_width", "{pool} width", "ppm"),
+    _parameter("{pool}_center", "{pool} center", "ppm"),
+)
+
+_DESHMANE = cite(
+    "Deshmane A, et al. 3D gradient echo snapshot CEST MRI with low power saturation for human studies at 3T. "
+    "Magn Reson Med. doi 10.1002/mrm.27569."
+)
+_ZAISS = cite(
+    "Zaiss M, et al. Inverse Z-spectrum analysis for spillover-, MT-, and T1-corrected steady-state pulsed CEST-MRI. "
+    "NMR Biomed 2014;27(3). doi 10.1002/nbm.3054."
+)
+
+
+class LorentzianOptions(Options):
+    """Lorentzian fit"""
+
+    model: File = Field(
+        None, description="5pool-7t, 2stage-3t or a TOML file. By default 2stage-3t below 200 MHz, else 5pool-7t."
+    )
+    z_lab: Literal["fitted", "measured"] = Field(
+        "fitted", description="Whether MTR_LD, MTR_Rex and AREX take the label Z from the fit or the data."
+    )
+
+
+@dataclass(frozen=True, repr=False)
+class Lorentzian(Analysis):
+    name = "lorentzian"
+    title = "Lorentzian fit"
+    options = LorentzianOptions
+    quantities = (MTR_LD, MTR_REX, AREX, *_LEVELS, *_OF_A_LINE)
+    by_default = True
+    folder = "fit"
+    prefix = ""
+    caption = (
+        "The curve should follow the points, and each pool should sit under its own dip. A parameter on a bound is "
+        "common and no failure. The viewer's residual map shows where the model misses."
+    )
+    remedy = "Try another `model`."
+
+    model: LorentzianModel
+    z_lab: str
+    notes: tuple[str, ...]
+
+    @classmethod
+    def check(cls, options: LorentzianOptions) -> None:
+        from cestkit.fitting.pools import load_model
+
+        if options.model:
+            load_model(options.model)
+
+    @classmethod
+    def plan(cls, spectra: Spectra, options: LorentzianOptions) -> Self:
+        """A model that the user names is fitted wherever that is possible; the default only where it is supported."""
+        from cestkit.fitting.pools import WATER, default_model, load_model
+        from cestkit.fitting.support import protocol_problem, water_dip_problem
+
+        z, is_default = spectra.z, options.model is None
+        model = load_model(options.model or default_model(z.larmor_mhz))
+        problem = protocol_problem(model, z.offsets_ppm)
+        is_impossible = WATER in model.pools and water_dip_problem(z.offsets_ppm)
+        if problem and (is_default or is_impossible):
+            raise UnsupportedError(f"{problem} So there are no pool maps; `model` takes one that suits the protocol.")
+        notes = [f"The model is {model.name}."]
+        if is_default and z.larmor_mhz is None:
+            notes = [f"The frequency is unknown, so the model is {model.name}; below 200 MHz, give `larmor_mhz`."]
+        if problem:
+            notes.append(problem)
+        return cls(model, options.z_lab, tuple(notes))
+
+    def run(self, spectra: Spectra) -> Findings:
+        from cestkit.fitting.lorentzian import fit_lorentzian
+
+        fit = fit_lorentzian(spectra.z, model=self.model, mask=spectra.mask, progress=spectra.progress)
+        has_two_stages = self.model.second_stage is not None
+        return Findings(
+            maps=self._contrasts(fit, spectra),
+            parameters=[_parameter_map(fit, name) for name in fit.names],
+            fit=fit,
+            model=self.model.model_dump(mode="json", exclude_none=True),
+            curves=fit.curves,
+            notes=self.notes,
+            facts={"model": self.model.name, "pools": list(self.model.pools), "two_stages": has_two_stages},
+            methods=self._methods(with_arex=spectra.t1_s is not None),
+        )
+
+    def doubts(self, findings: Findings, index: int) -> dict[str, str]:
+        from cestkit.fitting.support import unsuited_pools
+
+        return unsuited_pools(cast("LorentzianFit", findings.fit), index)
+
+    def _contrasts(self, fit: LorentzianFit, spectra: Spectra) -> list[Map]:
+        from cestkit.contrasts.pools import PoolSignal
+
+        measured = spectra.z if self.z_lab == "measured" else None
+        signals = {pool: PoolSignal.of(fit, pool, measured) for pool in self.model.solutes}
+        maps = [Map(MTR_LD, signal.mtr_ld, pool) for pool, signal in signals.items()]
+        maps += [Map(MTR_REX, signal.mtr_rex, pool) for pool, signal in signals.items()]
+        if spectra.t1_s is not None:
+            maps += [Map(AREX, signal.arex(spectra.t1_s), pool) for pool, signal in signals.items()]
+        return maps
+
+    def _methods(self, with_arex: bool) -> str:
+        pools = listed(map(pool_label, self.model.pools))
+        stages = f" in two stages {_DESHMANE}" if self.model.second_stage else ""
+        contrasts = "MTR_LD, AREX and MTR_Rex" if with_arex else "MTR_LD and MTR_Rex"
+        return (
+            f"A sum of Lorentzian lines ({pools}) was fitted to each spectrum{stages} by bounded least squares, "
+            f"giving {contrasts} {_ZAISS} with the {self.z_lab} Z as label."
+        )
+
+
+def _parameter_map(fit: LorentzianFit, name: str) -> Map:
+    for quantity in (*_LEVELS, *_OF_A_LINE):
+        if (pool := quantity.pool_in(name)) is not None:
+            return Map(quantity, fit.maps[name], pool, fit.errors[name])
+    raise KeyError(name)

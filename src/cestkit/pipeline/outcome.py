@@ -1,0 +1,143 @@
+"""The one loop over the analyses, for images, tables, region means and undenoised spectra alike."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from cestkit.analyses.base import Analysis, Findings
+from cestkit.analyses.spectra import Spectra
+from cestkit.data.account import Account, Verdict
+from cestkit.data.maps import Map
+from cestkit.data.quantities import RESIDUAL
+from cestkit.fitting.voxels import OUTSIDE
+from cestkit.pipeline.log import Log
+from cestkit.pipeline.settings import Settings
+
+_FAILED_SHARE_LIMITS = (0.02, 0.1)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Outcome:
+    """An analysis with its findings, in which the maps that the spectra do not support are marked as withheld.
+
+    Attributes
+    ----------
+    doubts : the pools or maps that are withheld, with the reasons.
+    doubts_by_row : the same for each of separate spectra, by its flat index. There the values are NaN instead.
+    """
+
+    analysis: Analysis
+    findings: Findings
+    doubts: Mapping[str, str] = field(default_factory=dict)
+    doubts_by_row: Mapping[int, Mapping[str, str]] = field(default_factory=dict)
+
+    def __repr__(self) -> str:
+        return f"<Outcome of {self.analysis.name}: {len(self.maps)} maps, {len(self.withheld)} withheld>"
+
+    @property
+    def maps(self) -> list[Map]:
+        """Those that the spectra support."""
+        return [one for one in self.findings.maps if not one.withheld]
+
+    @property
+    def withheld(self) -> dict[str, str]:
+        """The other maps' names, with the reasons."""
+        return {one.name: one.withheld for one in self.findings.maps if one.withheld}
+
+    @property
+    def residual(self) -> Map | None:
+        fit = self.findings.fit
+        return None if fit is None else Map(RESIDUAL, fit.residual, self.analysis.prefix)
+
+    def column(self, parameter: str) -> str:
+        """A parameter's name in a table, where those of all analyses stand side by side."""
+        return f"{self.analysis.prefix}_{parameter}" if self.analysis.prefix else parameter
+
+    def repeated_on(self, spectra: Spectra) -> "Outcome":
+        """The same plan on other spectra of the same scan. What the scan does not support stays withheld."""
+        return Outcome(self.analysis, _with_doubts(self.analysis.run(spectra), self.doubts), self.doubts)
+
+
+def analyze(
+    analyses: Sequence[type[Analysis]],
+    spectra: Spectra,
+    settings: Settings,
+    log: Log,
+    *,
+    level: str = "",
+    first: Mapping[str, Outcome] | None = None,
+) -> dict[str, Outcome]:
+    """The outcome of each analysis that the spectra can carry, by its name.
+
+    Parameters
+    ----------
+    level : the name of the spectra's level, for the notes.
+    first : the outcomes of the first level, if this is a later one.
+    """
+    outcomes = {}
+    for analysis in analyses:
+        earlier = (first or {}).get(analysis.name)
+        outcome = log.optional(analysis.title, _judged, analysis, spectra, settings, level, earlier)
+        if outcome is not None:
+            outcomes[analysis.name] = outcome
+    return outcomes
+
+
+def _judged(
+    kind: type[Analysis], spectra: Spectra, settings: Settings, level: str, first: Outcome | None
+) -> tuple[Outcome, Account]:
+    analysis = kind.plan(spectra, settings)
+    if first is not None:
+        analysis = analysis.named_like(first.analysis)
+    findings = analysis.run(spectra)
+    if spectra.separate:
+        outcome = _judged_by_row(analysis, findings, spectra.mask)
+    else:
+        doubts = analysis.doubts(analysis.run(spectra.typical), 0)
+        outcome = Outcome(analysis, _with_doubts(findings, doubts), doubts)
+    return outcome, _account(outcome, level)
+
+
+def _reason(doubts: Mapping[str, str], one: Map) -> str:
+    return doubts.get(one.name) or doubts.get(one.pool, "")
+
+
+def _with_doubts(findings: Findings, doubts: Mapping[str, str]) -> Findings:
+    def marked(maps: Sequence[Map]) -> list[Map]:
+        return [replace(one, withheld=one.withheld or _reason(doubts, one)) for one in maps]
+
+    return replace(findings, maps=marked(findings.maps), parameters=marked(findings.parameters))
+
+
+def _judged_by_row(analysis: Analysis, findings: Findings, mask: np.ndarray) -> Outcome:
+    """Each of separate spectra is a mean already, and has its own conditions."""
+    by_row = {row: doubts for row in np.flatnonzero(mask).tolist() if (doubts := analysis.doubts(findings, row))}
+    maps = []
+    for one in findings.maps:
+        doubted = np.zeros(mask.shape, bool)
+        doubted.flat[[row for row, doubts in by_row.items() if _reason(doubts, one)]] = True
+        error = None if one.error is None else np.where(doubted, np.nan, one.error)
+        maps.append(replace(one, values=np.where(doubted, np.nan, one.values), error=error))
+    return Outcome(analysis, replace(findings, maps=maps), doubts_by_row=by_row)
+
+
+def _account(outcome: Outcome, level: str) -> Account:
+    """The analysis' own account, with what holds for any: what was withheld, and how many fits failed."""
+    findings, remedy = outcome.findings, outcome.analysis.remedy
+    notes, facts, verdicts = list(findings.notes), dict(findings.facts), list(findings.verdicts)
+    if findings.fit is not None:
+        share = float(findings.fit.failed.sum() / (findings.fit.status != OUTSIDE).sum())
+        advice = "These voxels are NaN. They are usually fat, bone or background: give `mask` or `brain=True`."
+        verdicts.append(Verdict.of("Fit failures", share, _FAILED_SHARE_LIMITS, f"{share:.1%} of voxels", advice))
+        facts["withheld"] = dict(outcome.doubts)
+    where = f" at {level}" if level else ""
+    for pool, reason in outcome.doubts.items():
+        notes.append(f"The {pool} maps{where} are withheld: in the mean spectrum {reason}. {remedy}".rstrip())
+    if outcome.doubts:
+        advice = f"The model does not suit this scan, so the other pools are doubtful too. {remedy}".rstrip()
+        figure = f"maps withheld for {', '.join(sorted(outcome.doubts))}"
+        verdicts.append(Verdict.of("Model", 1 + len(outcome.doubts), (1, 2), figure, advice))
+    if outcome.doubts_by_row:
+        notes.append(f"Contrasts are withheld where the model does not suit a spectrum: see the column note. {remedy}")
+    return Account(notes=notes, facts=facts, verdicts=verdicts, methods=findings.methods)

@@ -1,0 +1,48 @@
+"""One step alone. Its series carry what the next command needs, so that a chain of them gives what a run gives."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from cestkit.data.errors import CestError
+from cestkit.data.maps import Map
+from cestkit.data.quantities import NOISE
+from cestkit.pipeline.log import Log
+from cestkit.pipeline.results import Results, results_of
+from cestkit.pipeline.settings import Settings
+from cestkit.pipeline.stages.images import DENOISING, MOTION, Prepared, lesion_check, masked_voxels, sound_frames
+from cestkit.pipeline.stages.read import Read
+from cestkit.pipeline.steps import denoising, motion
+from cestkit.pipeline.steps.mask import without_bad_m0
+
+
+def _recon(read: Read, settings: Settings, log: Log) -> Results:
+    prepared = Prepared(read.origin, read.scans, masked_voxels(read.scans, read.origin.given.mask, settings, log))
+    return replace(results_of(prepared, (), settings, log), series=read.scans)
+
+
+def _motion(read: Read, settings: Settings, log: Log) -> Results:
+    found = log.required(MOTION, motion.registered, [without_bad_m0(scan) for scan in read.scans], log.progress)
+    scans = [motion.marked(one) for one in found]
+    prepared = Prepared(read.origin, scans, masked_voxels(scans, read.origin.given.mask, settings, log), motion=found)
+    return replace(results_of(prepared, (), settings, log), series=scans)
+
+
+def _denoise(read: Read, settings: Settings, log: Log) -> Results:
+    if settings.denoiser == "none":
+        raise CestError("Denoising cannot run with `denoiser='none'`.")
+    scans = sound_frames([without_bad_m0(scan) for scan in read.scans], log)
+    mask = masked_voxels(scans, read.origin.given.mask, settings, log)
+    check = lesion_check(scans[0], mask.voxels, settings, log)
+    found = log.required(DENOISING, denoising.denoised, scans, mask.voxels, settings, log.progress)
+    outline = mask.voxels | mask.left_slab
+    series = [replace(one.series, handover=replace(one.series.handover, mask=outline)) for one in found]
+    prepared = Prepared(read.origin, scans, mask, denoising=found, check=check)
+    return replace(results_of(prepared, [Map(NOISE, found[0].noise)], settings, log), series=series)
+
+
+SINGLE_STEPS: dict[str, Callable[[Read, Settings, Log], Results]] = {
+    "recon": _recon,
+    "motion": _motion,
+    "denoise": _denoise,
+}
+"""By the name of their command. The scans come back in `Results.series`."""

@@ -1,0 +1,109 @@
+"""Stage 4: the analyses of each level, then what spans the levels: tissue classes, B1 correction and regions."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from cestkit.analyses.base import Analysis
+from cestkit.analyses.registry import chosen_analyses
+from cestkit.analyses.spectra import Spectra
+from cestkit.data.quantities import B0
+from cestkit.pipeline.level import Level
+from cestkit.pipeline.log import Log
+from cestkit.pipeline.outcome import Outcome, analyze
+from cestkit.pipeline.regions import find_regions
+from cestkit.pipeline.results import Results, results_of
+from cestkit.pipeline.settings import Settings
+from cestkit.pipeline.stages.images import Prepared
+from cestkit.pipeline.stages.spectra import LevelSpectra, Normalized
+from cestkit.pipeline.steps import b1
+from cestkit.pipeline.steps.fields import Fields
+from cestkit.pipeline.steps.mask import tissue_classes
+
+_IN_DOUBT = "Without the water dip the offsets are in doubt; `b0_correction=False` goes on regardless."
+
+
+def analyze_spectra(normalized: Normalized, settings: Settings, log: Log) -> Results:
+    prepared, fields, mask = normalized.prepared, normalized.prepared.fields, normalized.prepared.mask.voxels
+    chosen = chosen_analyses(settings.analysis, normalized.levels[0].z.nucleus)
+    by_level = [analysis for analysis in chosen if not analysis.across_levels]
+    levels: list[Level] = []
+    for spectra in normalized.levels:
+        first = levels[0].outcomes if levels else None
+        levels.append(analyzed_level(spectra, by_level, mask, fields, settings, log, first=first))
+    across: Mapping[str, Outcome] = {}
+    if (frames := normalized.all_frames) is not None:
+        spanning = [analysis for analysis in chosen if analysis.across_levels]
+        across = _outcomes(frames, spanning, _spectra(frames, mask, fields, log), settings, log, None)
+    tissue = _tissue(prepared, levels[-1], log)  # the highest power has the most magnetization transfer
+
+    maps = [one for one in levels[0].typed_maps.values() if one.quantity is B0 or not levels[0].name]
+    maps += [one for outcome in across.values() for one in outcome.maps]
+    at_target = None
+    if len({level.z.b1_ut for level in levels}) > 1 or fields.b1_rel is not None or settings.b1_target_ut:
+        at_target = log.optional("B1 correction", b1.at_target, levels, fields.b1_rel, mask, settings)
+    if at_target is not None:
+        maps += [*at_target.maps, at_target.extrapolation]
+        if at_target.measured is not None and at_target.z is not None:
+            is_in_doubt = any(spectra.is_in_doubt for spectra in normalized.levels)
+            spectra = LevelSpectra("", at_target.measured, at_target.z, is_in_doubt)
+            reached = mask & np.isfinite(at_target.z.data[..., 0])
+            levels.insert(0, analyzed_level(spectra, by_level, reached, fields, settings, log))
+            maps += levels[0].typed_maps.values()
+
+    origin = prepared.origin
+    return replace(
+        results_of(prepared, maps, settings, log),
+        denoising=normalized.denoising,
+        levels=levels,
+        across_levels=across,
+        b1_interpolation=at_target.interpolation if at_target and at_target.maps else None,
+        tissue=tissue,
+        regions=find_regions(mask, tissue, origin.given.rois, origin.extras.roi_names),
+    )
+
+
+def analyzed_level(
+    level: LevelSpectra,
+    analyses: Sequence[type[Analysis]],
+    mask: np.ndarray,
+    fields: Fields,
+    settings: Settings,
+    log: Log,
+    *,
+    first: Mapping[str, Outcome] | None = None,
+    separate: bool = False,
+) -> Level:
+    """A level with its outcomes. `first` are those of the run's first level, and `separate` is as in `Spectra`."""
+    spectra = replace(_spectra(level, mask, fields, log), separate=separate)
+    outcomes = _outcomes(level, analyses, spectra, settings, log, first)
+    return Level(level.name, level.measured, spectra.corrected, outcomes)
+
+
+def _spectra(level: LevelSpectra, mask: np.ndarray, fields: Fields, log: Log) -> Spectra:
+    return Spectra(level.z, mask, t1_s=fields.t1_s, b1_rel=fields.b1_rel, progress=log.progress)
+
+
+def _outcomes(
+    level: LevelSpectra,
+    analyses: Sequence[type[Analysis]],
+    spectra: Spectra,
+    settings: Settings,
+    log: Log,
+    first: Mapping[str, Outcome] | None,
+) -> dict[str, Outcome]:
+    if not level.is_in_doubt:
+        return analyze(analyses, spectra, settings, log, level=level.name, first=first)
+    for analysis in analyses:
+        log.leave_out(analysis.title, _IN_DOUBT)
+    return {}
+
+
+def _tissue(prepared: Prepared, level: Level, log: Log) -> np.ndarray | None:
+    given, mask = prepared.origin.given.tissue, prepared.mask
+    if given is not None:
+        return (given * mask.voxels).astype(np.uint8)
+    if not mask.outline.is_brain:
+        return None
+    return log.optional("tissue classes", tissue_classes, level.z, mask.voxels, prepared.fields.b1_rel)

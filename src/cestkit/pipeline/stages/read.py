@@ -1,0 +1,65 @@
+"""Stage 1: the inputs as images of one examination, with the given masks and maps on their grid."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from cestkit.data.account import Account
+from cestkit.data.brief import Brief
+from cestkit.data.errors import CestError
+from cestkit.data.joint import check_one_examination
+from cestkit.data.kspace import KSpace
+from cestkit.data.series import OffsetImages
+from cestkit.pipeline.describe import describe
+from cestkit.pipeline.extras import Extras, Given
+from cestkit.pipeline.log import Log
+from cestkit.pipeline.settings import Settings
+from cestkit.pipeline.steps.levels import with_b1
+from cestkit.pipeline.steps.reconstruction import reconstructed
+from cestkit.reconstruction.reconstruct import Reconstruction
+
+Scans = OffsetImages | KSpace | Iterable[OffsetImages | KSpace]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Origin(Brief):
+    """What later stages keep of this one. It is apart from the scans, so that those are freed once they are aligned.
+
+    Attributes
+    ----------
+    inputs : for each scan, how it was understood.
+    """
+
+    inputs: Sequence[dict[str, str]]
+    affine: np.ndarray | None
+    extras: Extras
+    given: Given
+    reconstructions: Sequence[Reconstruction]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Read(Brief):
+    scans: Sequence[OffsetImages]
+    origin: Origin
+
+
+def read(scans: Scans, extras: Extras, settings: Settings, log: Log) -> Read:
+    inputs = log.required("reading", _understood, scans, extras, settings.b1_ut)
+    images, reconstructions = [], []
+    for scan in inputs:
+        if isinstance(scan, KSpace):
+            found = log.required("reconstruction", reconstructed, scan, settings.recon_method, log.progress)
+            reconstructions.append(found)
+            scan = replace(found.series, denoised=found.denoised)
+        images.append(replace(scan, notes=()))
+    check_one_examination(images)
+    descriptions = [describe(scan) for scan in inputs]
+    return Read(images, Origin(descriptions, images[0].affine, extras, extras.on_grid(images[0]), reconstructions))
+
+
+def _understood(scans: Scans, extras: Extras, b1_ut: Sequence[float]) -> tuple[list[OffsetImages | KSpace], Account]:
+    listed = list(scans) if isinstance(scans, Iterable) else [scans]
+    if not all(isinstance(scan, OffsetImages | KSpace) for scan in listed):
+        raise CestError("A run takes a Series, ZSpectra or KSpace, or a list of them: load reads files.")
+    return with_b1(listed, b1_ut), Account(notes=[*(note for scan in listed for note in scan.notes), *extras.notes])

@@ -1,0 +1,105 @@
+"""Stage 3: the spectra of each level, normalized, averaged, and with their B0 shift."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from cestkit.analyses.registry import chosen_analyses
+from cestkit.analyses.spectra import Spectra
+from cestkit.data.brief import Brief
+from cestkit.data.frames import FrameTable
+from cestkit.data.joint import join_frames
+from cestkit.data.series import ZSpectra
+from cestkit.denoising.denoise import Denoised
+from cestkit.pipeline.log import SWITCHED_OFF, Log
+from cestkit.pipeline.settings import Settings
+from cestkit.pipeline.stages.images import Prepared, denoised_if_wanted
+from cestkit.pipeline.steps import b0, levels
+
+B0_CORRECTION = "B0 correction"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class LevelSpectra(Brief):
+    """One level before it is analyzed.
+
+    Attributes
+    ----------
+    measured, z : before and after denoising, with any B0 shift pending.
+    is_in_doubt : whether it lacks the water dip that its offsets promise. It then gets no contrasts.
+    """
+
+    name: str
+    measured: ZSpectra
+    z: ZSpectra
+    is_in_doubt: bool = False
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Normalized(Brief):
+    """The spectra of a run.
+
+    Attributes
+    ----------
+    levels : weakest saturation first.
+    all_frames : the examination as it was acquired, if an analysis works across levels. It has the first level's B0.
+    denoising : all that has been done so far, to images or to spectra.
+    """
+
+    prepared: Prepared
+    levels: Sequence[LevelSpectra]
+    all_frames: LevelSpectra | None
+    denoising: Sequence[Denoised]
+
+
+def make_spectra(prepared: Prepared, settings: Settings, log: Log) -> Normalized:
+    mask, apart = prepared.mask.voxels, settings.repeats == "apart"
+    if isinstance(prepared.measured[0], ZSpectra):
+        log.leave_out("normalization", "The input is normalized already.")
+        measured = levels.as_spectra(prepared.measured)
+    else:
+        measured = log.required("normalization", levels.normalized, prepared.measured, mask)
+    groups = levels.grouped(measured, apart)
+    if levels.has_repeats(groups):
+        measured_levels = log.required("averaging", levels.averaged, groups, mask)
+    else:
+        measured_levels = levels.means_of(groups)
+    clean, clean_levels = measured, measured_levels
+    if prepared.denoising:
+        clean = levels.as_spectra([one.series for one in prepared.denoising])
+        clean_levels = levels.means_of(levels.grouped(clean, apart))
+
+    shifted, denoising = [], list(prepared.denoising)
+    for name, z in clean_levels.items():
+        z, is_in_doubt = with_shift(z, mask, prepared.fields.b0_ppm, settings, log)
+        level = LevelSpectra(name, measured_levels[name].with_shift(z.b0_ppm), z, is_in_doubt)
+        if settings.denoise_on == "corrected":
+            for found in denoised_if_wanted([Spectra(z, mask).corrected], mask, settings, log):
+                level = replace(level, z=found.series)
+                denoising.append(found)
+        shifted.append(level)
+
+    all_frames = None
+    if any(analysis.across_levels for analysis in chosen_analyses(settings.analysis, measured[0].nucleus)):
+        b0_ppm = shifted[0].measured.b0_ppm
+        all_frames = LevelSpectra("", _joined(measured, b0_ppm), _joined(clean, b0_ppm), shifted[0].is_in_doubt)
+    return Normalized(prepared, shifted, all_frames, denoising)
+
+
+def with_shift(
+    z: ZSpectra, mask: np.ndarray, given_ppm: np.ndarray | None, settings: Settings, log: Log
+) -> tuple[ZSpectra, bool]:
+    """`z` with its B0 shift pending, if there is one to be had; and whether it lacks a dip that it should have."""
+    if not settings.b0_correction:
+        log.leave_out(B0_CORRECTION, SWITCHED_OFF)
+        return z, False
+    if given_ppm is None and z.b0_ppm is not None:
+        given_ppm = np.where(mask, z.b0_ppm, np.nan)
+    own = b0.water_line(z, mask)
+    return log.optional(B0_CORRECTION, b0.shifted, z, own, given_ppm) or z, own.is_missing
+
+
+def _joined(spectra: Sequence[ZSpectra], b0_ppm: np.ndarray | None) -> ZSpectra:
+    frames = FrameTable.joined([z.frame_table for z in spectra]).keywords()
+    return replace(spectra[0], data=join_frames(spectra), b0_ppm=b0_ppm, **frames)

@@ -1,0 +1,101 @@
+"""The B1 correction of a run with several levels."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from cestkit.analyses.spectra import Spectra
+from cestkit.corrections.b1 import B1Interpolation
+from cestkit.data.account import Account, Verdict, listed
+from cestkit.data.brief import Brief
+from cestkit.data.errors import UnsupportedError
+from cestkit.data.frames import FrameTable
+from cestkit.data.maps import Map
+from cestkit.data.quantities import B1_EXTRAPOLATION
+from cestkit.data.references import cite
+from cestkit.data.series import ZSpectra
+from cestkit.numerics.interpolate import shared_points
+from cestkit.pipeline.level import Level
+from cestkit.pipeline.settings import Settings
+
+_FAR_EXTRAPOLATION = 0.25
+_FAR_SHARE_LIMITS = (0.1, 0.3)
+_WINDSCHUH = cite(
+    "Windschuh J, Zaiss M, Meissner JE, et al. Correction of B1-inhomogeneities for relaxation-compensated CEST "
+    "imaging at 7 T. NMR Biomed 2015;28:529-537."
+)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class AtTarget(Brief):
+    """A run's levels brought to one B1: either their contrast `maps`, or their `measured` and denoised spectra `z`."""
+
+    interpolation: B1Interpolation
+    maps: Sequence[Map] = ()
+    measured: ZSpectra | None = None
+    z: ZSpectra | None = None
+
+    @property
+    def extrapolation(self) -> Map:
+        return Map(B1_EXTRAPOLATION, self.interpolation.extrapolation)
+
+
+def at_target(
+    levels: Sequence[Level], b1_rel: np.ndarray | None, mask: np.ndarray, settings: Settings
+) -> tuple[AtTarget, Account]:
+    nominal = [float(level.z.b1_ut or 0) for level in levels]
+    if len(set(nominal)) < 2:
+        raise UnsupportedError("It takes two or more B1 levels, so the maps are not corrected for B1.")
+    if b1_rel is None:
+        raise UnsupportedError("There is no B1 map (`b1_map` or `wasabi`), so each level's maps are uncorrected.")
+    if len(FrameTable.joined([replace(level.z, b1_ut=None).frame_table for level in levels]).levels()) > 1:
+        raise UnsupportedError("The levels differ in their timing too, so each level's maps are uncorrected.")
+    if len(set(nominal)) < len(nominal):
+        raise UnsupportedError("Repeats were kept apart, so each level's maps are uncorrected.")
+    interpolation = B1Interpolation.of(nominal, b1_rel, settings.b1_target_ut)
+    if settings.b1_on == "z":
+        measured = _spectra([Spectra(level.measured, mask).corrected for level in levels], interpolation)
+        found = AtTarget(interpolation, measured=measured, z=_spectra([level.z for level in levels], interpolation))
+    else:
+        found = AtTarget(interpolation, corrected_maps([level.typed_maps for level in levels], interpolation))
+        if not found.maps:
+            raise UnsupportedError("No contrast was found at every level, so each level's maps are uncorrected.")
+    return found, _account(interpolation, nominal, mask, settings.b1_on)
+
+
+def corrected_maps(by_level: Sequence[Mapping[str, Map]], interpolation: B1Interpolation) -> list[Map]:
+    """The contrasts that every level has, at the target B1."""
+    corrected = []
+    for name, first in by_level[0].items():
+        if first.quantity.b1_scaling == "none" or not all(name in maps for maps in by_level):
+            continue
+        values = interpolation.through_zero([maps[name].values for maps in by_level])
+        errors = [error for maps in by_level if (error := maps[name].error) is not None]
+        error = interpolation.error_through_zero(errors) if len(errors) == len(by_level) else None
+        corrected.append(replace(first, values=values, error=error))
+    return corrected
+
+
+def _spectra(levels: Sequence[ZSpectra], interpolation: B1Interpolation) -> ZSpectra:
+    """At the offsets that all levels have."""
+    shared = shared_points(*(z.offsets_ppm for z in levels))
+    if shared[0].mean() < 0.5:
+        raise UnsupportedError("The levels have different offsets, so B1 can only be corrected with `b1_on='maps'`.")
+    data = interpolation.linear([z.data[..., frames] for z, frames in zip(levels, shared, strict=True)])
+    return replace(levels[0].frames(shared[0]), data=data, b1_ut=interpolation.target_ut)
+
+
+def _account(interpolation: B1Interpolation, nominal: list[float], mask: np.ndarray, on: str) -> Account:
+    target, beyond = interpolation.target_ut, abs(interpolation.extrapolation[mask])
+    share, far_share = float(np.mean(beyond != 0)), float(np.mean(~(beyond <= _FAR_EXTRAPOLATION)))
+    figure = f"{share:.0%} of voxels, {far_share:.0%} by more than a quarter"
+    advice = "Choose a `b1_target_ut` that more voxels saw, or acquire levels that are farther apart."
+    what = "contrasts" if on == "maps" else "spectra"
+    levels = listed(f"{b1_ut:g}" for b1_ut in nominal)
+    return Account(
+        notes=[f"The results are corrected to {target:g} µT; {share:.0%} of the voxels were extrapolated."],
+        facts={"target_ut": target, "levels_ut": nominal, "on": on, "extrapolated": share},
+        verdicts=[Verdict.of("B1 extrapolation", far_share, _FAR_SHARE_LIMITS, figure, advice)],
+        methods=f"The {what} at {levels} µT were interpolated to {target:g} µT using a B1 map {_WINDSCHUH}.",
+    )

@@ -1,0 +1,118 @@
+"""B0, B1 and T1 maps on the scan's grid, from calibration scans."""
+
+from dataclasses import dataclass, replace
+from typing import TypeVar
+
+import numpy as np
+
+from cestkit.corrections.motion import correct_motion_jointly
+from cestkit.data.account import Account
+from cestkit.data.brief import Brief
+from cestkit.data.errors import UnsupportedError
+from cestkit.data.geometry import Volume, same_grid
+from cestkit.data.maps import Map
+from cestkit.data.quantities import B0, B1, T1
+from cestkit.data.references import cite
+from cestkit.data.series import OffsetImages, RecoverySeries, Series, ZSpectra
+from cestkit.fitting.recovery import fit_t1
+from cestkit.fitting.wasabi import fit_wasabi
+from cestkit.fitting.water_line import fit_water_line
+from cestkit.pipeline.extras import resampled
+from cestkit.segmentation.foreground import foreground
+
+Calibration = TypeVar("Calibration", OffsetImages, RecoverySeries)
+_ANCHOR_FRAMES = 8
+_SCHUENKE = cite(
+    "Schuenke P, et al. Simultaneous mapping of water shift and B1 (WASABI). Magn Reson Med 2017;77:571-580. "
+    "doi 10.1002/mrm.26133."
+)
+_KIM = cite(
+    "Kim M, et al. Water saturation shift referencing (WASSR) for chemical exchange saturation transfer (CEST) "
+    "experiments. Magn Reson Med 2009;61:1441-1450. doi 10.1002/mrm.21873."
+)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fields(Brief):
+    """(x, y, z) maps, None where unknown: ΔB0 in ppm, B1 over its nominal value, and T1 in seconds."""
+
+    b0_ppm: np.ndarray | None = None
+    b1_rel: np.ndarray | None = None
+    t1_s: np.ndarray | None = None
+
+    def over(self, weaker: "Fields") -> "Fields":
+        """These maps, and those of `weaker` where these lack one."""
+        return replace(weaker, **{name: values for name, values in vars(self).items() if values is not None})
+
+    def within(self, mask: np.ndarray) -> "Fields":
+        """With NaN outside the mask."""
+        known = {name: values for name, values in vars(self).items() if values is not None}
+        return Fields(**{name: np.where(mask, values, np.nan) for name, values in known.items()})
+
+    @property
+    def maps(self) -> list[Map]:
+        typed = ((B0, self.b0_ppm), (B1, self.b1_rel), (T1, self.t1_s))
+        return [Map(quantity, values) for quantity, values in typed if values is not None]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Target:
+    """The scan that a calibration is for, its (x, y, z) mask, and whether calibrations are registered to it."""
+
+    scan: OffsetImages
+    mask: np.ndarray
+    register: bool
+
+
+def from_wasabi(wasabi: OffsetImages, target: Target) -> tuple[Fields, Account]:
+    wasabi, mask, notes = _prepared(wasabi, target)
+    fit = fit_wasabi(replace(wasabi, larmor_mhz=wasabi.larmor_mhz or target.scan.larmor_mhz), mask=mask)
+    if np.isnan(fit.residual[mask]).mean() > 0.5:
+        raise UnsupportedError(
+            "The WASABI model fits under half of the voxels: check `wasabi_offsets` and `wasabi_tp_s`."
+        )
+    b0, b1 = (resampled(Volume(values, wasabi.affine), target.scan, "wasabi") for values in (fit.b0_ppm, fit.b1_rel))
+    residual = float(np.nanmedian(fit.residual))
+    notes.append(f"The fit's median residual is {residual:.3f} of the peak signal.")
+    methods = f"B0 and B1 were mapped with WASABI {_SCHUENKE}."
+    return Fields(b0_ppm=b0, b1_rel=b1), Account(notes=notes, facts={"residual": residual}, methods=methods)
+
+
+def from_wassr(wassr: OffsetImages, target: Target) -> tuple[Fields, Account]:
+    wassr, mask, notes = _prepared(wassr, target)
+    b0 = resampled(Volume(fit_water_line(wassr, mask=mask), wassr.affine), target.scan, "wassr")
+    return Fields(b0_ppm=b0), Account(notes=notes, methods=f"B0 was mapped with WASSR {_KIM}.")
+
+
+def from_recovery(recovery: RecoverySeries, target: Target) -> tuple[Fields, Account]:
+    recovery, mask, notes = _prepared(recovery, target)
+    t1 = resampled(Volume(fit_t1(recovery, mask=mask), recovery.affine), target.scan, "t1_series")
+    return Fields(t1_s=t1), Account(notes=notes, methods="T1 was mapped by an exponential fit to a recovery series.")
+
+
+def _prepared(calibration: Calibration, target: Target) -> tuple[Calibration, np.ndarray, list[str]]:
+    """The calibration as it is fitted, the mask to fit it in, and notes."""
+    notes = list(calibration.notes) if isinstance(calibration, OffsetImages) else []
+    is_normalized = isinstance(calibration, ZSpectra)
+    if not same_grid(calibration, target.scan):
+        images = calibration if isinstance(calibration, ZSpectra) else _plain(calibration.data, None)
+        return calibration, foreground(images), notes
+    if not target.register or is_normalized or np.iscomplexobj(calibration.data):
+        return calibration, target.mask, notes
+    # A few bright frames of the corrected scan stand for it, so that the calibration cannot disturb its poses.
+    pair = [_plain(images, target.scan.affine) for images in (_brightest_frames(target.scan), calibration.data)]
+    motion = correct_motion_jointly(pair)[1]
+    if motion.corrected:
+        notes.append(f"It was registered to the scan, by up to {motion.displacement.max():.2f} {motion.unit}.")
+        calibration = replace(calibration, data=motion.series.data)
+    return calibration, target.mask, notes
+
+
+def _brightest_frames(scan: OffsetImages) -> np.ndarray:
+    brightness = np.nan_to_num(abs(scan.data[::4, ::4])).mean((0, 1, 2), float)
+    return abs(scan.data[..., np.argsort(-brightness)[:_ANCHOR_FRAMES]])
+
+
+def _plain(images: np.ndarray, affine: np.ndarray | None) -> Series:
+    """Images as a series for steps that do not look at the offsets."""
+    return Series(images, np.zeros(images.shape[3]), affine)

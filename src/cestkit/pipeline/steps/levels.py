@@ -1,0 +1,116 @@
+"""Normalization, and which frames are levels and which are repeats of one another."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import TypeVar
+
+import numpy as np
+
+from cestkit.corrections.normalization import check_scale, normalize
+from cestkit.corrections.repeats import average_repeats, split_repeats
+from cestkit.data.account import Account
+from cestkit.data.casorati import some_rows
+from cestkit.data.errors import CestError
+from cestkit.data.frames import FrameTable
+from cestkit.data.kspace import KSpace
+from cestkit.data.series import OffsetImages, Series, ZSpectra
+from cestkit.numerics.interpolate import merge_repeats, shared_points
+
+Scan = TypeVar("Scan", bound=OffsetImages | KSpace)
+_MOST_REPEAT_DIFFERENCE = 0.025
+"""In Z, at the median offset of the median spectrum."""
+_ROWS_FOR_MEDIAN = 2000
+
+
+def with_b1(scans: Sequence[Scan], b1_ut: Sequence[float]) -> list[Scan]:
+    """The scans with the user's nominal B1: none, one for all, one for each, or one for each pass of a lone series."""
+    if not b1_ut:
+        if len({scan.b1_ut is None for scan in scans}) > 1:
+            raise CestError("Only some inputs have a known B1: give `b1_ut` once for each.")
+        return list(scans)
+    if len(scans) == 1 < len(b1_ut) and isinstance(scans[0], OffsetImages):
+        passes = replace(scans[0], b1_ut=None, repeat=None).frame_table.repeat
+        if passes.max() + 1 == len(b1_ut):
+            return [replace(scans[0], b1_ut=np.take(b1_ut, passes), repeat=None)]
+    if len(b1_ut) not in (1, len(scans)):
+        raise CestError(f"There are {len(scans)} inputs but {len(b1_ut)} values of `b1_ut`: give one for each.")
+    for scan in scans:
+        if isinstance(scan, OffsetImages) and np.ptp(scan.frame_table.b1_ut[scan.saturated]) > 0:
+            raise CestError("The protocol has several B1 levels in one series, but `b1_ut` gives one: leave it out.")
+    values = np.broadcast_to(b1_ut, len(scans)).tolist()
+    return [replace(scan, b1_ut=value) for scan, value in zip(scans, values, strict=True)]
+
+
+def as_spectra(scans: Sequence[OffsetImages]) -> list[ZSpectra]:
+    """Each scan normalized, unless it is already."""
+    return [normalize(scan) if isinstance(scan, Series) else scan for scan in scans]  # type: ignore[misc]
+
+
+def normalized(scans: Sequence[OffsetImages], mask: np.ndarray | None) -> tuple[list[ZSpectra], Account]:
+    spectra = as_spectra(scans)
+    for z in spectra:
+        check_scale(z, mask, by_user=isinstance(scans[0], ZSpectra))
+    notes = [note for z in spectra for note in z.notes]
+    return spectra, Account(notes=notes, methods="The signal was divided by the unsaturated signal M0.")
+
+
+def grouped(spectra: Sequence[ZSpectra], apart: bool) -> dict[str, list[ZSpectra]]:
+    """The parts of the spectra that are averaged into one level, by its name, weakest saturation first.
+
+    A lone level has no name. Repeats that are kept `apart` are levels of their own.
+    """
+    lengths = [len(z.offsets_ppm) for z in spectra]
+    first_rows = np.cumsum([0, *lengths])
+    groups: dict[str, list[ZSpectra]] = {}
+    for name, rows in FrameTable.joined([z.frame_table for z in spectra]).levels().items():
+        parts = []
+        for z, first_row, length in zip(spectra, first_rows, lengths, strict=False):
+            in_level = np.isin(first_row + np.arange(length), rows)
+            if in_level.any():
+                parts.append(z if in_level.all() else z.frames(in_level))
+        passes = [one for z in parts for one in split_repeats(z)] if apart else []
+        if len(passes) > 1:
+            groups |= {f"{name}_repeat-{number}".lstrip("_"): [z] for number, z in enumerate(passes, 1)}
+        else:
+            groups[name] = parts
+    return groups
+
+
+def means_of(groups: Mapping[str, Sequence[ZSpectra]]) -> dict[str, ZSpectra]:
+    """One spectrum a voxel for each level, offsets ascending."""
+    return {name: average_repeats(*parts) for name, parts in groups.items()}
+
+
+def has_repeats(groups: Mapping[str, Sequence[ZSpectra]]) -> bool:
+    for parts in groups.values():
+        offsets = np.concatenate([z.offsets_ppm for z in parts])
+        if len(merge_repeats(offsets, offsets)[0]) < len(offsets):
+            return True
+    return False
+
+
+def averaged(groups: Mapping[str, Sequence[ZSpectra]], mask: np.ndarray) -> tuple[dict[str, ZSpectra], Account]:
+    """`means_of` the groups, unless their repeats were evidently saturated differently."""
+    for parts in groups.values():
+        _check_alike(parts, mask)
+    levels = means_of(groups)
+    frames = sum(len(z.offsets_ppm) for parts in groups.values() for z in parts)
+    note = f"{frames} frames were averaged to {sum(len(z.offsets_ppm) for z in levels.values())}."
+    return levels, Account(notes=[note], methods="Repeated measurements were averaged.")
+
+
+def _check_alike(parts: Sequence[ZSpectra], mask: np.ndarray) -> None:
+    passes = []
+    for z in parts:
+        median, repeat = np.nanmedian(some_rows(z.data, mask, _ROWS_FOR_MEDIAN), 0), z.frame_table.repeat
+        passes += [merge_repeats(z.offsets_ppm[repeat == n], median[repeat == n]) for n in np.unique(repeat)]
+    first_offsets, first_values = passes[0]
+    for offsets, values in passes[1:]:
+        in_first, in_other = shared_points(first_offsets, offsets)
+        if not 0 < in_first.sum() == in_other.sum():
+            continue
+        if np.median(abs(first_values[in_first] - values[in_other])) > _MOST_REPEAT_DIFFERENCE:
+            raise CestError(
+                "The inputs or passes count as repeats, but their spectra differ: "
+                "give each its own `b1_ut`, or `repeats='apart'`."
+            )

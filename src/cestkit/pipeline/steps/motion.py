@@ -1,0 +1,84 @@
+"""Motion correction, and leaving out the frames that it cannot repair."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import cast
+
+import numpy as np
+
+from cestkit.corrections.motion import Motion, correct_motion_jointly
+from cestkit.data.account import Account, Verdict
+from cestkit.data.geometry import voxel_size
+from cestkit.data.progress import Progress
+from cestkit.data.series import Images, OffsetImages, Series
+
+_LIMITS_VOXELS = (1.5, 4)
+_IN_PLANE_FACTOR = 2
+"""Where only in-plane motion can be seen, as much again is likely to go through the slice."""
+_MOST_CORRUPT_SHARE = 0.25
+"""More is likelier to be an unusual contrast than so many faults."""
+
+
+def registered(scans: Sequence[OffsetImages], progress: Progress) -> tuple[list[Motion], Account]:
+    found = correct_motion_jointly(cast(Sequence[Series], scans), progress=progress)
+    first = found[0]
+    worst = max(float(motion.displacement[~motion.corrupt].max(initial=0)) for motion in found)
+    plane = " in-plane" if first.in_plane else ""
+    if first.corrected:
+        notes = [f"Motion of up to {worst:.2f} {first.unit} was corrected{plane}."]
+        methods = (
+            f"All frames were rigidly registered{plane} to the first M0 image by groupwise low-rank registration, "
+            "and resampled once with cubic B-splines."
+        )
+    else:
+        notes = [f"No motion was detectable ({worst:.2f} {first.unit} at most), so the images are untouched."]
+        methods = "Groupwise rigid registration found no detectable motion, so the images were not resampled."
+    if first.series.affine is None:
+        notes.append("The voxel size is unknown, so motion is in voxels.")
+    for number, motion in enumerate(found, 1):
+        for frame in np.flatnonzero(motion.corrupt):
+            notes.append(f"Frame {frame} of series {number}, at {motion.series.offsets_ppm[frame]:g} ppm, is corrupt.")
+    facts = {"corrected": first.corrected, "in_plane": first.in_plane, "worst": worst, "unit": first.unit}
+    return found, Account(notes=notes, facts=facts, verdicts=[_verdict(found, worst)], methods=methods)
+
+
+def marked(motion: Motion) -> OffsetImages:
+    """The corrected series, with its corrupt frames and the voxels that left the slab added to its handover."""
+    scan, earlier = motion.series, motion.series.handover
+    if not motion.corrupt.any() and not motion.left_slab.any():
+        return scan
+    corrupt = np.union1d(np.flatnonzero(motion.corrupt), earlier.corrupt_frames).astype(int)
+    left_slab = earlier.left_slab
+    if motion.left_slab.any():
+        left_slab = motion.left_slab if left_slab is None else motion.left_slab | left_slab
+    return replace(scan, handover=replace(earlier, corrupt_frames=tuple(corrupt.tolist()), left_slab=left_slab))
+
+
+def without_corrupt_frames(scans: Sequence[Images]) -> tuple[list[Images], Account]:
+    """A corrupt frame would bend every fit. An M0 frame goes only if another remains."""
+    kept, notes = [], []
+    for number, scan in enumerate(scans, 1):
+        is_m0 = scan.frame_table.is_m0
+        goes = np.isin(np.arange(len(is_m0)), scan.handover.corrupt_frames)
+        if goes[is_m0].all():
+            goes &= ~is_m0
+        if 0 < goes.mean() <= _MOST_CORRUPT_SHARE:
+            notes.append(f"{goes.sum()} corrupt frame(s) of series {number} were left out of the spectra.")
+            scan = scan.frames(~goes)
+        elif scan.handover.corrupt_frames:
+            notes.append(f"Those of series {number} were kept: they are its only M0, or too many to be faults.")
+        kept.append(scan)
+    return kept, Account(notes=notes)
+
+
+def _verdict(found: Sequence[Motion], worst: float) -> Verdict:
+    first, corrupt = found[0], sum(int(motion.corrupt.sum()) for motion in found)
+    voxels = worst / float(voxel_size(first.series.affine)[0])
+    if first.in_plane:
+        voxels *= _IN_PLANE_FACTOR
+    figure = f"up to {worst:.2f} {first.unit}, {'corrected' if first.corrected else 'left alone'}"
+    if corrupt:  # each counts as a voxel beyond good
+        voxels = max(voxels, _LIMITS_VOXELS[0] + corrupt)
+        figure += f"; {corrupt} corrupt frame(s)"
+    advice = "Motion also changes B0 and the coil's view. Distrust rims in the maps, and pad the subject better."
+    return Verdict.of("Motion", voxels, _LIMITS_VOXELS, figure, advice)

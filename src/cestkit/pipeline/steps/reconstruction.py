@@ -1,0 +1,67 @@
+"""From k-space to images."""
+
+from cestkit.data.account import Account, Verdict
+from cestkit.data.kspace import KSpace
+from cestkit.data.progress import Progress
+from cestkit.data.references import DOEPFERT
+from cestkit.reconstruction.reconstruct import Reconstruction, reconstruct
+
+_TOPIC = "Reconstruction"
+_EXCESS_LIMITS = (1.3, 2)
+"""For the misfit over that of noise alone."""
+_LEAST_EXPECTED_MISFIT = 0.02
+_EXCESS_IF_UNSETTLED = 1.5
+
+
+def reconstructed(kspace: KSpace, method: str, progress: Progress) -> tuple[Reconstruction, Account]:
+    found = reconstruct(kspace, method=method, progress=progress)
+    facts = {name: getattr(found, name) for name in ("method", "converged", "misfit", "expected_misfit", "rank")}
+    methods = f"Images were reconstructed {_how(found)}."
+    return found, Account(notes=_notes(found), facts=facts, verdicts=_verdicts(found), methods=methods)
+
+
+def _notes(found: Reconstruction) -> list[str]:
+    if found.zero_filled:
+        return [f"The images are the Fourier transform of the sampled lines: {_missing(found)}."]
+    if not found.history:
+        return ["The images are the Fourier transform of the sampled lines."]
+    ending = "converged" if found.converged else "did not converge"
+    return [
+        f"The method {found.method} {ending} in {len(found.history)} iterations.",
+        f"The images leave {_unexplained(found)}.",
+    ]
+
+
+def _verdicts(found: Reconstruction) -> list[Verdict]:
+    if found.zero_filled:
+        advice = "The images are blurred or folded: leave `recon_method` at its default."
+        return [Verdict.of(_TOPIC, 2 * _EXCESS_LIMITS[1], _EXCESS_LIMITS, f"zero filling: {_missing(found)}", advice)]
+    if not found.history:
+        return []
+    excess = found.misfit / max(found.expected_misfit or 0, _LEAST_EXPECTED_MISFIT)
+    figure = f"converged, {_unexplained(found)}"
+    if not found.converged:
+        excess, figure = max(excess, _EXCESS_IF_UNSETTLED), f"not {figure}"
+    advice = "Look for motion between the frames, or an object larger than the field of view."
+    return [Verdict.of(_TOPIC, excess, _EXCESS_LIMITS, figure, advice)]
+
+
+def _missing(found: Reconstruction) -> str:
+    return f"{1 - found.sampled.mean():.0%} of the lines are missing and were left at zero"
+
+
+def _unexplained(found: Reconstruction) -> str:
+    text = f"{found.misfit:.1%} of the data unexplained"
+    if found.expected_misfit:
+        text += f", where noise alone would leave {found.expected_misfit:.1%}"
+    return text
+
+
+def _how(found: Reconstruction) -> str:
+    if found.zero_filled:
+        return "by Fourier transform, with the missing lines filled with zeros"
+    if not found.history:
+        return "by Fourier transform"
+    if found.method == "svt":
+        return f"by nuclear-norm minimization with singular value thresholding {DOEPFERT}"
+    return "in a low-rank spectral subspace with a reweighted joint total variation penalty"

@@ -1,0 +1,108 @@
+"""A section of the page for each step that works on the images."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from cestkit import plot
+from cestkit.data.curves import Voxel
+from cestkit.data.maps import Map
+from cestkit.data.quantities import ANATOMY, LEFT_SLAB, NOISE, REMOVED, TISSUE
+from cestkit.denoising.denoise import Denoised
+from cestkit.pipeline.results import Results
+from cestkit.report.figures import Panel, embedded
+from cestkit.report.panels import Section, example_voxels, map_panel, titled
+
+_SHOWN_PROTON_PPM = (3.5, -3.5, 0.6)
+
+
+def step_sections(results: Results) -> Iterator[Section]:
+    if results.reconstructions:
+        yield _reconstruction(results)
+    if results.motion:
+        yield _motion(results)
+    yield _mask(results)
+    if results.denoising:
+        yield _denoising(results)
+    if results.check:
+        yield _check(results)
+
+
+def _reconstruction(results: Results) -> Section:
+    found = results.reconstructions[0]
+    data, offsets = found.series.data, found.series.offsets_ppm
+    brightest_first = np.argsort(-data.mean((0, 1, 2))).tolist()
+    limits = (0.0, float(np.percentile(data[..., brightest_first[0]], 99.5)))
+    frames = dict.fromkeys([brightest_first[0], brightest_first[len(offsets) // 2], *brightest_first[-2:]])
+    images = [
+        map_panel(results, Map(ANATOMY, data[..., frame]), f"{offsets[frame]:.4g} ppm", limits) for frame in frames
+    ]
+    plots: list[Panel] = [titled("Sampling pattern", partial(plot.sampling, found.sampled))]
+    caption = "The images should be free of ghosts along the phase-encoding axis."
+    if found.history:
+        plots.append(titled("Convergence", partial(plot.convergence, found)))
+        caption += " The curve should fall. Spots of a few voxels lose part of their contrast."
+    return Section("Reconstruction", caption, [embedded(plots), embedded(images, images=True)])
+
+
+def _motion(results: Results) -> Section:
+    panels = [partial(plot.motion, results.motion, turns=turns) for turns in (False, True)]
+    caption = (
+        "Real motion drifts or jumps, and stays. A bump that comes and goes with the water dip is contrast, not "
+        "motion. Red bands are corrupt frames, and gray lines separate the series."
+    )
+    return Section("Motion", caption, [embedded(panels)])
+
+
+def _mask(results: Results) -> Section:
+    anatomy = results.reference
+    limits = (0.0, float(np.percentile(anatomy[results.mask], 99)))
+    panels = [
+        map_panel(results, Map(ANATOMY, anatomy), limits=limits),
+        map_panel(results, Map(ANATOMY, np.where(results.mask, anatomy, np.nan)), "Inside the mask", limits),
+    ]
+    title, caption = "Mask", "The mask should hold the whole object and no background; if not, give `mask`."
+    if results.tissue is not None:
+        panels.append(map_panel(results, Map(TISSUE, np.where(results.tissue, results.tissue, np.nan))))
+        title += " and tissue classes"
+        caption += " The classes should follow the anatomy. A lesion takes the class that it resembles."
+    if left := results.typed_maps.get(LEFT_SLAB.name):
+        anywhere = np.broadcast_to(np.fmax.reduce(left.values, 2, keepdims=True), anatomy.shape)
+        panels.append(map_panel(results, Map(LEFT_SLAB, anywhere), f"{left.label} in any slice"))
+    return Section(title, caption, [embedded(panels, images=True)])
+
+
+def _denoising(results: Results) -> Section:
+    found = results.denoising[0]
+    examples = list(example_voxels(results).items())[-2:]
+    plots = [titled(title, partial(_before_and_after, found, voxel)) for title, voxel in examples]
+    plots.append(titled("Eigenvalues", partial(plot.eigenvalues, found)))
+    offsets, frames = found.series.offsets_ppm, np.flatnonzero(found.series.saturated)
+    aims = _SHOWN_PROTON_PPM if found.series.nucleus == "1H" else np.percentile(offsets[frames], [25, 50, 75])
+    images = [map_panel(results, Map(NOISE, found.noise))]
+    for frame in dict.fromkeys(int(frames[abs(offsets[frames] - aim).argmin()]) for aim in aims):
+        with np.errstate(all="ignore"):
+            removed = (abs(found.original.data[..., frame]) - abs(found.series.data[..., frame])) / found.noise
+        images.append(map_panel(results, Map(REMOVED, removed), f"Removed at {offsets[frame]:.3g} ppm"))
+    caption = (
+        "The line should run through the points, and the eigenvalues should level off where the kept ones end. "
+        "What was removed should look like even noise: anatomy or a spot there is signal that was lost. Near water "
+        "it is a little positive, because the Rician floor is removed too."
+    )
+    return Section("Denoising", caption, [embedded(plots), embedded(images, images=True)])
+
+
+def _before_and_after(found: Denoised, voxel: Voxel, ax: Axes) -> None:
+    plot.spectrum(found.original, voxel, ax=ax, linestyle="", color="#777777", label="before")
+    plot.spectrum(found.series, voxel, ax=ax, marker="", color="#D55E00", linewidth=1.2, label="after")
+    ax.legend(frameon=False, loc="lower left")
+
+
+def _check(results: Results) -> Section:
+    caption = (
+        f"Peaks were planted at {results.settings.check_ppm:g} ppm, and the scan denoised with and without them. "
+        "Find the row nearest to the lesion that you look for: the columns give the share of it that survives."
+    )
+    return Section("Would I lose my lesion?", caption, table=[peak.row for peak in results.check])
