@@ -58,7 +58,7 @@ def versus(theirs: float, ours: float) -> str:
 
 def library_steps(scan: ck.Series, head: Head) -> dict[str, Callable[[], object]]:
     mask, z, results = head.brain, ck.normalize(scan), ck.run(scan, brain=True)
-    shifted, fit = ck.with_b0(z, head.b0_ppm), results.levels[0].fit
+    shifted, fit = ck.with_b0(z, head.b0_ppm), results.levels[0].outcomes["lorentzian"].findings.fit
     x, delays, nutation = (
         np.linspace(-1.5, 1.5, 31, dtype=np.float32),
         np.geomspace(0.1, 10, 12, dtype=np.float32),

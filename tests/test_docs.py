@@ -1,15 +1,20 @@
 """The examples, and the commands and code in the manual, run as they are written."""
 
+import json
 import os
 import re
 import runpy
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
+from matplotlib.figure import Figure
 
 import cestkit as ck
+from tests.builders import csv_rows, nifti
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -35,10 +40,75 @@ def test_the_documented_commands_and_code(page, cli, request, tmp_path):
                 assert cli(command)
 
 
-@pytest.mark.parametrize("paper", ["breitling2019", "doepfert2014"])
-def test_the_examples_draw_their_figures(paper, tmp_path):
-    subprocess.run([sys.executable, ROOT / f"examples/{paper}.py", tmp_path], check=True)
-    assert all((tmp_path / f"figure{number}.png").stat().st_size > 20_000 for number in (2, 3))
+def test_the_documented_analysis_is_one_file_and_one_line(small_scan, tmp_path):
+    package = shutil.copytree(Path(ck.__file__).parent, tmp_path / "cestkit")
+    (source,) = re.findall(r"```py\n(.*?)```", (ROOT / "docs/architecture.md").read_text(encoding="utf-8"), re.DOTALL)
+    (package / "analyses/ratio.py").write_text(source, encoding="utf-8")
+    registry = package / "analyses/registry.py"
+    registry.write_text(registry.read_text().replace("_IN_ORDER = (", '_IN_ORDER = ("ratio:Ratio",'))
+    ck.write_series(tmp_path / "cest.nii", small_scan.series)
+    command = "cestkit run cest.nii --analysis ratio --mtr-ppm 20 --no-motion -o out"
+    subprocess.run([sys.executable, "-m", *command.split()], cwd=tmp_path, check=True)
+
+    brain, true = small_scan.head.brain, 1 - small_scan.z.data[..., abs(small_scan.z.offsets_ppm - 20).argmin()]
+    assert np.median(abs(nifti(tmp_path / "out/mtr.nii.gz") - true)[brain]) < 0.01
+    assert np.isfinite(nifti(tmp_path / "out/mtr_se.nii.gz")[brain]).all()
+    assert "mtr" in {row["map"] for row in csv_rows(tmp_path / "out/rois.csv")}
+    page = (tmp_path / "out/report.html").read_text(encoding="utf-8")
+    viewer = json.loads(re.search(r'id="viewer-data"[^>]*>(.*?)</script>', page)[1])
+    assert viewer["maps"][0]["label"] == "MTR" and viewer["plain"]["maps"] == [0]
+    assert "<h2>Contrast maps</h2>" in page and "MTR was taken at 20 ppm." in page
+
+
+@pytest.fixture
+def example(tmp_path, monkeypatch):
+    """Runs an example, and returns the figures that it saved, by name."""
+    figures, savefig = {}, Figure.savefig
+
+    def keep(figure, path, **options):
+        savefig(figure, path, dpi=20)
+        figures[path.stem] = figure
+
+    def run(paper):
+        monkeypatch.setattr(Figure, "savefig", keep)
+        runpy.run_path(str(ROOT / f"examples/{paper}.py"))["main"](tmp_path)
+        return figures
+
+    return run
+
+
+def images_by_title(figure):
+    return {ax.get_title(): np.ma.filled(ax.images[0].get_array(), np.nan) for ax in figure.axes if ax.images}
+
+
+def test_breitlings_figures_show_that_pca_is_worth_several_averages(example):
+    figures = example("breitling2019")
+    spectra = {ax.get_title(): np.array([line.get_ydata() for line in ax.lines]) for ax in figures["figure2"].axes}
+    from_average = {title: np.std(z - spectra["six averages"]) for title, z in spectra.items()}
+    assert spectra["one scan"].shape == (3, 54) and spectra["one scan"].min(1).max() < 0.2  # each has its water dip
+    assert from_average["one scan, default"] < from_average["one scan"] > from_average["one scan, PCA"]
+    maps = images_by_title(figures["figure3"])
+    for pool, level in (("amide", 0.035), ("NOE", 0.12)):
+        own = {title.split(", ", 1)[1]: image for title, image in maps.items() if pool in title}
+        speckle = {title: np.nanmedian(abs(np.diff(image))) for title, image in own.items()}
+        assert [np.nanmedian(image) for image in own.values()] == pytest.approx([level] * 4, rel=0.3)
+        assert max(speckle["six averages"], speckle["one scan, PCA"]) < 0.9 * speckle["one scan"]
+        assert speckle["one scan, default"] < speckle["one scan, PCA"]
+
+
+def test_doepferts_figures_show_less_noise_and_the_same_tubes(example):
+    figures = example("doepfert2014")
+    for name, size, before, after in (
+        ("figure2", 32, "measured", "two components"),
+        ("figure3", 64, "full", "SVT + PCA"),
+    ):
+        images, scan = images_by_title(figures[name]), ck.simulate_xenon(size=size, lines=size)
+        noisy, clean = (images[f"{title}\n1964.4 ppm"] for title in (before, after))
+        tubes, outer, background = (mask[..., 0] for mask in (scan.inner | scan.outer, scan.outer, scan.background))
+        snr_before, snr_after = (image[tubes].mean() / image[background].std() for image in (noisy, clean))
+        assert snr_after > 1.7 * snr_before
+        on_outer_agent = next(image for title, image in images.items() if title.startswith(f"{after}\n79."))
+        assert on_outer_agent[outer].mean() < 0.55 * clean[outer].mean()
 
 
 def test_the_reference_is_current():

@@ -41,7 +41,7 @@ def test_the_line_fit_follows_a_shift_and_a_small_region_is_not_missed():
 
 
 def test_noise_alone_gives_no_agent():
-    with pytest.raises(ck.UnsupportedError, match="--agents-ppm"):
+    with pytest.raises(ck.UnsupportedError, match="`agents_ppm`"):
         ck.analyze_agents(phantom(np.zeros((20, 20)), np.zeros((20, 20)), noise=0.15))
 
 

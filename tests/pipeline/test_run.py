@@ -1,3 +1,5 @@
+import cProfile
+import pstats
 from dataclasses import replace
 
 import numpy as np
@@ -77,7 +79,7 @@ def test_repeats_are_registered_and_averaged_or_kept_apart(head):
 
 def test_different_powers_are_not_averaged_as_repeats(small_scan):
     scans = [replace(small_scan.head.scan(b1_ut, motion=0).series, b1_ut=None) for b1_ut in (0.6, 0.9)]
-    with pytest.raises(ck.CestError, match="--b1-ut"):
+    with pytest.raises(ck.CestError, match="`b1_ut`"):
         ck.run(scans)
 
 
@@ -119,7 +121,8 @@ def test_a_pool_that_does_not_suit_the_scan_is_withheld():
     z = ck.ZSpectra(uniform(lorentzian_z(OFFSETS, POOLS | {"amide": (0.1, 4, 5)})), OFFSETS)
     results = ck.run(z)
     assert "mtr_ld_noe" in results.maps and not any("amide" in name for name in results.maps)
-    assert "--model" in results.steps["Lorentzian fit"].notes[-1]
+    assert set(results.withheld) == {"mtr_ld_amide", "mtr_rex_amide"} and "bounds" in results.withheld["mtr_ld_amide"]
+    assert "`model`" in results.steps["Lorentzian fit"].notes[-1]
 
 
 @pytest.mark.parametrize(("larmor_mhz", "model"), [(123, "2stage-3t"), (298, "5pool-7t"), (None, "5pool-7t")])
@@ -213,12 +216,14 @@ def test_region_statistics_match_numpy(small_scan):
 def test_xenon_has_no_proton_steps_and_no_effect_in_the_background(options, lines):
     scan = ck.simulate_xenon(lines=lines, seed=1)
     results = ck.run(scan.kspace, **options)
-    inner, outer = results.levels[0].agents.agents
+    inner, outer = results.levels[0].outcomes["agents"].analysis.resonances
     assert (inner.center_ppm, outer.center_ppm) == pytest.approx((76.3, 79.5), abs=0.15)
-    assert np.nanmean(outer.maps["cest_effect"][scan.outer]) == pytest.approx(1 - np.exp(-1.5), abs=0.09)
-    assert np.nanmean(inner.maps["cest_separated"][scan.outer]) == pytest.approx(0, abs=0.07)
+    assert np.nanmean(results.maps[f"cest_effect_{outer.name}"][scan.outer]) == pytest.approx(
+        1 - np.exp(-1.5), abs=0.09
+    )
+    assert np.nanmean(results.maps[f"cest_separated_{inner.name}"][scan.outer]) == pytest.approx(0, abs=0.07)
     assert all(np.isnan(values[scan.background]).all() for values in results.maps.values())
-    assert "b0" not in results.maps and results.levels[0].fit is None
+    assert "b0" not in results.maps and list(results.levels[0].outcomes) == ["agents"]
 
 
 def test_the_thread_count_changes_nothing(head):
@@ -248,6 +253,29 @@ def test_a_wrong_scale_is_refused_or_flagged():
     assert next(verdict for verdict in found if verdict.topic == "M0 scale").grade == "poor"
 
 
-def test_mislabeled_offsets_give_no_contrast():
+@pytest.mark.parametrize("b0_map", [None, np.zeros((6, 5))], ids=["water line", "map"])
+def test_mislabeled_offsets_give_no_contrast(b0_map):
     x = np.arange(-4, 4.1, 0.25)
-    assert not ck.run(ck.ZSpectra(uniform(lorentzian_z(x[np.argsort(-abs(x))])), x)).maps
+    results = ck.run(ck.ZSpectra(uniform(lorentzian_z(x[np.argsort(-abs(x))])), x), b0_map=b0_map)
+    assert set(results.maps) <= {"b0"} and "in doubt" in results.steps["MTRasym"].notes[0]
+
+
+def test_a_pending_shift_counts_as_a_given_map():
+    x = np.array([-4, -3.5, -3, 3, 3.5, 4])
+    results = ck.run(ck.ZSpectra(uniform(1 - 0.01 * (x - 0.2)), x, b0_ppm=np.full((6, 5), 0.2)))
+    np.testing.assert_allclose(results.maps["b0"], 0.2)
+
+
+def test_zero_filling_is_never_good():
+    results = ck.run(ck.simulate_xenon(size=32, lines=12, center_lines=5).kspace, recon_method="FFT")
+    (verdict,) = verdicts(results)
+    assert verdict.grade == "poor" and "zero filling" in verdict.figure
+    assert "converged" not in " ".join(results.steps["reconstruction"].notes)
+
+
+def test_each_piece_of_work_on_the_mask_is_done_once(small_scan):
+    with cProfile.Profile() as profile:
+        ck.run(replace(small_scan.series), brain=True, denoiser="none", threads=1)
+    calls = pstats.Stats(profile).get_stats_profile().func_profiles
+    assert (calls["bright_image"].ncalls, calls["object_in"].ncalls) == ("1", "1")
+    assert int(calls["sound_voxels"].ncalls) <= 4  # raw signal, Z before and after sorting, and the mean spectrum

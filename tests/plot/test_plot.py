@@ -13,7 +13,7 @@ def test_each_figure_returns_its_axes_with_units_and_saves_as_svg(small_scan):
     level = results.levels[0]
     for draw, data in (
         (plot.spectrum, (level.z, results.mask)),
-        (plot.fit, (level.fit, level.measured, (20, 20, 0))),
+        (plot.fit, (level.outcomes["lorentzian"].findings.fit, level.measured, (20, 20, 0))),
         (plot.eigenvalues, results.denoising),
         (plot.motion, results.motion),
     ):

@@ -76,7 +76,7 @@ def test_a_click_finds_that_voxels_values_and_spectra(opened, larmor_mhz):
         atol=6e-4,
     )
     np.testing.assert_allclose(trace(page, "denoised")[1], level.z.data[voxel], atol=6e-4)
-    curves = level.fit.at(np.ravel_multi_index(voxel, level.z.grid))
+    curves = level.outcomes["lorentzian"].findings.fit.at(np.ravel_multi_index(voxel, level.z.grid))
     x, y = trace(page, "fit")
     np.testing.assert_allclose(y, curves.curve(x), atol=3e-3)
     np.testing.assert_allclose(trace(page, "NOE")[1], curves.pool("noe", x), atol=5e-4)

@@ -21,7 +21,10 @@ QUANTITIES: tuple[Quantity, ...] = (*COMMON_QUANTITIES, *(q for analysis in ANAL
 
 if TYPE_CHECKING:  # a type checker cannot follow what is made from the list
     AnalysisName = str
-    OptionsOfAnalyses = Options
+
+    class OptionsOfAnalyses(Options):
+        """The options that the analyses declare."""
+
 else:
     AnalysisName = Literal[tuple(analysis.name for analysis in ANALYSES)]
     _declared = dict.fromkeys(analysis.options for analysis in reversed(ANALYSES) if analysis.options)

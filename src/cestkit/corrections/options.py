@@ -6,6 +6,8 @@ from pydantic import Field, PositiveFloat
 
 from cestkit.data.options import Listed, Options
 
+M0Drift = Literal["smooth", "voxel"]
+
 
 class MotionOptions(Options):
     """Motion"""
@@ -16,6 +18,10 @@ class MotionOptions(Options):
 class FieldOptions(Options):
     """Field corrections and repeats"""
 
+    m0_drift: M0Drift = Field(
+        "smooth",
+        description="Take the drift between M0 images to be smooth in space, or as Breitling does from each voxel.",
+    )
     b0_correction: bool = Field(True, description="Correct B0, from a map or else from the water line.")
     b1_ut: Annotated[tuple[PositiveFloat, ...], Listed] = Field(
         (), description="The nominal B1 of each input, in order. Inputs with the same B1 are repeats."

@@ -4,6 +4,7 @@ import numpy as np
 
 from cestkit.fitting.pools import WATER, LorentzianModel
 from cestkit.fitting.result import LorentzianFit
+from cestkit.fitting.voxels import bound_flag
 
 _WINGS_PPM = 6.5
 _WORST_MEAN_RESIDUAL = 0.025
@@ -35,9 +36,9 @@ def unsuited_pools(fit: LorentzianFit, index: int = 0) -> dict[str, str]:
     """The pools that the fit of a mean spectrum, at this flat index, shows to be meaningless, with the reasons."""
 
     def on_bound(parameter: str) -> bool:
-        return bool(fit.on_bound(parameter).flat[index])
+        return bool(status & bound_flag(names.index(parameter)))
 
-    residual = fit.residual.flat[index]
+    residual, status, names = fit.residual.flat[index], int(fit.status.flat[index]), fit.names
     if not residual < _WORST_MEAN_RESIDUAL:
         return dict.fromkeys(fit.model.solutes, f"the fit misses the spectrum by {residual:.3f} in Z")
     reasons = {}

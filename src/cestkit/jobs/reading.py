@@ -71,7 +71,7 @@ def read_extras(settings: JobSettings, scan: OffsetImages | KSpace) -> Extras:
     for option, needed in _NEEDS.items():
         if getattr(settings, option) and not getattr(settings, needed):
             raise CestError(f"`{option}` needs `{needed}`.")
-    wasabi = {"b1_ut": settings.wasabi_b1_ut, "pulse_s": settings.wasabi_tp_s}
+    wasabi: dict[str, Any] = {"b1_ut": settings.wasabi_b1_ut, "pulse_s": settings.wasabi_tp_s}
     b0_units: dict[str, Any] = {"unit": settings.b0_unit, "delta_te_ms": settings.b0_delta_te_ms}
     readers: dict[str, Callable[[str], Any]] = {
         "mask": maps.load_map,

@@ -48,7 +48,7 @@ class Extras(Brief):
     def on_grid(self, target: Gridded) -> Given:
         """The masks and maps, resampled where they must be."""
         maps = {}
-        for name in (field.name for field in fields(Given)):
+        for name in (own.name for own in fields(Given)):
             if (given := getattr(self, name)) is not None:
                 maps[name] = resampled(given if isinstance(given, Volume) else Volume(given), target, name)
         return Given(**maps)

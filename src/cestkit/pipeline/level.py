@@ -49,7 +49,7 @@ class Level:
 
     def maps_from(self, spectra: Spectra) -> dict[str, Map]:
         """The maps that the same analyses give for other spectra of this level, such as its regions' means."""
-        maps = {}
+        maps: dict[str, Map] = {}
         for outcome in self.outcomes.values():
             with suppress(UnsupportedError):  # B0 may move an offset out of reach in all of a few voxels
                 maps |= {one.name: one for one in outcome.repeated_on(spectra).maps}

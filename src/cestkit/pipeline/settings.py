@@ -12,7 +12,13 @@ from cestkit.reconstruction.options import ReconOptions
 from cestkit.segmentation.options import SegmentOptions
 
 PRESETS: dict[str, dict[str, Any]] = {
-    "breitling2019": {"denoiser": "pca", "denoise_on": "corrected", "brain": True, "model": "5pool-7t"},
+    "breitling2019": {
+        "m0_drift": "voxel",
+        "denoiser": "pca",
+        "denoise_on": "corrected",
+        "brain": True,
+        "model": "5pool-7t",
+    },
     "doepfert2014": {"recon_method": "svt", "denoiser": "pca", "rank": 2, "center": "voxel", "nucleus": "129Xe"},
 }
 

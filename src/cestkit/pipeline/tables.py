@@ -40,27 +40,29 @@ def fit_tables(tables: SpectrumTable | Sequence[SpectrumTable], **options: Any) 
 
 
 def run_tables(tables: Sequence[SpectrumTable], settings: Settings, log: Log) -> TableResults:
-    levels, rows, titles = [], [], []
+    levels: list[Level] = []
+    rows: list[Row] = []
+    titles: list[str] = []
     for table in tables:
         for level, usable in _levels(table, settings, log):
             levels.append(level)
-            columns = _columns(level)
-            for index in range(len(usable)):
-                labels = {name: texts[index] for name, texts in table.labels.items()}
-                if level.name:
-                    labels["level"] = level.name
-                values: Row = {name: float(column.flat[index]) for name, column in columns.items()}
-                values["note"] = _note(level, index) if usable.flat[index] else _UNUSABLE
-                rows.append(
-                    {f"input_{name}" if name in values else name: text for name, text in labels.items()} | values
-                )
-                titles.append(_title(labels))
+            labels = dict(table.labels)
+            if level.name:
+                labels["level"] = (level.name,) * len(usable)
+            values = {name: column.ravel().tolist() for name, column in _columns(level).items()}
+            values["note"] = _notes(level, usable)
+            columns = {f"input_{name}" if name in values else name: texts for name, texts in labels.items()}
+            names = [*columns, *values]
+            rows += [
+                dict(zip(names, row, strict=True)) for row in zip(*columns.values(), *values.values(), strict=True)
+            ]
+            titles += _titles(labels, len(usable))
     return TableResults(settings, log.record(), [describe(table.spectra) for table in tables], rows, titles, levels)
 
 
 def _levels(table: SpectrumTable, settings: Settings, log: Log) -> Iterator[tuple[Level, np.ndarray]]:
     """Each level of the table, and which of its spectra are usable."""
-    (spectra,) = log.required("normalization", normalized, [table.spectra], None)
+    (spectra,) = log.required("normalization", normalized, [table.spectra], None, "voxel")  # rows have no neighbors
     analyses = chosen_analyses(settings.analysis, spectra.nucleus)
     # A table has one row for each spectrum, so an analysis across levels takes it whole.
     by_name = {"": spectra} if any(one.across_levels for one in analyses) else average_repeats(spectra).levels()
@@ -82,11 +84,15 @@ def _columns(level: Level) -> dict[str, np.ndarray]:
     return columns
 
 
-def _note(level: Level, index: int) -> str:
-    doubts = [outcome.doubts_by_row.get(index, {}) for outcome in level.outcomes.values()]
-    return " ".join(f"{name} is withheld: {reason}." for own in doubts for name, reason in own.items())
+def _notes(level: Level, usable: np.ndarray) -> list[str]:
+    notes = ["" if is_usable else _UNUSABLE for is_usable in usable.ravel().tolist()]
+    for outcome in level.outcomes.values():
+        for row, doubts in outcome.doubts_by_row.items():
+            sentences = [f"{name} is withheld: {reason}." for name, reason in doubts.items()]
+            notes[row] = " ".join([notes[row], *sentences]).lstrip()
+    return notes
 
 
-def _title(labels: Mapping[str, str]) -> str:
-    words = [text if name == "sheet" else f"{name} {text}" for name, text in labels.items()]
-    return ", ".join(words[:_LABELS_IN_TITLE])
+def _titles(labels: Mapping[str, Sequence[str]], count: int) -> list[str]:
+    shown = [("" if name == "sheet" else f"{name} ", labels[name]) for name in list(labels)[:_LABELS_IN_TITLE]]
+    return [", ".join(start + texts[row] for start, texts in shown) for row in range(count)]

@@ -1,7 +1,7 @@
 """Stage 2: the images aligned, masked and denoised, with their field maps."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -34,7 +34,7 @@ class Prepared(Brief):
     origin: Origin
     measured: Sequence[OffsetImages]
     mask: Mask
-    fields: Fields = Fields()
+    fields: Fields = field(default_factory=Fields)
     motion: Sequence[Motion] = ()
     denoising: Sequence[Denoised] = ()
     check: Sequence[PlantedPeak] = ()

@@ -57,9 +57,9 @@ def make_spectra(prepared: Prepared, settings: Settings, log: Log) -> Normalized
     mask, apart = prepared.mask.voxels, settings.repeats == "apart"
     if isinstance(prepared.measured[0], ZSpectra):
         log.leave_out("normalization", "The input is normalized already.")
-        measured = levels.as_spectra(prepared.measured)
+        measured = levels.as_spectra(prepared.measured, settings.m0_drift)
     else:
-        measured = log.required("normalization", levels.normalized, prepared.measured, mask)
+        measured = log.required("normalization", levels.normalized, prepared.measured, mask, settings.m0_drift)
     groups = levels.grouped(measured, apart)
     if levels.has_repeats(groups):
         measured_levels = log.required("averaging", levels.averaged, groups, mask)
@@ -67,7 +67,7 @@ def make_spectra(prepared: Prepared, settings: Settings, log: Log) -> Normalized
         measured_levels = levels.means_of(groups)
     clean, clean_levels = measured, measured_levels
     if prepared.denoising:
-        clean = levels.as_spectra([one.series for one in prepared.denoising])
+        clean = levels.as_spectra([one.series for one in prepared.denoising], settings.m0_drift)
         clean_levels = levels.means_of(levels.grouped(clean, apart))
 
     shifted, denoising = [], list(prepared.denoising)

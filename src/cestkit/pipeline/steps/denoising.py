@@ -1,7 +1,6 @@
 """Denoising, and the check of what it would cost a lesion."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -50,7 +49,6 @@ def denoised(
         mask=None if takes_background else mask,
         progress=progress,
     )
-    found = [replace(one, series=replace(one.series, denoised=True)) for one in found]
     first = found[0]
     noise = float(np.nanmedian(first.noise[mask]))
     facts = {

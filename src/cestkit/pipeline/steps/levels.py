@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import TypeVar
+from typing import TypeVar, cast
 
 import numpy as np
 
 from cestkit.corrections.normalization import check_scale, normalize
+from cestkit.corrections.options import M0Drift
 from cestkit.corrections.repeats import average_repeats, split_repeats
 from cestkit.data.account import Account
 from cestkit.data.casorati import some_rows
@@ -41,13 +42,15 @@ def with_b1(scans: Sequence[Scan], b1_ut: Sequence[float]) -> list[Scan]:
     return [replace(scan, b1_ut=value) for scan, value in zip(scans, values, strict=True)]
 
 
-def as_spectra(scans: Sequence[OffsetImages]) -> list[ZSpectra]:
+def as_spectra(scans: Sequence[OffsetImages], m0_drift: M0Drift) -> list[ZSpectra]:
     """Each scan normalized, unless it is already."""
-    return [normalize(scan) if isinstance(scan, Series) else scan for scan in scans]  # type: ignore[misc]
+    return [normalize(scan, m0_drift=m0_drift) if isinstance(scan, Series) else cast(ZSpectra, scan) for scan in scans]
 
 
-def normalized(scans: Sequence[OffsetImages], mask: np.ndarray | None) -> tuple[list[ZSpectra], Account]:
-    spectra = as_spectra(scans)
+def normalized(
+    scans: Sequence[OffsetImages], mask: np.ndarray | None, m0_drift: M0Drift
+) -> tuple[list[ZSpectra], Account]:
+    spectra = as_spectra(scans, m0_drift)
     for z in spectra:
         check_scale(z, mask, by_user=isinstance(scans[0], ZSpectra))
     notes = [note for z in spectra for note in z.notes]

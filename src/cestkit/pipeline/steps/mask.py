@@ -78,7 +78,7 @@ def brain_only(scan: OffsetImages, head: Outline) -> tuple[Outline, Account]:
 
 def usable(scans: Sequence[OffsetImages], outline: Outline) -> tuple[Mask, Account]:
     """The outline without the voxels whose data is unusable in any of the scans."""
-    sound = np.all([scan.sound for scan in scans], axis=0)
+    sound = np.all([_sound_as_measured(scan) for scan in scans], axis=0)
     meant = outline.voxels
     if outline.was_found and not sound.all():  # the foreground has lost its broken voxels, which are among its holes
         meant = filled(meant) & scans[0].data.any(-1)
@@ -97,6 +97,13 @@ def usable(scans: Sequence[OffsetImages], outline: Outline) -> tuple[Mask, Accou
         notes.append(f"{left_slab.sum()} voxel(s) moved out of the imaged volume during the scan, and left the mask.")
     facts = {"unusable_voxels": broken, "voxels": int(voxels.sum())}
     return Mask(outline, voxels, left_slab), Account(notes=notes, facts=facts)
+
+
+def _sound_as_measured(scan: OffsetImages) -> np.ndarray:
+    """A voxel that denoising has emptied stays in the mask, as it does in a whole run, where its fits then fail."""
+    if scan.handover.mask is None:
+        return scan.sound
+    return scan.sound | checked_mask(scan.handover.mask, scan.grid)
 
 
 def tissue_classes(z: ZSpectra, brain: np.ndarray, b1_rel: np.ndarray | None) -> tuple[np.ndarray, Account]:
