@@ -1,11 +1,13 @@
 from dataclasses import replace
 
+import nibabel as nib
 import numpy as np
 import pytest
 from scipy import ndimage
+from scipy.special import expit
 
 import cestkit as ck
-from tests.builders import squared_error
+from tests.builders import OFFSETS, POOLS, lorentzian_z, squared_error
 
 
 def worst_error_mm(found, true, head):
@@ -13,16 +15,41 @@ def worst_error_mm(found, true, head):
     return np.linalg.norm(points @ (found - true).swapaxes(1, 2), axis=-1).mean(1).max()
 
 
+def drawn_head(poses, offsets, affine, grid):
+    """A head made of formulas, which are evaluated anew at each frame's moved positions. Nothing is resampled."""
+    rng = np.random.default_rng(0)
+    waves, phases = rng.normal(0, 0.22, (3, 24)), rng.uniform(0, 2 * np.pi, 24)
+    world = np.c_[np.indices(grid).reshape(3, -1).T, np.ones(np.prod(grid))] @ affine.T
+    frames = []
+    for pose, offset in zip(poses, offsets, strict=True):
+        at = (world @ np.linalg.inv(pose).T)[:, :3]
+        inside = expit(30 * (1 - np.linalg.norm(at / [60, 72, 70], axis=1)))
+        white = expit(0.8 * np.cos(at @ waves + phases).sum(1))
+        from_water = offset - 0.3 * np.sin(at[:, 0] / 50 + at[:, 1] / 70)
+        gray_z, white_z = (lorentzian_z(from_water, POOLS | {"mt": (mt, 35, -2.2)}) for mt in (0.08, 0.18))
+        frames.append(inside * (1000 * (1 - white) * gray_z + 750 * white * white_z))
+    return np.stack(frames, -1).reshape(*grid, -1), world[:, :3]
+
+
 @pytest.mark.parametrize("size", [1, 4])
-def test_poses_are_found_through_the_water_dip(slab, size):
-    scan, still = slab.scan(motion=size), slab.scan(motion=0, noise=0).series
-    found = ck.correct_motion(scan.series)
+def test_poses_are_found_through_the_water_dip(size):
+    grid, offsets, rng = (60, 70, 10), np.r_[-300, OFFSETS], np.random.default_rng(size)
+    affine = nib.affines.from_matvec(np.diag([2.5, 2.5, 3]), [-74, -86, -13.5])
+    progress = np.linspace(0, 1, len(offsets))[:, None]
+    path = size * (progress * [0.5, -0.4, 0.3, 0.3, -0.2, 0.6] + (progress > 0.6) * [-0.2, 0.3, 0.2, 0, 0.2, -0.2])
+    poses = [nib.affines.from_matvec(nib.eulerangles.euler2mat(*np.radians(row[3:])), row[:3]) for row in path]
+    moved, world = drawn_head(poses, offsets, affine, grid)
+    still, _ = drawn_head([np.eye(4)] * len(offsets), offsets, affine, grid)
+    noisy = np.hypot(moved + rng.normal(0, 7, moved.shape), rng.normal(0, 7, moved.shape))
+
+    found = ck.correct_motion(ck.Series(noisy, offsets, affine))
     assert found.corrected and not found.in_plane and not found.corrupt.any()
-    assert worst_error_mm(found.transforms, scan.transforms, slab) < 0.25 * size**0.5  # a tenth of a voxel
-    inner = ndimage.binary_erosion(slab.brain, iterations=2)
-    assert squared_error(found.series.data, still.data, inner) < 0.5 * squared_error(
-        scan.series.data, still.data, inner
-    )
+    head = still[..., 0] > 500
+    points = np.c_[world[head.ravel()], np.ones(head.sum())]
+    errors_mm = np.linalg.norm(points @ (found.transforms - poses).swapaxes(1, 2), axis=-1).mean(1)
+    assert errors_mm.max() < 0.25 * size**0.5  # a tenth of a voxel
+    inner = ndimage.binary_erosion(head, iterations=2)
+    assert squared_error(found.series.data, still, inner) < 0.5 * squared_error(noisy, still, inner)
 
 
 def test_a_still_head_is_left_untouched(slab):
