@@ -47,17 +47,17 @@ def test_the_documented_analysis_is_one_file_and_one_line(small_scan, tmp_path):
     registry = package / "analyses/registry.py"
     registry.write_text(registry.read_text().replace("_IN_ORDER = (", '_IN_ORDER = ("ratio:Ratio",'))
     ck.write_series(tmp_path / "cest.nii", small_scan.series)
-    command = "cestkit run cest.nii --analysis ratio --mtr-ppm 20 --no-motion -o out"
+    command = "cestkit run cest.nii --analysis ratio --mtr-ppm 30 --no-motion -o out"
     subprocess.run([sys.executable, "-m", *command.split()], cwd=tmp_path, check=True)
 
-    brain, true = small_scan.head.brain, 1 - small_scan.z.data[..., abs(small_scan.z.offsets_ppm - 20).argmin()]
+    brain, true = small_scan.head.brain, 1 - small_scan.z.data[..., abs(small_scan.z.offsets_ppm - 30).argmin()]
     assert np.median(abs(nifti(tmp_path / "out/mtr.nii.gz") - true)[brain]) < 0.01
     assert np.isfinite(nifti(tmp_path / "out/mtr_se.nii.gz")[brain]).all()
     assert "mtr" in {row["map"] for row in csv_rows(tmp_path / "out/rois.csv")}
     page = (tmp_path / "out/report.html").read_text(encoding="utf-8")
     viewer = json.loads(re.search(r'id="viewer-data"[^>]*>(.*?)</script>', page)[1])
     assert viewer["maps"][0]["label"] == "MTR" and viewer["plain"]["maps"] == [0]
-    assert "<h2>Contrast maps</h2>" in page and "MTR was taken at 20 ppm." in page
+    assert "<h2>Contrast maps</h2>" in page and "MTR was taken at 30 ppm." in page
 
 
 @pytest.fixture
@@ -88,10 +88,13 @@ def test_breitlings_figures_show_that_pca_is_worth_several_averages(example):
     assert spectra["one scan"].shape == (3, 54) and spectra["one scan"].min(1).max() < 0.2  # each has its water dip
     assert from_average["one scan, default"] < from_average["one scan"] > from_average["one scan, PCA"]
     maps = images_by_title(figures["figure3"])
-    for pool, level in (("amide", 0.035), ("NOE", 0.12)):
+    head = ck.make_head((52, 64, 1), (3.4, 3.4, 3))
+    noise_free = ck.fit_lorentzian(head.z(0.75, fields=False), mask=head.brain)
+    for pool in ("amide", "NOE"):
+        level = np.nanmedian(ck.mtr_ld(noise_free, pool.lower()))
         own = {title.split(", ", 1)[1]: image for title, image in maps.items() if pool in title}
         speckle = {title: np.nanmedian(abs(np.diff(image))) for title, image in own.items()}
-        assert [np.nanmedian(image) for image in own.values()] == pytest.approx([level] * 4, rel=0.3)
+        assert [np.nanmedian(image) for image in own.values()] == pytest.approx([level] * 4, rel=0.1)
         assert max(speckle["six averages"], speckle["one scan, PCA"]) < 0.9 * speckle["one scan"]
         assert speckle["one scan, default"] < speckle["one scan, PCA"]
 

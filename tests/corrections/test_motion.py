@@ -18,14 +18,14 @@ def worst_error_mm(found, true, head):
 def drawn_head(poses, offsets, affine, grid):
     """A head made of formulas, which are evaluated anew at each frame's moved positions. Nothing is resampled."""
     rng = np.random.default_rng(0)
-    waves, phases = rng.normal(0, 0.22, (3, 24)), rng.uniform(0, 2 * np.pi, 24)
+    waves, phases = rng.normal(0, 0.22, (3, 24)).astype(np.float32), rng.uniform(0, 7, 24).astype(np.float32)
     world = np.c_[np.indices(grid).reshape(3, -1).T, np.ones(np.prod(grid))] @ affine.T
     frames = []
     for pose, offset in zip(poses, offsets, strict=True):
-        at = (world @ np.linalg.inv(pose).T)[:, :3]
+        at = (world @ np.linalg.inv(pose).T)[:, :3].astype(np.float32)
         inside = expit(30 * (1 - np.linalg.norm(at / [60, 72, 70], axis=1)))
         white = expit(0.8 * np.cos(at @ waves + phases).sum(1))
-        from_water = offset - 0.3 * np.sin(at[:, 0] / 50 + at[:, 1] / 70)
+        from_water = float(offset) - 0.3 * np.sin(at[:, 0] / 50 + at[:, 1] / 70)
         gray_z, white_z = (lorentzian_z(from_water, POOLS | {"mt": (mt, 35, -2.2)}) for mt in (0.08, 0.18))
         frames.append(inside * (1000 * (1 - white) * gray_z + 750 * white * white_z))
     return np.stack(frames, -1).reshape(*grid, -1), world[:, :3]

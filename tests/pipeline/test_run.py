@@ -7,6 +7,7 @@ import pytest
 from scipy import ndimage
 
 import cestkit as ck
+from cestkit.data.casorati import sound_voxels
 from cestkit.pipeline.quality import verdicts
 from tests.builders import OFFSETS, POOLS, lorentzian_z, raw, uniform
 
@@ -273,9 +274,11 @@ def test_zero_filling_is_never_good():
     assert "converged" not in " ".join(results.steps["reconstruction"].notes)
 
 
-def test_each_piece_of_work_on_the_mask_is_done_once(small_scan):
+def test_each_piece_of_work_on_the_mask_is_done_once(small_scan, monkeypatch):
+    searched = []
+    monkeypatch.setattr("cestkit.data.series.sound_voxels", lambda data: searched.append(data) or sound_voxels(data))
     with cProfile.Profile() as profile:
         ck.run(replace(small_scan.series), brain=True, denoiser="none", threads=1)
     calls = pstats.Stats(profile).get_stats_profile().func_profiles
     assert (calls["bright_image"].ncalls, calls["object_in"].ncalls) == ("1", "1")
-    assert int(calls["sound_voxels"].ncalls) <= 4  # raw signal, Z before and after sorting, and the mean spectrum
+    assert 0 < len(searched) == len({id(data) for data in searched})
