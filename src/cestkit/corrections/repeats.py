@@ -33,6 +33,8 @@ def average_repeats(*repeats: ZSpectra) -> ZSpectra:
         rows.append(replace(level[first], offset_ppm=offsets, time_s=times))
         means.append(mean)
         counts.append(count)
+    if means[0] is repeats[0].data:  # one level, ascending, and without repeats
+        return repeats[0]
     noise = None
     if noises := [z.noise for z in repeats if z.noise is not None]:
         noise = np.sqrt(np.mean(np.square(noises), 0) / np.median(np.concatenate(counts)))

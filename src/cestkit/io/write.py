@@ -33,7 +33,9 @@ def write_series(path: str | Path, scan: OffsetImages) -> None:
     files = {f"{name}_file": f"{stem}_{name}.nii{compression}" for name in companions}
     for key, file in files.items():
         if path.with_name(file).exists() and earlier.get(key) != file:
-            raise CestError(f"{path.with_name(file)} exists, and would be replaced: choose another name.")
+            raise CestError(
+                f"{path.with_name(file)} exists, and a map of the series would replace it: choose another name."
+            )
     for file, image in zip(files.values(), companions.values(), strict=True):
         write_nifti(path.with_name(file), image, scan.affine)
     write_nifti(path, scan.data, scan.affine)
