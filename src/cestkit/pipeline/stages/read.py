@@ -51,7 +51,7 @@ def read(scans: Scans, extras: Extras, settings: Settings, log: Log) -> Read:
         if isinstance(scan, KSpace):
             found = log.required("reconstruction", reconstructed, scan, settings.recon_method, log.progress)
             reconstructions.append(found)
-            scan = replace(found.series, denoised=found.denoised)
+            scan = found.series
         images.append(replace(scan, notes=()))
     check_one_examination(images)
     descriptions = [describe(scan) for scan in inputs]

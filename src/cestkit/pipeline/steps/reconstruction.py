@@ -17,14 +17,15 @@ def reconstructed(kspace: KSpace, method: str, progress: Progress) -> tuple[Reco
     found = reconstruct(kspace, method=method, progress=progress)
     facts = {name: getattr(found, name) for name in ("method", "converged", "misfit", "expected_misfit", "rank")}
     methods = f"Images were reconstructed {_how(found)}."
-    return found, Account(notes=_notes(found), facts=facts, verdicts=_verdicts(found), methods=methods)
+    return found, Account(notes=[*_notes(found), *found.notes], facts=facts, verdicts=_verdicts(found), methods=methods)
 
 
 def _notes(found: Reconstruction) -> list[str]:
     if found.zero_filled:
         return [f"The images are the Fourier transform of the sampled lines: {_missing(found)}."]
     if not found.history:
-        return ["The images are the Fourier transform of the sampled lines."]
+        ending = ", denoised" if found.denoised else ""
+        return [f"The images are the Fourier transform of the sampled lines{ending}."]
     ending = "converged" if found.converged else "did not converge"
     return [
         f"The method {found.method} {ending} in {len(found.history)} iterations.",
@@ -60,8 +61,13 @@ def _unexplained(found: Reconstruction) -> str:
 def _how(found: Reconstruction) -> str:
     if found.zero_filled:
         return "by Fourier transform, with the missing lines filled with zeros"
+    if not found.history and found.denoised:
+        return "by Fourier transform, coil combination and the default denoiser"
     if not found.history:
         return "by Fourier transform"
     if found.method == "svt":
         return f"by nuclear-norm minimization with singular value thresholding {DOEPFERT}"
-    return "in a low-rank spectral subspace with a reweighted joint total variation penalty"
+    return (
+        "with coil sensitivities from the data (ESPIRiT), in a spectral subspace learned from the scan with a locally "
+        "adaptive edge-preserving prior"
+    )
