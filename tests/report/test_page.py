@@ -1,11 +1,17 @@
 import shutil
+from functools import partial
 
 import numpy as np
 import pytest
 
 import cestkit as ck
+from cestkit.analyses.asymmetry import Asymmetry
+from cestkit.analyses.base import Findings
+from cestkit.data.curves import Curve, SampledCurve
 from cestkit.report import viewer
+from cestkit.report.formula import OPERATIONS
 from cestkit.report.methods import methods_paragraph
+from tests.builders import OFFSETS, lorentzian_z, uniform
 
 HOSTILE = "<script>console.error(1)</script> $x^$"
 
@@ -116,6 +122,28 @@ def test_a_thinned_page_of_two_levels_says_so(opened, monkeypatch):
     assert shown(page, "b1-0.9uT/mtr_ld_noe") == pytest.approx(
         results.levels[1].maps["mtr_ld_noe"][18, 20, 2], abs=3e-4
     )
+
+
+def test_the_viewer_draws_any_formula_and_sampled_curves(opened, monkeypatch):
+    """Each operation is one curve, so that the page's arithmetic is checked against NumPy's."""
+
+    def applied(name, x, parameters):
+        function, operands = getattr(np, name), (abs(x) + 0.5, parameters["a"])
+        if name.startswith(("bitwise", "logical")):
+            operands = x > 0, x < parameters["a"]
+        return 1.0 * function(*operands[: function.nin])
+
+    def run(self, spectra):
+        z, parameters = spectra.z, {"a": np.full(spectra.z.grid, 1.5)}
+        curves = [Curve(name, partial(applied, name), parameters, name) for name in OPERATIONS]
+        return Findings(maps=[], curves=[*curves, SampledCurve("half", z.offsets_ppm, z.data / 2)])
+
+    monkeypatch.setattr(Asymmetry, "run", run)
+    page = opened(ck.run(ck.ZSpectra(uniform(lorentzian_z(OFFSETS)), OFFSETS), analysis="asymmetry"))
+    for name in OPERATIONS:
+        x, y = trace(page, name)
+        np.testing.assert_allclose(y, applied(name, x, {"a": 1.5}), rtol=1e-9, atol=1e-12, err_msg=name)
+    np.testing.assert_allclose(trace(page, "half"), [OFFSETS, lorentzian_z(OFFSETS) / 2], atol=6e-4)
 
 
 def test_the_methods_name_only_what_ran(small_scan):

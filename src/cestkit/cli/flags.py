@@ -9,7 +9,8 @@ from typing import Annotated, Any, get_origin
 from cyclopts import Group, Parameter
 from pydantic.fields import FieldInfo
 
-from cestkit.data.options import Options, choices_of
+from cestkit.data.errors import as_flags
+from cestkit.data.options import Options, described
 
 Command = Callable[..., Any]
 _GENERAL = Group("General", sort_key=0)
@@ -31,16 +32,17 @@ def declared(*models: type[Options]) -> Iterator[tuple[str, str, FieldInfo]]:
 
 
 def flag_of(name: str, field: FieldInfo) -> str:
-    return f"--{'no-' * (field.default is True)}{name.replace('_', '-')}"
+    """The flag of an option. One that is on by default is switched off."""
+    return as_flags(f"`{name}=False`" if field.default is True else f"`{name}`")
 
 
 def help_of(field: FieldInfo) -> str:
-    text = str(field.description)
+    text = as_flags(described(field))
     if field.default is True:
         return f"Do not {text[0].lower()}{text[1:]}"
-    if choices := choices_of(field.annotation):
-        text += f" Choices: {', '.join(choices)}."
-    return text if field.default in (None, ()) or field.default is False else f"{text} Default: {field.default}."
+    if field.default in (None, ()) or field.default is False:
+        return text
+    return f"{text} Default: {field.default}."
 
 
 def with_options(
@@ -58,16 +60,18 @@ def with_options(
         parameters = [p for p in signature.parameters.values() if p.kind is not p.VAR_KEYWORD]
         fields = {name: (title, field) for title, name, field in declared(*models) if name not in without}
         for name, (title, field) in fields.items():
-            switch = field.annotation is bool
+            flags = [flag_of(name, field)]
+            if name == method:
+                flags.append("--method")
             setup = Parameter(
-                name=(flag_of(name, field), *["--method"] * (name == method)),
+                name=flags,
                 help=help_of(field),
                 group=groups.setdefault(title, Group(title, sort_key=len(groups) + 1)),
                 negative=(),
-                allow_leading_hyphen=not switch,
+                allow_leading_hyphen=field.annotation is not bool,
                 show_default=False,
             )
-            kind = bool if switch else list[str] if get_origin(field.annotation) is tuple else str
+            kind = _typed_as(field)
             parameters.append(
                 inspect.Parameter(
                     name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[kind | None, setup]
@@ -83,6 +87,13 @@ def with_options(
         return call
 
     return decorate
+
+
+def _typed_as(field: FieldInfo) -> Any:
+    """A switch, a flag that may be repeated, or one text."""
+    if field.annotation is bool:
+        return bool
+    return list[str] if get_origin(field.annotation) is tuple else str
 
 
 def _value(typed: Any, field: FieldInfo) -> Any:

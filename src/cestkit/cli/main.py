@@ -1,5 +1,7 @@
 """The `cestkit` command. Heavy modules load inside the commands, so that `--help` stays quick."""
 
+import atexit
+import gc
 import sys
 from collections.abc import Sequence
 
@@ -34,6 +36,8 @@ _simulate.command(simulate.spectrum)
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Bad input gives one sentence and the exit status 2."""
+    if arguments is None:  # the process ends with the command, and a last collection of all modules is time lost
+        atexit.register(gc.freeze)
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(errors="replace")  # not every console has µ
     try:

@@ -51,9 +51,9 @@ class ReadOptions(Options):
 class MapUnitOptions(Options):
     """Units of maps"""
 
-    b0_unit: B0Unit | None = Field(None, description="The unit of --b0-map; raw is Siemens' phase difference.")
+    b0_unit: B0Unit | None = Field(None, description="The unit of `b0_map`; raw is Siemens' phase difference.")
     b0_delta_te_ms: float | None = Field(
         None, gt=0, description="The echo time difference of a B0 map that is a phase."
     )
-    b1_unit: B1Unit | None = Field(None, description="The unit of --b1-map.")
-    t1_unit: T1Unit | None = Field(None, description="The unit of --t1-map.")
+    b1_unit: B1Unit | None = Field(None, description="The unit of `b1_map`.")
+    t1_unit: T1Unit | None = Field(None, description="The unit of `t1_map`.")
