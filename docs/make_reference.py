@@ -10,6 +10,7 @@ from cestkit.batch.options import ClusterOptions
 from cestkit.cli.flags import declared, flag_of, help_of
 from cestkit.data.options import Options
 from cestkit.jobs.settings import JobSettings
+from cestkit.physics.options import SpectrumOptions
 from cestkit.reconstruction.options import DesignOptions
 from cestkit.simulation.options import BrainOptions, XenonOptions
 
@@ -27,6 +28,7 @@ Made by `python docs/make_reference.py`.
 | `cestkit denoise`, `motion`, `recon`, `fit` | One step, with the same input options |
 | `cestkit design -o OUT` | The lines and flip angles of a sub-sampled scan |
 | `cestkit simulate brain`, `xenon` | A simulated scan and its truth |
+| `cestkit simulate spectrum` | The spectrum that a sequence gives with a spin system |
 | `cestkit batch SOURCE -o OUT` | A cohort, from a table or a folder |
 
 `--overwrite` replaces earlier results, and `--threads` limits the cores.
@@ -71,6 +73,7 @@ def reference() -> str:
         "design": DesignOptions,
         "simulate brain": BrainOptions,
         "simulate xenon": XenonOptions,
+        "simulate spectrum": SpectrumOptions,
     }.items():
         parts += [f"## Options of `{command}`\n", *options(model)]
     return "\n".join([*parts, LIBRARY, *library(), ""])

@@ -17,6 +17,7 @@ from cestkit.data.options import Options
 
 if TYPE_CHECKING:
     from cestkit.analyses.spectra import Spectra
+    from cestkit.data.chart import Chart
     from cestkit.data.curves import Curve, SampledCurve
     from cestkit.fitting.voxels import VoxelFit
 
@@ -32,6 +33,7 @@ class Findings(Account):
     fit : the fit, whose residual and status go in that folder too.
     model : what was fitted, as values for JSON, to be stored beside the status.
     curves : what figures and the viewer draw over a voxel's spectrum.
+    charts : what the report draws for a few voxels, where the fit is no curve over one spectrum.
     table : rows for the analysis' section of the report.
     """
 
@@ -40,6 +42,7 @@ class Findings(Account):
     fit: VoxelFit | None = None
     model: Mapping[str, Any] = field(default_factory=dict)
     curves: Sequence[Curve | SampledCurve] = ()
+    charts: Sequence[Chart] = ()
     table: Sequence[Mapping[str, object]] = ()
 
     def __repr__(self) -> str:

@@ -15,6 +15,9 @@ _IN_ORDER = (
     "asymmetry:Asymmetry",
     "lorentzian:Lorentzian",
     "agents:Agents",
+    "exchange:Exchange",
+    "quesp:Quesp",
+    "xenon_exchange:XenonExchange",
 )
 ANALYSES: tuple[type[Analysis], ...] = tuple(resolve_name(f"cestkit.analyses.{entry}") for entry in _IN_ORDER)
 QUANTITIES: tuple[Quantity, ...] = (*COMMON_QUANTITIES, *(q for analysis in ANALYSES for q in analysis.quantities))

@@ -32,6 +32,7 @@ class QuespFit(VoxelFit):
     measured, fitted : (x, y, z, level) the exchange term in 1/s. In the steady state it is MTR_Rex over T1.
     omega_f, omega_k : (x, y, z) by the omega plot: the straight line through 1 / `measured` against 1 / ω1².
         That line holds only for block pulses, so they are NaN for shaped ones.
+    omega_line : (x, y, z, level) that line, in seconds.
     """
 
     b1_ut: np.ndarray
@@ -39,6 +40,7 @@ class QuespFit(VoxelFit):
     fitted: np.ndarray
     omega_f: np.ndarray
     omega_k: np.ndarray
+    omega_line: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -97,6 +99,7 @@ def fit_quesp(
     solution = problem.solve(term, _starts(term, saturation.nutation, constants))
     values = np.exp(solution.parameters)
     omega_f, omega_k = _omega_plot(term, weights * saturation.is_block, saturation.nutation * b1, saturation.duty_cycle)
+    omega_line = (1 + np.square(omega_k[:, None] / (saturation.nutation * b1))) / (omega_f * omega_k)[:, None]
     return QuespFit(
         voxels,
         [Solved(["f", "k"], problem, solution, values, values)],
@@ -107,6 +110,7 @@ def fit_quesp(
         fitted=voxels.image(evaluate(exchange_term, saturation.nutation, solution.parameters, constants, b1)),
         omega_f=voxels.image(omega_f),
         omega_k=voxels.image(omega_k),
+        omega_line=voxels.image(omega_line / saturation.duty_cycle),
     )
 
 

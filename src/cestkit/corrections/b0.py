@@ -34,15 +34,21 @@ def correct_b0(z: ZSpectra, b0_ppm: ArrayLike | None = None, *, mask: ArrayLike 
 
     Parameters
     ----------
-    z : the spectra.
+    z : the spectra. Several levels of saturation are resampled each on its own.
     b0_ppm : (x, y, z) ΔB0 in ppm. By default their pending shift.
     mask : (x, y, z); by default every voxel.
     """
     if b0_ppm is not None:
         z = with_b0(z, b0_ppm)
-    require_spectra(z, "A B0 correction")
+    if not isinstance(z, ZSpectra):
+        require_spectra(z, "A B0 correction")
     if z.b0_ppm is None:
         raise CestError("A B0 correction needs a B0 map.")
     voxels = z.usable(mask)
-    rows = sample_rows(z.offsets_ppm, to_casorati(z.data, voxels), z.offsets_ppm, to_casorati(z.b0_ppm, voxels))
+    rows, shifts = to_casorati(z.data, voxels), to_casorati(z.b0_ppm, voxels)
+    levels = z.frame_table.levels()
+    for frames in levels.values() if len(levels) > 1 else [slice(None)]:
+        offsets = z.offsets_ppm[frames]
+        if np.ptp(offsets) > 0:
+            rows[:, frames] = sample_rows(offsets, rows[:, frames], offsets, shifts)
     return replace(z, data=from_casorati(rows, voxels), b0_ppm=None)

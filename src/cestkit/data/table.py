@@ -1,6 +1,8 @@
 """Spectra that have no place in space, as kept for phantoms and regions."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+
+import numpy as np
 
 from cestkit.data.series import Series, ZSpectra
 
@@ -13,7 +15,9 @@ class SpectrumTable:
     ----------
     spectra : shaped (spectrum, 1, 1, offset).
     labels : the descriptive columns by name, each with one text for each spectrum.
+    conditions : (spectrum,) for each of "b1_ut", "saturation_s", "recovery_s", "t1_s" and "pulses" that it states.
     """
 
     spectra: Series | ZSpectra
     labels: dict[str, tuple[str, ...]]
+    conditions: dict[str, np.ndarray] = field(default_factory=dict)

@@ -10,9 +10,9 @@ from cestkit.data.errors import CestError, UnsupportedError
 from cestkit.data.progress import Progress, silent
 from cestkit.data.series import Series, ZSpectra, as_real
 from cestkit.fitting.exchange_frames import m0_readouts, readouts_in_order
-from cestkit.fitting.exchange_model import UNITY, Comparison, curves, exchange, model_constants
+from cestkit.fitting.exchange_model import UNITY, Comparison, exchange, model_constants
 from cestkit.fitting.exchange_parameters import Free, FreeParameters, known_map
-from cestkit.fitting.exchange_search import solve
+from cestkit.fitting.exchange_search import curves_of, solve
 from cestkit.fitting.voxels import Solved, VoxelFit, Voxels
 from cestkit.numerics.least_squares import Problem
 from cestkit.physics.options import Signal
@@ -54,7 +54,7 @@ class ExchangeFit(VoxelFit):
     def curves(self) -> np.ndarray:
         """(x, y, z, frame): the fitted signal, in the units of the data."""
         problem, fitted = self.stages[0].problem, self.stages[0].solution.parameters.astype(float)
-        shapes = curves(problem.constants, fitted, problem.known)[:, : self.frame_count]
+        shapes = curves_of(problem, fitted, np.asarray(problem.known))[:, : self.frame_count]
         factor = fitted[:, -1] if FACTOR in self.names else 1
         return self._image((shapes * (factor * self.units)[:, None]).astype(np.float32))
 
@@ -80,10 +80,10 @@ def fit_exchange(
         is matched up to a factor, as in fingerprinting. Data with no value below zero are taken for magnitudes.
     system : gives every value that is neither free nor known. The scan's frequency, if it has one, replaces its own.
     sequence : has a readout for each frame, in the same order. The scan may lack its M0 readouts.
-    free : bounds by parameter, such as ``{"amine_k": (10, 2e4)}``. A list of names, or None for bounds, gives wide ones
-        around the system's values.
-    known : numbers or maps (x, y, z) by parameter, such as `water_t1`, `b0_ppm` and `b1_rel`. A pending B0 shift counts
-        as a known `b0_ppm`. Voxels where one is NaN or impossible fail.
+    free : bounds by parameter, such as ``{"amine_k": (10, 2e4)}``. A list of names, or None for bounds, gives wide
+        ones around the system's values.
+    known : numbers or maps (x, y, z) by parameter, such as `water_t1`, `b0_ppm` and `b1_rel`. Voxels where one is NaN
+        or impossible fail. A pending B0 shift counts as a known `b0_ppm`; a free one is added to it.
     mask : (x, y, z); by default every voxel.
     signal : "longitudinal" for Mz, or "transverse" for |Mxy|, where the sequence plays its own excitation.
     noisy_m0 : whether the M0 that `ZSpectra` were divided by is as noisy as a frame. Its true value is then fitted too.
@@ -123,9 +123,13 @@ def fit_exchange(
 
     as_given, dephased = problem_of(system), replace(system, dephased=True)
     problem, solution = solve(as_given, problem_of(dephased), data, parameters, progress)
+    values, slopes = parameters.values(solution.parameters)
+    for column, name in enumerate(map(system.named, parameters.names)):
+        if name in given:
+            values[:, column] += voxels.rows(given[name])
     return ExchangeFit(
         voxels,
-        [Solved(names, problem, solution, *parameters.values(solution.parameters))],
+        [Solved(names, problem, solution, values, slopes)],
         noise=None if scan.noise is None else scan.noise / voxels.image(units),
         system=system if problem is as_given else dephased,
         free=parameters,
@@ -141,7 +145,7 @@ def _known(
     maps = {name: known_map(name, values, scan.grid, system.hyperpolarized) for name, values in given.items()}
     if both := free_names & set(maps):
         raise CestError(f"{both.pop()} is both free and known.")
-    if isinstance(scan, ZSpectra) and scan.b0_ppm is not None and "b0_ppm" not in free_names:
+    if isinstance(scan, ZSpectra) and scan.b0_ppm is not None:
         maps.setdefault("b0_ppm", scan.b0_ppm)
     return maps
 

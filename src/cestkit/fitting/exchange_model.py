@@ -47,7 +47,7 @@ def model_constants(
     """The constants of `exchange`: doubles, which pass through the engine as pairs of singles.
 
     `free` has each parameter's place in `values` and whether its logarithm is fitted, and `known` the places of the
-    values that each voxel brings.
+    values that each voxel brings. A shift that is both is fitted as a correction to the known one.
     """
     switches = readout_count, comparison.magnitude, comparison.unit_rms
     return pack(program, values, free, known, comparison.readouts, comparison.m0_readouts, switches).view(np.float32)
@@ -77,7 +77,13 @@ def _values(packed: np.ndarray, fitted: np.ndarray, given: np.ndarray) -> np.nda
     for k in range(len(known)):
         values[int(known[k])] = given[k]
     for a in range(len(free)):
-        values[int(free[a, 0])] = math.exp(fitted[a]) if free[a, 1] else fitted[a]
+        place = int(free[a, 0])
+        if free[a, 1]:
+            values[place] = math.exp(fitted[a])
+        elif (known == place).any():
+            values[place] += fitted[a]
+        else:
+            values[place] = fitted[a]
     return values
 
 

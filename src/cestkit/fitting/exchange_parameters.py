@@ -17,7 +17,7 @@ _FACTORS = {"f": 100.0, "k": 100.0, "t1": 5.0, "t2": 30.0, "b1_rel": 2.0}
 """By default a parameter may move by this factor either way. Their logarithms are fitted."""
 _LEAST_SHIFT_RANGE_PPM, _SHIFT_RANGE_SHARE, _B0_RANGE_PPM = 0.5, 0.2, 1.0
 _NEXT_TO_NOTHING = 1e-5  # of the upper bound; it stands for a lower bound of 0
-_LONGEST_PROTON_T1_S = 30
+_LONGEST_PROTON_T1_S, _LONGEST_WATER_T2_S = 30, 4.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +37,9 @@ class FreeParameters:
         if not own_names or len(set(own_names)) < len(own_names):
             raise CestError("`free` must name at least one parameter, and each only once.")
         values = np.array([system.parameters[name] for name in own_names])
-        lower, upper = np.transpose([_bounds(*entry) for entry in zip(own_names, values, given.values(), strict=True)])
+        lower, upper = np.transpose(
+            [_bounds(system, *entry) for entry in zip(own_names, values, given.values(), strict=True)]
+        )
         is_log = np.array([quantity_of(name) in _FACTORS for name in own_names])
         lower = np.where(is_log & (lower == 0), _NEXT_TO_NOTHING * upper, lower)
         table = np.array([np.clip(values, lower, upper), lower, upper])
@@ -52,9 +54,12 @@ class FreeParameters:
         return values, slopes
 
 
-def _bounds(name: str, value: float, given: Bounds | None) -> Bounds:
+def _bounds(system: SpinSystem, name: str, value: float, given: Bounds | None) -> Bounds:
     if given is None:
-        return _default_bounds(name, value)
+        low, high = _default_bounds(name, value)
+        if name == "water_t2" and not system.hyperpolarized:
+            high = min(high, max(_LONGEST_WATER_T2_S, value))
+        return low, high
     if np.shape(given) != (2,) or not given[0] < given[1]:
         raise CestError(f"The bounds of {name} in `free` must be a lower and then a higher number, not {given}.")
     check_values(name, given if given[0] else given[1])

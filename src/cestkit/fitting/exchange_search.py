@@ -25,7 +25,7 @@ def solve(
     assert dephased.known is not None
     entries = _spread(free, min(_ENTRIES_PER_PARAMETER * len(free.names) + len(data) // 4, _MOST_ENTRIES))
     their_rows = np.arange(len(entries)) * len(data) // len(entries)
-    dictionary = _curves(dephased, entries, dephased.known[their_rows])
+    dictionary = curves_of(dephased, entries, dephased.known[their_rows])
     entries = np.pad(entries, ((0, 0), (0, np.size(dephased.lower) - len(free.names))), constant_values=1)
 
     # Ringing makes many false minima, so the search is without it.
@@ -70,7 +70,8 @@ def _spread(free: FreeParameters, count: int) -> np.ndarray:
     return np.vstack([free.start, free.lower + shares * (free.upper - free.lower)])
 
 
-def _curves(problem: Problem, entries: np.ndarray, known: np.ndarray) -> np.ndarray:
+def curves_of(problem: Problem, entries: np.ndarray, known: np.ndarray) -> np.ndarray:
+    """(row, point) for parameters (row, parameter) and known values (row, k), on threads."""
     tasks = chunks(len(entries), problem.rows_per_task)
     return np.concatenate(parallel_map(lambda rows: curves(problem.constants, entries[rows], known[rows]), tasks))
 

@@ -6,6 +6,7 @@ the pulse's distances from it. No relaxation time is needed.
 """
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,7 +17,7 @@ from cestkit.data.series import ZSpectra
 from cestkit.fitting.exchange_parameters import known_map
 from cestkit.fitting.voxels import Solved, VoxelFit, Voxels
 from cestkit.numerics.jit import kernel
-from cestkit.numerics.least_squares import Problem
+from cestkit.numerics.least_squares import Problem, evaluate
 from cestkit.numerics.levenberg import MODEL
 from cestkit.numerics.simd import every
 
@@ -30,7 +31,7 @@ _WATER_FROM_GAS_PPM, _NEAREST_HOST_PPM = 196.0, 20.0
 
 @kernel(MODEL)
 def hypercest(parameters: np.ndarray, x: np.ndarray, constants: np.ndarray, known: np.ndarray, out: np.ndarray) -> None:
-    """Z for log f, log k and the center in ppm of each host, and then a factor. The known value is the relative B1.
+    """Z for log f, log k and the center in ppm of each host, and then a factor. The known values are B1 and B0.
 
     The constants are rad/s per ppm, the free xenon's offset, ω1 at each point, and the time at each point.
     """
@@ -43,9 +44,9 @@ def hypercest(parameters: np.ndarray, x: np.ndarray, constants: np.ndarray, know
         f, k = np.exp(parameters[host]), np.exp(parameters[host + 1])
         shift = (parameters[host + 2] - free_ppm) * one_ppm
         for i in range(points):
-            amplitude, detuning = nutation[i] * known[0], (x[i] - parameters[host + 2]) * one_ppm
+            amplitude, detuning = nutation[i] * known[0], (x[i] - known[1] - parameters[host + 2]) * one_ppm
             spread = 1 / (amplitude * amplitude + k * k + detuning * detuning)
-            from_free = (x[i] - free_ppm) * one_ppm
+            from_free = (x[i] - known[1] - free_ppm) * one_ppm
             leaning = shift * shift / (amplitude * amplitude + from_free * from_free)
             exponent = -seconds[i] * f * k * amplitude * amplitude * spread * leaning
             out[host, i], out[host + 1, i] = exponent, exponent * (1 - 2 * k * k * spread)
@@ -56,6 +57,16 @@ def hypercest(parameters: np.ndarray, x: np.ndarray, constants: np.ndarray, know
         out[size, i] = parameters[size - 1] * out[size - 1, i]
         for a in range(size - 1):
             out[a, i] *= out[size, i]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class HypercestFit(VoxelFit):
+    """A `VoxelFit` of each host's line."""
+
+    def curves(self) -> np.ndarray:
+        """(x, y, z, frame): the fitted Z."""
+        problem, fitted = self.stages[0].problem, self.stages[0].solution.parameters
+        return self._image(evaluate(hypercest, problem.x, fitted, problem.constants, problem.known))
 
 
 def host_name(center_ppm: float) -> str:
@@ -70,7 +81,7 @@ def fit_hypercest(
     b1_rel: ArrayLike = 1.0,
     mask: ArrayLike | None = None,
     progress: Progress = silent,
-) -> VoxelFit:
+) -> HypercestFit:
     """Fit each xenon host's exchange rate and bound fraction in every voxel.
 
     Parameters
@@ -98,7 +109,8 @@ def fit_hypercest(
     if len(z.offsets_ppm) <= 3 * len(centers) + 1:
         raise UnsupportedError(f"{len(z.offsets_ppm)} frames are too few for the lines of {len(centers)} hosts.")
     b1_map, voxels = known_map("b1_rel", b1_rel, z.grid), Voxels.of(z, mask)
-    voxels = Voxels(voxels.wanted, voxels.usable & (b1_map > 0))
+    b0_map = np.zeros(z.grid) if z.b0_ppm is None else z.b0_ppm
+    voxels = Voxels(voxels.wanted, voxels.usable & (b1_map > 0) & np.isfinite(b0_map))
 
     def parameters(f: ArrayLike, k: ArrayLike, ppm: np.ndarray, factor: float) -> np.ndarray:
         return np.r_[np.column_stack(np.broadcast_arrays(np.log(f), np.log(k), ppm)).ravel(), factor]
@@ -112,8 +124,7 @@ def fit_hypercest(
         parameters(_FRACTIONS[0], _RATES[0], lowest, _FACTORS[0]),
         parameters(_FRACTIONS[1], _RATES[1], highest, _FACTORS[1]),
         constants,
-        shifts=None if z.b0_ppm is None else voxels.rows(z.b0_ppm),
-        known=voxels.rows(b1_map)[:, None],
+        known=np.column_stack([voxels.rows(b1_map), voxels.rows(b0_map)]),
     )
     solutions = []
     for number, k in enumerate(_FIRST_RATES):  # each with a fraction that gives a line of middling depth
@@ -126,7 +137,7 @@ def fit_hypercest(
     slopes = np.exp(np.where(is_log, best.parameters, 0))
     names = [f"{host_name(center)}_{quantity}" for center in centers for quantity in ("f", "k", "dw")]
     solved = Solved([*names, FACTOR], problem, best, np.where(is_log, slopes, best.parameters), slopes)
-    return VoxelFit(voxels, [solved], noise=z.noise)
+    return HypercestFit(voxels, [solved], noise=z.noise)
 
 
 def _constants(z: ZSpectra, free_xenon_ppm: float) -> np.ndarray:

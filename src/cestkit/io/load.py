@@ -79,7 +79,7 @@ def load_tables(source: str | Path, *, b1_ut: PerFrame = None, **options: Any) -
             found = tables.read_tables(path, sheet, given.table_layout)
         protocols = [settled_protocol(table.stored.protocol, source, given, b1_ut) for table in found]
         return [
-            SpectrumTable(_as_series(table.stored, protocol, given), table.labels)
+            SpectrumTable(_as_series(table.stored, protocol, given), table.labels, table.conditions)
             for table, protocol in zip(found, protocols, strict=True)
         ]
 

@@ -14,6 +14,7 @@ from cestkit.io.text import blaming, read_text
 
 _B1_KEYS = ("B1", "B1rms", "B1cwpe")  # B1pa is not the amplitude in every file
 _OPTIONAL_KEYS = (*_B1_KEYS, "M0_offset", "FREQ", "B0", "tp", "Tsat", "Trec", "TI")
+_LONGEST_WASABI_S = 0.1
 _SAME_OFFSET_PPM, _SAME_SETTING = 0.005, 0.01
 
 
@@ -45,18 +46,21 @@ def parse_pulseq(text: str) -> Protocol:
         if played is not offsets:
             notes.append("The protocol plays other offsets than it lists, and the played ones were taken.")
         offsets = played
-    recovery = file.numbers("Trec")
+    saturation_s, recovery = settings["saturation_s"], file.numbers("Trec")
+    is_long = saturation_s is not None and np.max(saturation_s) > _LONGEST_WASABI_S
+    recovery_varies = recovery is not None and len(set(recovery[1:])) > 1
+    is_fingerprint = recovery_varies and _count(recovery) == frames and is_long
     return Protocol(
         offsets,
         "ppm",
         design_mhz=design_mhz,
         b1_ut=settings["b1_ut"],
         pulse_s=file.single("tp"),
-        saturation_s=settings["saturation_s"],
-        recovery_s=file.single("Trec"),
+        saturation_s=saturation_s,
+        recovery_s=recovery if is_fingerprint else file.single("Trec"),
         m0_frames=tuple(np.flatnonzero(is_m0).tolist()) or None,
         delays_s=None if offsets.any() else file.numbers("TI"),
-        recovery_varies=recovery is not None and len(set(recovery[1:])) > 1,
+        recovery_varies=recovery_varies and not is_fingerprint,
         notes=tuple(notes),
     )
 

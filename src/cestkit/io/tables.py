@@ -1,7 +1,7 @@
 """Spectrum tables: one spectrum a row with the offsets as column names, or one a column beside the offsets."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +10,7 @@ from cestkit.data.errors import CestError
 from cestkit.io.cells import Grid, read_cells
 from cestkit.io.numbers import is_counting, is_number, tidy, to_number
 from cestkit.io.stored import Protocol, Stored
+from cestkit.io.table_conditions import conditions_of
 from cestkit.io.table_layout import FEWEST_OFFSETS, Block, find_block, layout_of
 from cestkit.io.text import blaming
 from cestkit.io.units import unit_named, unit_of_name, without_unit
@@ -26,6 +27,7 @@ class StoredTable:
 
     stored: Stored
     labels: dict[str, tuple[str, ...]]
+    conditions: dict[str, np.ndarray] = field(default_factory=dict)
 
 
 def read_tables(path: Path, sheet: str | None, layout: str | None) -> list[StoredTable]:
@@ -52,7 +54,7 @@ def parse_table(grid: Grid, layout: str | None = None) -> StoredTable | None:
     block, notes = _without_totals(block)
     table = _by_rows(block) if (layout or layout_of(block)) == "rows" else _by_columns(block)
     protocol = table.stored.protocol.over(Protocol(notes=notes)).over(_settings(block.above))
-    return replace(table, stored=replace(table.stored, protocol=protocol))
+    return StoredTable(replace(table.stored, protocol=protocol), table.labels, conditions_of(block.above, table.labels))
 
 
 def _without_totals(block: Block) -> tuple[Block, tuple[str, ...]]:

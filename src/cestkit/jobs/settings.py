@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from cestkit.data.options import Options
 from cestkit.io.options import File, FileOrList, Files, IsFile, MapUnitOptions, ReadOptions
@@ -47,6 +47,19 @@ class JobSettings(
     OutputOptions, Settings, RegionOptions, MapUnitOptions, CalibrationOptions, ReadOptions, InputOptions
 ):
     """Everything in a settings.toml."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _one_pulseq_file(cls, values: dict[str, Any]) -> dict[str, Any]:
+        """A Pulseq file that gives the offsets is also the sequence to fit."""
+        offsets, sequence = values.get("offsets"), values.get("sequence")
+        if (
+            sequence is None
+            and str(offsets).lower().endswith(".seq")
+            and (values.get("pools") or values.get("analysis"))
+        ):
+            return values | {"sequence": offsets}
+        return values
 
 
 FILE_OPTIONS = tuple(name for name, field in JobSettings.model_fields.items() if IsFile in field.metadata)

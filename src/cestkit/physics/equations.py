@@ -48,7 +48,7 @@ def state_size(settings: np.ndarray) -> int:
     return int(3 * settings[FULL_POOLS] + settings[HAS_MT])
 
 
-@leaf
+@kernel("float64(float64[::1], int64, int64)")
 def of_pool(values: np.ndarray, pool: int, quantity: int) -> float:
     return values[_FIELD_COUNT + _QUANTITY_COUNT * pool + quantity]
 

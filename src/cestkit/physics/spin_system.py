@@ -113,6 +113,11 @@ class SpinSystem:
         of_water_by_definition = {f"{WATER}_{quantity}" for quantity in ("f", "k", "dw")}
         return {name: value for name, value in self._all_values().items() if name not in of_water_by_definition}
 
+    @property
+    def solutes(self) -> list[str]:
+        """The pools other than water and the semisolid one."""
+        return list(self.pools)[1 : -1 if self.mt_line else None]
+
     def _all_values(self) -> dict[str, float]:
         pools = self.pools.items()
         of_pools = {f"{name}_{quantity}": getattr(pool, quantity) for name, pool in pools for quantity in QUANTITIES}

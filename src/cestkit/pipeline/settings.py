@@ -64,6 +64,14 @@ class Settings(
             applicable -= set(cls._PCA_ONLY)
         return {name: value for name, value in preset.items() if name in applicable} | values
 
+    @model_validator(mode="before")
+    @classmethod
+    def _fit_given_pools(cls, values: dict[str, Any]) -> dict[str, Any]:
+        """Pools are of no use to the analyses that run unasked."""
+        if values.get("pools") and not values.get("analysis"):
+            return values | {"analysis": ("exchange",)}
+        return values
+
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         for name in self._PCA_ONLY:

@@ -1,14 +1,18 @@
 """The pipeline for spectrum tables. Their rows have no neighbors, so no spatial step runs."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from dataclasses import replace
+from typing import Any, cast
 
 import numpy as np
 
+from cestkit.analyses.base import Analysis
+from cestkit.analyses.exchange import is_fingerprinting
 from cestkit.analyses.registry import chosen_analyses
 from cestkit.corrections.repeats import average_repeats
 from cestkit.data.maps import arrays_by_name
 from cestkit.data.options import with_keywords
+from cestkit.data.series import ZSpectra
 from cestkit.data.table import SpectrumTable
 from cestkit.pipeline.describe import describe
 from cestkit.pipeline.level import Level
@@ -16,10 +20,12 @@ from cestkit.pipeline.log import Log
 from cestkit.pipeline.results import Row, TableResults
 from cestkit.pipeline.settings import IMAGE_ONLY, Settings
 from cestkit.pipeline.stages.analyzed import analyzed_level
-from cestkit.pipeline.stages.spectra import LevelSpectra, with_shift
+from cestkit.pipeline.stages.spectra import OVER_RMS, LevelSpectra, over_rms, with_shift
 from cestkit.pipeline.steps.fields import Fields
 from cestkit.pipeline.steps.levels import normalized
+from cestkit.pipeline.table_levels import joined_samples
 
+Labels = Mapping[str, Sequence[str]]
 _LABELS_IN_TITLE = 2
 _UNUSABLE = "It has missing values, or no positive M0."
 
@@ -44,9 +50,9 @@ def run_tables(tables: Sequence[SpectrumTable], settings: Settings, log: Log) ->
     rows: list[Row] = []
     titles: list[str] = []
     for table in tables:
-        for level, usable in _levels(table, settings, log):
+        for level, usable, own_labels in _levels(table, settings, log):
             levels.append(level)
-            labels = dict(table.labels)
+            labels = dict(own_labels)
             if level.name:
                 labels["level"] = (level.name,) * len(usable)
             values = {name: column.ravel().tolist() for name, column in _columns(level).items()}
@@ -60,17 +66,45 @@ def run_tables(tables: Sequence[SpectrumTable], settings: Settings, log: Log) ->
     return TableResults(settings, log.record(), [describe(table.spectra) for table in tables], rows, titles, levels)
 
 
-def _levels(table: SpectrumTable, settings: Settings, log: Log) -> Iterator[tuple[Level, np.ndarray]]:
-    """Each level of the table, and which of its spectra are usable."""
-    (spectra,) = log.required("normalization", normalized, [table.spectra], None, "voxel")  # rows have no neighbors
+def _levels(table: SpectrumTable, settings: Settings, log: Log) -> list[tuple[Level, np.ndarray, Labels]]:
+    """Each level of the table, and then its samples with their levels joined: the usable rows, and the labels."""
+    if is_fingerprinting(settings):
+        log.leave_out("normalization", OVER_RMS)
+        spectra = over_rms(table.spectra)
+    else:
+        (spectra,) = log.required("normalization", normalized, [table.spectra], None, "voxel")  # no neighbors
     analyses = chosen_analyses(settings.analysis, spectra.nucleus)
-    # A table has one row for each spectrum, so an analysis across levels takes it whole.
-    by_name = {"": spectra} if any(one.across_levels for one in analyses) else average_repeats(spectra).levels()
-    for name, z in by_name.items():
+    by_level = [analysis for analysis in analyses if not analysis.across_levels]
+    across = [analysis for analysis in analyses if analysis.across_levels]
+    apart = list(_each_level(spectra, by_level, settings, log)) if by_level else []
+    samples = list(joined_samples(table, spectra, settings.b1_ut)) if across else []
+    joined = [(*_all_levels(one, across, settings, log), one.labels) for one in samples]
+    if len(apart) == len(joined) == 1 and samples[0].spectra.grid == spectra.grid:  # the same rows twice
+        (level, usable), outcomes = apart[0], joined[0][0].outcomes
+        return [(replace(level, outcomes={**level.outcomes, **outcomes}), usable, table.labels)]
+    return [*((level, usable, table.labels) for level, usable in apart), *joined]
+
+
+def _each_level(
+    spectra: ZSpectra, analyses: Sequence[type[Analysis]], settings: Settings, log: Log
+) -> Iterator[tuple[Level, np.ndarray]]:
+    for name, z in average_repeats(spectra).levels().items():
         usable = z.usable()
         z, is_in_doubt = with_shift(z, usable, None, settings, log)
         level = LevelSpectra(name, z, z, is_in_doubt)
         yield analyzed_level(level, analyses, usable, Fields(), settings, log, separate=True), usable
+
+
+def _all_levels(
+    samples: SpectrumTable, analyses: Sequence[type[Analysis]], settings: Settings, log: Log
+) -> tuple[Level, np.ndarray]:
+    """B0 is that of the weakest saturation, whose water line is the narrowest."""
+    z, t1_s = cast(ZSpectra, samples.spectra), samples.conditions.get("t1_s")
+    usable, weakest = z.usable(), next(iter(z.levels().values()))
+    weakest, is_in_doubt = with_shift(average_repeats(weakest), usable, None, settings, log)
+    z = z.with_shift(weakest.b0_ppm)
+    level, fields = LevelSpectra("", z, z, is_in_doubt), Fields(t1_s=None if t1_s is None else t1_s[:, None, None])
+    return analyzed_level(level, analyses, usable, fields, settings, log, separate=True), usable
 
 
 def _columns(level: Level) -> dict[str, np.ndarray]:
@@ -93,6 +127,6 @@ def _notes(level: Level, usable: np.ndarray) -> list[str]:
     return notes
 
 
-def _titles(labels: Mapping[str, Sequence[str]], count: int) -> list[str]:
+def _titles(labels: Labels, count: int) -> list[str]:
     shown = [("" if name == "sheet" else f"{name} ", labels[name]) for name in list(labels)[:_LABELS_IN_TITLE]]
     return [", ".join(start + texts[row] for start, texts in shown) for row in range(count)]

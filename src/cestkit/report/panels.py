@@ -53,10 +53,14 @@ def at_level(title: str, level: str) -> str:
     return f"{title}, {level}" if level else title
 
 
-def example_voxels(results: Results) -> dict[str, Voxel]:
-    """Three voxels of the shown slice, by title: a typical one of each tissue class, or else of three brightnesses."""
-    z = fullest_slice(results.mask)
-    inside, brightness = results.mask[:, :, z], results.reference[:, :, z]
+def example_voxels(results: Results, among: np.ndarray | None = None) -> dict[str, Voxel]:
+    """Three voxels of the shown slice, by title: a typical one of each tissue class, or else of three brightnesses.
+
+    They are those with a value in the map `among`, if any has one.
+    """
+    has_value = results.mask if among is None or np.isnan(among).all() else np.isfinite(among)
+    z = fullest_slice(has_value)
+    inside, brightness = has_value[:, :, z], results.reference[:, :, z]
 
     def pick(voxels: np.ndarray, quantile: float) -> Voxel:
         dimmest_first = np.argwhere(voxels)[np.argsort(brightness[voxels])]

@@ -74,6 +74,14 @@ def _analysis(results: Results, outcome: Outcome, level: Level | None) -> Iterat
             for number, (title, voxel) in enumerate(example_voxels(results).items())
         ]
         figures.append(embedded(panels))
+    if findings.charts:
+        voxels = example_voxels(results, among=findings.maps[0].values if findings.maps else None)
+        panels = [
+            titled(title, partial(plot.chart, chart, voxel))
+            for chart in findings.charts
+            for title, voxel in voxels.items()
+        ]
+        figures.append(embedded(panels[:_MOST_MAPS]))
     if figures or findings.table:
         title = outcome.analysis.title[0].upper() + outcome.analysis.title[1:]
         yield Section(at_level(title, level.name if level else ""), outcome.analysis.caption, figures, findings.table)

@@ -41,7 +41,8 @@ def analyze_spectra(normalized: Normalized, settings: Settings, log: Log) -> Res
     maps = [one for one in levels[0].typed_maps.values() if one.quantity is B0 or not levels[0].name]
     maps += [one for outcome in across.values() for one in outcome.maps]
     at_target = None
-    if len({level.z.b1_ut for level in levels}) > 1 or fields.b1_rel is not None or settings.b1_target_ut:
+    has_powers = bool(by_level) and len({level.z.b1_ut for level in levels}) > 1
+    if has_powers or (by_level and fields.b1_rel is not None) or settings.b1_target_ut:
         at_target = log.optional("B1 correction", b1.at_target, levels, fields.b1_rel, mask, settings)
     if at_target is not None:
         maps += [*at_target.maps, at_target.extrapolation]

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from cestkit.analyses.exchange import is_fingerprinting
 from cestkit.corrections.motion import Motion
 from cestkit.corrections.normalization import check_scale, require_m0
 from cestkit.data.brief import Brief
@@ -46,7 +47,7 @@ def prepare(read: Read, settings: Settings, log: Log) -> Prepared:
     for scan in scans:
         if isinstance(scan, ZSpectra):
             check_scale(scan, origin.given.mask, by_user=True)
-        elif isinstance(scan, Series):
+        elif isinstance(scan, Series) and not is_fingerprinting(settings):
             require_m0(scan)
     scans = [mask.without_bad_m0(scan) for scan in scans]
     found_motion = _motion(scans, settings, log)

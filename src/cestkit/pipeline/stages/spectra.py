@@ -5,12 +5,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from cestkit.analyses.exchange import is_fingerprinting
 from cestkit.analyses.registry import chosen_analyses
 from cestkit.analyses.spectra import Spectra
 from cestkit.data.brief import Brief
+from cestkit.data.errors import CestError
 from cestkit.data.frames import FrameTable
 from cestkit.data.joint import join_frames
-from cestkit.data.series import ZSpectra
+from cestkit.data.series import OffsetImages, ZSpectra, as_real
 from cestkit.denoising.denoise import Denoised
 from cestkit.pipeline.log import SWITCHED_OFF, Log
 from cestkit.pipeline.settings import Settings
@@ -18,6 +20,7 @@ from cestkit.pipeline.stages.images import Prepared, denoised_if_wanted
 from cestkit.pipeline.steps import b0, levels
 
 B0_CORRECTION = "B0 correction"
+OVER_RMS = "Fingerprints are matched up to a factor, so each is divided by its root mean square."
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -54,6 +57,8 @@ class Normalized(Brief):
 
 
 def make_spectra(prepared: Prepared, settings: Settings, log: Log) -> Normalized:
+    if is_fingerprinting(settings):
+        return _fingerprints(prepared, log)
     mask, apart = prepared.mask.voxels, settings.repeats == "apart"
     if isinstance(prepared.measured[0], ZSpectra):
         log.leave_out("normalization", "The input is normalized already.")
@@ -85,6 +90,27 @@ def make_spectra(prepared: Prepared, settings: Settings, log: Log) -> Normalized
         b0_ppm = shifted[0].measured.b0_ppm
         all_frames = LevelSpectra("", _joined(measured, b0_ppm), _joined(clean, b0_ppm), shifted[0].is_in_doubt)
     return Normalized(prepared, shifted, all_frames, denoising)
+
+
+def _fingerprints(prepared: Prepared, log: Log) -> Normalized:
+    """Frames that each have their own saturation make no spectrum. They stay as they are."""
+    if len(prepared.measured) > 1:
+        raise CestError("Fingerprinting takes one series at a time.")
+    log.leave_out("normalization", OVER_RMS)
+    before = over_rms(prepared.measured[0])
+    after = over_rms(prepared.denoising[0].series) if prepared.denoising else before
+    shifted = LevelSpectra("", before.with_shift(prepared.fields.b0_ppm), after.with_shift(prepared.fields.b0_ppm))
+    return Normalized(prepared, [LevelSpectra("", before, after)], shifted, prepared.denoising)
+
+
+def over_rms(scan: OffsetImages) -> ZSpectra:
+    """All frames of each voxel over their root mean square, in the type that the analyses take."""
+    signal = as_real(scan.data)
+    rms = np.where(scan.sound, np.sqrt(np.square(signal, dtype=float).mean(-1)), np.nan).astype(np.float32)
+    noise = None if scan.noise is None else scan.noise / rms
+    return ZSpectra(
+        signal / rms[..., None], scan.offsets_ppm, scan.affine, noise=noise, denoised=scan.denoised, **scan.acquisition
+    )
 
 
 def with_shift(

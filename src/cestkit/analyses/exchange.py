@@ -1,0 +1,142 @@
+"""Exchange rates and concentrations, by fitting the Bloch-McConnell equations to all frames at once."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Self
+
+from pydantic import Field
+
+from cestkit.analyses.base import Analysis, Findings
+from cestkit.analyses.exchange_maps import (
+    PoolQuantities,
+    determined,
+    judged,
+    quantity,
+    row_doubts,
+    spectra_chart,
+)
+from cestkit.data.account import listed
+from cestkit.data.errors import CestError
+from cestkit.data.references import cite
+from cestkit.physics.options import SpinOptions, Words
+
+if TYPE_CHECKING:
+    from cestkit.analyses.exchange_plan import ExchangePlan
+    from cestkit.analyses.spectra import Spectra
+    from cestkit.data.chart import Chart
+    from cestkit.data.maps import Map
+    from cestkit.fitting.exchange import ExchangeFit
+
+OF_POOLS = PoolQuantities(
+    quantity("exchange_rate_{pool}", "Exchange rate {pool}", "1/s", rank=6, colors="magma"),
+    quantity("fraction_{pool}", "Fraction {pool}", "of water's spins", rank=7),
+    quantity("concentration_{pool}", "Concentration {pool}", "mM", rank=5),
+)
+OTHERS = {  # by the end of a parameter's name
+    "dw": quantity("{pool}_dw", "Shift {pool}", "ppm", place="viewer", scale="values"),
+    "t1": quantity("{pool}_t1", "T1 {pool}", "s", place="viewer"),
+    "t2": quantity("{pool}_t2", "T2 {pool}", "s", place="viewer"),
+    "b0_ppm": quantity("b0_ppm", "Fitted ΔB0", "ppm", place="viewer", scale="symmetric"),
+    "b1_rel": quantity("b1_rel", "Fitted B1", "relative", place="viewer"),
+}
+_MCCONNELL = cite("McConnell HM. Reaction rates by nuclear magnetic resonance. J Chem Phys 1958;28:430-431.")
+
+
+class ExchangeOptions(SpinOptions):
+    """Exchange"""
+
+    free: Words = Field(
+        (),
+        description="A parameter to fit, as in amine_k or amine_k=10:2e4; give it once for each. By default each "
+        "pool's f and k, water's T2, and B0.",
+    )
+    fingerprint: bool = Field(
+        False, description="Match each voxel's frames up to a factor, with no M0. A transverse signal implies it."
+    )
+
+
+def is_fingerprinting(options: Any) -> bool:
+    """Whether a run with these settings takes its frames as they are, and makes no spectra of them."""
+    return bool(options.fingerprint) or options.signal == "transverse"
+
+
+@dataclass(frozen=True, repr=False)
+class Exchange(Analysis):
+    name = "exchange"
+    title = "exchange fit"
+    options = ExchangeOptions
+    quantities = (*OF_POOLS.all, *OTHERS.values())
+    across_levels = True
+    caption = (
+        "The lines should follow the points at every power. The maps are NaN where a value's error is over a third of "
+        "it. Errors cover the noise, but not a wrong T1, B1 or set of pools."
+    )
+
+    choices: ExchangePlan
+    by_row: bool
+
+    @classmethod
+    def check(cls, options: Any) -> None:
+        if is_fingerprinting(options) and options.analysis not in ((), (cls.name,)):
+            raise CestError("Fingerprints are no spectra, so the only `analysis` for them is exchange.")
+        if options.pools or options.free or is_fingerprinting(options) or cls.name in options.analysis:
+            from cestkit.analyses.exchange_plan import check_options
+
+            check_options(options, is_asked=cls.name in options.analysis)
+
+    @classmethod
+    def plan(cls, spectra: Spectra, options: ExchangeOptions) -> Self:
+        from cestkit.analyses.exchange_plan import plan_exchange
+
+        return cls(plan_exchange(spectra, options), spectra.separate)
+
+    def run(self, spectra: Spectra) -> Findings:
+        fit = self.choices.fit(spectra)
+        system, free = fit.system, self.choices.free
+        maps = [
+            one
+            for pool in system.pools
+            for one in OF_POOLS.maps(fit, pool, f"{pool}_f", f"{pool}_k", system.mm_per_fraction(pool))
+        ]
+        found = judged(maps, fit, spectra, "Exchange fit")
+        notes = [*self.choices.notes, *found.notes]
+        return Findings(
+            maps=found.maps,
+            parameters=_other_parameters(fit),
+            fit=fit,
+            model={"values": system.parameters, "free": free, "mt_line": system.mt_line, "dephased": system.dephased},
+            charts=[self._chart(spectra, fit)],
+            notes=notes,
+            verdicts=found.verdicts,
+            facts={"pools": list(system.pools), "free": list(free), "larmor_mhz": system.larmor_mhz},
+            methods=(
+                f"The Bloch-McConnell equations {_MCCONNELL} for {listed(system.pools)} were fitted to all frames by "
+                f"bounded least squares, with {listed(free)} free."
+            ),
+        )
+
+    def doubts(self, findings: Findings, index: int) -> dict[str, str]:
+        """An image is judged voxel by voxel, as the mean of different samples is no spectrum of any."""
+        if not self.by_row or findings.fit is None:
+            return {}
+        return row_doubts(list(findings.maps), float(findings.fit.residual.flat[index]), index)
+
+    def _chart(self, spectra: Spectra, fit: ExchangeFit) -> Chart:
+        import numpy as np
+
+        from cestkit.data.chart import Chart
+
+        if not is_fingerprinting(self.choices.options):
+            return spectra_chart(spectra, fit.curves())
+        frames = np.arange(len(spectra.z.offsets_ppm))
+        return Chart("Frame", "Signal over its RMS", frames, spectra.z.data, fit.curves(), {"": frames})
+
+
+def _other_parameters(fit: ExchangeFit) -> list[Map]:
+    maps = []
+    for name in fit.free.names:
+        pool, _, kind = ("", "", name) if name in OTHERS else name.rpartition("_")
+        if kind in OTHERS:
+            maps.append(determined(OTHERS[kind], pool, fit, name))
+    return maps

@@ -1,0 +1,169 @@
+"""From a run's options and a scan to the arguments of `fit_exchange`."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from cestkit.analyses.exchange import ExchangeOptions, is_fingerprinting
+from cestkit.analyses.spectra import Spectra
+from cestkit.data.account import listed
+from cestkit.data.errors import CestError, UnsupportedError
+from cestkit.data.series import Series, ZSpectra
+from cestkit.fitting.exchange import ExchangeFit, fit_exchange
+from cestkit.fitting.exchange_frames import readouts_by_setting, readouts_in_order
+from cestkit.fitting.exchange_parameters import Bounds, FreeParameters
+from cestkit.fitting.support import water_dip_problem
+from cestkit.io.numbers import to_number
+from cestkit.physics.pool_files import chosen_system, shipped_systems, typed_values
+from cestkit.physics.pulseq import load_sequence
+from cestkit.physics.sequence import PulseSequence, block_sequence
+from cestkit.physics.simulate import tuned
+from cestkit.physics.spin_system import SpinSystem
+
+_MOST_SOLUTES_BY_DEFAULT = 3
+_FEWEST_OFFSETS_FOR_A_SHIFT = 7
+_B0_CORRECTION_PPM = 0.25
+_ONE_PULSE = 0.9  # of the saturation time
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ExchangePlan:
+    """`readouts` (frame,) are the frames' places in the sequence, and `typed` the parameters that the user has set."""
+
+    system: SpinSystem
+    sequence: PulseSequence
+    readouts: np.ndarray
+    free: dict[str, Bounds | None]
+    typed: frozenset[str]
+    options: ExchangeOptions
+    notes: tuple[str, ...]
+
+    def fit(self, spectra: Spectra) -> ExchangeFit:
+        z, is_fingerprint = spectra.z, is_fingerprinting(self.options)
+        maps = {"water_t1": spectra.t1_s, "b1_rel": spectra.b1_rel}
+        known = {name: maps[name] for name in maps.keys() - self.typed - self.free.keys()}
+        if "b0_ppm" in self.typed:
+            z = z.with_shift(None)
+        elif is_fingerprint and "b0_ppm" not in self.free:
+            known["b0_ppm"] = z.b0_ppm
+        return fit_exchange(
+            _as_series(z) if is_fingerprint else z,
+            self.system,
+            self.sequence,
+            free=self.free,
+            known={name: values for name, values in sorted(known.items()) if values is not None},
+            mask=spectra.mask,
+            signal=self.options.signal,
+            noisy_m0=True,
+            readouts=self.readouts,
+            progress=spectra.progress,
+        )
+
+
+def _as_series(z: ZSpectra) -> Series:
+    return Series(z.data, z.offsets_ppm, m0_frames=(), noise=z.noise, **z.acquisition)
+
+
+def check_options(options: ExchangeOptions, is_asked: bool) -> None:
+    """Read the files and names, so that a fault in them shows before the slow steps."""
+    if options.pools is None and getattr(options, "nucleus", None) == "129Xe":
+        raise CestError("Give `pools`, or choose `analysis='xenon_exchange'`, which needs none.")
+    system = chosen_system(options)
+    if options.sequence is not None:
+        load_sequence(options.sequence)
+    elif is_fingerprinting(options):
+        raise CestError("Fingerprinting needs the `sequence` that was played.")
+    if options.free:
+        FreeParameters.of(system, _named_free(system, options))
+    elif is_asked and len(system.solutes) > _MOST_SOLUTES_BY_DEFAULT:
+        raise CestError(
+            f"No scan determines all of {len(system.solutes)} pools at once: name the parameters to fit with `free`."
+        )
+
+
+def plan_exchange(spectra: Spectra, options: ExchangeOptions) -> ExchangePlan:
+    z, system = spectra.z, chosen_system(options)
+    if system.hyperpolarized != (z.nucleus != "1H"):
+        raise UnsupportedError(f"The scan is of {z.nucleus}, which the file of the `pools` is not.")
+    if options.signal == "transverse" or (is_fingerprinting(options) and options.pools in shipped_systems()):
+        system = replace(system, reset=False)
+    if options.sequence is None:
+        sequence, readouts = _blocks_of(z), np.arange(len(z.offsets_ppm)) + 1
+        system = tuned(system, sequence, z.larmor_mhz)
+        notes = ["The saturation is taken to be one block pulse; give `sequence` if it is not."]
+    else:
+        sequence = load_sequence(options.sequence)
+        system = tuned(system, sequence, z.larmor_mhz)
+        readouts, notes = _readouts(z, system, sequence), []
+    free = _named_free(system, options) or _usual_free(system, spectra, options)
+    typed = frozenset(typed_values(options))
+    notes.append(f"The free parameters are {listed(free)}.")
+    if spectra.t1_s is None and "water_t1" not in typed | free.keys() and not system.hyperpolarized:
+        notes.append(
+            f"T1 is the {system.pools['water'].t1:g} s of the pools, and fractions are wrong by as much as it is: "
+            "give `t1_map`, or water_t1 in `pool_values`."
+        )
+    return ExchangePlan(system, sequence, readouts, free, typed, options, tuple(notes))
+
+
+def _named_free(system: SpinSystem, options: ExchangeOptions) -> dict[str, Bounds | None]:
+    free: dict[str, Bounds | None] = {}
+    for entry in filter(None, ",".join(options.free).split(",")):
+        name, has_bounds, text = entry.partition("=")
+        low, high = (to_number(word) for word in text.partition(":")[::2])
+        if has_bounds and (low is None or high is None):
+            raise CestError(f"'{entry[:60]}' in `free` must be a name, or a name and bounds as in amine_k=10:2e4.")
+        free[system.named(name)] = None if low is None or high is None else (low, high)
+    return free
+
+
+def _usual_free(system: SpinSystem, spectra: Spectra, options: ExchangeOptions) -> dict[str, Bounds | None]:
+    z, pools = spectra.z, system.solutes
+    names = [f"{pool}_{quantity}" for pool in pools for quantity in ("f", "k")]
+    if system.mt_line:
+        names.append(f"{list(system.pools)[-1]}_f")
+    if len(pools) == 1 and len(np.unique(z.offsets_ppm)) >= _FEWEST_OFFSETS_FOR_A_SHIFT:
+        names.append(f"{pools[0]}_dw")
+    if not system.hyperpolarized:
+        names.append("water_t2")
+    free: dict[str, Bounds | None] = dict.fromkeys(names)
+    if z.b0_ppm is not None and not water_dip_problem(z.offsets_ppm):  # the flanks of the dip feel 0.01 ppm
+        free["b0_ppm"] = (-_B0_CORRECTION_PPM, _B0_CORRECTION_PPM)
+    return {name: bounds for name, bounds in free.items() if name not in typed_values(options)}
+
+
+def _blocks_of(z: ZSpectra) -> PulseSequence:
+    """One readout of M0, and then one for each frame."""
+    table = z.frame_table
+    seconds = table.saturation_s
+    if z.saturation_s is None and z.nucleus != "1H" and z.pulse_s:
+        seconds = np.full(len(table), z.pulse_s)
+    missing = [
+        f"`{name}`"
+        for name, values in {"b1_ut": table.b1_ut, "saturation_s": seconds}.items()
+        if np.isnan(values).any()
+    ]
+    if missing:
+        raise UnsupportedError(f"The saturation is unknown: give `sequence`, or {' and '.join(missing)}.")
+    if z.pulse_s and z.pulse_s < _ONE_PULSE * seconds[seconds > 0].min():
+        raise UnsupportedError("The saturation is a train of pulses, whose shape and pauses matter: give `sequence`.")
+    recovery_s = np.nan_to_num(table.recovery_s, nan=np.inf)
+    return block_sequence(
+        np.r_[0, z.offsets_ppm],
+        np.r_[0, table.b1_ut],
+        np.r_[seconds.max(), seconds],
+        recovery_s=np.r_[recovery_s.max(), recovery_s],
+        m0_frames=(0,),
+    )
+
+
+def _readouts(z: ZSpectra, system: SpinSystem, sequence: PulseSequence) -> np.ndarray:
+    """In turn if the frames are all there. Repeats, or a frame that was dropped, are found by their saturation."""
+    try:
+        readouts = readouts_in_order(z, system, sequence)
+    except CestError as mismatch:
+        try:
+            readouts = readouts_by_setting(z, system, sequence)
+        except CestError:
+            raise mismatch from None
+    return readouts

@@ -1,0 +1,155 @@
+"""QUESP and the omega plot, from the asymmetry at a pool's offset at three or more powers."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Self
+
+from pydantic import Field
+
+from cestkit.analyses.base import Analysis, Findings
+from cestkit.analyses.exchange_maps import PoolQuantities, judged, row_doubts
+from cestkit.data.account import listed
+from cestkit.data.errors import UnsupportedError
+from cestkit.data.maps import Map
+from cestkit.data.options import Numbers
+from cestkit.data.references import cite
+from cestkit.physics.options import SpinOptions
+
+if TYPE_CHECKING:
+    from cestkit.analyses.spectra import Spectra
+    from cestkit.contrasts.quesp import QuespFit
+    from cestkit.data.chart import Chart
+    from cestkit.physics.sequence import PulseSequence
+
+QUESP = PoolQuantities.of("quesp_", "QUESP ", rank=8)
+OMEGA = PoolQuantities(*(replace(one, place="viewer") for one in PoolQuantities.of("omega_", "Omega plot ", 60).all))
+_ZAISS = cite(
+    "Zaiss M, et al. QUESP and QUEST revisited - fast and accurate quantitative CEST experiments. "
+    "Magn Reson Med 2018;79(3). doi 10.1002/mrm.26813."
+)
+
+
+class QuespOptions(SpinOptions):
+    """QUESP"""
+
+    quesp_ppm: Numbers = Field((), description="Where a pool resonates, for QUESP. By default each of the pools.")
+
+
+@dataclass(frozen=True)
+class _Target:
+    pool: str
+    offset_ppm: float
+    mm_per_fraction: float | None = None
+
+
+@dataclass(frozen=True, repr=False)
+class Quesp(Analysis):
+    name = "quesp"
+    title = "QUESP"
+    options = QuespOptions
+    quantities = (*QUESP.all, *OMEGA.all)
+    across_levels = True
+    caption = (
+        "The exchange term should rise with the power and begin to level off; if it does not, the rate is not "
+        "determined. The omega plot should be a straight line, whose intercept gives f k."
+    )
+
+    targets: tuple[_Target, ...]
+    t1_s: float | None
+    sequence: PulseSequence | None
+    by_row: bool
+    notes: tuple[str, ...]
+
+    @classmethod
+    def plan(cls, spectra: Spectra, options: QuespOptions) -> Self:
+        from cestkit.physics.pool_files import chosen_system, typed_values
+        from cestkit.physics.pulseq import load_sequence
+
+        system = chosen_system(options) if options.pools else None
+        targets = [_Target(f"{ppm:g}ppm", ppm) for ppm in options.quesp_ppm]
+        if system is not None:
+            own = [_Target(name, system.pools[name].dw, system.mm_per_fraction(name)) for name in system.solutes]
+            if len(own) == len(targets):  # the offsets then refine those of the pools
+                own = [replace(one, offset_ppm=ppm) for one, ppm in zip(own, options.quesp_ppm, strict=True)]
+            targets = own if len(own) == len(targets) or not targets else targets
+        if not targets:
+            raise UnsupportedError("QUESP needs to know where the pool resonates: give `quesp_ppm` or `pools`.")
+        t1_s, notes = typed_values(options).get("water_t1"), []
+        if t1_s is None and spectra.t1_s is None:
+            if system is None:
+                raise UnsupportedError("QUESP needs T1: give `t1_map`, or a value in `pool_values` as in water_t1=2.8.")
+            t1_s = system.pools["water"].t1
+            notes.append(f"T1 is the {t1_s:g} s of the pools, and fractions are wrong by as much as it is.")
+        if spectra.z.saturation_s is None:
+            notes.append("The steady state is assumed; give `saturation_s` if it lasted under five times T1.")
+        sequence = load_sequence(options.sequence) if options.sequence else None
+        return cls(tuple(targets), t1_s, sequence, spectra.separate, tuple(notes))
+
+    def run(self, spectra: Spectra) -> Findings:
+        import numpy as np
+
+        from cestkit.contrasts.quesp import fit_quesp
+
+        t1_s = spectra.t1_s if self.t1_s is None else self.t1_s
+        b1_rel = 1.0 if spectra.b1_rel is None else spectra.b1_rel
+        maps, charts, notes, verdicts, fits = [], [], list(self.notes), [], []
+        for target in self.targets:
+            fit = fit_quesp(
+                spectra.z,
+                target.offset_ppm,
+                t1_s=np.asarray(t1_s),
+                b1_rel=b1_rel,
+                sequence=self.sequence,
+                mask=spectra.mask,
+            )
+            found = judged(QUESP.maps(fit, target.pool, "f", "k", target.mm_per_fraction), fit, spectra, "QUESP fit")
+            maps += [*found.maps, *_omega_maps(fit, found.maps, target)]
+            charts += _charts(fit, target)
+            notes += found.notes
+            verdicts += found.verdicts
+            fits.append(fit)
+        offsets = listed(f"{target.offset_ppm:g}" for target in self.targets)
+        return Findings(
+            maps=maps,
+            fit=fits[0],
+            charts=charts,
+            notes=notes,
+            verdicts=verdicts,
+            facts={"offsets_ppm": [target.offset_ppm for target in self.targets], "b1_ut": fits[0].b1_ut.tolist()},
+            methods=f"Exchange rates were estimated at {offsets} ppm by QUESP and the omega plot {_ZAISS}.",
+        )
+
+    def doubts(self, findings: Findings, index: int) -> dict[str, str]:
+        if not self.by_row or findings.fit is None:
+            return {}
+        return row_doubts(list(findings.maps), float(findings.fit.residual.flat[index]), index)
+
+
+def _omega_maps(fit: QuespFit, of_quesp: list[Map], target: _Target) -> list[Map]:
+    """They rest on the same points as those of QUESP, so they share their gaps and their relative errors."""
+    import numpy as np
+
+    if np.isnan(fit.omega_k).all():
+        return []
+    values = fit.omega_k, fit.omega_f, fit.omega_f * (target.mm_per_fraction or np.nan)
+    maps = []
+    for one in of_quesp:
+        index = QUESP.all.index(one.quantity)
+        own = np.where(np.isnan(one.values), np.nan, values[index])
+        error = None if one.error is None else own / one.values * one.error
+        maps.append(Map(OMEGA.all[index], own, one.pool, error, one.withheld))
+    return maps
+
+
+def _charts(fit: QuespFit, target: _Target) -> list[Chart]:
+    import numpy as np
+
+    from cestkit.data.chart import Chart
+
+    lines, at = {"": fit.b1_ut.argsort()}, f"at {target.offset_ppm:g} ppm"
+    charts = [Chart("B1 (µT)", f"Exchange term {at} (1/s)", fit.b1_ut, fit.measured, fit.fitted, lines)]
+    if not np.isnan(fit.omega_k).all():
+        inverse = 1 / np.where(fit.measured > 0, fit.measured, np.nan)
+        charts.append(Chart("1 / B1² (1/µT²)", f"1 / term {at} (s)", fit.b1_ut**-2, inverse, fit.omega_line, lines))
+    return charts

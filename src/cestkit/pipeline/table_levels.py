@@ -1,0 +1,63 @@
+"""A table's spectra of one sample at several powers or times, joined as the levels of one spectrum."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from cestkit.data.errors import CestError
+from cestkit.data.series import ZSpectra
+from cestkit.data.table import SpectrumTable
+from cestkit.io.table_conditions import sample_labels
+
+_OF_FRAMES = ("b1_ut", "saturation_s", "recovery_s")
+
+
+def joined_samples(table: SpectrumTable, z: ZSpectra, b1_ut: Sequence[float]) -> Iterator[SpectrumTable]:
+    """Tables with a row for each sample. Samples share a table if they were saturated alike.
+
+    Parameters
+    ----------
+    z : the table's normalized spectra. What they know of their saturation wins over what the table says.
+    b1_ut : the user's B1: none, one for all spectra, or one for each.
+    """
+    count = z.grid[0]
+    conditions = {name: values for name, values in table.conditions.items() if getattr(z, name, None) is None}
+    if b1_ut:
+        if len(b1_ut) not in (1, count):
+            raise CestError(f"There are {count} spectra but {len(b1_ut)} values of `b1_ut`: give one for each.")
+        conditions["b1_ut"] = np.broadcast_to(b1_ut, count)
+    names = [name for name in _OF_FRAMES if name in conditions]
+    settings = [tuple(conditions[name][row] for name in names) for row in range(count)]
+    labels = table.labels
+    if len(set(settings)) > 1:
+        labels = sample_labels(labels)
+        if len(b1_ut) > 1:  # the names of the columns then tell powers apart, not samples
+            labels.pop("column", None)
+    rows_of: dict[tuple[object, ...], list[int]] = {}
+    for row in range(count):
+        sample = tuple(texts[row] for texts in labels.values()) if labels is not table.labels else (row,)
+        rows_of.setdefault(sample, []).append(row)
+
+    alike: dict[tuple[object, ...], list[list[int]]] = {}
+    for rows in rows_of.values():
+        alike.setdefault(tuple(settings[row] for row in rows), []).append(rows)
+    for samples in alike.values():
+        places = np.array(samples)  # (sample, level)
+        yield SpectrumTable(
+            _joined(z, places, conditions),
+            {name: tuple(texts[row] for row in places[:, 0]) for name, texts in labels.items()},
+            {name: values[places[:, 0]] for name, values in conditions.items() if name not in _OF_FRAMES},
+        )
+
+
+def _joined(z: ZSpectra, places: np.ndarray, conditions: dict[str, np.ndarray]) -> ZSpectra:
+    frames, first = len(z.offsets_ppm), places[0]
+    keywords = z.frame_table[np.tile(np.arange(frames), len(first))].keywords()
+    keywords["repeat"] = None
+    keywords |= {name: np.repeat(conditions[name][first], frames) for name in _OF_FRAMES if name in conditions}
+    pulses = conditions["pulses"][first].max() if "pulses" in conditions else 1
+    if pulses > 1 and z.pulse_s is None and keywords["saturation_s"] is not None:
+        keywords["pulse_s"] = keywords["saturation_s"].min() / pulses  # pauses included
+    data = z.data[places, 0, 0].reshape(len(places), 1, 1, -1)
+    return replace(z, data=data, noise=None, b0_ppm=None, **keywords)
