@@ -14,6 +14,8 @@ from cestkit.data.quantities import COMMON_QUANTITIES
 _IN_ORDER = (
     "asymmetry:Asymmetry",
     "lorentzian:Lorentzian",
+    "aptw:Aptw",
+    "glucest:Glucest",
     "agents:Agents",
     "exchange:Exchange",
     "quesp:Quesp",

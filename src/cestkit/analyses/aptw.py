@@ -1,0 +1,74 @@
+"""Amide proton transfer-weighted images, as the consensus for brain tumors at 3 T defines them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Any, Self
+
+from cestkit.analyses.base import Analysis, Findings
+from cestkit.analyses.protocols import PublishedProtocol, has_b0, require_b0
+from cestkit.data.maps import Map, Quantity
+from cestkit.data.references import cite
+
+if TYPE_CHECKING:
+    from cestkit.analyses.spectra import Spectra
+
+_consensus_scale = partial(Quantity, unit="fraction", place="analysis", colors="rainbow", limits=(-0.05, 0.05))
+APTW = _consensus_scale("aptw", "APTw", rank=5)
+FLUID_SUPPRESSED = _consensus_scale("aptw_fluid_suppressed", "APTw, fluid-suppressed", rank=6)
+
+_OFFSETS_PPM = (-3.5, 3.5)
+_CONSENSUS = PublishedProtocol("2 µT for 0.8 to 2 s at 3 T", (115, 135), (1.7, 2.3), (0.75, 2.2))
+_ZHOU = cite(
+    "Zhou J, Zaiss M, Knutsson L, et al. Review and consensus recommendations on clinical APT-weighted imaging "
+    "approaches at 3T: application to brain tumors. Magn Reson Med 2022;88:546-574. doi 10.1002/mrm.29241."
+)
+_KEUPP = cite(
+    "Keupp J, Togao O. Magnetization transfer ratio based metric for APTw or CESTw MRI suppressing signal from fluid "
+    "compartments. Proc Intl Soc Mag Reson Med 2018."
+)
+
+
+@dataclass(frozen=True)
+class Aptw(Analysis):
+    name = "aptw"
+    title = "APTw"
+    quantities = (APTW, FLUID_SUPPRESSED)
+    caption = (
+        "The scale is the consensus', -5 to 5%. Normal brain is near 0 (green), and high-grade tumor above about 2%. "
+        "Cysts and blood are bright too; fluid suppression dims what has little magnetization transfer."
+    )
+
+    @classmethod
+    def suits(cls, spectra: Spectra, options: Any) -> bool:
+        from cestkit.contrasts.readings import are_sampled
+
+        z = spectra.z
+        return _CONSENSUS.is_met(z) and are_sampled(z.offsets_ppm, _OFFSETS_PPM) and has_b0(z, options)
+
+    @classmethod
+    def plan(cls, spectra: Spectra, options: Any) -> Self:
+        require_b0(spectra.z, options)
+        return cls()
+
+    def run(self, spectra: Spectra) -> Findings:
+        from cestkit.contrasts.readings import Readings
+
+        readings = Readings.of(spectra.z, _OFFSETS_PPM, spectra.mask)
+        reference, label = readings.values
+        asymmetry = reference - label
+        weight = 2 - reference - label  # about 1 in brain tissue, where Z is about a half
+        suppressed_error = readings.error(weight - asymmetry, -weight - asymmetry)
+        return Findings(
+            maps=[
+                Map(APTW, readings.image(asymmetry), error=readings.error(1, -1)),
+                Map(FLUID_SUPPRESSED, readings.image(asymmetry * weight), error=suppressed_error),
+            ],
+            notes=_CONSENSUS.unknowns(spectra.z),
+            verdicts=_CONSENSUS.verdicts(spectra.z, "APTw protocol"),
+            methods=(
+                f"APTw was Z(-3.5 ppm) - Z(+3.5 ppm) {_ZHOU}, which was multiplied by 2 - Z(-3.5 ppm) - Z(+3.5 ppm) "
+                f"to suppress fluid {_KEUPP}."
+            ),
+        )

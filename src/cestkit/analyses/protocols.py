@@ -1,0 +1,65 @@
+"""What the analyses with a published protocol ask of a scan."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from cestkit.data.account import Verdict, listed
+from cestkit.data.errors import UnsupportedError
+
+if TYPE_CHECKING:
+    from cestkit.data.series import ZSpectra
+
+_UNITS = {"larmor_mhz": "MHz", "b1_ut": "µT", "saturation_s": "s"}
+
+
+@dataclass(frozen=True)
+class PublishedProtocol:
+    """The ranges of frequency, power and saturation time within which a contrast means what its name says."""
+
+    summary: str
+    larmor_mhz: tuple[float, float]
+    b1_ut: tuple[float, float]
+    saturation_s: tuple[float, float]
+
+    def is_met(self, z: ZSpectra) -> bool:
+        """Whether the frequency and the power are known, and nothing that is known departs from the protocol."""
+        return z.larmor_mhz is not None and z.b1_ut is not None and not self._departures(z)
+
+    def verdicts(self, z: ZSpectra, topic: str) -> list[Verdict]:
+        """A warning if the scan is known to depart from the protocol."""
+        if not (departures := self._departures(z)):
+            return []
+        advice = f"The published protocol is {self.summary}, so these values cannot be compared with the literature."
+        return [Verdict(topic, "check", 2.0, f"the scan has {listed(departures)}", advice)]
+
+    def unknowns(self, z: ZSpectra) -> list[str]:
+        """A note on what could not be checked."""
+        if names := [f"`{name}`" for name in _UNITS if getattr(z, name) is None]:
+            return [f"The published protocol is {self.summary}; give {listed(names)} to have the scan's checked."]
+        return []
+
+    def _departures(self, z: ZSpectra) -> list[str]:
+        departures = []
+        for name, unit in _UNITS.items():
+            value, (low, high) = getattr(z, name), getattr(self, name)
+            if isinstance(value, float | int) and not low <= value <= high:
+                departures.append(f"{value:.3g} {unit}")
+        return departures
+
+
+def has_b0(z: ZSpectra, settings: Any) -> bool:
+    """Whether the offsets count from each voxel's water line, or the user vouches that they do."""
+    from cestkit.fitting.support import water_dip_problem
+
+    return z.b0_ppm is not None or not settings.b0_correction or not water_dip_problem(z.offsets_ppm)
+
+
+def require_b0(z: ZSpectra, settings: Any) -> None:
+    """Without it, a contrast on the flank of the water line is mostly a map of B0."""
+    if not has_b0(z, settings):
+        raise UnsupportedError(
+            "It needs B0, and the offsets do not sample the water dip: give `b0_map`, `wasabi` or `wassr`, "
+            "or `b0_correction=False` if the spectra are corrected already."
+        )
