@@ -38,7 +38,11 @@ class Asymmetry(Analysis):
         return cls(options.asym_ppm)
 
     def run(self, spectra: Spectra) -> Findings:
-        from cestkit.contrasts.asymmetry import mtr_asym
+        import numpy as np
+
+        from cestkit.contrasts.asymmetry import mtr_asym, mtr_asym_error
 
         values = mtr_asym(spectra.z, self.offset_ppm, mask=spectra.mask)
-        return Findings(maps=[Map(MTR_ASYM, values)], methods=f"MTRasym was taken at {self.offset_ppm:g} ppm.")
+        error = mtr_asym_error(spectra.z, self.offset_ppm, np.isfinite(values))
+        methods = f"MTRasym was taken at {self.offset_ppm:g} ppm."
+        return Findings(maps=[Map(MTR_ASYM, values, error=error)], methods=methods)

@@ -121,15 +121,18 @@ class Lorentzian(Analysis):
         return unsuited_pools(cast("LorentzianFit", findings.fit), index)
 
     def _contrasts(self, fit: LorentzianFit, spectra: Spectra) -> list[Map]:
-        from cestkit.contrasts.pools import PoolSignal
+        from cestkit.contrasts.pools import PoolSignal, pool_spreads
 
         measured = spectra.z if self.z_lab == "measured" else None
-        signals = {pool: PoolSignal.of(fit, pool, measured) for pool in self.model.solutes}
-        maps = [Map(MTR_LD, signal.mtr_ld, pool) for pool, signal in signals.items()]
-        maps += [Map(MTR_REX, signal.mtr_rex, pool) for pool, signal in signals.items()]
-        if spectra.t1_s is not None:
-            maps += [Map(AREX, signal.arex(spectra.t1_s), pool) for pool, signal in signals.items()]
-        return maps
+        differences, inverses, rates = [], [], []
+        for pool, spread in pool_spreads(fit, list(self.model.solutes), measured).items():
+            signal = PoolSignal.of(fit, pool, measured)
+            rex_error = signal.mtr_rex_error(spread)
+            differences.append(Map(MTR_LD, signal.mtr_ld, pool, signal.mtr_ld_error(spread)))
+            inverses.append(Map(MTR_REX, signal.mtr_rex, pool, rex_error))
+            if spectra.t1_s is not None:
+                rates.append(Map(AREX, signal.arex(spectra.t1_s), pool, signal.over_t1(rex_error, spectra.t1_s)))
+        return [*differences, *inverses, *rates]
 
     def _methods(self, with_arex: bool) -> str:
         pools = listed(map(pool_label, self.model.pools))

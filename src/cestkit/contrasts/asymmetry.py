@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cestkit.contrasts.sampling import is_sampled, z_at
+from cestkit.contrasts.sampling import frame_noise, is_sampled, noise_gain, z_at
 from cestkit.data.casorati import from_casorati
 from cestkit.data.errors import UnsupportedError
 from cestkit.data.series import ZSpectra, require_spectra
@@ -26,3 +26,11 @@ def mtr_asym(z: ZSpectra, offset_ppm: float = 3.5, *, mask: ArrayLike | None = N
     if np.isnan(values).all():
         raise UnsupportedError(f"B0 moves ±{offset_ppm:g} ppm out of the sampled offsets in every voxel.")
     return from_casorati(values, voxels)
+
+
+def mtr_asym_error(z: ZSpectra, offset_ppm: float, voxels: np.ndarray) -> np.ndarray | None:
+    """The standard error (x, y, z) of `mtr_asym` in `voxels`, for independent noise in each frame, if that is known."""
+    noise = frame_noise(z, voxels)
+    if noise is None:
+        return None
+    return np.where(voxels, noise * noise_gain(z, {-offset_ppm: 1, offset_ppm: -1}), np.nan)

@@ -1,17 +1,19 @@
 """Contrasts of single pools. Z_lab is the spectrum at the pool's offset, and Z_ref the fit without that pool."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cestkit.contrasts.sampling import z_at
+from cestkit.contrasts.sampling import noise_gain, z_at
 from cestkit.data.brief import Brief
 from cestkit.data.casorati import from_casorati
 from cestkit.data.errors import CestError
 from cestkit.data.geometry import as_map
 from cestkit.data.series import ZSpectra
+from cestkit.fitting.curve_errors import Spread, spreads
 from cestkit.fitting.result import LorentzianFit
 
 _LEAST_Z = 0.01
@@ -46,11 +48,34 @@ class PoolSignal(Brief):
         label, reference = (np.where(z > _LEAST_Z, z, np.nan) for z in (self.label, self.reference))
         return 1 / label - 1 / reference
 
+    def mtr_ld_error(self, spread: Spread) -> np.ndarray:
+        return np.where(np.isnan(self.mtr_ld), np.nan, spread.error(-1, 1))
+
+    def mtr_rex_error(self, spread: Spread) -> np.ndarray:
+        label, reference = (np.where(np.isnan(self.mtr_rex), np.nan, z) for z in (self.label, self.reference))
+        return spread.error(-1 / label**2, 1 / reference**2)
+
     def arex(self, t1_s: ArrayLike) -> np.ndarray:
+        return self.over_t1(self.mtr_rex, t1_s)
+
+    def over_t1(self, values: np.ndarray, t1_s: ArrayLike) -> np.ndarray:
         t1 = as_map(t1_s).astype(np.float32)
         if t1.shape != self.label.shape:
             raise CestError(f"The T1 map has the shape {t1.shape}, but the fit has {self.label.shape}.")
-        return self.mtr_rex / np.where(t1 > 0, t1, np.nan)
+        return values / np.where(t1 > 0, t1, np.nan)
+
+
+def pool_spreads(fit: LorentzianFit, pools: Sequence[str], measured: ZSpectra | None) -> dict[str, Spread]:
+    """What the errors of each pool's `PoolSignal` follow from, for independent noise in each frame."""
+    if not pools:
+        return {}
+    found = spreads(fit, pools, measured_label=measured is not None)
+    if measured is None:
+        return found
+    for pool in pools:
+        gain = noise_gain(measured, {fit.model.pools[pool].offset_ppm: 1})
+        found[pool] = replace(found[pool], label=np.maximum(np.square(gain * fit.point_noise), found[pool].label))
+    return found
 
 
 def mtr_ld(fit: LorentzianFit, pool: str, *, measured: ZSpectra | None = None) -> np.ndarray:

@@ -1,12 +1,20 @@
 """Z at a given offset from water."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
-from cestkit.data.casorati import to_casorati
+from cestkit.data.casorati import from_casorati, to_casorati
 from cestkit.data.series import ZSpectra
-from cestkit.numerics.interpolate import sample_rows
+from cestkit.numerics.interpolate import merge_repeats, sample_rows
 
 _WIDEST_GAP_PPM, _REACH_PPM = 1.5, 0.15
+_SHIFTS_TRIED = 257
+_ROUGHNESS_POINTS = 5
+"""So many neighboring offsets lie on a cubic, but for their noise."""
+_FEWEST_ROUGHNESSES = 6
+_DIP_PPM = 1.3  # nearer to water, the spectrum itself is rough
+_MEDIAN_OVER_SIGMA = 0.6745
 
 
 def is_sampled(offsets_ppm: np.ndarray, at_ppm: float | np.ndarray) -> np.ndarray:
@@ -30,3 +38,35 @@ def z_at(z: ZSpectra, offset_ppm: float, voxels: np.ndarray) -> np.ndarray:
     near = np.isin(z.offsets_ppm, distinct[max(ends[0] - 2, 0) : ends[1] + 2])
     values = sample_rows(z.offsets_ppm[near], to_casorati(z.data[..., near], voxels), offset_ppm, shifts)[:, 0]
     return np.where(is_sampled(z.offsets_ppm, offset_ppm + shifts), values, np.nan)
+
+
+def noise_gain(z: ZSpectra, factors: Mapping[float, float]) -> np.ndarray:
+    """(x, y, z): the noise of Σ factor × `z_at`(offset) over that of one frame, for factors by their offset in ppm."""
+    shifts = np.zeros(z.grid, np.float32) if z.b0_ppm is None else z.b0_ppm
+    tried = np.linspace(np.nanmin(shifts, initial=0), np.nanmax(shifts, initial=0), _SHIFTS_TRIED)
+    each_frame = np.eye(len(z.offsets_ppm), dtype=np.float32)
+    weights = sum(factor * sample_rows(z.offsets_ppm, each_frame, at + tried) for at, factor in factors.items())
+    return np.interp(shifts, tried, np.linalg.norm(weights, axis=0)).astype(np.float32)
+
+
+def frame_noise(z: ZSpectra, voxels: np.ndarray) -> np.ndarray | None:
+    """(x, y, z): the noise of one frame. Unless `z` knows it, it is taken from the roughness of each spectrum.
+
+    None if the spectra are denoised or have too few offsets to show it.
+    """
+    if z.noise is not None:
+        return z.noise
+    offsets, merged = merge_repeats(z.offsets_ppm, np.eye(len(z.offsets_ppm)))
+    middles = offsets[_ROUGHNESS_POINTS // 2 : -(_ROUGHNESS_POINTS // 2)]
+    firsts = np.flatnonzero(abs(middles) > _DIP_PPM)
+    if z.denoised or len(firsts) < _FEWEST_ROUGHNESSES:
+        return None
+    differences = np.zeros((len(offsets), len(firsts)))
+    for column, first in enumerate(firsts):
+        points = slice(first, first + _ROUGHNESS_POINTS)
+        distances = offsets[points, None] - offsets[points] + np.eye(_ROUGHNESS_POINTS)
+        differences[points, column] = 1 / distances.prod(1)  # a divided difference
+    differences = merged @ differences
+    differences /= np.linalg.norm(differences, axis=0)
+    roughness = abs(to_casorati(z.data, voxels) @ differences.astype(np.float32))
+    return from_casorati(np.median(roughness, 1) / _MEDIAN_OVER_SIGMA, voxels)  # the median passes over peaks

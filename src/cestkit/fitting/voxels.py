@@ -136,6 +136,15 @@ class VoxelFit:
         """The root mean square of data minus fit."""
         return self._image(self._residual_rows)
 
+    @property
+    def point_noise(self) -> np.ndarray:
+        """The standard deviation of one point: `noise` where that is known, else what the residual shows."""
+        rows = self._noise_rows
+        if self.noise is not None:
+            known = self.voxels.rows(self.noise)
+            rows = np.where(known > 0, known, rows)
+        return self._image(rows.astype(np.float32))
+
     @cached_property
     def status(self) -> np.ndarray:
         """`OUTSIDE`, `FAILED`, or a sum of `UNSETTLED` and the `bound_flag` of each parameter on a bound."""

@@ -1,0 +1,129 @@
+"""How the noise of single frames reaches a Lorentzian fit's curve, and the line of each pool."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from cestkit.fitting.pools import LorentzianModel
+from cestkit.fitting.result import LorentzianFit
+from cestkit.fitting.voxels import Solved
+from cestkit.numerics.parallel import chunks, parallel_map
+
+_ROWS_PER_TASK = 4096  # their covariance matrices stay in the cache
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Spread:
+    """The variances of Z_lab and Z_ref at a pool's offset, and their covariance. Each is (x, y, z)."""
+
+    label: np.ndarray
+    reference: np.ndarray
+    between: np.ndarray
+
+    def error(self, by_label: np.ndarray | float, by_reference: np.ndarray | float) -> np.ndarray:
+        """The standard error of a contrast with these derivatives by Z_lab and Z_ref."""
+        variance = by_label**2 * self.label + by_reference**2 * self.reference
+        return np.sqrt(np.maximum(variance + 2 * by_label * by_reference * self.between, 0))
+
+
+def spreads(fit: LorentzianFit, pools: Sequence[str], *, measured_label: bool = False) -> dict[str, Spread]:
+    """The `Spread` of each pool, to first order, for independent noise of `fit.point_noise` in each frame.
+
+    Parameters
+    ----------
+    measured_label : whether Z_lab is read from the data. `Spread.label` then holds only that part of its variance
+        which the fit follows, and the caller replaces it.
+    """
+    noise = np.nan_to_num(fit.voxels.rows(fit.point_noise))
+
+    def task(rows: slice) -> np.ndarray:
+        stages = [_Stage.of(fit, number, solved, rows, noise[rows]) for number, solved in enumerate(fit.stages, 1)]
+        return _moments(fit.model, stages, pools, measured_label)
+
+    moments = fit.voxels.image(np.concatenate(parallel_map(task, chunks(len(noise), _ROWS_PER_TASK))))
+    return {pool: Spread(*np.moveaxis(moments[..., index, :], -1, 0)) for index, pool in enumerate(pools)}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class _Stage:
+    """Some rows of one stage, in the engine's own parameters: a level, then three for each pool.
+
+    Attributes
+    ----------
+    parameters : (row, parameter).
+    covariance : (row, parameter, parameter), were the earlier stage exact.
+    from_water, weights : (row, point) the offsets, and how much each counts. `weights` includes the noise.
+    """
+
+    pools: list[str]
+    flats: np.ndarray
+    parameters: np.ndarray
+    covariance: np.ndarray
+    from_water: np.ndarray
+    weights: np.ndarray
+
+    @classmethod
+    def of(cls, fit: LorentzianFit, number: int, solved: Solved, rows: slice, noise: np.ndarray) -> "_Stage":
+        problem, parameters = solved.problem, solved.solution.parameters[rows]
+        from_water = problem.x.astype(np.float32)[None]
+        weights = 1 / np.maximum(noise, 1e-9).astype(np.float32)[:, None]
+        if problem.shifts is not None:
+            from_water = from_water - problem.shifts[rows, None]
+            problem = replace(problem, shifts=problem.shifts[rows])
+        if problem.weights is not None:
+            weights = weights * problem.weights[rows]
+            problem = replace(problem, weights=problem.weights[rows])
+        flats, covariance = np.asarray(problem.constants, np.float32), problem.covariance(parameters, noise)
+        return cls(list(fit.model.stage(number)), flats, parameters, covariance, from_water, weights)
+
+    def slopes(self, offsets_ppm: np.ndarray) -> np.ndarray:
+        """(row, parameter, point): the derivatives of the stage's curve at offsets (row or 1, point)."""
+        amplitude, width, center = (self.parameters[:, first::3, None] for first in (1, 2, 3))
+        distance, flat = offsets_ppm[:, None] - center, self.flats[:, None]
+        scaled = (distance - np.minimum(np.maximum(distance, -flat), flat)) * (2 / width)
+        shape = 1 / (1 + scaled * scaled)
+        by_center = shape * shape * scaled * (-4 * amplitude / width)
+        slopes = np.ones((*self.parameters.shape, offsets_ppm.shape[1]), np.float32)
+        slopes[:, 1::3], slopes[:, 2::3], slopes[:, 3::3] = -shape, by_center * scaled / 2, by_center
+        return slopes
+
+
+def _moments(model: LorentzianModel, stages: list[_Stage], pools: Sequence[str], measured_label: bool) -> np.ndarray:
+    """(row, pool, 3): the fields of `Spread`."""
+    offsets = np.array([model.pools[pool].offset_ppm for pool in pools], np.float32)
+    in_windows = np.zeros(len(pools), bool) if model.second_stage is None else model.second_stage.covers(offsets)
+    gradients = []  # for each stage (row, parameter, 2 pool): the labels, then the references
+    for stage, counts in zip(stages, (True, in_windows), strict=False):
+        label = stage.slopes(offsets[None]) * counts
+        reference = label.copy()
+        for index, pool in enumerate(pools):
+            if pool in stage.pools:
+                first = 1 + 3 * stage.pools.index(pool)
+                reference[:, first : first + 3, index] = 0
+        gradients.append(np.concatenate([label, reference], -1))
+    if len(stages) == 2:
+        inherited = _inherited(*stages, gradients[1])
+        if measured_label:  # a point in the windows is no part of the first stage
+            inherited[..., : len(pools)] = gradients[0][..., : len(pools)] * in_windows
+        gradients[0] -= inherited
+
+    moments = np.zeros((len(gradients[0]), len(pools), 3), np.float32)
+    for stage, gradient in zip(stages, gradients, strict=True):
+        label, reference = np.split(gradient, 2, -1)
+        with_label, with_reference = np.split(stage.covariance @ gradient, 2, -1)
+        for index, pair in enumerate(((label, with_label), (reference, with_reference), (label, with_reference))):
+            moments[..., index] += np.einsum("rpq,rpq->rq", *pair)
+    return moments
+
+
+def _inherited(first: _Stage, second: _Stage, gradient: np.ndarray) -> np.ndarray:
+    """The second stage fits what the first leaves, so it takes up part of the first one's error, with opposite sign.
+
+    Returns the derivatives of that part by the first stage's parameters, for quantities with this `gradient` by the
+    second's.
+    """
+    used = second.weights.any(0)
+    offsets, weights = second.from_water[:, used], second.weights[:, used, None]
+    by_point = second.slopes(offsets).swapaxes(1, 2) @ (second.covariance @ gradient) * weights**2
+    return first.slopes(offsets) @ by_point
