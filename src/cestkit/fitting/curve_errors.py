@@ -103,7 +103,7 @@ def _moments(model: LorentzianModel, stages: list[_Stage], pools: Sequence[str],
                 reference[:, first : first + 3, index] = 0
         gradients.append(np.concatenate([label, reference], -1))
     if len(stages) == 2:
-        inherited = _inherited(*stages, gradients[1])
+        inherited = _inherited(stages[0], stages[1], gradients[1])
         if measured_label:  # a point in the windows is no part of the first stage
             inherited[..., : len(pools)] = gradients[0][..., : len(pools)] * in_windows
         gradients[0] -= inherited
