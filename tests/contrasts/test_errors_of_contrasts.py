@@ -13,8 +13,14 @@ from tests.builders import OFFSETS, lorentzian_z, uniform
 GRID, SHIFT = (40, 25, 1), 0.11
 
 
-def noisy(offsets, noise, *, told=True):
-    data = uniform(lorentzian_z(offsets - SHIFT), GRID)
+def in_two_stages(x):
+    background = lorentzian_z(x, {"water": (0.7, 1.8, 0), "mt": (0.15, 40, -1)})
+    lines = lorentzian_z(x, {"amide": (0.04, 1.2, 3.5), "amine": (0.03, 0.8, 2), "noe": (0.06, 3, -3.5)}, 0)
+    return background + lines * (((x > -8) & (x < -1.5)) | ((x > 1.5) & (x < 6)))
+
+
+def noisy(offsets, noise, *, told=True, curve=lorentzian_z):
+    data = uniform(curve(offsets - SHIFT), GRID)
     data = data + noise * np.random.default_rng(0).standard_normal(data.shape)
     z = ck.ZSpectra(data, offsets, b0_ppm=np.full(GRID, SHIFT), noise=np.full(GRID, noise) if told else None)
     return Spectra(z, np.ones(GRID, bool), t1_s=np.full(GRID, 1.6))
@@ -37,8 +43,8 @@ def test_the_second_stage_inherits_the_error_of_the_first(z_lab):
     model["second_stage"]["constant"] = (0, -0.2, 0.2)  # a parameter on its bound scatters less than its error says
     model["baseline"] = (1, 0.5, 1.5)
     model["pools"]["mt"] |= {"center": (-1, -9, 5), "width": (40, 10, 90)}
-    found = ratios(Lorentzian(LorentzianModel(**model), z_lab, ()).run(noisy(OFFSETS, 0.005)))
-    assert found == pytest.approx(dict.fromkeys(found, 1.05), abs=0.2)
+    found = ratios(Lorentzian(LorentzianModel(**model), z_lab, ()).run(noisy(OFFSETS, 0.001, curve=in_two_stages)))
+    assert found == pytest.approx(dict.fromkeys(found, 1), abs=0.12)
 
 
 @pytest.mark.parametrize("told", [True, False])

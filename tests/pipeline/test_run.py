@@ -113,7 +113,7 @@ def test_the_order_of_offsets_and_the_scale_do_not_matter(order, scale):
 )
 def test_a_protocol_gives_what_it_can_support_and_no_more(small_scan, offsets, maps):
     results = ck.run(small_scan.head.scan(offsets_ppm=offsets, motion=0).series)
-    assert set(results.maps) == maps
+    assert {name.removesuffix("_se") for name in results.maps} == maps
     assert not results.steps["Lorentzian fit"].ran and results.steps["Lorentzian fit"].notes
     assert np.isfinite(results.levels[0].z.data[small_scan.head.brain]).all()
 
