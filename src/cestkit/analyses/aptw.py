@@ -35,6 +35,7 @@ class Aptw(Analysis):
     name = "aptw"
     title = "APTw"
     quantities = (APTW, FLUID_SUPPRESSED)
+    by_default = True
     caption = (
         "The scale is the consensus', -5 to 5%. Normal brain is near 0 (green), and high-grade tumor above about 2%. "
         "Cysts and blood are bright too; fluid suppression dims what has little magnetization transfer."

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from cestkit.analyses.spectra import Spectra
     from cestkit.data.chart import Chart
     from cestkit.data.curves import Curve, SampledCurve
+    from cestkit.data.profile import Profile
     from cestkit.fitting.voxels import VoxelFit
 
 
@@ -34,6 +35,7 @@ class Findings(Account):
     model : what was fitted, as values for JSON, to be stored beside the status.
     curves : what figures and the viewer draw over a voxel's spectrum.
     charts : what the report draws for a few voxels, where the fit is no curve over one spectrum.
+    profiles : results with many values in each voxel, such as a spectrum or a time course.
     table : rows for the analysis' section of the report.
     """
 
@@ -43,6 +45,7 @@ class Findings(Account):
     model: Mapping[str, Any] = field(default_factory=dict)
     curves: Sequence[Curve | SampledCurve] = ()
     charts: Sequence[Chart] = ()
+    profiles: Sequence[Profile] = ()
     table: Sequence[Mapping[str, object]] = ()
 
     def __repr__(self) -> str:
@@ -58,7 +61,7 @@ class Analysis(ABC):
     title : its name as a step of the run, and its heading in the report.
     options : its options, which become flags, settings and keywords of `run`.
     quantities : those of its maps.
-    by_default : whether it runs unasked, wherever the scan supports it.
+    by_default : whether it runs unasked, wherever it `suits` the scan and the scan supports it.
     nuclei : the nuclei for which it does.
     across_levels : whether it takes all frames of the examination at once, as they were acquired and not averaged.
         Otherwise it runs once for each level.
@@ -82,6 +85,11 @@ class Analysis(ABC):
     def __init_subclass__(cls) -> None:
         cls.folder = vars(cls).get("folder", cls.name)
         cls.prefix = vars(cls).get("prefix", cls.name)
+
+    @classmethod
+    def suits(cls, spectra: Spectra, options: Any) -> bool:
+        """Whether it is meant for this kind of scan. If not, a run that does not name it says nothing of it."""
+        return True
 
     @classmethod
     @abstractmethod

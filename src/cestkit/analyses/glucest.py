@@ -30,6 +30,7 @@ class Glucest(Analysis):
     name = "glucest"
     title = "GluCEST"
     quantities = (GLUCEST,)
+    by_default = True
     caption = (
         "Gray matter should be brighter than white. GluCEST rises steeply with B1, so a smooth pattern across the "
         "head is the transmit field's unless it was corrected. Other amines and proteins contribute too."

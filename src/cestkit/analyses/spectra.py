@@ -27,6 +27,7 @@ class Spectra(Brief):
     z : with any B0 shift still pending.
     mask : (x, y, z) the voxels to analyze.
     t1_s, b1_rel : (x, y, z) T1 in seconds and B1 over its nominal value, if they are known.
+    before : the same voxels in an earlier scan, with that scan's own pending B0 shift.
     separate : whether each spectrum has conditions of its own and no neighbors, as in a table.
     progress : for a long analysis to report to.
     """
@@ -36,6 +37,7 @@ class Spectra(Brief):
     _: KW_ONLY
     t1_s: np.ndarray | None = None
     b1_rel: np.ndarray | None = None
+    before: ZSpectra | None = None
     separate: bool = False
     progress: Progress = field(default=silent, repr=False)
 
@@ -47,6 +49,11 @@ class Spectra(Brief):
         return replace(self.z, data=from_casorati(to_casorati(self.z.data, self.mask), self.mask))
 
     @cached_property
+    def earlier(self) -> "Spectra | None":
+        """`before` as spectra of their own."""
+        return None if self.before is None else replace(self, z=self.before, before=None)
+
+    @cached_property
     def typical(self) -> "Spectra":
         """One voxel with the mean of the `corrected` spectra, which has next to no noise."""
         voxels = self._with_values
@@ -54,7 +61,8 @@ class Spectra(Brief):
             raise UnsupportedError("No voxel has a spectrum that could be corrected for B0.")
         rows = some_rows(self.corrected.data, voxels, _ROWS_FOR_TYPICAL)
         mean = rows.clip(*np.percentile(rows, _TAME_PERCENTILES, axis=0)).mean(0)
-        return self._of_regions(mean[None], None, [np.flatnonzero(voxels)], separate=False)
+        typical = self._of_regions(mean[None], None, [np.flatnonzero(voxels)], separate=False)
+        return replace(typical, before=self.earlier.typical.z if self.earlier else None)
 
     def means(self, regions: Sequence[np.ndarray]) -> "Spectra":
         """A row for each region, with the mean of its `corrected` spectra, and the noise of a mean of so many voxels.
@@ -69,7 +77,8 @@ class Spectra(Brief):
         if self.z.noise is not None:
             counts = np.array([max(len(voxels), 1) for voxels in regions])
             noise = np.sqrt(_means(np.square(self.z.noise).ravel(), regions) / counts)[:, None, None]
-        return self._of_regions(means, noise, regions, separate=True)
+        rows = self._of_regions(means, noise, regions, separate=True)
+        return replace(rows, before=self.earlier.means(regions).z if self.earlier else None)
 
     @property
     def _with_values(self) -> np.ndarray:

@@ -18,6 +18,8 @@ _SHIFT_STEP_PPM = 0.01
 _MEDIAN_DEVIATION = 0.6745
 """The median of |x| for a standard normal x."""
 _STENCIL = 5
+_REACH_PPM, _REACH_SHARE = 0.15, 0.03
+"""How far beyond the outermost offset its Z still holds: in ppm, or far from water as a share of that offset."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -108,3 +110,19 @@ def require_sampled(measured_ppm: np.ndarray, wanted_ppm: Sequence[float]) -> No
 def signed(offsets_ppm: Sequence[float]) -> str:
     """Offsets as "-3.5 and +3.5 ppm"."""
     return f"{listed(f'{offset:+g}' for offset in offsets_ppm)} ppm"
+
+
+def spectra_at(z: ZSpectra, offsets_ppm: np.ndarray, voxels: np.ndarray) -> np.ndarray:
+    """(voxel, offset) Z at many offsets from water, with any pending B0 shift applied. NaN beyond the sampled range."""
+    shifts = np.zeros(voxels.sum(), np.float32) if z.b0_ppm is None else to_casorati(z.b0_ppm, voxels)
+    rows = sample_rows(z.offsets_ppm, to_casorati(z.data, voxels), offsets_ppm, shifts)
+    positions = shifts[:, None] + offsets_ppm.astype(np.float32)
+    low, high = z.offsets_ppm.min(), z.offsets_ppm.max()
+    below, above = (max(_REACH_PPM, _REACH_SHARE * abs(end)) for end in (low, high))
+    rows[(positions < low - below) | (positions > high + above)] = np.nan
+    return rows
+
+
+def offset_name(offset_ppm: float) -> str:
+    """What stands for a pool in the name of a map that is read at an offset, whatever resonates there."""
+    return f"{offset_ppm:g}ppm"

@@ -84,8 +84,15 @@ def read_extras(settings: JobSettings, scan: OffsetImages | KSpace) -> Extras:
         "wasabi": partial(_calibration, "wasabi_offsets", settings, scan.larmor_mhz, **wasabi),
         "wassr": partial(_calibration, "wassr_offsets", settings, scan.larmor_mhz),
         "t1_series": partial(load_recovery, delays_s=settings.t1_delays_s),
+        "before": partial(_earlier_scan, settings),
     }
     return Extras(**{name: read(getattr(settings, name)) for name, read in readers.items() if getattr(settings, name)})
+
+
+def _earlier_scan(settings: JobSettings, source: str) -> OffsetImages:
+    if settings.m0:
+        raise CestError("A separate `m0` belongs to one scan, so with `before` each needs its M0 among its frames.")
+    return load(source, **_read_options(settings))
 
 
 def _calibration(

@@ -27,6 +27,12 @@ class RegionOptions(Options):
     tissue: File = Field(None, description="Your own tissue classes: 1 CSF, 2 gray matter, 3 white matter.")
 
 
+class BeforeOptions(Options):
+    """Before an injection"""
+
+    before: File = Field(None, description="An earlier scan with the same protocol, which is read as the inputs are.")
+
+
 class CalibrationOptions(Options):
     """Field maps"""
 
@@ -44,7 +50,7 @@ class CalibrationOptions(Options):
 
 
 class JobSettings(
-    OutputOptions, Settings, RegionOptions, MapUnitOptions, CalibrationOptions, ReadOptions, InputOptions
+    OutputOptions, Settings, RegionOptions, BeforeOptions, MapUnitOptions, CalibrationOptions, ReadOptions, InputOptions
 ):
     """Everything in a settings.toml."""
 

@@ -14,6 +14,7 @@ from cestkit.io.text import write_json
 from cestkit.io.write import write_series
 from cestkit.numerics.parallel import parallel_map, threads
 from cestkit.outputs.folder import replacing
+from cestkit.outputs.profiles import profile_writers, write_table_profiles
 from cestkit.outputs.provenance import quality, record, write_settings
 from cestkit.pipeline.log import Log
 from cestkit.pipeline.outcome import Outcome
@@ -62,6 +63,7 @@ def write_results(
 
 def _write_table(results: TableResults, stage: Path, figure: bool) -> None:
     write_rows(stage / "fit.csv", results.rows)
+    write_table_profiles(results, stage)
     if figure:
         from cestkit.report.tables import table_figure
 
@@ -82,7 +84,8 @@ def _write_images(results: Results, stage: Path, log: Log, report: bool, names: 
             "motion": _motion_table(results),
             "check": [peak.row for peak in results.check],
         }
-        writers = [*_series(results), *_maps(results)]  # the large files first, so that small ones fill in beside them
+        # The large files come first, so that small ones fill in beside them.
+        writers = [*_series(results), *profile_writers(results), *_maps(results)]
         writers += [(Path(f"{name}.csv"), partial(write_rows, rows=rows)) for name, rows in tables.items() if rows]
         parallel_map(write, writers, log.progress)
     if report:

@@ -44,6 +44,7 @@ class Extras(Brief):
     wasabi: OffsetImages | None = None
     wassr: OffsetImages | None = None
     t1_series: RecoverySeries | None = None
+    before: OffsetImages | None = None
 
     def on_grid(self, target: Gridded) -> Given:
         """The masks and maps, resampled where they must be."""

@@ -6,6 +6,7 @@ from cestkit.analyses.registry import ANALYSES
 from cestkit.data.options import with_keywords
 from cestkit.data.series import OffsetImages, RecoverySeries
 from cestkit.numerics import parallel
+from cestkit.pipeline.before import followed_by, spectra_with_before
 from cestkit.pipeline.extras import Extras, MapLike
 from cestkit.pipeline.log import Log, StepProgress
 from cestkit.pipeline.results import Results
@@ -30,6 +31,7 @@ def run(
     wasabi: OffsetImages | None = None,
     wassr: OffsetImages | None = None,
     t1_series: RecoverySeries | None = None,
+    before: OffsetImages | None = None,
     threads: int | None = None,
     progress: StepProgress | None = None,
     **options: Any,
@@ -47,6 +49,7 @@ def run(
     tissue : your own classes: 1 CSF, 2 gray matter, 3 white matter.
     b0_map, b1_map, t1_map : ΔB0 in ppm, B1 over its nominal value, and T1 in seconds.
     wasabi, wassr, t1_series : calibration scans, for B0 and B1, for B0, and for T1.
+    before : a scan with the same protocol from before an injection, for the analyses `change` and `ph`.
     threads : by default one a core.
     progress : called with a step's name and the share of it that is done.
 
@@ -54,7 +57,7 @@ def run(
     -------
     `maps` by name, such as "mtr_ld_amide", each (x, y, z) and NaN outside `mask`; and all that `save` writes.
     """
-    extras = Extras(mask, rois, roi_names or {}, tissue, b0_map, b1_map, t1_map, wasabi, wassr, t1_series)
+    extras = Extras(mask, rois, roi_names or {}, tissue, b0_map, b1_map, t1_map, wasabi, wassr, t1_series, before)
     with parallel.threads(threads):
         return run_chain(scans, extras, Settings.checked(**options), Log(progress))
 
@@ -62,6 +65,11 @@ def run(
 def run_chain(scans: Scans, extras: Extras, settings: Settings, log: Log) -> Results:
     for analysis in ANALYSES:
         analysis.check(settings)
+    if extras.before is not None:
+        scans = followed_by(scans, extras.before)
+        if settings.analysis:
+            settings = settings.model_copy(update={"analysis": tuple(dict.fromkeys([*settings.analysis, "change"]))})
     images = prepare(read(scans, extras, settings, log), settings, log)  # motion, mask, field maps, denoising
-    spectra = make_spectra(images, settings, log)  # normalization, averaging, B0
+    to_spectra = make_spectra if extras.before is None else spectra_with_before
+    spectra = to_spectra(images, settings, log)  # normalization, averaging, B0
     return analyze_spectra(spectra, settings, log)  # analyses, tissue classes, B1 correction

@@ -72,6 +72,14 @@ class Settings(
             return values | {"analysis": ("exchange",)}
         return values
 
+    @model_validator(mode="before")
+    @classmethod
+    def _follow_given_baseline(cls, values: dict[str, Any]) -> dict[str, Any]:
+        """The analyses that run unasked would average a time course away."""
+        if values.get("baseline_passes") and not values.get("analysis"):
+            return values | {"analysis": ("dynamic",)}
+        return values
+
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         for name in self._PCA_ONLY:
@@ -83,6 +91,6 @@ class Settings(
 IMAGE_ONLY = tuple(
     name
     for name in Settings.model_fields
-    if name not in (*OptionsOfAnalyses.model_fields, *AnalysisOptions.model_fields, "b0_correction")
+    if name not in (*OptionsOfAnalyses.model_fields, *AnalysisOptions.model_fields, "b0_correction", "b1_ut")
 )
 """The settings that mean nothing for a table of spectra."""

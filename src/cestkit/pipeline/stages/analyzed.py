@@ -83,7 +83,8 @@ def analyzed_level(
 
 
 def _spectra(level: LevelSpectra, mask: np.ndarray, fields: Fields, log: Log) -> Spectra:
-    return Spectra(level.z, mask, t1_s=fields.t1_s, b1_rel=fields.b1_rel, progress=log.progress)
+    before = None if level.before is None else level.before.z
+    return Spectra(level.z, mask, t1_s=fields.t1_s, b1_rel=fields.b1_rel, before=before, progress=log.progress)
 
 
 def _outcomes(
@@ -94,6 +95,8 @@ def _outcomes(
     log: Log,
     first: Mapping[str, Outcome] | None,
 ) -> dict[str, Outcome]:
+    if not settings.analysis:
+        analyses = [analysis for analysis in analyses if analysis.suits(spectra, settings)]
     if not level.is_in_doubt:
         return analyze(analyses, spectra, settings, log, level=level.name, first=first)
     for analysis in analyses:

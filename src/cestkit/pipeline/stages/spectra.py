@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from cestkit.analyses.dynamic import is_time_course
 from cestkit.analyses.exchange import is_fingerprinting
 from cestkit.analyses.registry import chosen_analyses
 from cestkit.analyses.spectra import Spectra
@@ -31,12 +32,14 @@ class LevelSpectra(Brief):
     ----------
     measured, z : before and after denoising, with any B0 shift pending.
     is_in_doubt : whether it lacks the water dip that its offsets promise. It then gets no contrasts.
+    before : the spectra of an earlier scan to compare with.
     """
 
     name: str
     measured: ZSpectra
     z: ZSpectra
     is_in_doubt: bool = False
+    before: "LevelSpectra | None" = None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -66,7 +69,7 @@ def make_spectra(prepared: Prepared, settings: Settings, log: Log) -> Normalized
     else:
         measured = log.required("normalization", levels.normalized, prepared.measured, mask, settings.m0_drift)
     groups = levels.grouped(measured, apart)
-    if levels.has_repeats(groups):
+    if levels.has_repeats(groups) and not is_time_course(settings):  # whose passes are meant to differ
         measured_levels = log.required("averaging", levels.averaged, groups, mask)
     else:
         measured_levels = levels.means_of(groups)

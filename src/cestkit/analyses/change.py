@@ -1,0 +1,134 @@
+"""The difference between a scan and an earlier one, as before and after the injection of an agent."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Self
+
+from pydantic import Field
+
+from cestkit.analyses.base import Analysis, Findings
+from cestkit.data.errors import UnsupportedError
+from cestkit.data.maps import Map, Quantity
+from cestkit.data.options import Numbers, Options
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from cestkit.analyses.spectra import Spectra
+    from cestkit.data.series import ZSpectra
+
+_signed = partial(Quantity, unit="fraction", place="analysis", colors="RdBu_r", scale="symmetric", least_span=0.1)
+CHANGE = _signed("change_{pool}", "Fall of Z at {pool}", rank=3)
+ASYMMETRY_CHANGE = _signed("asym_change_{pool}", "Rise of MTRasym at {pool}", rank=4)
+
+_NEAREST_PEAK_PPM = 1.0
+"""Closer to water, the two scans' errors of B0 outweigh any agent."""
+_STRONGEST_SHARE = 0.02
+"""An agent gathers in few voxels, so its peak is sought in this share of them."""
+
+
+class ChangeOptions(Options):
+    """Change from an earlier scan or a baseline"""
+
+    change_ppm: Numbers = Field((), description="The offsets of the maps of change. By default where Z falls most.")
+
+
+@dataclass(frozen=True)
+class Change(Analysis):
+    name = "change"
+    title = "change from before"
+    options = ChangeOptions
+    quantities = (CHANGE, ASYMMETRY_CHANGE)
+    by_default = True
+    caption = (
+        "An agent lowers Z around its own offsets, and shows red. A change at all offsets is one of T1, MT or filling, "
+        "as of a bladder, and MTRasym cancels most of it. Paired red and blue rims are motion that is not rigid."
+    )
+
+    offsets_ppm: tuple[float, ...]
+    were_given: bool
+
+    @classmethod
+    def suits(cls, spectra: Spectra, options: ChangeOptions) -> bool:
+        return spectra.before is not None
+
+    @classmethod
+    def plan(cls, spectra: Spectra, options: ChangeOptions) -> Self:
+        if options.change_ppm:
+            return cls(options.change_ppm, were_given=True)
+        return cls((strongest_offset(*_difference(spectra)[:2]),), were_given=False)
+
+    def run(self, spectra: Spectra) -> Findings:
+        from cestkit.contrasts.readings import are_sampled, offset_name, signed
+        from cestkit.data.casorati import from_casorati
+        from cestkit.data.profile import Axis, Profile
+
+        offsets, rows, voxels = _difference(spectra)
+        maps = []
+        for offset in self.offsets_ppm:
+            maps.append(Map(CHANGE, *_changed(spectra, voxels, {offset: -1}, offset_name(offset))))
+            if are_sampled(offsets, [-offset]):
+                weights = {-offset: 1, offset: -1}
+                maps.append(Map(ASYMMETRY_CHANGE, *_changed(spectra, voxels, weights, offset_name(offset))))
+        profile = Profile(
+            "change_spectrum", "Z before - Z after", "fraction", Axis.of_offsets(offsets), from_casorati(rows, voxels)
+        )
+        found = f"Z falls most at {signed(self.offsets_ppm)}, so the maps are read there; `change_ppm` takes others."
+        return Findings(
+            maps=maps,
+            profiles=[profile],
+            notes=[] if self.were_given else [found],
+            facts={"offsets_ppm": list(self.offsets_ppm)},
+            methods=(
+                "An earlier scan was processed with the later one, each with its own M0 and B0, and the difference "
+                f"of their Z-spectra was mapped at {signed(self.offsets_ppm)}."
+            ),
+        )
+
+
+def earlier_scan(spectra: Spectra) -> ZSpectra:
+    if spectra.before is None:
+        raise UnsupportedError("It needs an earlier scan: give `before`.")
+    return spectra.before
+
+
+def strongest_offset(offsets_ppm: np.ndarray, falls: np.ndarray) -> float:
+    """The offset, to 0.01 ppm, at which the `falls` (voxel, offset) of Z peak in the voxels where they are largest."""
+    import numpy as np
+
+    candidates = abs(offsets_ppm) >= min(_NEAREST_PEAK_PPM, abs(offsets_ppm).max())
+    falls = np.nan_to_num(falls[:, candidates])
+    # The upper quantile at each offset would be decided by noise wherever that is largest. Noise goes both ways.
+    upper, lower = np.quantile(falls, [1 - _STRONGEST_SHARE, _STRONGEST_SHARE], axis=0)
+    return round(float(offsets_ppm[candidates][np.argmax(upper + lower)]), 2)
+
+
+def _difference(spectra: Spectra) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The offsets that both scans sample, Z before minus Z after as (voxel, offset), and those voxels (x, y, z)."""
+    import numpy as np
+
+    from cestkit.contrasts.readings import spectra_at
+    from cestkit.contrasts.sampling import is_sampled
+
+    before, after = earlier_scan(spectra), spectra.z
+    offsets = np.unique(after.offsets_ppm)
+    offsets = offsets[is_sampled(before.offsets_ppm, offsets)]
+    if not len(offsets):
+        raise UnsupportedError("The scan and `before` have no offset in common.")
+    voxels = before.usable(after.usable(spectra.mask))
+    return offsets, spectra_at(before, offsets, voxels) - spectra_at(after, offsets, voxels), voxels
+
+
+def _changed(
+    spectra: Spectra, voxels: np.ndarray, weights: dict[float, int], pool: str
+) -> tuple[np.ndarray, str, np.ndarray]:
+    """A map's values, pool and error, for the sum of Z at some offsets with these weights, after minus before."""
+    import numpy as np
+
+    from cestkit.contrasts.readings import Readings
+
+    before, after = (Readings.of(z, list(weights), voxels) for z in (earlier_scan(spectra), spectra.z))
+    values = np.array(list(weights.values())) @ (after.values - before.values)
+    return after.image(values), pool, np.hypot(before.error(*weights.values()), after.error(*weights.values()))

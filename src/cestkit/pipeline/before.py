@@ -1,0 +1,73 @@
+"""A scan from before an injection. It is aligned and denoised with the later one, and then goes its own way."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from cestkit.data.errors import CestError
+from cestkit.data.geometry import Volume, same_grid
+from cestkit.data.kspace import KSpace
+from cestkit.data.series import OffsetImages, Series
+from cestkit.fitting.support import water_dip_problem
+from cestkit.pipeline.extras import resampled
+from cestkit.pipeline.log import Log
+from cestkit.pipeline.settings import Settings
+from cestkit.pipeline.stages.images import Prepared
+from cestkit.pipeline.stages.read import Scans
+from cestkit.pipeline.stages.spectra import Normalized, make_spectra
+
+_SETTINGS = {"larmor_mhz": "MHz", "b1_ut": "µT", "saturation_s": "s", "recovery_s": "s"}
+_SAME_SETTING = 0.02
+"""The share by which a header's rounding or a new adjustment may change a setting."""
+
+
+def followed_by(scans: Scans, before: OffsetImages) -> Iterator[OffsetImages | KSpace]:
+    """The scans, and last the earlier one on their grid, so that it is registered to them and not they to it."""
+    later = list(scans) if isinstance(scans, Iterable) else [scans]
+    if not later or not isinstance(later[0], OffsetImages) or type(before) is not type(later[0]):
+        raise CestError("The scan and `before` must both be images: both raw signal, or both normalized.")
+    _check_one_protocol(later[0], before)
+    before = _on_grid_of(later[0], before)
+    while later:  # handed over, so that the raw images are freed once they are aligned
+        yield later.pop(0)
+    yield before
+
+
+def spectra_with_before(prepared: Prepared, settings: Settings, log: Log) -> Normalized:
+    """The spectra of all scans but the last, which becomes their `before`.
+
+    A B0 map belongs to the later scan, so the earlier one takes it only if it has no water line of its own.
+    """
+    later = replace(prepared, measured=prepared.measured[:-1], denoising=prepared.denoising[:-1])
+    earlier = replace(prepared, measured=prepared.measured[-1:], denoising=prepared.denoising[-1:])
+    if not water_dip_problem(earlier.measured[0].offsets_ppm):
+        earlier = replace(earlier, fields=replace(prepared.fields, b0_ppm=None))
+    spectra = make_spectra(later, settings, log)
+    before, *others = make_spectra(earlier, settings.model_copy(update={"repeats": "average"}), log).levels
+    if others or len({level.z.b1_ut for level in spectra.levels}) > 1:
+        raise CestError("With `before`, both scans must have one level of saturation: run each level by itself.")
+    return replace(spectra, levels=[replace(level, before=before) for level in spectra.levels])
+
+
+def _check_one_protocol(scan: OffsetImages, before: OffsetImages) -> None:
+    for name, unit in _SETTINGS.items():
+        now, then = getattr(scan, name), getattr(before, name)
+        if isinstance(now, float) and isinstance(then, float) and abs(now - then) > _SAME_SETTING * now:
+            raise CestError(
+                f"The scan has {now:g} {unit} and `before` has {then:g} {unit}, so their difference is not an agent's."
+            )
+
+
+def _on_grid_of(scan: OffsetImages, before: OffsetImages) -> OffsetImages:
+    if same_grid(before, scan):
+        return before
+
+    def moved(frames: np.ndarray) -> np.ndarray:
+        images = [Volume(abs(frame), before.affine) for frame in np.moveaxis(frames, -1, 0)]
+        return np.stack([resampled(image, scan, "before") for image in images], -1)
+
+    parts = {"data": moved(before.data), "affine": scan.affine, "noise": None, "handover": type(before.handover)()}
+    if isinstance(before, Series):
+        return replace(before, m0=None if before.m0 is None else moved(before.m0), **parts)  # type: ignore[arg-type]
+    return replace(before, b0_ppm=None, **parts)  # type: ignore[arg-type, call-arg]
