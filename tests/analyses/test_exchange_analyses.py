@@ -110,6 +110,16 @@ def test_a_pulseq_file_gives_the_offsets_the_levels_and_the_sequence(cli):
     assert medians["fraction_creatine"] == pytest.approx(200 / 111e3, rel=0.03)
 
 
+def test_one_pulseq_file_stands_for_scans_at_other_powers_in_any_order(tmp_path):
+    path = spectrum_protocol(np.r_[-300, PPM], 400, b1_ut=1.5, saturation_s=3, M0_offset=-300).write(tmp_path / "p.seq")
+    scans, maps = (
+        [series(b1_ut) for b1_ut in (4.0, 0.6, 1.5)],
+        {"t1_map": FIELDS["water_t1"], "b1_map": FIELDS["b1_rel"]},
+    )
+    found = ck.run(scans, pools="creatine", sequence=path, mask=TUBES == 2, **maps, **QUICK)
+    assert np.nanmedian(found.maps["exchange_rate_creatine"]) == pytest.approx(1500, rel=0.03)
+
+
 @pytest.mark.parametrize(
     ("keywords", "reason"),
     [({"saturation_s": None}, "give `sequence`, or `saturation_s`"), ({"pulse_s": 0.1}, "train of pulses")],
@@ -198,9 +208,14 @@ def test_a_table_of_fingerprints_is_matched_up_to_a_factor(cli):
 
 
 def test_the_paracest_workbook(measured, cli):
-    cli("run --pools eu-dota --no-report -o out", measured / "spectra/paraCEST.xlsx")
+    cli(
+        "run --pools eu-dota --analysis exchange --analysis quesp --no-report -o out",
+        measured / "spectra/paraCEST.xlsx",
+    )
     rates = [float(row["exchange_rate_bound"]) for row in rows_of("out/fit.csv")]
     assert rates == pytest.approx([3060, 7010, 19_500], rel=0.1)
+    by_quesp = [float(row["quesp_rate_bound"]) for row in rows_of("out/fit.csv")]
+    assert by_quesp == pytest.approx(rates, rel=0.3), "the peak moves by 7 ppm, and each sheet must find its own"
 
 
 def test_the_creatine_table(measured, cli):

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING
 
-from cestkit.data.account import Verdict
+from cestkit.data.account import Verdict, listed
 from cestkit.data.maps import Map, Quantity
 
 if TYPE_CHECKING:
@@ -24,6 +24,7 @@ _MISFIT_LIMITS = (0.012, 0.02)
 _LEFT_BY_DENOISING = 0.5  # of the noise, at most
 _FEWEST_DETERMINED = 0.02
 _UNDETERMINED = "the data do not determine it"
+_REMEDY = "That takes more powers, or fewer free parameters."
 
 quantity = partial(Quantity, b1_scaling="none", scale="from zero")
 
@@ -147,15 +148,18 @@ def judged(maps: list[Map], fit: VoxelFit, spectra: Spectra, topic: str) -> Judg
         notes.append(
             f"In {unsuited:.0%} of the voxels the fit misses by over {_MISFIT_LIMITS[1]}, and the maps are NaN."
         )
+    names_by_gap: dict[float, list[str]] = {}
     for one in maps:
         values, error = (np.where(suits, part, np.nan) for part in (one.values, np.asarray(one.error)))
-        share, withheld_for = float(np.isfinite(values[suits]).mean()), ""
-        if share < _FEWEST_DETERMINED:
-            notes.append(f"{one.name} is withheld: {_UNDETERMINED}. That takes more powers, or fewer free parameters.")
-            withheld_for = _UNDETERMINED
-        elif share < 1 - _FEWEST_DETERMINED:
-            notes.append(f"{one.name} is NaN in {1 - share:.0%} of the fitted voxels, where {_UNDETERMINED}.")
-        kept.append(replace(one, values=values, error=error, withheld=withheld_for))
+        gap = round(float(np.isnan(values[suits]).mean()), 2)
+        is_empty = gap > 1 - _FEWEST_DETERMINED
+        names_by_gap.setdefault(1 if is_empty else gap, []).append(one.name)
+        kept.append(replace(one, values=values, error=error, withheld=_UNDETERMINED if is_empty else ""))
+    for gap, names in names_by_gap.items():
+        if gap == 1:
+            notes.append(f"Withheld, as the data do not determine them: {listed(names)}. {_REMEDY}")
+        elif gap > _FEWEST_DETERMINED:
+            notes.append(f"NaN in {gap:.0%} of the voxels, where the data do not determine them: {listed(names)}.")
     return Judged(kept, notes, verdicts)
 
 

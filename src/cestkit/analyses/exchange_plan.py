@@ -1,6 +1,7 @@
 """From a run's options and a scan to the arguments of `fit_exchange`."""
 
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 
@@ -14,9 +15,10 @@ from cestkit.fitting.exchange_frames import readouts_by_setting, readouts_in_ord
 from cestkit.fitting.exchange_parameters import Bounds, FreeParameters
 from cestkit.fitting.support import water_dip_problem
 from cestkit.io.numbers import to_number
+from cestkit.io.pulseq import read_pulseq
 from cestkit.physics.pool_files import chosen_system, shipped_systems, typed_values
 from cestkit.physics.pulseq import load_sequence
-from cestkit.physics.sequence import PulseSequence, block_sequence
+from cestkit.physics.sequence import PULSE, PulseSequence, block_sequence
 from cestkit.physics.simulate import tuned
 from cestkit.physics.spin_system import SpinSystem
 
@@ -92,9 +94,9 @@ def plan_exchange(spectra: Spectra, options: ExchangeOptions) -> ExchangePlan:
         system = tuned(system, sequence, z.larmor_mhz)
         notes = ["The saturation is taken to be one block pulse; give `sequence` if it is not."]
     else:
-        sequence = load_sequence(options.sequence)
+        sequence, notes = _played(z, Path(options.sequence))
         system = tuned(system, sequence, z.larmor_mhz)
-        readouts, notes = _readouts(z, system, sequence), []
+        readouts = _readouts(z, system, sequence)
     free = _named_free(system, options) or _usual_free(system, spectra, options)
     typed = frozenset(typed_values(options))
     notes.append(f"The free parameters are {listed(free)}.")
@@ -155,6 +157,19 @@ def _blocks_of(z: ZSpectra) -> PulseSequence:
         recovery_s=np.r_[recovery_s.max(), recovery_s],
         m0_frames=(0,),
     )
+
+
+def _played(z: ZSpectra, path: Path) -> tuple[PulseSequence, list[str]]:
+    """A file of one power stands for a scan at several, unless it also has pulses that would not scale."""
+    sequence, powers = load_sequence(path), np.unique(z.frame_table.b1_ut)
+    amplitudes = np.unique(sequence.events["nutation_hz"][sequence.events["kind"] == PULSE].round(3))
+    if len(powers) == 1 or len(amplitudes) > 1:
+        return sequence, []
+    stated = read_pulseq(path).b1_ut
+    if not isinstance(stated, float):
+        return sequence, []
+    note = f"The sequence has {stated:.3g} µT, and was scaled to {listed(f'{b1_ut:.3g}' for b1_ut in powers)} µT."
+    return sequence.at_powers(powers / stated), [note]
 
 
 def _readouts(z: ZSpectra, system: SpinSystem, sequence: PulseSequence) -> np.ndarray:

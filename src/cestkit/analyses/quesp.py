@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from cestkit.contrasts.quesp import QuespFit
     from cestkit.data.chart import Chart
     from cestkit.physics.sequence import PulseSequence
+    from cestkit.physics.spin_system import SpinSystem
 
 QUESP = PoolQuantities.of("quesp_", "QUESP ", rank=8)
 OMEGA = PoolQuantities(*(replace(one, place="viewer") for one in PoolQuantities.of("omega_", "Omega plot ", 60).all))
@@ -33,7 +34,7 @@ _ZAISS = cite(
 class QuespOptions(SpinOptions):
     """QUESP"""
 
-    quesp_ppm: Numbers = Field((), description="Where a pool resonates, for QUESP. By default each of the pools.")
+    quesp_ppm: Numbers = Field((), description="Where a pool resonates, for QUESP. By default the peak of each pool.")
 
 
 @dataclass(frozen=True)
@@ -67,15 +68,9 @@ class Quesp(Analysis):
         from cestkit.physics.pulseq import load_sequence
 
         system = chosen_system(options) if options.pools else None
-        targets = [_Target(f"{ppm:g}ppm", ppm) for ppm in options.quesp_ppm]
-        if system is not None:
-            own = [_Target(name, system.pools[name].dw, system.mm_per_fraction(name)) for name in system.solutes]
-            if len(own) == len(targets):  # the offsets then refine those of the pools
-                own = [replace(one, offset_ppm=ppm) for one, ppm in zip(own, options.quesp_ppm, strict=True)]
-            targets = own if len(own) == len(targets) or not targets else targets
-        if not targets:
-            raise UnsupportedError("QUESP needs to know where the pool resonates: give `quesp_ppm` or `pools`.")
+        targets = _targets(spectra, system, options.quesp_ppm)
         t1_s, notes = typed_values(options).get("water_t1"), []
+        notes.append(f"It was taken at {listed(f'{target.offset_ppm:g}' for target in targets)} ppm.")
         if t1_s is None and spectra.t1_s is None:
             if system is None:
                 raise UnsupportedError("QUESP needs T1: give `t1_map`, or a value in `pool_values` as in water_t1=2.8.")
@@ -124,6 +119,21 @@ class Quesp(Analysis):
         if not self.by_row or findings.fit is None:
             return {}
         return row_doubts(list(findings.maps), float(findings.fit.residual.flat[index]), index)
+
+
+def _targets(spectra: Spectra, system: SpinSystem | None, given_ppm: tuple[float, ...]) -> list[_Target]:
+    """Given offsets are taken as they are, and stand for the pools if they are as many. Else the peaks count."""
+    from cestkit.contrasts.quesp import peak_near
+
+    if system is None or len(given_ppm) not in (0, len(system.solutes)):
+        targets = [_Target(f"{ppm:g}ppm", ppm) for ppm in given_ppm]
+    else:
+        offsets = given_ppm or [peak_near(spectra.z, system.pools[name].dw, spectra.mask) for name in system.solutes]
+        pools = zip(system.solutes, offsets, strict=True)
+        targets = [_Target(name, ppm, system.mm_per_fraction(name)) for name, ppm in pools]
+    if not targets:
+        raise UnsupportedError("QUESP needs to know where the pool resonates: give `quesp_ppm` or `pools`.")
+    return targets
 
 
 def _omega_maps(fit: QuespFit, of_quesp: list[Map], target: _Target) -> list[Map]:

@@ -12,6 +12,7 @@ from cestkit.data.series import ZSpectra
 from cestkit.fitting.exchange_parameters import known_map
 from cestkit.fitting.quesp import exchange_term
 from cestkit.fitting.voxels import Solved, VoxelFit, Voxels
+from cestkit.numerics.interpolate import sample_rows
 from cestkit.numerics.least_squares import Problem, evaluate
 from cestkit.numerics.matching import best_match
 from cestkit.physics.sequence import PulseSequence
@@ -19,6 +20,8 @@ from cestkit.physics.sequence import PulseSequence
 _FEWEST_POWERS = 3
 _FRACTIONS, _RATES = (1e-7, 0.1), (1.0, 1e6)
 _NEWTON_STEPS = 30
+_LEAST_REACH_PPM, _REACH_SHARE = 0.4, 0.2
+_PEAK_GRID, _FEWEST_OFFSETS_FOR_A_PEAK, _TOP_OF_PEAK = 81, 4, 0.85
 _LEAST_Z = 0.02  # below it, Z no longer tells the rate
 
 
@@ -112,6 +115,33 @@ def fit_quesp(
         omega_k=voxels.image(omega_k),
         omega_line=voxels.image(omega_line / saturation.duty_cycle),
     )
+
+
+def peak_near(z: ZSpectra, offset_ppm: float, mask: np.ndarray) -> float:
+    """Where the mean MTR_Rex of the weaker powers peaks near an offset; the offset itself if no peak is sampled.
+
+    Beside the peak, the line's distance would pass for a faster rate.
+    """
+    levels = _levels(z, offset_ppm)
+    reach = max(_LEAST_REACH_PPM, _REACH_SHARE * abs(offset_ppm))
+    grid = np.linspace(offset_ppm - reach, offset_ppm + reach, _PEAK_GRID)
+    if np.count_nonzero(abs(np.unique(z.offsets_ppm) - offset_ppm) <= reach) < _FEWEST_OFFSETS_FOR_A_PEAK:
+        return offset_ppm
+    effect = np.zeros(len(grid))
+    for level in levels[: (len(levels) + 1) // 2]:
+        if not is_sampled(level.offsets_ppm, np.r_[grid, -grid]).all():
+            return offset_ppm
+        voxels = level.usable(mask)
+        shifts = None if z.b0_ppm is None else np.nan_to_num(z.b0_ppm[voxels])
+        label, reference = (
+            sample_rows(level.offsets_ppm, level.data[voxels], at, shifts).mean(0) for at in (grid, -grid)
+        )
+        effect += 1 / np.maximum(label, _LEAST_Z) - 1 / np.maximum(reference, _LEAST_Z)
+    top = effect.argmax()
+    if top in (0, len(grid) - 1):
+        return offset_ppm
+    near_top = np.maximum(effect - _TOP_OF_PEAK * effect[top], 0)  # its centroid is steadier than its highest point
+    return round(float(np.average(grid, weights=near_top)), 2) if near_top.any() else offset_ppm
 
 
 def _levels(z: ZSpectra, offset_ppm: float) -> list[ZSpectra]:

@@ -25,6 +25,7 @@ FACTOR = "factor"
 """The name of the factor on the whole curve, where one is fitted."""
 _FACTOR_BOUNDS = (0.5, 1.5)
 _ROWS_PER_TASK = 16
+_DENOISED_UNDERSHOOT = 0.03
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -97,7 +98,7 @@ def fit_exchange(
     given = _known(scan, system, parameters, known or {})
     voxels = _voxels(scan, mask, given)
     data = as_real(voxels.rows(scan.data))
-    comparison = _comparison(scan, system, sequence, readouts, noisy_m0, magnitude=bool((data >= 0).all()))
+    comparison = _comparison(scan, system, sequence, readouts, noisy_m0, _are_magnitudes(data, scan.denoised))
 
     names, lower, upper = parameters.names, parameters.lower, parameters.upper
     units = np.ones(len(data), np.float32)
@@ -122,7 +123,9 @@ def fit_exchange(
         )
 
     as_given, dephased = problem_of(system), replace(system, dephased=True)
-    problem, solution = solve(as_given, problem_of(dephased), data, parameters, progress)
+    noise = None if scan.noise is None else scan.noise / voxels.image(units)
+    typical_noise = 0.0 if noise is None else float(np.median(np.nan_to_num(voxels.rows(noise))))
+    problem, solution = solve(as_given, problem_of(dephased), data, parameters, typical_noise, progress)
     values, slopes = parameters.values(solution.parameters)
     for column, name in enumerate(map(system.named, parameters.names)):
         if name in given:
@@ -130,8 +133,8 @@ def fit_exchange(
     return ExchangeFit(
         voxels,
         [Solved(names, problem, solution, values, slopes)],
-        noise=None if scan.noise is None else scan.noise / voxels.image(units),
-        system=system if problem is as_given else dephased,
+        noise=noise,
+        system=system if problem.constants is as_given.constants else dephased,
         free=parameters,
         units=units,
         frame_count=len(scan.offsets_ppm),
@@ -158,6 +161,13 @@ def _voxels(scan: ZSpectra | Series, mask: ArrayLike | None, known: dict[str, np
         if not usable.any():
             raise CestError(f"No voxel to be fitted has a possible value of the known {name}.")
     return Voxels(voxels.wanted, usable)
+
+
+def _are_magnitudes(data: np.ndarray, denoised: bool) -> bool:
+    """Denoising can take a magnitude a little below zero."""
+    if not denoised:
+        return bool((data >= 0).all())
+    return bool(np.median(data.min(1) / abs(data).max(1)) > -_DENOISED_UNDERSHOOT)
 
 
 def _comparison(

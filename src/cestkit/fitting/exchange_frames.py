@@ -9,7 +9,7 @@ from cestkit.physics.sequence import PulseSequence
 from cestkit.physics.spin_system import SpinSystem
 
 _SAME_OFFSET_PPM, _SAME_OFFSET_SHARE = 0.01, 0.002
-_SAME_SETTING = 0.1  # protocols state B1 as a mean or an RMS, with or without the pauses
+_SAME_SETTING = 0.05  # but for a common factor: protocols state B1 as a mean or an RMS, with or without the pauses
 
 
 def m0_readouts(scan: OffsetImages, system: SpinSystem, sequence: PulseSequence) -> tuple[int, ...]:
@@ -42,6 +42,9 @@ def readouts_in_order(scan: OffsetImages, system: SpinSystem, sequence: PulseSeq
             f"Frame {frame} of the scan is at {scan.offsets_ppm[frame]:g} ppm, but the sequence saturates that readout "
             f"at {sequence.offsets_ppm(system.larmor_mhz)[readouts[frame]]:.4g} ppm."
         )
+    stated, played = scan.frame_table.b1_ut[scan.saturated], sequence.b1_ut(system.hz_per_ut)[readouts][scan.saturated]
+    if np.ptp(stated) > 0 and not np.allclose(stated * played.max(), played * stated.max(), rtol=_SAME_SETTING):
+        raise CestError("The frames of the scan do not have the powers that the sequence plays, in that order.")
     return readouts
 
 
@@ -51,6 +54,7 @@ def readouts_by_setting(scan: OffsetImages, system: SpinSystem, sequence: PulseS
     settings = (table.b1_ut, sequence.b1_ut(system.hz_per_ut)), (table.saturation_s, sequence.saturation["duration_s"])
     for of_frames, of_readouts in settings:
         if np.ptp(of_frames) > 0:  # and so known
+            of_frames = of_frames * of_readouts.max() / of_frames.max()
             distance = np.where(candidates, abs(of_frames[:, None] - of_readouts), np.inf)
             candidates &= distance <= np.minimum(distance.min(1), _SAME_SETTING * of_frames)[:, None] + 1e-6
         played = np.ma.masked_array(np.broadcast_to(of_readouts, candidates.shape), ~candidates)

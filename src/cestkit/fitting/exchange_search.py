@@ -15,13 +15,19 @@ _PILOTS, _PILOT_STARTS = 8, 6
 """So many rows are fitted from so many starts each. Their minima join the dictionary."""
 _WORTH_DEPHASING = 1.2
 """The exact equations stay unless their cost is more than this times that of dephased water."""
+_NEGLIGIBLE_GAIN, _MOST_TOLERANCE = 0.02, 4e-3
+"""A step that gains this many variances of a point moves the parameters by a seventh of their errors."""
 _SUSPECT_COST = 1.5  # times the median
 
 
 def solve(
-    ringing: Problem, dephased: Problem, data: np.ndarray, free: FreeParameters, progress: Progress
+    ringing: Problem, dephased: Problem, data: np.ndarray, free: FreeParameters, noise: float, progress: Progress
 ) -> tuple[Problem, Solution]:
-    """Fit each row of `data` with the one of the two problems that suits a few of them better."""
+    """Fit each row of `data` with the one of the two problems that suits a few of them better.
+
+    `noise` is that of a typical point before any denoising, or 0 if it is unknown.
+    """
+    ringing, dephased = (replace(one, tolerance=_NEGLIGIBLE_GAIN / data.shape[1]) for one in (ringing, dephased))
     assert dephased.known is not None
     entries = _spread(free, min(_ENTRIES_PER_PARAMETER * len(free.names) + len(data) // 4, _MOST_ENTRIES))
     their_rows = np.arange(len(entries)) * len(data) // len(entries)
@@ -41,6 +47,9 @@ def solve(
         problem, piloted = ringing, rung
     if len(pilots) == len(data):
         return problem, piloted
+    # Denoising lowers the cost and not the errors, so a far larger share of it is negligible.
+    share = _NEGLIGIBLE_GAIN * noise**2 / max(np.median(piloted.cost), 1e-20)
+    problem = replace(problem, tolerance=np.clip(share, problem.tolerance, _MOST_TOLERANCE))
     entries, dictionary = np.r_[entries, piloted.parameters], np.r_[dictionary, data[pilots]]
     return problem, _from_dictionary(problem, data, entries[_nearest(data, dictionary, 1)[:, 0]], progress)
 

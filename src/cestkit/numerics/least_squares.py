@@ -48,6 +48,7 @@ class Problem:
     known : (row, k) numbers that the model gets for each row and that are not fitted, such as T1 or B1.
     rows_per_task : the fewest rows that are worth a thread. Lanes idle while a task's last rows finish, so it must be
         many, unless the model skips idle lanes.
+    tolerance : a row is done once a step lowers its cost by less than this share.
     """
 
     model: levenberg.Model
@@ -59,12 +60,15 @@ class Problem:
     weights: np.ndarray | None = None
     known: np.ndarray | None = None
     rows_per_task: int = 512
+    tolerance: float = 2e-5
 
     def solve(self, data: np.ndarray, start: ArrayLike, progress: Progress = silent) -> Solution:
         """Fit each row of `data` (row, point) from `start`, which is (parameter,) for all or (row, parameter)."""
         inside = np.clip(_single(start), _single(self.lower), _single(self.upper))
         starts = np.broadcast_to(inside, (len(data), inside.shape[-1]))
-        out = self._over_rows(levenberg.minimize, data, starts, progress=progress)
+        out = self._over_rows(
+            lambda *given: levenberg.minimize(*given, self.tolerance), data, starts, progress=progress
+        )
         return Solution(out[:, :-2], out[:, -2], out[:, -1] < levenberg.MAX_ITERATIONS)
 
     def standard_errors(self, parameters: np.ndarray, noise: np.ndarray) -> np.ndarray:

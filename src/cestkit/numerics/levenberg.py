@@ -17,7 +17,6 @@ from cestkit.numerics.lanes import back_substitute, cholesky, gram, invert_facto
 from cestkit.numerics.simd import LANES, Lanes, as_lanes, every, lane_zeros, where
 
 MAX_ITERATIONS = 200
-_TOLERANCE = 2e-5
 _FIRST_DAMPING, _LEAST_DAMPING, _MOST_DAMPING = 2e-2, 1e-6, 1e8
 _RELAX, _TIGHTEN = 0.5, 4.0
 
@@ -50,7 +49,7 @@ def _load_row(values: np.ndarray, to: np.ndarray, lane: int) -> None:
 
 
 @kernel()
-def _judge(trial: np.ndarray, normal: np.ndarray, work: np.ndarray, state: np.ndarray) -> None:
+def _judge(trial: np.ndarray, normal: np.ndarray, work: np.ndarray, state: np.ndarray, tolerance: float) -> None:
     """Keep the proposals that lowered the cost, adapt the damping, and mark the lanes that are done."""
     size = work.shape[1]
     old, new = state[_COST], trial[size, size]
@@ -59,8 +58,8 @@ def _judge(trial: np.ndarray, normal: np.ndarray, work: np.ndarray, state: np.nd
     state[_DAMPING] = np.maximum(state[_DAMPING] * where(better, _RELAX, _TIGHTEN), _LEAST_DAMPING)
     state[_ITERATIONS] += 1
     state[_DONE] = (
-        (better & (old - new < _TOLERANCE * new))
-        | ((state[_ITERATIONS] > 1) & (state[_PROMISED] < _TOLERANCE * old))
+        (better & (old - new < tolerance * new))
+        | ((state[_ITERATIONS] > 1) & (state[_PROMISED] < tolerance * old))
         | (state[_DAMPING] > _MOST_DAMPING)
         | (state[_ITERATIONS] >= MAX_ITERATIONS)
         | (state[_COST] >= np.inf)
@@ -91,7 +90,7 @@ def _propose(
         work[_PROPOSED, a] = np.minimum(np.maximum(work[_CURRENT, a] - work[_PROPOSED, a], lower[a]), upper[a])
 
 
-@kernel(_MATRIX(*_PROBLEMS, _MATRIX, _MATRIX))
+@kernel(_MATRIX(*_PROBLEMS, _MATRIX, _MATRIX, types.float32))
 def minimize(
     model: Model,
     constants: np.ndarray,
@@ -103,6 +102,7 @@ def minimize(
     upper: np.ndarray,
     data: np.ndarray,
     start: np.ndarray,
+    tolerance: float,
 ) -> np.ndarray:
     """For each row of `data`: its parameters, cost and iterations. A lane is refilled as soon as it is done."""
     count, size = len(data), len(lower)
@@ -146,7 +146,7 @@ def minimize(
         if weights.shape[1]:
             weigh(jacobian, points[_WEIGHT])
         gram(jacobian, trial)
-        _judge(trial, normal, work, state)
+        _judge(trial, normal, work, state, tolerance)
         _propose(normal, lower, upper, work, state, trial)
 
 

@@ -1,6 +1,6 @@
 """What a scanner plays: pulses, pauses, spoilers and readouts."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -60,6 +60,18 @@ class PulseSequence:
     def b1_ut(self, hz_per_ut: float) -> np.ndarray:
         """(readout,): the root mean square of the saturation pulse, for a nucleus of this gyromagnetic ratio."""
         return self.saturation["b1_ut"] + self.saturation["nutation_hz"] / hz_per_ut
+
+    def at_powers(self, factors: np.ndarray) -> "PulseSequence":
+        """The sequence once for each of `factors` (level,) on the amplitude of all its pulses, with rests between."""
+        rest = np.zeros(1, EVENT)
+        rest["kind"], rest["shape"] = RELAX, FLAT
+        passes = [self.events, *[np.r_[rest, self.events]] * (len(factors) - 1)]
+        events, saturation = np.concatenate(passes), np.tile(self.saturation, len(factors))
+        for amplitude in ("nutation_hz", "b1_ut"):
+            events[amplitude] *= np.repeat(factors, [len(one) for one in passes])
+            saturation[amplitude] *= np.repeat(factors, len(self))
+        m0_frames = tuple(level * len(self) + frame for level in range(len(factors)) for frame in self.m0_frames)
+        return replace(self, events=events, saturation=saturation, m0_frames=m0_frames)
 
 
 def block_sequence(
