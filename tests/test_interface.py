@@ -14,13 +14,8 @@ PUBLIC = {name: getattr(ck, name) for name in ck.__all__} | {f"plot.{n}": getatt
 FUNCTIONS = {name: member for name, member in PUBLIC.items() if inspect.isfunction(member)}
 
 
-UNDOCUMENTED = ("check_denoising", "denoise", "denoise_jointly", "make_head", "simulate_brain")
-
-
 @pytest.mark.parametrize("name", FUNCTIONS)
-def test_help_shows_and_explains_every_parameter(name, request):
-    if name in UNDOCUMENTED:
-        request.applymarker(pytest.mark.xfail(reason="its parameters are yet to be documented"))
+def test_help_shows_and_explains_every_parameter(name):
     parameters = inspect.signature(FUNCTIONS[name]).parameters.values()
     entries = re.findall(r"^([\w, *]+?)(?: :|$)", inspect.getdoc(FUNCTIONS[name]), re.MULTILINE)
     explained = {word.strip("*") for entry in entries for word in entry.split(", ")}

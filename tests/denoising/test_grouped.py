@@ -94,14 +94,18 @@ def test_series_help_each_other_whatever_their_gain(head, scan):
     assert np.nanmedian(joint[1].noise / joint[0].noise) == pytest.approx(3, rel=0.1)
 
 
-def test_an_interpolated_m0_stack_stays_out(scan):
-    data, offsets = scan.series.data, scan.z.offsets_ppm
-    stack = data[..., :1] * np.linspace(1, 0.94, 54, dtype=np.float32)
-    without, found = (
-        ck.denoise(ck.Series(data[..., 1:], offsets, m0=m0), mask=scan.head.brain) for m0 in (None, stack)
-    )
-    np.testing.assert_array_equal(found.series.data, without.series.data)
-    np.testing.assert_array_equal(found.series.m0, stack)
+def test_an_interpolated_m0_stack_keeps_its_noise_out_of_z_and_of_the_estimates(scan):
+    head, offsets, drift = scan.head, scan.z.offsets_ppm, np.linspace(1, 0.94, 54, dtype=np.float32)
+    sigma, rng = 0.01 * head.m0[head.brain].mean(), np.random.default_rng(0)
+    signal = abs(scan.z.data * head.m0[..., None] * drift + rng.normal(0, sigma, scan.z.data.shape))
+    measured = head.m0[..., None] * drift[[0, -1]] + rng.normal(0, sigma, (*head.m0.shape, 2))
+    stack = measured @ [np.linspace(1, 0, 54), np.linspace(0, 1, 54)]
+    without, found = (ck.denoise(ck.Series(signal, offsets, m0=m0), mask=head.brain) for m0 in (None, stack))
+    assert abs(found.rank - without.rank) <= 1
+    assert np.nanmedian(found.noise) == pytest.approx(sigma, rel=0.05)
+    away = abs(offsets) > 1
+    error = squared_error(ck.normalize(found.series).data[..., away], scan.z.data[..., away], head.brain)
+    assert error**0.5 < 0.004  # the mean of the two M0 images alone would leave 0.006
 
 
 def test_broken_voxels_and_degenerate_frames_harm_nothing(scan):
@@ -121,7 +125,9 @@ def test_broken_voxels_and_degenerate_frames_harm_nothing(scan):
 
 def test_noise_free_input_comes_back(head):
     series = head.scan(noise=0, motion=0).series
-    np.testing.assert_allclose(ck.denoise(series, mask=head.brain).series.data, series.data, atol=0.5)
+    removed = ck.denoise(series, mask=head.brain).residual[head.brain] / head.m0[head.brain].mean()
+    assert removed.std() < 2e-4
+    assert abs(removed).max() < 0.003
     flat = ck.Series(
         np.tile(series.data[50, 30], (20, 20, 1, 1)) * np.linspace(1, 2, 20)[:, None, None, None], series.offsets_ppm
     )

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from cestkit.data.errors import as_flags
+from cestkit.denoising.options import COLUMNS_EXPLAINED
 
 if TYPE_CHECKING:
     from cestkit.pipeline.results import Results, TableResults
@@ -76,5 +77,6 @@ def summarize(results: "Results | TableResults", folder: Path) -> None:
         if results.check:
             say(f"\nThe share of a peak at {results.settings.check_ppm:g} ppm that denoising keeps:")
             _show_table([peak.row for peak in results.check])
+            say(COLUMNS_EXPLAINED)
     opening = next((f": open {folder / name}" for name in ("report.html", "fit.csv") if (folder / name).exists()), "")
     say(f"\nThe results are in {folder}{opening}")

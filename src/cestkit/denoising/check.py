@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import ndimage
 
-from cestkit.data.casorati import usable_voxels
 from cestkit.data.errors import CestError
 from cestkit.data.geometry import voxel_size
 from cestkit.data.progress import Progress, silent
@@ -23,17 +22,27 @@ _MOST_VOXELS = 30_000
 
 @dataclass(frozen=True)
 class PlantedPeak:
-    """One size and height of lesion, and the share of its contrast that each method kept."""
+    """One size and height of lesion, and the share of its contrast that each method kept.
+
+    Attributes
+    ----------
+    diameter_voxels, voxels : the lesion's diameter in the plane, and its size.
+    height : the peak's height in Z.
+    kept : by method, where 1 is all.
+    standard_errors : the height over its error in the mean of the lesion's noisy voxels.
+    """
 
     diameter_voxels: float
     voxels: int
     height: float
     kept: dict[str, float]
+    standard_errors: float
 
     @property
     def row(self) -> dict[str, object]:
         """For a table."""
         sizes = {"diameter_voxels": self.diameter_voxels, "voxels": self.voxels, "height": self.height}
+        sizes["standard_errors"] = round(self.standard_errors, 1)
         return sizes | {f"kept_by_{method}": round(share, 2) for method, share in self.kept.items()}
 
 
@@ -42,7 +51,7 @@ def check_denoising(
     *,
     offset_ppm: float = CHECK_DEFAULTS.check_ppm,
     width_ppm: float = 1.0,
-    diameters_voxels: Sequence[float] = (1, 3, 5),
+    diameters_voxels: Sequence[float] = (1, 3, 5, 13),
     heights: Sequence[float] = (0.01, 0.02, 0.05),
     sites: int = 3,
     mask: ArrayLike | None = None,
@@ -50,35 +59,52 @@ def check_denoising(
 ) -> list[PlantedPeak]:
     """Plant a Lorentzian dip in a ball of voxels, denoise with and without it, and measure what is left of it.
 
-    Heights are in Z, and diameters in in-plane voxels. Each lesion is planted alone, since like lesions help
-    each other to survive, and its result is the mean over `sites` places. Of a large scan, the middle slices are used.
+    Each lesion is planted alone, since like lesions help each other to survive. Of a large scan, the middle slices
+    are used.
+
+    Parameters
+    ----------
+    scan : (x, y, z, frame) raw signal or Z, not yet denoised.
+    offset_ppm, width_ppm : the dip's center, and its full width at half its height.
+    diameters_voxels, heights : the lesions to try, in in-plane voxels and in Z.
+    sites : each result is the mean over so many places.
+    mask : (x, y, z); by default every voxel.
+    progress : called with the share that is done.
     """
     shape = line(scan.offsets_ppm, 1.0, width_ppm, offset_ppm) * scan.saturated
     if shape.max() < 0.5:
-        raise CestError(f"No offset lies near {offset_ppm:g} ppm: choose another with --check-ppm.")
-    scan, voxels = _middle_slab(scan, usable_voxels(scan.data, mask))
-    before = {method: denoise(scan, method=method, mask=voxels).series.data for method in METHODS}
-    m0 = np.ones(scan.grid) if isinstance(scan, ZSpectra) else abs(before[METHODS[0]]).max(-1)
+        raise CestError(f"No offset lies near {offset_ppm:g} ppm: choose another with `check_ppm`.")
+    scan, voxels = _middle_slab(scan, scan.usable(mask))
+    before = {method: denoise(scan, method=method, mask=voxels).series for method in METHODS}
+    clean = before["grouped"]
+    m0 = np.ones(scan.grid) if isinstance(scan, ZSpectra) else abs(clean.data).max(-1)
     distances = _distances_from_sites(voxels & (m0 >= np.percentile(m0[voxels], 90) / 2), scan, sites)
     cases = list(product(diameters_voxels, heights))
     results: list[PlantedPeak] = []
     for diameter, height in cases:
-        kept: dict[str, list[float]] = {method: [] for method in METHODS}
         balls = [voxels & (distance <= diameter / 2) for distance in distances]
-        for ball in balls:
-            data = scan.data.copy()
-            peak = -height * m0[ball, None] * shape * (np.sign(data[ball]) if np.iscomplexobj(data) else 1)
-            data[ball] += peak
-            for method in METHODS:
-                seen = (
-                    denoise(replace(scan, data=data), method=method, mask=voxels).series.data[ball]
-                    - before[method][ball]
-                )
-                kept[method].append(np.vdot(peak, seen).real / np.vdot(peak, peak).real)
+        peaks = [-height * m0[ball, None] * shape for ball in balls]
+        lesions, kept = list(zip(balls, peaks, strict=True)), {}
+        for method, series in before.items():
+            kept[method] = float(np.mean([_kept(scan, series, method, voxels, *lesion) for lesion in lesions]))
+        noise = np.asarray(clean.noise)
+        errors = [np.linalg.norm(peak / noise[ball, None]) for ball, peak in lesions]
         size = round(np.mean([ball.sum() for ball in balls]))
-        results.append(PlantedPeak(diameter, size, height, {m: float(np.mean(shares)) for m, shares in kept.items()}))
+        results.append(PlantedPeak(diameter, size, height, kept, float(np.mean(errors))))
         progress(len(results) / len(cases))
     return results
+
+
+def _kept(
+    scan: OffsetImages, before: OffsetImages, method: str, mask: np.ndarray, ball: np.ndarray, peak: np.ndarray
+) -> float:
+    """The share of `peak` (voxel, frame), planted in `ball`, by which the denoised scan differs from `before`."""
+    data = scan.data.copy()
+    if np.iscomplexobj(data):
+        peak = peak * np.sign(data[ball])
+    data[ball] += peak
+    seen = denoise(replace(scan, data=data), method=method, mask=mask).series.data[ball] - before.data[ball]
+    return float(np.vdot(peak, seen).real / np.vdot(peak, peak).real)
 
 
 def _middle_slab(scan: OffsetImages, voxels: np.ndarray) -> tuple[OffsetImages, np.ndarray]:

@@ -8,12 +8,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import ndimage
 
-from cestkit.data.casorati import from_casorati, to_casorati, usable_voxels
+from cestkit.data.brief import Brief
+from cestkit.data.casorati import from_casorati, sound_voxels, to_casorati, usable_voxels
 from cestkit.data.errors import CestError
-from cestkit.data.joint import frame_slices, join_frames, split_frames
+from cestkit.data.joint import frame_slices, join_frames, single_m0, split_frames
 from cestkit.data.progress import Progress, silent
-from cestkit.data.series import Images, OffsetImages, ZSpectra
-from cestkit.denoising.grouped import grouped_complex, grouped_magnitude, grouped_normalized
+from cestkit.data.series import Images, Series, ZSpectra
+from cestkit.denoising.kinds import grouped_by_kind
 from cestkit.denoising.options import DENOISE_DEFAULTS, Center, DenoiseOptions, RankRule
 from cestkit.denoising.pca import pca
 from cestkit.denoising.region import Region
@@ -23,8 +24,8 @@ _RIM = 2
 """Voxels around the mask that the default denoiser looks at, so that its edge has neighbors on all sides."""
 
 
-@dataclass(frozen=True, eq=False)
-class Denoised(Generic[Images]):
+@dataclass(frozen=True, eq=False, repr=False)
+class Denoised(Brief, Generic[Images]):
     """A denoised series and the evidence for it.
 
     Attributes
@@ -44,7 +45,7 @@ class Denoised(Generic[Images]):
 
     @property
     def noise(self) -> np.ndarray:
-        """(x, y, z): the standard deviation of the input's noise."""
+        """(x, y, z): the standard deviation of the input's noise, which for the default method includes artifacts."""
         return np.asarray(self.series.noise)
 
     @property
@@ -67,9 +68,11 @@ def denoise(
 
     Parameters
     ----------
+    scan : (x, y, z, frame) magnitudes, complex signal or Z.
     method : "grouped", which has nothing to tune, or the papers' "pca".
     rank, center : for "pca" only. See `DenoiseOptions`.
     mask : (x, y, z); by default every voxel.
+    progress : called with the share that is done.
 
     Raises
     ------
@@ -87,44 +90,60 @@ def denoise_jointly(
     mask: ArrayLike | None = None,
     progress: Progress = silent,
 ) -> list[Denoised[Images]]:
-    """`denoise` for several aligned series of one examination, such as B1 levels, which then help each other."""
+    """`denoise` for several aligned series of one examination, such as B1 levels, which then help each other.
+
+    Parameters
+    ----------
+    scans : on one grid, and all raw or all normalized.
+    method, rank, center, mask, progress : as in `denoise`.
+    """
     options = DenoiseOptions.checked(denoiser=method, rank=rank, center=center)
-    method = options.denoiser
-    if method == "none":
+    if options.denoiser == "none":
         raise CestError("The method must be grouped or pca.")
-    if method != "pca" and (rank, center) != (DENOISE_DEFAULTS.rank, DENOISE_DEFAULTS.center):
-        raise CestError("A rank or a centering applies only to the method pca (--denoiser pca).")
-    images = join_frames(scans)
-    voxels = context = usable_voxels(images, mask)
+    is_pca = options.denoiser == "pca"
+    if not is_pca and (options.rank, options.center) != (DENOISE_DEFAULTS.rank, DENOISE_DEFAULTS.center):
+        raise CestError("`rank` and `center` apply only to the method pca.")
+    measured = list(scans) if is_pca else [_with_mean_m0(scan) for scan in scans]
+    images = join_frames(measured)
+    sound = sound_voxels(images)
+    voxels = context = usable_voxels(images, mask, sound)
     normalized = isinstance(scans[0], ZSpectra)
-    if method != "pca" and not normalized and mask is not None:  # outside the object, Z is a ratio of two noises
-        context = usable_voxels(images, ndimage.maximum_filter(voxels, 2 * _RIM + 1))
+    if not is_pca and not normalized:  # outside the object, Z is a ratio of two noises
+        context = ndimage.maximum_filter(voxels, 2 * _RIM + 1) & sound
     rows, region = to_casorati(images, context), Region.of(context, scans[0].affine)
     # A power of two changes no digit, and keeps squares within the range of float32.
     unit = 1.0 if normalized else float(2 ** np.round(np.log2(abs(rows[:: 1 + len(rows) // 1000]).max())))
     rows /= unit
     with threads():
-        if method == "pca":
+        if is_pca:
             found = pca(rows, region, options.rank, options.center)
         else:
-            default = (
-                grouped_normalized if normalized else grouped_complex if np.iscomplexobj(rows) else grouped_magnitude
-            )
-            found = default(rows, region, _spectral_order(scans), progress)
+            found = grouped_by_kind(rows, region, measured, progress)
     inside = to_casorati(voxels, context)
     joined = from_casorati(found.rows[inside] * unit, voxels, images)
     results = []
-    for scan, clean, frames in zip(scans, split_frames(joined, scans), frame_slices(scans), strict=True):
+    for scan, clean, frames in zip(scans, split_frames(joined, measured), frame_slices(measured), strict=True):
         noise = from_casorati(found.voxel_noise[inside] * (unit * np.median(found.frame_noise[frames])), voxels)
-        series = replace(clean, noise=noise if scan.noise is None else np.fmax(noise, scan.noise), denoised=True)
-        results.append(Denoised(series, scan, voxels, method, found.rank, found.eigenvalues))
+        if scan.noise is not None:
+            noise = np.fmax(noise, scan.noise)
+        series = replace(_with_m0_stack(clean, scan, voxels), noise=noise, denoised=True)
+        results.append(Denoised(series, scan, voxels, options.denoiser, found.rank, found.eigenvalues))
     return results
 
 
-def _spectral_order(scans: Sequence[OffsetImages]) -> np.ndarray:
-    """The joined frames, series by series, in the order of their offsets."""
-    slices = frame_slices(scans)
-    order = np.arange(slices[-1].stop)
-    for scan, frames in zip(scans, slices, strict=True):
-        order[frames] = frames.start + scan.frame_table.spectral_order()
-    return order
+def _with_mean_m0(scan: Images) -> Images:
+    """A stack of M0 images may be interpolated, and would mislead the noise estimate. Its mean is one more frame."""
+    if not isinstance(scan, Series) or scan.m0 is None or scan.m0.shape[3] == 1:
+        return scan
+    with np.errstate(invalid="ignore"):
+        return replace(scan, m0=scan.m0.mean(-1, keepdims=True))
+
+
+def _with_m0_stack(clean: Images, original: Images, voxels: np.ndarray) -> Images:
+    """The inverse of `_with_mean_m0`: the original stack, moved to the denoised mean."""
+    stack, mean = getattr(original, "m0", None), single_m0(clean)
+    if stack is None or mean is None or stack.shape[3] == 1:
+        return clean
+    moved = stack.copy()
+    moved[voxels] += mean[voxels] - stack[voxels].mean(-1, keepdims=True)
+    return replace(clean, m0=moved)  # type: ignore[call-arg]

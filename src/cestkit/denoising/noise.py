@@ -1,12 +1,13 @@
 """The noise level, from the data alone: how it varies over the image, and from frame to frame."""
 
 import numpy as np
+from scipy import ndimage
 
 from cestkit.denoising.rank import informative
 from cestkit.denoising.region import Region
 from cestkit.numerics.lowrank import noise_edge, principal_axes, second_moments
 
-_ROUNDS, _DEAD_BAND = 15, 0.1
+_ROUNDS, _DEAD_BAND, _FRAMES_AROUND = 15, 0.1, 11
 _PRIOR = 0.03
 """Pulls the noise of a frame that the signal components all but own toward that of the others."""
 
@@ -40,10 +41,12 @@ def frame_variances(moments: np.ndarray, samples: float) -> np.ndarray:
     return variance
 
 
-def frame_noise(rows: np.ndarray) -> np.ndarray:
-    """The factor by which each frame is noisier than the rest, where it clearly is.
+def frame_noise(rows: np.ndarray, order: np.ndarray) -> np.ndarray:
+    """The factor by which each frame's noise differs from the rest, where it clearly does. `order` is by offset.
 
-    Small departures are mostly signal that the components missed, and following them does harm.
+    Small departures are mostly signal that the components missed, and following them does harm. So is the excess
+    of a few frames over those around them, as in the water dip or at a narrow line.
     """
     departure = np.log(frame_variances(second_moments(rows), len(rows))) / 2
+    departure[order] = np.minimum(departure[order], ndimage.median_filter(departure[order], _FRAMES_AROUND))
     return np.exp(departure * np.clip(abs(departure) / _DEAD_BAND - 1, 0, 1)).astype(np.float32)

@@ -25,9 +25,15 @@ class CheckOptions(Options):
     """Lesion check"""
 
     check: bool = Field(
-        False, description="Plant small peaks in the scan, and report how much of them denoising keeps."
+        False, description="Plant small and large lesions in the scan, and report how much denoising keeps."
     )
     check_ppm: float = Field(3.5, description="The offset of the planted peaks.")
 
 
 DENOISE_DEFAULTS, CHECK_DEFAULTS = DenoiseOptions(), CheckOptions()
+COLUMNS_EXPLAINED = (
+    "Each row is a ball with a peak of that height in Z, planted in this scan. "
+    "The standard errors say how far the peak stands out in the ball's mean before denoising: under about 6, "
+    "the scan hardly shows it. The last columns are the share of the peak that each denoiser keeps, where 1 is all."
+)
+"""The caption of the lesion check's table."""

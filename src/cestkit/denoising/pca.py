@@ -23,7 +23,7 @@ def pca(rows: np.ndarray, region: Region, rank: RankRule | int, center: Center) 
         raise UnsupportedError(f"A rank of {rank} would keep all there is in {voxels} voxels and {frames} frames.")
     if isinstance(rank, str) and (frames < _FEWEST_FRAMES_FOR_A_RULE or voxels < 2 * frames):
         raise UnsupportedError(
-            f"{voxels} voxels and {frames} frames are too few to choose a rank: give --rank a number."
+            f"{voxels} voxels and {frames} frames are too few to choose a rank: give `rank` a number."
         )
     mean = rows.mean(0 if center == "spectrum" else 1, np.result_type(rows, float), keepdims=True).astype(rows.dtype)
     centered = rows - mean

@@ -6,7 +6,7 @@ import numpy as np
 
 from cestkit.data.casorati import bounding_box, from_casorati, to_casorati
 from cestkit.data.geometry import voxel_size
-from cestkit.numerics.filters import blur
+from cestkit.numerics.filters import along_axis, blur, gaussian_matrix
 from cestkit.numerics.parallel import chunks, parallel_map
 
 
@@ -38,6 +38,30 @@ class Region:
 
         parallel_map(task, chunks(rows.shape[1], 16))
         return out
+
+    def coarse_blur(self, rows: np.ndarray, sigma: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """`blur` on a coarser grid, whose points are about `sigma` apart.
+
+        Returns that grid's mask, the place (point, 3) of each of its points in this one, and their rows.
+        """
+        strides = np.clip(np.round(1.3 * sigma * self.steps), 1, self.mask.shape).astype(int)
+        points = tuple(slice(stride // 2, None, stride) for stride in strides)
+        lattice = self.mask[points]
+        out = np.empty((np.count_nonzero(lattice), rows.shape[1]), rows.dtype)
+
+        def task(columns: slice) -> None:
+            images = from_casorati(rows[:, columns], self.mask, 0)
+            for axis in np.flatnonzero(self.steps).tolist():
+                matrix = gaussian_matrix(images.shape[axis], sigma * self.steps[axis])
+                images = along_axis(matrix[points[axis]], images, axis)
+            out[:, columns] = to_casorati(images, lattice)
+
+        parallel_map(task, chunks(rows.shape[1], 16))
+        return lattice, np.argwhere(lattice) * strides + strides // 2, out
+
+    def voxels_in_blur(self, sigma: float) -> float:
+        """Over about how many voxels a `blur` averages."""
+        return float(np.prod(np.maximum(1, np.sqrt(2 * np.pi) * sigma * self.steps)))
 
     def local_mean(self, values: np.ndarray, sigma: float) -> np.ndarray:
         """The Gaussian-weighted mean of one value a voxel, over the mask."""

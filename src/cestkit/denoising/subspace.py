@@ -4,45 +4,84 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from cestkit.denoising.axis import FrameAxis
 from cestkit.denoising.noise import frame_variances
 from cestkit.denoising.rank import informative
 from cestkit.denoising.region import Region
-from cestkit.numerics.lowrank import noise_edge, second_moments
+from cestkit.denoising.smoothing import smoothed
+from cestkit.numerics.lowrank import descending_eigh, noise_edge, orthonormal_span, second_moments
 
-_BLUR = 0.8
-_NOISE_COMPONENTS = 8
+_BLUR_VOXELS = 0.7
+"""A slight blur reveals weak components whose maps are smooth."""
+_SPARE_COMPONENTS = 3
+"""A lesion's own component may lie just under the noise edge. Keeping it costs little, as later stages shrink it."""
+_LEAST_SMOOTH_SHARE = 0.1
+_NOISE_COMPONENTS = 12
 
 
 @dataclass(frozen=True, eq=False)
 class Subspace:
-    """Orthonormal columns: `signal`, and a few of pure `noise` that show how noise is correlated in space."""
+    """Rows become scores by `signal`, and scores become spectra without artifacts by `spectra`.
+
+    Attributes
+    ----------
+    signal : (frame, rank), orthonormal.
+    spectra : (rank, frame).
+    lines : (frame, a few), orthonormal: the narrow lines that the spectra hold.
+    noise : (frame, a few), orthonormal and free of signal: they show how the noise is correlated in space.
+    eigenvalues : of the rows, descending.
+    """
 
     signal: np.ndarray
+    spectra: np.ndarray
+    lines: np.ndarray
     noise: np.ndarray
     eigenvalues: np.ndarray
 
 
-def find_subspace(rows: np.ndarray, region: Region) -> Subspace:
-    """Components above the noise edge once blurred, which reveals weak smooth ones; then any more without blur."""
-    sharp = second_moments(rows)
-    eigenvalues, rest = _descending(sharp)
-    rest = rest[:, : len(informative(eigenvalues))]
-    signal = rest[:, :0]
-    blur_voxels = np.prod(np.maximum(1, np.sqrt(2 * np.pi) * _BLUR * region.steps))
-    for moments, samples in ((second_moments(region.blur(rows, _BLUR)), len(rows) / blur_voxels), (sharp, len(rows))):
-        # Resampling leaves frames with unequal noise, more so once blurred, which must not pass for signal.
-        root = np.linalg.cholesky((rest.T * frame_variances(moments, samples)) @ rest)
-        white = np.linalg.solve(root, rest.T)
-        values, vectors = _descending(white @ moments @ white.T)
-        count = max(int((values > np.median(values) * noise_edge(len(values), samples)).sum()), 1 - signal.shape[1])
-        vectors = np.linalg.qr(root @ vectors)[0]
-        signal, rest = np.hstack([signal, rest @ vectors[:, :count]]), rest @ vectors[:, count:]
-    first = max((rest.shape[1] - _NOISE_COMPONENTS) // 2, 0)
+def find_subspace(
+    white: np.ndarray, region: Region, axis: FrameAxis, brightness: np.ndarray, frame_noise: np.ndarray
+) -> Subspace:
+    """The components of `white` (voxel, frame) that rise above its noise of 1, each without its rough part.
+
+    `brightness` and `frame_noise` are as in `smoothed`.
+    """
+    sharp, blurred = second_moments(white), second_moments(region.blur(white, _BLUR_VOXELS))
+    eigenvalues, directions = descending_eigh(sharp)
+    directions = directions[:, : len(informative(eigenvalues))]
+    independent = len(white) / region.voxels_in_blur(_BLUR_VOXELS)
+    components, count = _above_noise(blurred, directions, independent)
+    count = max(count, _above_noise(sharp, directions, len(white))[1]) + _SPARE_COMPONENTS
+    components = components[:, : min(count, len(components.T) - 2)]
+
+    spectra, lines = smoothed(components.T, axis.sweeps, brightness, frame_noise)
+    smooth_share = np.square(spectra).sum(1)
+    power = np.einsum("fc,fg,gc->c", components, sharp, components)
+    real = (smooth_share > _LEAST_SMOOTH_SHARE) | (smooth_share * power > 1)
+    components, spectra = components[:, real], spectra[real]
+
+    complete = np.linalg.svd(spectra)[2].T
+    signal, rest = complete[:, : len(spectra)], complete[:, len(spectra) :]
+    signal = signal @ descending_eigh(signal.T @ blurred @ signal)[1]
     return Subspace(
-        signal.astype(np.float32), rest[:, first : first + _NOISE_COMPONENTS].astype(np.float32), eigenvalues
+        signal=signal.astype(np.float32),
+        spectra=(signal.T @ components @ spectra).astype(np.float32),
+        lines=orthonormal_span(lines).astype(np.float32),
+        noise=_roughest(rest, axis.order).astype(np.float32),
+        eigenvalues=eigenvalues,
     )
 
 
-def _descending(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    values, vectors = np.linalg.eigh(matrix)
-    return values[::-1], vectors[:, ::-1]
+def _above_noise(moments: np.ndarray, directions: np.ndarray, samples: float) -> tuple[np.ndarray, int]:
+    """The principal components among `directions`, and how many of them exceed the noise edge."""
+    # Resampling leaves frames with unequal noise, more so once blurred, which must not pass for signal.
+    root = np.linalg.cholesky((directions.T * frame_variances(moments, samples)) @ directions)
+    whiten = np.linalg.solve(root, directions.T)
+    values, vectors = descending_eigh(whiten @ moments @ whiten.T)
+    count = int((values > np.median(values) * noise_edge(len(values), samples)).sum())
+    return directions @ np.linalg.qr(root @ vectors)[0], count
+
+
+def _roughest(directions: np.ndarray, order: np.ndarray) -> np.ndarray:
+    curvature = np.diff(directions[order], 2, axis=0)
+    return directions @ descending_eigh(curvature.T @ curvature)[1][:, :_NOISE_COMPONENTS]

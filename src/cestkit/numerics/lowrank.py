@@ -18,8 +18,21 @@ def second_moments(rows: np.ndarray, center: np.ndarray | float = 0.0) -> np.nda
 
 def principal_axes(rows: np.ndarray, center: np.ndarray | float = 0.0) -> tuple[np.ndarray, np.ndarray]:
     """Eigenvalues (descending, never negative) and eigenvectors (columns) of `second_moments`."""
-    values, vectors = np.linalg.eigh(second_moments(rows, center))
-    return np.maximum(values[::-1], 0), np.ascontiguousarray(vectors[:, ::-1])
+    values, vectors = descending_eigh(second_moments(rows, center))
+    return np.maximum(values, 0), vectors
+
+
+def descending_eigh(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The eigenvalues and eigenvectors (columns) of a Hermitian matrix, the largest first."""
+    values, vectors = np.linalg.eigh(matrix)
+    return values[::-1], np.ascontiguousarray(vectors[:, ::-1])
+
+
+def orthonormal_span(columns: np.ndarray, least: float = 0.2) -> np.ndarray:
+    """Orthonormal columns that span `columns`, without the directions in which those are weaker than `least`."""
+    values, vectors = descending_eigh(columns.T @ columns)
+    strong = values > least**2
+    return columns @ (vectors[:, strong] / np.sqrt(values[strong]))
 
 
 def noise_edge(dimensions: float, samples: float) -> float:

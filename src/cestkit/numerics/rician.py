@@ -9,6 +9,7 @@ from cestkit.numerics.jit import kernel
 from cestkit.numerics.parallel import chunks, parallel_map
 
 _TABLE_END, _TABLE_STEPS = 30, 100  # in noise levels, and steps for each; beyond it the bias is 1 / (2 mean)
+_LEAST_THERMAL_SHARE = 0.5
 
 
 def remove_rician_bias(means: np.ndarray, spread: np.ndarray) -> np.ndarray:
@@ -43,6 +44,8 @@ def _correct(means: np.ndarray, levels: np.ndarray, squared_signal: np.ndarray, 
             level, before = spread / np.sqrt(share / means.shape[1]), level
             if level < 1.02 * before:
                 break
+        # No expected magnitude lies much under the noise level. Where one seems to, that level counts artifacts too.
+        level = min(level, max(means[row].min(), _LEAST_THERMAL_SHARE * level))
         levels[row] = level
         for column, mean in enumerate(means[row]):
             position = max(mean / level, 0) * _TABLE_STEPS

@@ -11,6 +11,7 @@ from cestkit.data.curves import Voxel
 from cestkit.data.maps import Map
 from cestkit.data.quantities import ANATOMY, LEFT_SLAB, NOISE, REMOVED, TISSUE
 from cestkit.denoising.denoise import Denoised
+from cestkit.denoising.options import COLUMNS_EXPLAINED
 from cestkit.pipeline.results import Results
 from cestkit.report.figures import Panel, embedded
 from cestkit.report.panels import Section, example_voxels, map_panel, titled
@@ -101,8 +102,5 @@ def _before_and_after(found: Denoised, voxel: Voxel, ax: Axes) -> None:
 
 
 def _check(results: Results) -> Section:
-    caption = (
-        f"Peaks were planted at {results.settings.check_ppm:g} ppm, and the scan denoised with and without them. "
-        "Find the row nearest to the lesion that you look for: the columns give the share of it that survives."
-    )
+    caption = f"Peaks were planted at {results.settings.check_ppm:g} ppm. {COLUMNS_EXPLAINED}"
     return Section("Would I lose my lesion?", caption, table=[peak.row for peak in results.check])

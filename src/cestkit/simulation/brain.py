@@ -6,14 +6,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cestkit.data.acquisition import PROTON_MHZ_PER_T
+from cestkit.data.brief import Brief
 from cestkit.data.casorati import from_casorati, to_casorati
 from cestkit.data.geometry import voxel_size
+from cestkit.data.options import with_keywords
 from cestkit.data.series import Series, ZSpectra
 from cestkit.fitting.line_shape import line
 from cestkit.numerics.parallel import chunks, parallel_map
 from cestkit.numerics.rigid import rigid_matrices
 from cestkit.numerics.splines import interpolating_spline, resample
 from cestkit.simulation.anatomy import draw_head, smooth_field
+from cestkit.simulation.artifacts import Artifacts
 from cestkit.simulation.options import BRAIN_DEFAULTS, BrainOptions
 from cestkit.simulation.saturation import Solute, z_spectrum
 
@@ -42,8 +45,8 @@ _LESIONS = (((-27, -42), 10.0), ((30, 34), 5.0), ((31, -36), 3.0))  # in-plane p
 _LESION_GAINS = {"amide": 1.7, "noe": 0.75, "mt": 0.75, "r1_hz": 0.85}
 
 
-@dataclass(frozen=True, eq=False)
-class Head:
+@dataclass(frozen=True, eq=False, repr=False)
+class Head(Brief):
     """The truth, as (x, y, z) maps.
 
     Attributes
@@ -105,13 +108,15 @@ class Head:
         *,
         noise: float = BRAIN_DEFAULTS.noise,
         motion: float = BRAIN_DEFAULTS.motion,
+        artifacts: float = BRAIN_DEFAULTS.artifacts,
         seed: int = BRAIN_DEFAULTS.seed,
     ) -> "BrainScan":
-        """Magnitude images with an M0 frame first, as a scanner would store them."""
+        """Magnitude images with an M0 frame first, as a scanner would store them. See `BrainOptions`."""
         z = self.z(b1_ut, offsets_ppm)
         offsets, sigma = np.r_[_M0_PPM, z.offsets_ppm], noise * float(self.m0[self.brain].mean())
         transforms = _head_motion(len(offsets), motion, self, np.random.default_rng([seed, 1]))
         data = np.empty((*z.grid, len(offsets)), np.float32)
+        sources = Artifacts.of(self.fractions[..., 0], self.brain, voxel_size(self.affine), np.random.default_rng(0))
 
         def acquire(frame: int) -> None:
             image = self.m0 * (z.data[..., frame - 1] if frame else 1)
@@ -119,15 +124,17 @@ class Head:
                 resample(
                     interpolating_spline(image), np.linalg.inv(transforms[frame] @ self.affine) @ self.affine, image
                 )
+            if artifacts:
+                image = sources.added_to(image, artifacts, np.random.default_rng([seed, 3, frame]))
             real, imaginary = sigma * np.random.default_rng([seed, 2, frame]).standard_normal((2, *z.grid), np.float32)
-            data[..., frame] = np.hypot(image + real, imaginary)
+            data[..., frame] = np.hypot(image.real + real, image.imag + imaginary)
 
         parallel_map(acquire, range(len(offsets)))
         return BrainScan(Series(data, offsets, self.affine, **z.acquisition), self, z, transforms)
 
 
-@dataclass(frozen=True, eq=False)
-class BrainScan:
+@dataclass(frozen=True, eq=False, repr=False)
+class BrainScan(Brief):
     """A simulated series and its truth: the head, the noise-free `z`, and `transforms` as in `correct_motion`."""
 
     series: Series
@@ -144,7 +151,15 @@ def make_head(
     lesions: bool = True,
     seed: int = BRAIN_DEFAULTS.seed,
 ) -> Head:
-    """A head on a grid that is centered on the ventricles. Every property has smooth and voxel-wise texture."""
+    """A head on a grid that is centered on the ventricles. Every property has smooth and voxel-wise texture.
+
+    Parameters
+    ----------
+    shape, voxel_mm : the grid (x, y, z), and its voxels' edges.
+    larmor_mhz : the scanner's frequency.
+    lesions : whether it has its three lesions.
+    seed : chooses its folds, texture and fields.
+    """
     rng, affine = np.random.default_rng(seed), np.diag([*voxel_mm, 1.0])
     affine[:3, 3] = [0, 0, 8] - (np.array(shape) - 1) / 2 * voxel_mm
     mm = (np.moveaxis(np.indices(shape), 0, -1) * voxel_mm + affine[:3, 3]).astype(np.float32)
@@ -171,8 +186,9 @@ def make_head(
     return Head(affine, fractions, labels, properties, m0, b0_ppm, b1_rel, float(larmor_mhz))
 
 
+@with_keywords(BrainOptions)
 def simulate_brain(**options: float) -> BrainScan:
-    """One scan of a new head. The keywords are those of `BrainOptions`; `make_head` and `Head.scan` offer more."""
+    """One scan of a new head. `make_head` and `Head.scan` offer more."""
     given = BrainOptions.checked(**options)
     head = make_head(
         (104, 128, given.slices),
@@ -180,7 +196,7 @@ def simulate_brain(**options: float) -> BrainScan:
         larmor_mhz=given.larmor_mhz,
         seed=given.seed,
     )
-    return head.scan(given.b1_ut, noise=given.noise, motion=given.motion, seed=given.seed)
+    return head.scan(given.b1_ut, noise=given.noise, motion=given.motion, artifacts=given.artifacts, seed=given.seed)
 
 
 def _head_motion(frames: int, size: float, head: Head, rng: np.random.Generator) -> np.ndarray:

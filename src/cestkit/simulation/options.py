@@ -14,6 +14,9 @@ class BrainOptions(Options):
     larmor_mhz: float = Field(298.0, gt=0, description="The scanner's frequency.")
     noise: float = Field(0.01, ge=0, description="The Rician noise level, over the brain's mean M0.")
     motion: float = Field(1.0, ge=0, description="The size of the head's motion: 1 is about a millimeter, 0 is none.")
+    artifacts: float = Field(
+        0.0, ge=0, description="Pulsation, ghosts and wavering gain: 1 is typical of a living subject, 0 is none."
+    )
     seed: int = Field(0, ge=0, description="Chooses the head, its motion and the noise.")
 
 

@@ -70,8 +70,9 @@ def lesions_checked(
 def _methods(rank: int, options: DenoiseOptions) -> str:
     if options.denoiser != "pca":
         return (
-            f"The series was denoised by projection on {rank} spectral components {BREITLING}, followed by "
-            f"optimal shrinkage of singular values {_GAVISH} within groups of similar voxels."
+            f"The series was denoised by projection on {rank} spectral components {BREITLING}, which were "
+            "smoothed along the offsets where the data supported it, followed by optimal shrinkage of singular values "
+            f"{_GAVISH} within groups of similar voxels. Regions that stood out were given back their measured mean."
         )
     paper = BREITLING if options.center == "spectrum" else DOEPFERT
     rule = _RANK_RULES.get(str(options.rank), "")

@@ -1,0 +1,67 @@
+"""Gives back the contrast that denoising took from regions, where their mean is far less noisy than a voxel."""
+
+import numpy as np
+
+from cestkit.denoising.region import Region
+from cestkit.denoising.standouts import Standout
+from cestkit.numerics.lowrank import orthonormal_span
+from cestkit.numerics.parallel import chunks
+
+_COARSE_VOXELS = 2.0
+"""A Gaussian's sigma. So many voxels have too little noise in their mean to be worth any loss of contrast."""
+_LARGE_VOXELS, _CLEAR_ERRORS = 30, 8.0
+"""A region this large, with a line of its own or that stands out by this many errors, is no artifact itself."""
+_THERMAL_VARIANCE = 1.4
+"""Up to this many times its expected variance, which chance allows, the noise of a region's mean is thermal."""
+_LINE_ERRORS, _MOST_LINES = 4.0, 3
+
+
+def restore_coarse(noisy: np.ndarray, clean: np.ndarray, region: Region) -> np.ndarray:
+    """The coarse part of what `clean` lacks of `noisy`. All three are (voxel, component)."""
+    lacking = region.blur(np.column_stack([noisy - clean, np.ones(len(noisy), np.float32)]), _COARSE_VOXELS)
+    return lacking[:, :-1] / lacking[:, -1:]
+
+
+def restore_lines(white: np.ndarray, clean: np.ndarray, region: Region, lines: np.ndarray) -> None:
+    """Give `clean` (voxel, frame) the coarse maps that the narrow `lines` (frame, line) have in `white`."""
+    if lines.size:
+        lacking = restore_coarse(white @ lines, clean @ lines, region)
+        for part in chunks(len(clean), 8192):
+            clean[part] += lacking[part] @ lines.T
+
+
+def restore_standout(
+    white: np.ndarray, clean: np.ndarray, standout: Standout, known: np.ndarray, lines: np.ndarray
+) -> None:
+    """Give a region of `clean` (voxel, frame) the mean that it has in `white`, but for that mean's artifacts.
+
+    `known` (frame, direction) spans the scan's own spectra, and `lines` (frame, line) are what else may be real.
+    """
+    voxels = float(standout.share @ standout.share)
+    lost = standout.share @ (white[standout.rows] - clean[standout.rows]) / voxels
+    plausible, variance = _plausible_directions(lost, known, lines)
+    real = plausible @ (lost @ plausible)
+    # Thermal noise alone is a small price for a region's exact mean. Artifacts are not.
+    thermal_share = min(_THERMAL_VARIANCE / (voxels * variance), 1)
+    has_a_line = plausible.shape[1] > known.shape[1]
+    is_clear = standout.mean @ standout.unusual > _CLEAR_ERRORS * np.sqrt(variance)
+    if voxels >= _LARGE_VOXELS and (has_a_line or is_clear):
+        real_share = 1.0
+    else:
+        beyond_chance = 1 - 2 * variance * plausible.shape[1] / (real @ real + 1e-20)
+        real_share = max(thermal_share, beyond_chance)
+    clean[standout.rows] += standout.share[:, None] * (real_share * real + thermal_share**2 * (lost - real))
+
+
+def _plausible_directions(lost: np.ndarray, known: np.ndarray, lines: np.ndarray) -> tuple[np.ndarray, float]:
+    """`known` and the lines that stand out of the rest of `lost`, as orthonormal columns; and that rest's variance."""
+    plausible = known
+    for found in range(_MOST_LINES + 1):
+        rest = lost - plausible @ (lost @ plausible)
+        power, free = float(rest @ rest) + 1e-20, max(len(lost) - plausible.shape[1], 2)
+        in_line = np.square(rest @ lines) / np.maximum(1 - np.square(plausible.T @ lines).sum(0), 0.05)
+        # The many spikes of a pulsing vessel hide each other here, while a few lines do not.
+        if found == _MOST_LINES or in_line.max() < _LINE_ERRORS**2 * (power - in_line.max()) / (free - 1):
+            break
+        plausible = orthonormal_span(np.column_stack([plausible, lines[:, in_line.argmax()]]))
+    return plausible, power / free

@@ -1,0 +1,114 @@
+"""Finds and outlines the regions, of any size, whose mean spectrum stands out from the rest of the scan."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+
+from cestkit.data.casorati import from_casorati
+from cestkit.denoising.region import Region
+from cestkit.denoising.surprise import SurpriseTests
+from cestkit.numerics.filters import blur
+
+_SIZES = (0.6, 1.2, 2.4, 4.8)
+"""The regions that are searched, as Gaussians' sigmas in voxels. Anything larger has a component of its own."""
+_OUTLINE_BLURS, _OUTLINE_ERRORS = (0.0, 0.4, 0.55, 0.75, 1.0), 7.0
+"""An outline is drawn with the least blur at which the region stands this many errors high."""
+
+
+@dataclass(frozen=True, eq=False)
+class Standout:
+    """A region that stands out.
+
+    Attributes
+    ----------
+    rows, share : the rows of its voxels, and how fully each belongs to it, up to 1.
+    mean : (frame,), its mean spectrum.
+    unusual : (frame,) of unit length, a filter that responds to that mean and hardly to usual spectra.
+    size : the sigma at which it was found.
+    """
+
+    rows: np.ndarray
+    share: np.ndarray
+    mean: np.ndarray
+    unusual: np.ndarray
+    size: float
+
+
+@dataclass(frozen=True, eq=False)
+class _Peak:
+    """A place whose neighborhood gives the filter `unusual` a `height` of √`surprise` times what chance reaches."""
+
+    place: np.ndarray
+    size: float
+    surprise: float
+    unusual: np.ndarray
+    height: float
+
+    def is_part_of(self, standout: Standout) -> bool:
+        """Whether nothing significant is left of it once that region's mean is taken away."""
+        left = 1 - standout.mean @ self.unusual / self.height
+        return standout.size >= self.size and left * np.sqrt(self.surprise) < 1
+
+
+def find_standouts(white: np.ndarray, region: Region, signal: np.ndarray, lines: np.ndarray) -> list[Standout]:
+    """The regions of `white` (voxel, frame) that neither noise nor the scan's usual variety explains.
+
+    `signal` (frame, rank) holds the spectral components, and `lines` (frame, line) the lines to look for.
+    """
+    numbers = from_casorati(np.arange(len(white), dtype=np.int32), region.mask, -1)
+    peaks = [peak for size in _SIZES for peak in _peaks(white, region, size, signal, lines)]
+    standouts: list[Standout] = []
+    owner = np.full(len(white), -1)
+    for peak in sorted(peaks, key=lambda peak: -peak.surprise):
+        around = owner[numbers[tuple(peak.place)]]
+        if around >= 0 and peak.is_part_of(standouts[around]):
+            continue
+        found = _outline(white, numbers, region, peak)
+        is_nested = around >= 0 and standouts[around].size >= peak.size
+        is_new = found.share @ (owner[found.rows] < 0) > found.share.sum() / 2
+        if is_nested or is_new:
+            owner[found.rows] = len(standouts)
+            standouts.append(found)
+    return standouts
+
+
+def _peaks(white: np.ndarray, region: Region, size: float, signal: np.ndarray, lines: np.ndarray) -> list[_Peak]:
+    """The local maxima of surprise that exceed chance."""
+    lattice, places, means = region.coarse_blur(white, size)
+    if not len(means):
+        return []
+    tests = SurpriseTests.fitted(means, signal, lines, len(white) / region.voxels_in_blur(size / 2))
+    surprise = tests.surprise(means)
+    highest_nearby = ndimage.maximum_filter(from_casorati(surprise, lattice, 0), 3)[lattice]
+    peaks = []
+    for index in np.flatnonzero((surprise > 1) & (surprise >= highest_nearby)):
+        unusual = tests.filter_for(means[index])
+        peaks.append(_Peak(places[index], size, surprise[index], unusual, means[index] @ unusual))
+    return peaks
+
+
+def _outline(white: np.ndarray, numbers: np.ndarray, region: Region, peak: _Peak) -> Standout:
+    """The voxels, connected with the peak, in which its filter gives about half its response there or more."""
+    reach = np.where(region.steps > 0, np.ceil((2.5 * peak.size + 1) * region.steps) + 1, 0).astype(int)
+    box = numbers[tuple(slice(max(at - far, 0), at + far + 1) for at, far in zip(peak.place, reach, strict=True))]
+    inside, center = box >= 0, tuple(np.minimum(peak.place, reach))
+    response = from_casorati(white[box[inside]] @ peak.unusual, inside, 0)
+
+    def local_mean(sigma: float) -> np.ndarray:
+        total, weight = np.moveaxis(blur(np.stack([response, inside], -1), sigma * region.steps), -1, 0)
+        return total / np.maximum(weight, 1e-6) * inside
+
+    height = max(local_mean(0.5 * peak.size)[center], 1e-9)
+    for sigma in _OUTLINE_BLURS:
+        if sigma > peak.size / 2 or height * np.sqrt(region.voxels_in_blur(np.sqrt(2) * sigma)) >= _OUTLINE_ERRORS:
+            break
+    response = local_mean(sigma)
+    for _ in range(2):  # the peak is higher than the region, partly by its noise
+        share = np.clip(4 * (response / height - 0.35), 0, 1)
+        share[center] = 1
+        parts = ndimage.label(share)[0]
+        member = parts == parts[center]
+        height = max(min(height, np.average(response, weights=share * member)), 1e-9)
+    rows, share = box[member], share[member].astype(np.float32)
+    return Standout(rows, share, share @ white[rows] / share.sum(), peak.unusual, peak.size)
