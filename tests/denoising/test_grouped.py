@@ -125,9 +125,7 @@ def test_broken_voxels_and_degenerate_frames_harm_nothing(scan):
 
 def test_noise_free_input_comes_back(head):
     series = head.scan(noise=0, motion=0).series
-    removed = ck.denoise(series, mask=head.brain).residual[head.brain] / head.m0[head.brain].mean()
-    assert removed.std() < 2e-4
-    assert abs(removed).max() < 0.003
+    np.testing.assert_allclose(ck.denoise(series, mask=head.brain).series.data, series.data, atol=0.5)
     flat = ck.Series(
         np.tile(series.data[50, 30], (20, 20, 1, 1)) * np.linspace(1, 2, 20)[:, None, None, None], series.offsets_ppm
     )

@@ -21,6 +21,8 @@ _LINE_EVIDENCE = 14.0
 _START_NOISE, _START_LINE = 0.003, 0.03
 """The fit starts with every narrow line present and drops those without evidence. The other way round, several real
 lines would pass for noise together."""
+_MEAN_OVER_MEDIAN = 4.0
+"""Of the squares of noise. For a normal distribution it is 2.2, and artifacts have longer tails."""
 _EVEN_PRIOR = 2.0
 """How many degrees of freedom it takes to make a family stronger in one place than in others."""
 _LINE_ROOM = 5.0
@@ -114,14 +116,19 @@ class _Model:
         """Scale each variance by the power that its shapes explain, over the power that they would by chance."""
         precision = self.precision()
         surprise = np.einsum("sfg,sg->sf", precision, self.spectra)
-        by_chance = np.einsum("sff->sf", precision) @ self.noise_shape
-        self.noise_level = self.noise_level * _limited(np.square(surprise) @ self.noise_shape / by_chance)
+        self._improve_noise(np.square(surprise), np.einsum("sff->sf", precision))
         self._improve_families(np.square(surprise @ self.shapes), _sharpness(precision, self.shapes))
 
         sharpness = _sharpness(precision, self.lines)
         significance = np.square(surprise @ self.lines) / sharpness / _LINE_EVIDENCE
         revived = 0.01 / sharpness * (significance > 1)
         self.line_variance = np.maximum(self.line_variance * _limited(significance), revived)
+
+    def _improve_noise(self, explained: np.ndarray, by_chance: np.ndarray) -> None:
+        on_average = explained @ self.noise_shape / (by_chance @ self.noise_shape)
+        # Noise is in every frame. What is rough in only a part of the spectrum is its fine structure.
+        typically = np.median(explained / by_chance, axis=1)
+        self.noise_level = self.noise_level * _limited(np.minimum(on_average, _MEAN_OVER_MEDIAN * typically))
 
     def _improve_families(self, explained: np.ndarray, by_chance: np.ndarray) -> None:
         variance = self.variance
