@@ -44,3 +44,8 @@ def nifti(path):
 def csv_rows(path):
     with path.open(encoding="utf-8", newline="") as stream:
         return list(csv.DictReader(stream))
+
+
+def with_rician_noise(signal, sigma, seed=0):
+    real, imaginary = np.random.default_rng(seed).normal(0, sigma, (2, *np.shape(signal)))
+    return np.hypot(signal + real, imaginary)

@@ -7,7 +7,7 @@ from scipy import ndimage
 from scipy.special import expit
 
 import cestkit as ck
-from tests.builders import OFFSETS, POOLS, lorentzian_z, squared_error
+from tests.builders import OFFSETS, POOLS, lorentzian_z, raw, squared_error, with_rician_noise
 
 
 def worst_error_mm(found, true, head):
@@ -107,3 +107,11 @@ def test_the_measured_tube_phantom_is_left_untouched(measured):
     path = measured / "epi3t/PhantomEPI.mat"
     series = ck.load(f"{path}::img_all", offsets=f"{path}::offs_all")
     assert ck.correct_motion(series).series is series
+
+
+def test_a_still_slice_with_many_offsets_does_not_move_in_the_dip(small_scan):
+    head, offsets = small_scan.head, np.linspace(-10, 10, 400)
+    z = lorentzian_z(offsets - np.nan_to_num(head.b0_ppm)[..., None], {"water": (0.85, 1.3, 0), "mt": (0.12, 35, -2)})
+    data = with_rician_noise(raw(z, head.m0[..., None]), 0.01 * head.m0[head.brain].mean())
+    motion = ck.correct_motion(ck.Series(data, np.r_[-300, offsets]))
+    assert motion.displacement.max() < 0.035

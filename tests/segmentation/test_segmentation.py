@@ -1,9 +1,13 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy import ndimage
+from scipy.io import loadmat
 
 import cestkit as ck
-from tests.builders import OFFSETS, lorentzian_z, raw, uniform
+from cestkit.pipeline.quality import verdicts
+from tests.builders import OFFSETS, lorentzian_z, raw, uniform, with_rician_noise
 
 
 def test_foreground_holds_the_head_and_no_background(scan):
@@ -44,8 +48,92 @@ def test_the_measured_brain_has_t1_values_that_suit_its_classes(measured):
     labels, t1 = ck.label_tissue(ck.normalize(series), brain), ck.load_t1_map(f"{path}::T1map").data
     csf, gray, white = (np.nanmedian(t1[labels == label]) for label in (1, 2, 3))
     assert csf > 2.5 > gray > 1.6 > white > 1.1
+    for given, least in ((None, 0.8), (t1, 0.95)):
+        labels = ck.label_tissue(ck.normalize(series), brain, t1_s=given)
+        for label, low, high in ((1, 3, 9), (2, 1.85, 2.3), (3, 0.9, 1.55)):
+            assert np.mean(labels[brain & (t1 > low) & (t1 < high)] == label) > least
     assert ndimage.label(brain)[1] == 1
     assert not (
         brain
         & ~ndimage.binary_erosion(ndimage.binary_fill_holes(ck.foreground(series)[..., 0]), iterations=4)[..., None]
     ).any()
+
+
+X, Y = np.indices((64, 64, 1))[:2]
+CENTERS = 32 + 19 * np.column_stack([np.cos(np.arange(6) * np.pi / 3), np.sin(np.arange(6) * np.pi / 3)])
+TUBES = sum(label * (np.hypot(X - x, Y - y) < 7) for label, (x, y) in enumerate(CENTERS, 1))
+
+
+def scan_of(m0, sigma=2, affine=None):
+    return ck.Series(
+        with_rician_noise(m0[..., None] * np.r_[1, lorentzian_z(OFFSETS)], sigma), np.r_[-300, OFFSETS], affine
+    )
+
+
+def test_dim_tubes_stay_even_where_a_ghost_would_lie():
+    np.testing.assert_array_equal(ck.foreground(scan_of(np.r_[0, 1000, 700, 400, 140, 100, 50][TUBES])), TUBES > 0)
+
+
+def test_ghosts_and_smears_are_no_dim_tubes():
+    disc = np.hypot(X - 20, Y - 22) < 10
+    smear = 80 * np.exp(-(((X - 48) / 5) ** 2) - ((Y - 30) / 12) ** 2)
+    np.testing.assert_array_equal(ck.foreground(scan_of(1000 * disc + 50 * np.roll(disc, 32, 1) + smear)), disc)
+
+
+def test_named_regions_stay_if_they_have_signal_and_are_reported_if_not():
+    scan = scan_of(np.r_[0, 1000, 1000, 1000, 1000, 12, 0][TUBES])
+    assert not ck.foreground(scan)[TUBES == 5].any()
+    results = ck.run(scan, rois=TUBES, motion=False, denoiser="none", analysis="asymmetry")
+    assert results.mask[TUBES == 5].all()
+    (verdict,) = (one for one in verdicts(results) if one.topic == "Regions")
+    assert verdict.grade == "poor"
+    assert verdict.figure.endswith("100% of region 6")
+
+
+@pytest.mark.parametrize("has_geometry", [True, False])
+def test_a_strong_coil_bias_costs_no_brain(head, has_geometry):
+    clean = head.scan(motion=0, noise=0).series
+    data = with_rician_noise(clean.data * np.geomspace(1, 0.04, 128)[:, None, None], 0.001 * clean.data.max())
+    brain = ck.brain_mask(replace(clean, data=data, affine=clean.affine if has_geometry else None))
+    assert brain[head.brain].mean() > 0.98
+    assert not brain[head.fractions[..., 3:].sum(-1) > 0.5].any()
+
+
+def test_a_human_head_without_a_geometry_is_no_rodents(scan):
+    assert ck.brain_mask(replace(scan.series, affine=None))[scan.head.brain].mean() > 0.99
+
+
+def test_a_t1_map_gives_the_classes_and_the_spectra_fill_its_gaps(scan):
+    head, z = scan.head, ck.normalize(ck.denoise(scan.series).series)
+    t1_s = 1 / (head.fractions[..., :3] @ [1 / 4.0, 1 / 1.3, 1 / 0.85]).clip(0.01)  # at 3 T
+    pure = head.brain & (head.fractions[..., :3].max(-1) > 0.8)
+    without_wings = z.frames(abs(z.offsets_ppm) < 5)
+    assert np.mean(ck.label_tissue(without_wings, head.brain, t1_s=t1_s)[pure] == head.tissue[pure]) > 0.99
+    t1_s[:40] = np.nan
+    assert not ck.label_tissue(without_wings, head.brain, t1_s=t1_s)[:40].any()
+    assert np.mean((ck.label_tissue(z, head.brain, t1_s=t1_s) == head.tissue)[:40][pure[:40]]) > 0.85
+
+
+def test_a_rodents_brain_is_followed_through_the_slices():
+    x, y, z = np.indices((64, 64, 9))
+    from_brain = np.sqrt(((x - 22) / 12) ** 2 + ((y - 32) / 18) ** 2 + ((z - 4) / 5) ** 2)
+    m0 = np.select([from_brain < 1, from_brain < 1.08, np.hypot(x - 32, y - 32) < 27], [1000, 400, 700]) * np.exp(
+        -x / 40
+    )
+    scan = scan_of(m0, affine=np.diag([0.3, 0.3, 1, 1]))
+    brain = ck.brain_mask(scan)
+    assert 2 * (brain & (from_brain < 1)).sum() / (brain.sum() + (from_brain < 1).sum()) > 0.95
+    with pytest.raises(ck.CestError, match="shows no rodent's brain"):
+        ck.brain_mask(scan_of(1000 * (np.hypot(X - 32, Y - 32) < 27), affine=scan.affine))
+
+
+@pytest.mark.parametrize(
+    ("file", "images", "offsets", "drawn"),
+    [("mouse_brain/MouseBrain.mat", "zImg", "offs", "brainMask"), ("stroke9t/stroke.mat", "imgs", "fullppm", "ROI")],
+)
+def test_measured_mouse_brains_match_their_authors_masks(measured, file, images, offsets, drawn):
+    stored = loadmat(measured / file)
+    for turns in (0, 1):
+        brain = ck.brain_mask(ck.Series(np.rot90(stored[images], turns), stored[offsets].ravel()))[..., 0]
+        truth = np.rot90(stored[drawn], turns) > 0
+        assert 2 * (brain & truth).sum() / (brain.sum() + truth.sum()) > 0.9

@@ -56,30 +56,40 @@ def register(frames: np.ndarray, steps: np.ndarray, breaks: Sequence[int], progr
     blocks = _choose_points(mean, steps, frames.shape[3] < FEWEST_SLICES_FOR_3D)
     indices = blocks.reshape(-1, 3)
     align = partial(_align, blocks=blocks, steps=steps, level=float(mean[tuple(indices.T)].mean()))
-    batches = np.array_split(np.arange(len(frames)), math.ceil(len(frames) / _MOST_FRAMES))
-    matrices, values = align([frames[i] for i in batches[0]], breaks, portion(progress, 0, 1 / len(batches)))
-    # The solve grows with the cube of the frames, so more of them are aligned in batches, tied by a few of the first.
-    anchors = np.r_[0, 1 + np.argsort(-values[1:].mean(1))[:_ANCHORS]]
-    for number, batch in enumerate(batches[1:], 1):
-        jumps = [*range(1, len(anchors) + 1), *(len(anchors) + np.flatnonzero(np.isin(batch, breaks)))]
-        share = portion(progress, number / len(batches), (number + 1) / len(batches))
-        found, sampled = align([frames[i] for i in (*anchors, *batch)], jumps, share)
-        link = (np.linalg.inv(found[: len(anchors)]) @ matrices[anchors]).mean(0)
-        matrices = np.vstack([matrices, found[len(anchors) :] @ link])
-        values = np.vstack([values, sampled[len(anchors) :]])
+    # The solve grows with the cube of the frames, so more of them are aligned in batches, tied by a few bright ones.
+    # Each batch is spread over the whole scan: one that began or ended in the water dip would run away there.
+    count = math.ceil(len(frames) / _MOST_FRAMES)
+    series_numbers = np.searchsorted(breaks, np.arange(len(frames)), "right")
+    matrices, values = np.empty((len(frames), 4, 4)), np.empty((len(frames), len(indices)), np.float32)
+    brightness = frames[:, *indices.T].mean(1)
+    is_dim, anchors = brightness < _DIM * np.median(brightness), np.empty(0, int)
+    for number in range(count):
+        own = np.arange(number, len(frames), count)
+        batch = np.union1d(anchors, own)
+        gaps = np.where(is_dim[batch[1:]] | is_dim[batch[:-1]], 1.0, np.diff(batch))  # dim frames need the tight prior
+        gaps[np.diff(series_numbers[batch]) > 0] = np.inf
+        share = portion(progress, number / count, (number + 1) / count)
+        found, sampled = align([frames[i] for i in batch], gaps, share)
+        is_own = np.isin(batch, own)
+        if number == 0:
+            parts = np.array_split(np.arange(1, len(own)), _ANCHORS)
+            anchors = own[[0, *(part[brightness[own[part]].argmax()] for part in parts if len(part))]]
+        else:
+            found = found @ (np.linalg.inv(found[~is_own]) @ matrices[anchors]).mean(0)
+        matrices[own], values[own] = found[is_own], sampled[is_own]
     return Registration(matrices, indices, values)
 
 
 def _align(
     frames: list[np.ndarray],
-    breaks: Sequence[int],
+    gaps: np.ndarray,
     progress: Progress,
     *,
     blocks: np.ndarray,
     steps: np.ndarray,
     level: float,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The matrices and values of a `Registration`, from coarse to fine."""
+    """The matrices and values of a `Registration`, from coarse to fine. `gaps` are as in `_step`."""
     in_plane = frames[0].shape[2] < FEWEST_SLICES_FOR_3D
     free, points = [0, 1, 5] if in_plane else list(range(6)), blocks.reshape(-1, 3) * steps
     center, scale = points.mean(0), np.diag([*steps, 1.0])
@@ -103,7 +113,7 @@ def _align(
             samples /= level
             normal, gradient = model.normal_equations(samples, min(rank, len(frames) // 3))
             before = poses[:, free]
-            poses[:, free] = _step(normal, gradient, before, breaks, loose=number == 0)
+            poses[:, free] = _step(normal, gradient, before, gaps, loose=number == 0)
             if number == 0:
                 poses[:] = _held_by_bright_frames(poses, samples[:, 0].mean(1))
             if abs(poses[:, free] - before).max() < _SETTLED * sigma:
@@ -146,20 +156,20 @@ def _held_by_bright_frames(poses: np.ndarray, levels: np.ndarray) -> np.ndarray:
     return np.clip(poses, np.minimum(before, after), np.maximum(before, after)) * (frames > 0)[:, None]
 
 
-def _step(
-    normal: np.ndarray, gradient: np.ndarray, poses: np.ndarray, breaks: Sequence[int], loose: bool
-) -> np.ndarray:
-    """New poses under a random-walk prior whose heavy tails allow a jerk. The first frame stays put."""
+def _step(normal: np.ndarray, gradient: np.ndarray, poses: np.ndarray, gaps: np.ndarray, loose: bool) -> np.ndarray:
+    """New poses under a random-walk prior whose heavy tails allow a jerk. The first frame stays put.
+
+    `gaps` count the frames of the scan from each pose to the next, and are infinite between series.
+    """
     size = poses.shape[1]
     differences = np.diff(np.eye(len(poses)), axis=0)
     new = poses.copy()
     for round_ in range(5):
         jumps = np.square(np.diff(new, axis=0)).mean(1)
-        variances = _DRIFT**2 + jumps
+        variances = _DRIFT**2 * gaps + jumps
         if loose and round_ == 0:
             variances += _LOOSE_VARIANCE
-        stiffness = 1 / variances
-        stiffness[[start - 1 for start in breaks if start < len(poses)]] = _STIFFNESS_BETWEEN_SERIES
+        stiffness = np.where(np.isinf(gaps), _STIFFNESS_BETWEEN_SERIES, 1 / variances)
         prior = np.kron(differences.T @ (stiffness[:, None] * differences), np.eye(size))
         change = np.linalg.solve((normal + prior)[size:, size:], (gradient + prior @ poses.ravel())[size:])
         new[1:] = poses[1:] - change.reshape(-1, size)

@@ -16,14 +16,14 @@ from cestkit.pipeline.steps.mask import without_bad_m0
 
 
 def _recon(read: Read, settings: Settings, log: Log) -> Results:
-    prepared = Prepared(read.origin, read.scans, masked_voxels(read.scans, read.origin.given.mask, settings, log))
+    prepared = Prepared(read.origin, read.scans, masked_voxels(read.scans, read.origin.given, settings, log))
     return replace(results_of(prepared, (), settings, log), series=read.scans)
 
 
 def _motion(read: Read, settings: Settings, log: Log) -> Results:
     found = log.required(MOTION, motion.registered, [without_bad_m0(scan) for scan in read.scans], log.progress)
     scans = [motion.marked(one) for one in found]
-    prepared = Prepared(read.origin, scans, masked_voxels(scans, read.origin.given.mask, settings, log), motion=found)
+    prepared = Prepared(read.origin, scans, masked_voxels(scans, read.origin.given, settings, log), motion=found)
     return replace(results_of(prepared, (), settings, log), series=scans)
 
 
@@ -31,7 +31,7 @@ def _denoise(read: Read, settings: Settings, log: Log) -> Results:
     if settings.denoiser == "none":
         raise CestError("Denoising cannot run with `denoiser='none'`.")
     scans = sound_frames([without_bad_m0(scan) for scan in read.scans], log)
-    mask = masked_voxels(scans, read.origin.given.mask, settings, log)
+    mask = masked_voxels(scans, read.origin.given, settings, log)
     check = lesion_check(scans[0], mask.voxels, settings, log)
     found = log.required(DENOISING, denoising.denoised, scans, mask.voxels, settings, log.progress)
     outline = mask.voxels | mask.left_slab

@@ -1,14 +1,19 @@
-"""The brain without the scalp."""
+"""The brain without the rest of the head."""
+
+from typing import get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import ndimage
 
 from cestkit.data.casorati import bounding_box
-from cestkit.data.errors import UnsupportedError
+from cestkit.data.errors import CestError, UnsupportedError
 from cestkit.data.geometry import voxel_size
 from cestkit.data.series import OffsetImages
 from cestkit.segmentation.foreground import bright_image, filled, object_in
+from cestkit.segmentation.options import Species
+from cestkit.segmentation.rodent import rodent_brain
+from cestkit.segmentation.shading import without_shading
 
 _SKULL_LEVEL = 0.5  # of the head's median signal
 _SMALLEST_HEAD_MM = 25  # radius
@@ -16,30 +21,54 @@ _SCALP_SHARE = 0.075  # of the head's radius: the scalp is nowhere twice this th
 _LEAST_PART = 0.15  # of the largest part: the hemispheres may be apart in a slice, and the eyes are smaller
 
 
-def brain_mask(scan: OffsetImages, *, mask: ArrayLike | None = None) -> np.ndarray:
-    """A boolean (x, y, z) mask of a human brain.
+def brain_mask(scan: OffsetImages, *, mask: ArrayLike | None = None, species: Species = "auto") -> np.ndarray:
+    """A boolean (x, y, z) mask of the brain of a human, a mouse or a rat.
 
-    The skull is dark and the scalp is thin, so the brain is what remains after eroding the bright voxels,
-    grown back by as much.
+    A human skull is dark and the scalp is thin, so the brain is what remains after eroding the bright voxels,
+    grown back by as much. A rodent's brain is found by its outline against bone and muscle.
 
     Parameters
     ----------
-    scan : raw signal of a human head.
+    scan : raw signal of a head.
     mask : (x, y, z) the head. By default the foreground.
+    species : "auto" goes by the head's size. If that is small or unknown, it is a rodent's if it shows such an outline.
     """
+    if species not in get_args(Species):
+        raise CestError(f"`species` must be auto, human or rodent, not {species!r}.")
     image = bright_image(scan)
     head = object_in(scan, image) if mask is None else scan.usable(mask)
-    return without_scalp(image, head, scan.affine, check_size=mask is None)
+    return brain_in(image, head, scan.affine, species, check_size=mask is None)[0]
 
 
-def without_scalp(image: np.ndarray, head: np.ndarray, affine: np.ndarray | None, *, check_size: bool) -> np.ndarray:
-    """`brain_mask` from the `bright_image` and the `head`, both (x, y, z). `check_size` refuses an animal's head."""
-    box, size = bounding_box(head, 1), voxel_size(affine)
+def brain_in(
+    image: np.ndarray, head: np.ndarray, affine: np.ndarray | None, species: Species, *, check_size: bool
+) -> tuple[np.ndarray, Species]:
+    """`brain_mask` from the `bright_image` and the `head`, both (x, y, z); and the species that it was made for.
+
+    With `check_size`, a head that is too small for a human's is not taken for one.
+    """
+    size = voxel_size(affine)
+    radius = float(np.sqrt(head.sum((0, 1)).max() * size[0] * size[1] / np.pi))
+    has_size = not np.allclose(size, 1)  # files without a geometry say 1 mm
+    if species == "auto" and has_size and radius >= _SMALLEST_HEAD_MM:
+        species = "human"
+    image = without_shading(image, head & (image > 0))
+    if species != "human":
+        is_small = check_size and affine is not None and radius < _SMALLEST_HEAD_MM
+        brain = rodent_brain(image, head, size, is_certain=species == "rodent")
+        if brain.any():
+            return brain & head, "rodent"
+        if species == "rodent":
+            raise UnsupportedError("No outline of a rodent's brain stands out in these images: give `mask`.")
+        if is_small:
+            raise UnsupportedError("This is too small for a human head, and shows no rodent's brain: give `mask`.")
+    return _without_scalp(image, head, size, radius), "human"
+
+
+def _without_scalp(image: np.ndarray, head: np.ndarray, size: np.ndarray, radius: float) -> np.ndarray:
+    box = bounding_box(head, 1)
     solid = head[box] & (image[box] > _SKULL_LEVEL * np.median(image[head]))
-    head_radius = np.sqrt(head.sum((0, 1)).max() * size[0] * size[1] / np.pi)
-    if check_size and affine is not None and head_radius < _SMALLEST_HEAD_MM:
-        raise UnsupportedError("This is too small for a human head, whose scalp `brain` removes: give `mask` too.")
-    depth = max(_SCALP_SHARE * head_radius, 1.5 * size[:2].min())
+    depth = max(_SCALP_SHARE * radius, 1.5 * size[:2].min())
     labels = ndimage.label(ndimage.distance_transform_edt(solid, size) > depth)[0]
     sizes = np.bincount(labels.ravel())[1:]
     if not len(sizes):

@@ -6,8 +6,10 @@ from scipy import ndimage
 from cestkit.data.casorati import some_rows
 from cestkit.data.errors import CestError
 from cestkit.data.series import OffsetImages, ZSpectra
+from cestkit.segmentation.dim_parts import dim_parts
 
 _DIMMEST, _SPECK_VOXELS = 0.15, 5
+_DARKEST_PERCENT = 10
 _IN_PLANE = np.pad(ndimage.generate_binary_structure(2, 1)[..., None], ((0, 0), (0, 0), (1, 1)))
 
 
@@ -30,14 +32,20 @@ def foreground(scan: OffsetImages) -> np.ndarray:
     return object_in(scan, bright_image(scan))
 
 
-def object_in(scan: OffsetImages, image: np.ndarray) -> np.ndarray:
-    """The `foreground` of a scan whose `bright_image` is at hand."""
-    mask = _like_spectra(scan) if isinstance(scan, ZSpectra) else _above_background(scan, image)
+def object_in(scan: OffsetImages, image: np.ndarray, named: np.ndarray | None = None) -> np.ndarray:
+    """The `foreground` of a scan whose `bright_image` is at hand. Of the `named` voxels it has all that have signal."""
+    if isinstance(scan, ZSpectra):
+        mask = with_signal = _like_spectra(scan)
+    else:
+        mask, with_signal = _above_background(scan, image)
     labels = ndimage.label(mask, np.ones((3, 3, 3)))[0]
     sizes = np.bincount(labels.ravel())
     if len(sizes) == 1:
         raise CestError("No object stands out from the background: give `mask`.")
-    return mask & (sizes >= min(_SPECK_VOXELS, sizes[1:].max()))[labels]
+    mask = mask & (sizes >= min(_SPECK_VOXELS, sizes[1:].max()))[labels]
+    if named is not None:
+        mask |= named & with_signal
+    return np.asarray(mask)
 
 
 def filled(mask: np.ndarray) -> np.ndarray:
@@ -48,19 +56,28 @@ def filled(mask: np.ndarray) -> np.ndarray:
     return ~is_open[outside[1:-1, 1:-1]]
 
 
-def _above_background(scan: OffsetImages, image: np.ndarray) -> np.ndarray:
+def _above_background(scan: OffsetImages, image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The object, and all voxels that are clear of the noise, ghosts included."""
     values = image[image > 0]
     split = _otsu(np.minimum(values, np.percentile(values, 99.5)))
     dark, bright = (image > 0) & (image < split), image >= split
     threshold = _DIMMEST * np.percentile(image[bright], 90)
     if not (dark.any() and _is_noise(scan.data, dark, bright)):
-        return image > threshold
+        mask = image > threshold
+        floor = _floor_beside_dim_tissue(scan, image, bright)
+        return mask | dim_parts(scan, image, mask, floor), mask | (image > 2 * floor)
     floor = np.median(image[dark])
     clear = floor + 6 * (floor - np.percentile(image[dark], 16))
     mask = image > max(threshold, min(split, clear))
     if split < clear:  # the object is barely above the noise, which punches holes in it
         mask |= (ndimage.uniform_filter(mask.astype(np.float32), (3, 3, 1)) > 0.5) & (image > floor)
-    return mask
+    return mask | dim_parts(scan, image, mask, float(floor)), mask | (image > clear)
+
+
+def _floor_beside_dim_tissue(scan: OffsetImages, image: np.ndarray, bright: np.ndarray) -> float:
+    """The level of the very darkest voxels if they are noise, and otherwise zero."""
+    darkest = (image > 0) & (image <= np.percentile(image[image > 0], _DARKEST_PERCENT))
+    return float(np.median(image[darkest])) if _is_noise(scan.data, darkest, bright) else 0.0
 
 
 def _otsu(values: np.ndarray) -> float:

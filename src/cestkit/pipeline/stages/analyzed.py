@@ -110,4 +110,4 @@ def _tissue(prepared: Prepared, level: Level, log: Log) -> np.ndarray | None:
         return (given * mask.voxels).astype(np.uint8)
     if not mask.outline.is_brain:
         return None
-    return log.optional("tissue classes", tissue_classes, level.z, mask.voxels, prepared.fields.b1_rel)
+    return log.optional("tissue classes", tissue_classes, level.z, mask, prepared.fields)

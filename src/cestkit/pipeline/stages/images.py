@@ -12,6 +12,7 @@ from cestkit.data.brief import Brief
 from cestkit.data.series import OffsetImages, Series, ZSpectra
 from cestkit.denoising.check import PlantedPeak
 from cestkit.denoising.denoise import Denoised
+from cestkit.pipeline.extras import Given
 from cestkit.pipeline.log import SWITCHED_OFF, Log
 from cestkit.pipeline.settings import Settings
 from cestkit.pipeline.stages.read import Origin, Read
@@ -54,7 +55,7 @@ def prepare(read: Read, settings: Settings, log: Log) -> Prepared:
     if found_motion:
         scans = [motion.marked(one) for one in found_motion]
     scans = sound_frames(scans, log)
-    masked = masked_voxels(scans, origin.given.mask, settings, log)
+    masked = masked_voxels(scans, origin.given, settings, log)
     target = fields.Target(scans[0], masked.voxels, register=bool(found_motion))
     prepared = Prepared(origin, scans, masked, _fields(origin, target, log), found_motion)
     prepared = replace(prepared, check=lesion_check(scans[0], masked.voxels, settings, log))
@@ -69,11 +70,11 @@ def sound_frames(scans: Sequence[OffsetImages], log: Log) -> Sequence[OffsetImag
     return log.required("corrupt frames", motion.without_corrupt_frames, scans)
 
 
-def masked_voxels(scans: Sequence[OffsetImages], given: np.ndarray | None, settings: Settings, log: Log) -> Mask:
-    outline = log.required("mask", mask.outlined, scans[0], given)
-    if settings.brain:
-        outline = log.optional("scalp removal", mask.brain_only, scans[0], outline) or outline
-    return log.required("mask", mask.usable, scans, outline)
+def masked_voxels(scans: Sequence[OffsetImages], given: Given, settings: Settings, log: Log) -> Mask:
+    outline = log.required("mask", mask.outlined, scans[0], given.mask, given.rois)
+    if settings.wants_brain:
+        outline = log.optional("scalp removal", mask.brain_only, scans[0], outline, settings.species) or outline
+    return log.required("mask", mask.usable, scans, outline, given.rois)
 
 
 def lesion_check(scan: OffsetImages, voxels: np.ndarray, settings: Settings, log: Log) -> list[PlantedPeak]:

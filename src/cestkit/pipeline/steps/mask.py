@@ -5,14 +5,20 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cestkit.data.account import Account
+from cestkit.data.account import Account, Verdict, listed
 from cestkit.data.brief import Brief
 from cestkit.data.casorati import checked_mask
-from cestkit.data.errors import CestError
+from cestkit.data.errors import CestError, UnsupportedError
 from cestkit.data.series import Images, OffsetImages, Series, ZSpectra, as_real
-from cestkit.segmentation.brain import without_scalp
+from cestkit.pipeline.steps.fields import Fields
+from cestkit.segmentation.brain import brain_in
 from cestkit.segmentation.foreground import bright_image, filled, foreground, object_in
+from cestkit.segmentation.options import Species
 from cestkit.segmentation.tissue import label_tissue
+
+_LOST_SHARE_LIMITS = (0.25, 0.9)
+"""Of a named region. A drawn outline takes in some of the background."""
+_MOST_REGIONS_NAMED = 5
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -24,13 +30,17 @@ class Outline(Brief):
     anatomy : (x, y, z) a bright image.
     voxels : (x, y, z) the object.
     was_found : whether it was found in these images, and neither given nor handed over.
-    is_brain : whether its scalp has been removed.
+    brain_of : the species, if the object is a brain without the rest of its head.
     """
 
     anatomy: np.ndarray
     voxels: np.ndarray
     was_found: bool
-    is_brain: bool = False
+    brain_of: Species | None = None
+
+    @property
+    def is_brain(self) -> bool:
+        return self.brain_of is not None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -57,26 +67,33 @@ def without_bad_m0(scan: Images) -> Images:
     return scan
 
 
-def outlined(scan: OffsetImages, given: np.ndarray | None) -> tuple[Outline, Account]:
-    """The given mask, else the one that an earlier command used, else the foreground."""
+def outlined(scan: OffsetImages, given: np.ndarray | None, rois: np.ndarray | None) -> tuple[Outline, Account]:
+    """The given mask, else the one that an earlier command used, else the foreground and all signal in `rois`."""
     anatomy = bright_image(scan)
     if given is not None:
         voxels, note = checked_mask(given, scan.grid), "The mask was given."
     elif scan.handover.mask is not None:
         voxels, note = checked_mask(scan.handover.mask, scan.grid), "The mask is the one that the scan was denoised in."
     else:
-        found = Outline(anatomy, object_in(scan, anatomy), was_found=True)
+        found = Outline(anatomy, object_in(scan, anatomy, None if rois is None else rois > 0), was_found=True)
         return found, Account(notes=["The mask is the foreground, found automatically."])
     return Outline(anatomy, voxels, was_found=False), Account(notes=[note])
 
 
-def brain_only(scan: OffsetImages, head: Outline) -> tuple[Outline, Account]:
-    brain = without_scalp(head.anatomy, scan.usable(head.voxels), scan.affine, check_size=head.was_found)
-    methods = "The scalp was removed by morphological opening."
-    return replace(head, voxels=brain, is_brain=True), Account(methods=methods)
+def brain_only(scan: OffsetImages, head: Outline, species: Species) -> tuple[Outline, Account]:
+    voxels = scan.usable(head.voxels)
+    brain, found = brain_in(head.anatomy, voxels, scan.affine, species, check_size=head.was_found)
+    notes, methods = [], "The scalp was removed by morphological opening."
+    if species == "auto" and (found == "rodent" or scan.affine is None):
+        notes.append(f"The head was taken for a {found}'s; if it is not, give `species`.")
+    if found == "rodent":
+        notes.append("A rodent's skull is faint, so look at the mask.")
+        methods = "The brain was outlined in each slice by dynamic programming along its edge."
+    account = Account(notes=notes, facts={"species": found}, methods=methods)
+    return replace(head, voxels=brain, brain_of=found), account
 
 
-def usable(scans: Sequence[OffsetImages], outline: Outline) -> tuple[Mask, Account]:
+def usable(scans: Sequence[OffsetImages], outline: Outline, rois: np.ndarray | None) -> tuple[Mask, Account]:
     """The outline without the voxels whose data is unusable in any of the scans."""
     sound = np.all([_sound_as_measured(scan) for scan in scans], axis=0)
     meant = outline.voxels
@@ -96,7 +113,8 @@ def usable(scans: Sequence[OffsetImages], outline: Outline) -> tuple[Mask, Accou
     if left_slab.any():
         notes.append(f"{left_slab.sum()} voxel(s) moved out of the imaged volume during the scan, and left the mask.")
     facts = {"unusable_voxels": broken, "voxels": int(voxels.sum())}
-    return Mask(outline, voxels, left_slab), Account(notes=notes, facts=facts)
+    verdicts = [] if rois is None else [_regions_kept(voxels, rois)]
+    return Mask(outline, voxels, left_slab), Account(notes=notes, facts=facts, verdicts=verdicts)
 
 
 def _sound_as_measured(scan: OffsetImages) -> np.ndarray:
@@ -106,6 +124,21 @@ def _sound_as_measured(scan: OffsetImages) -> np.ndarray:
     return scan.sound | checked_mask(scan.handover.mask, scan.grid)
 
 
-def tissue_classes(z: ZSpectra, brain: np.ndarray, b1_rel: np.ndarray | None) -> tuple[np.ndarray, Account]:
-    methods = "CSF, gray and white matter were labeled by their magnetization transfer at 6 to 20 ppm."
-    return label_tissue(z, brain, b1_rel=b1_rel), Account(methods=methods)
+def _regions_kept(voxels: np.ndarray, rois: np.ndarray) -> Verdict:
+    labels, numbers, sizes = np.unique(rois[rois > 0], return_inverse=True, return_counts=True)
+    lost = np.bincount(numbers, ~voxels[rois > 0]) / sizes
+    worst = [index for index in np.argsort(-lost, kind="stable") if lost[index] > _LOST_SHARE_LIMITS[0]]
+    figure = f"at most {lost.max():.0%} of a region is outside the mask"
+    if worst:
+        named = listed(f"{lost[index]:.0%} of region {labels[index]}" for index in worst[:_MOST_REGIONS_NAMED])
+        figure = f"{len(worst)} partly or wholly outside the mask: {named}"
+    advice = "Those voxels have no signal, or lie outside the given mask or the brain. Check that `rois` fits the scan."
+    return Verdict.of("Regions", float(lost.max()), _LOST_SHARE_LIMITS, figure, advice)
+
+
+def tissue_classes(z: ZSpectra, mask: Mask, fields: Fields) -> tuple[np.ndarray, Account]:
+    if mask.outline.brain_of == "rodent":
+        raise UnsupportedError("A rodent's white matter is thinner than a voxel: give `rois`, or your own `tissue`.")
+    labels = label_tissue(z, mask.voxels, b1_rel=fields.b1_rel, t1_s=fields.t1_s)
+    source = "magnetization transfer at 6 to 20 ppm" if fields.t1_s is None else "T1"
+    return labels, Account(methods=f"CSF, gray and white matter were labeled by their {source}.")

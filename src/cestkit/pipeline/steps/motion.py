@@ -56,7 +56,7 @@ def marked(motion: Motion) -> OffsetImages:
 
 def without_corrupt_frames(scans: Sequence[Images]) -> tuple[list[Images], Account]:
     """A corrupt frame would bend every fit. An M0 frame goes only if another remains."""
-    kept, notes = [], []
+    kept, notes, dropped = [], [], 0
     for number, scan in enumerate(scans, 1):
         is_m0 = scan.frame_table.is_m0
         goes = np.isin(np.arange(len(is_m0)), scan.handover.corrupt_frames)
@@ -64,11 +64,11 @@ def without_corrupt_frames(scans: Sequence[Images]) -> tuple[list[Images], Accou
             goes &= ~is_m0
         if 0 < goes.mean() <= _MOST_CORRUPT_SHARE:
             notes.append(f"{goes.sum()} corrupt frame(s) of series {number} were left out of the spectra.")
-            scan = scan.frames(~goes)
+            scan, dropped = scan.frames(~goes), dropped + int(goes.sum())
         elif scan.handover.corrupt_frames:
             notes.append(f"Those of series {number} were kept: they are its only M0, or too many to be faults.")
         kept.append(scan)
-    return kept, Account(notes=notes)
+    return kept, Account(notes=notes, methods=f"{dropped} corrupt frame(s) were left out." if dropped else "")
 
 
 def _verdict(found: Sequence[Motion], worst: float) -> Verdict:
