@@ -120,6 +120,24 @@ def test_one_pulseq_file_stands_for_scans_at_other_powers_in_any_order(tmp_path)
     assert np.nanmedian(found.maps["exchange_rate_creatine"]) == pytest.approx(1500, rel=0.03)
 
 
+def test_a_train_of_shaped_pulses_is_fitted_clear_of_water(tmp_path):
+    offsets, bell = np.r_[-300, -4, -0.3, 0, 0.3, 1.5:2.6:0.2, 4], np.hanning(40_000)
+    protocol = Writer(offsets_ppm=offsets, M0_offset=-300, FREQ=400)
+    for b1_ut in 1, 4:
+        for ppm in offsets:
+            for number in range(25):
+                protocol.pulse(b1_ut * bloch.GAMMA, bell, round(ppm * 400, 3), 2.4 * number**2).wait(5000)
+            protocol.spoil().read()
+    path = protocol.write(tmp_path / "train.seq")
+    fields = {"b0_ppm": np.linspace(-0.01, 0.01, 15), "creatine_k": [600]}
+    voxel = abs(ck.bloch_mcconnell(CREATINE, ck.load_sequence(path), vary=fields).mean(0))
+    np.save(tmp_path / "scan.npy", np.tile(voxel, (2, 2, 1, 1)))
+    scan = ck.load(tmp_path / "scan.npy", offsets=path)
+    found = ck.run(scan, pools="creatine", sequence=path, mask=np.ones((2, 2, 1)), b0_correction=False, **QUICK)
+    assert "within 0.6 ppm of water are left out" in " ".join(found.steps["exchange fit"].notes)
+    np.testing.assert_allclose(found.maps["exchange_rate_creatine"], 600, rtol=0.02)
+
+
 @pytest.mark.parametrize(
     ("keywords", "reason"),
     [({"saturation_s": None}, "give `sequence`, or `saturation_s`"), ({"pulse_s": 0.1}, "train of pulses")],

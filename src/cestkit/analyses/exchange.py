@@ -92,6 +92,7 @@ class Exchange(Analysis):
         return cls(plan_exchange(spectra, options), spectra.separate)
 
     def run(self, spectra: Spectra) -> Findings:
+        spectra = self.choices.fitted_part(spectra)
         fit = self.choices.fit(spectra)
         system, free = fit.system, self.choices.free
         maps = [

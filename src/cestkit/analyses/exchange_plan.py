@@ -25,22 +25,36 @@ from cestkit.physics.spin_system import SpinSystem
 _MOST_SOLUTES_BY_DEFAULT = 3
 _FEWEST_OFFSETS_FOR_A_SHIFT = 7
 _B0_CORRECTION_PPM = 0.25
+_FLAT, _LONG_T2_S, _PEAKS_OF_REACH = 0.1, 0.2, 1.4
 _ONE_PULSE = 0.9  # of the saturation time
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class ExchangePlan:
-    """`readouts` (frame,) are the frames' places in the sequence, and `typed` the parameters that the user has set."""
+    """The choices for one scan.
+
+    Attributes
+    ----------
+    frames, readouts : (frame,) the frames that are fitted, and their places in the sequence.
+    typed : the parameters that the user has set.
+    """
 
     system: SpinSystem
     sequence: PulseSequence
+    frames: np.ndarray
     readouts: np.ndarray
     free: dict[str, Bounds | None]
     typed: frozenset[str]
     options: ExchangeOptions
     notes: tuple[str, ...]
 
+    def fitted_part(self, spectra: Spectra) -> Spectra:
+        if len(self.frames) == len(spectra.z.offsets_ppm):
+            return spectra
+        return replace(spectra, z=spectra.z.frames(self.frames))
+
     def fit(self, spectra: Spectra) -> ExchangeFit:
+        """`spectra` are the `fitted_part`."""
         z, is_fingerprint = spectra.z, is_fingerprinting(self.options)
         maps = {"water_t1": spectra.t1_s, "b1_rel": spectra.b1_rel}
         known = {name: maps[name] for name in maps.keys() - self.typed - self.free.keys()}
@@ -97,7 +111,15 @@ def plan_exchange(spectra: Spectra, options: ExchangeOptions) -> ExchangePlan:
         sequence, notes = _played(z, Path(options.sequence))
         system = tuned(system, sequence, z.larmor_mhz)
         readouts = _readouts(z, system, sequence)
-    free = _named_free(system, options) or _usual_free(system, spectra, options)
+    reach_ppm = 0.0 if is_fingerprinting(options) else _fine_structure_ppm(system, sequence)
+    frames = np.flatnonzero(abs(z.offsets_ppm) >= reach_ppm)
+    if not len(frames):
+        raise UnsupportedError(
+            "All frames lie where a train of shaped pulses acts on water in a way that no fit follows."
+        )
+    if len(frames) < len(readouts):
+        notes.append(f"Frames within {reach_ppm:.1f} ppm of water are left out, as shaped pulses scatter them.")
+    free = _named_free(system, options) or _usual_free(system, z.offsets_ppm[frames], z.b0_ppm is not None, options)
     typed = frozenset(typed_values(options))
     notes.append(f"The free parameters are {listed(free)}.")
     if spectra.t1_s is None and "water_t1" not in typed | free.keys() and not system.hyperpolarized:
@@ -105,7 +127,7 @@ def plan_exchange(spectra: Spectra, options: ExchangeOptions) -> ExchangePlan:
             f"T1 is the {system.pools['water'].t1:g} s of the pools, and fractions are wrong by as much as it is: "
             "give `t1_map`, or water_t1 in `pool_values`."
         )
-    return ExchangePlan(system, sequence, readouts, free, typed, options, tuple(notes))
+    return ExchangePlan(system, sequence, frames, readouts[frames], free, typed, options, tuple(notes))
 
 
 def _named_free(system: SpinSystem, options: ExchangeOptions) -> dict[str, Bounds | None]:
@@ -119,17 +141,30 @@ def _named_free(system: SpinSystem, options: ExchangeOptions) -> dict[str, Bound
     return free
 
 
-def _usual_free(system: SpinSystem, spectra: Spectra, options: ExchangeOptions) -> dict[str, Bounds | None]:
-    z, pools = spectra.z, system.solutes
+def _fine_structure_ppm(system: SpinSystem, sequence: PulseSequence) -> float:
+    """Within about their peak amplitude of water, shaped pulses tip it, and with a long T2 the tips of a train add up.
+
+    Z then swings with each hundredth of a ppm, which no B0 map tells and each voxel averages in its own way.
+    """
+    if np.ptp(sequence.pulse_levels) < _FLAT or system.pools["water"].t2 < _LONG_T2_S:
+        return 0.0
+    peak_hz = sequence.b1_ut(system.hz_per_ut).max() * system.hz_per_ut * max(sequence.pulse_levels)
+    return _PEAKS_OF_REACH * peak_hz / (system.larmor_mhz or np.inf)
+
+
+def _usual_free(
+    system: SpinSystem, offsets_ppm: np.ndarray, has_b0: bool, options: ExchangeOptions
+) -> dict[str, Bounds | None]:
+    pools = system.solutes
     names = [f"{pool}_{quantity}" for pool in pools for quantity in ("f", "k")]
     if system.mt_line:
         names.append(f"{list(system.pools)[-1]}_f")
-    if len(pools) == 1 and len(np.unique(z.offsets_ppm)) >= _FEWEST_OFFSETS_FOR_A_SHIFT:
+    if len(pools) == 1 and len(np.unique(offsets_ppm)) >= _FEWEST_OFFSETS_FOR_A_SHIFT:
         names.append(f"{pools[0]}_dw")
     if not system.hyperpolarized:
         names.append("water_t2")
     free: dict[str, Bounds | None] = dict.fromkeys(names)
-    if z.b0_ppm is not None and not water_dip_problem(z.offsets_ppm):  # the flanks of the dip feel 0.01 ppm
+    if has_b0 and not water_dip_problem(offsets_ppm):  # the flanks of the dip feel 0.01 ppm
         free["b0_ppm"] = (-_B0_CORRECTION_PPM, _B0_CORRECTION_PPM)
     return {name: bounds for name, bounds in free.items() if name not in typed_values(options)}
 
