@@ -13,7 +13,7 @@ def brain(*, output: Output, overwrite: Overwrite = False, **options: Any) -> No
     """A brain scan with lesions, motion, field errors and noise, and its truth."""
     from cestkit.jobs.simulate import write_brain
 
-    write_brain(output, BrainOptions.checked(**options).model_dump(), overwrite=overwrite)
+    write_brain(output, options, overwrite=overwrite)
     say(f"The scan is {output / 'cest.nii.gz'}, and its truth is in {output / 'truth'}")
 
 

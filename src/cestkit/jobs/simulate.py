@@ -10,13 +10,16 @@ from cestkit.io.nifti import write_nifti
 from cestkit.io.write import write_kspace, write_series
 from cestkit.outputs.folder import replacing
 from cestkit.simulation.brain import Head, make_head, simulate_brain
+from cestkit.simulation.options import BrainOptions
 from cestkit.simulation.xenon import simulate_xenon
 
 _DEMO_LEVELS_UT = {"low": 0.6, "high": 0.9}
 
 
 def write_brain(folder: Path, options: dict[str, Any], *, overwrite: bool) -> None:
-    with replacing(folder, {"command": "simulate brain", "settings": options}, overwrite=overwrite) as stage:
+    given = BrainOptions.checked(**options)
+    settings = given.model_dump(exclude_unset=given.sequence is not None)  # a sequence has defaults of its own
+    with replacing(folder, {"command": "simulate brain", "settings": settings}, overwrite=overwrite) as stage:
         scan = simulate_brain(**options)
         write_series(stage / "cest.nii.gz", scan.series)
         _write_truth(stage / "truth", scan.head)

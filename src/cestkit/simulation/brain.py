@@ -1,6 +1,8 @@
 """A brain CEST scan with known truth. The protocol follows Breitling et al. 2019."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -8,6 +10,7 @@ from numpy.typing import ArrayLike
 from cestkit.data.acquisition import PROTON_MHZ_PER_T
 from cestkit.data.brief import Brief
 from cestkit.data.casorati import from_casorati, to_casorati
+from cestkit.data.errors import CestError
 from cestkit.data.geometry import voxel_size
 from cestkit.data.options import with_keywords
 from cestkit.data.series import Series, ZSpectra
@@ -15,10 +18,13 @@ from cestkit.fitting.line_shape import line
 from cestkit.numerics.parallel import chunks, parallel_map
 from cestkit.numerics.rigid import rigid_matrices
 from cestkit.numerics.splines import interpolating_spline, resample
+from cestkit.physics.pulseq import load_sequence
+from cestkit.physics.sequence import PulseSequence
+from cestkit.physics.simulate import bloch_mcconnell
 from cestkit.simulation.anatomy import draw_head, smooth_field
 from cestkit.simulation.artifacts import Artifacts
 from cestkit.simulation.options import BRAIN_DEFAULTS, BrainOptions
-from cestkit.simulation.saturation import Solute, z_spectrum
+from cestkit.simulation.saturation import Solute, spin_system, z_spectrum
 
 _ONE_SIDE = np.r_[
     0.25, 0.5, 0.75, 1, 1.25, np.arange(1.5, 3.1, 0.3), 3.25, 3.5, 3.75, 4, 4.4, 4.8, 5.3, 6, 7, 9, 12, 18, 30, 50
@@ -74,12 +80,16 @@ class Head(Brief):
         """1 CSF, 2 gray matter, 3 white matter."""
         return ((self.fractions[..., :3].argmax(-1) + 1) * self.brain).astype(np.uint8)
 
+    @property
+    def _fat(self) -> np.ndarray:
+        return self.fractions[..., 4] / np.maximum(self.fractions.sum(-1), 1e-6)
+
     def z(
         self, b1_ut: float = BRAIN_DEFAULTS.b1_ut, offsets_ppm: ArrayLike = OFFSETS_PPM, *, fields: bool = True
     ) -> ZSpectra:
         """Noise-free spectra, 0 outside the head. Without `fields`, B0 and B1 are perfect."""
         offsets, inside = np.asarray(offsets_ppm, np.float32), self.m0 > 0
-        maps = self.properties | {"fat": self.fractions[..., 4] / np.maximum(self.fractions.sum(-1), 1e-6)}
+        maps = self.properties | {"fat": self._fat}
         columns = {name: to_casorati(values, inside)[:, None] for name, values in maps.items()}
         b0, b1 = to_casorati(self.b0_ppm, inside)[:, None], to_casorati(self.b1_rel, inside)[:, None]
 
@@ -90,7 +100,7 @@ class Head(Brief):
             water = z_spectrum(
                 x * self.larmor_mhz, nutation, local["r1_hz"], local["r2_hz"], solutes, self.larmor_mhz, _SATURATION_S
             )
-            return water + local["fat"] * (1 - line(x, 0.85, 1.2, -3.4) - water)
+            return water + local["fat"] * (_z_of_fat(x) - water)
 
         rows = np.concatenate(parallel_map(task, chunks(len(b0), 2048)))
         return ZSpectra(
@@ -113,24 +123,90 @@ class Head(Brief):
     ) -> "BrainScan":
         """Magnitude images with an M0 frame first, as a scanner would store them. See `BrainOptions`."""
         z = self.z(b1_ut, offsets_ppm)
-        offsets, sigma = np.r_[_M0_PPM, z.offsets_ppm], noise * float(self.m0[self.brain].mean())
-        transforms = _head_motion(len(offsets), motion, self, np.random.default_rng([seed, 1]))
-        data = np.empty((*z.grid, len(offsets)), np.float32)
+        offsets = np.r_[_M0_PPM, z.offsets_ppm]
+        data, transforms = self._acquire(
+            lambda frame: z.data[..., frame - 1] if frame else 1.0, len(offsets), noise, motion, artifacts, seed
+        )
+        return BrainScan(Series(data, offsets, self.affine, **z.acquisition), self, z, transforms)
+
+    def play(
+        self,
+        sequence: PulseSequence,
+        *,
+        noise: float = BRAIN_DEFAULTS.noise,
+        motion: float = BRAIN_DEFAULTS.motion,
+        artifacts: float = BRAIN_DEFAULTS.artifacts,
+        seed: int = BRAIN_DEFAULTS.seed,
+    ) -> "BrainScan":
+        """As `scan`, with a frame for each readout of a sequence, by the Bloch-McConnell equations in every voxel.
+
+        Each readout leaves the spins at equilibrium.
+
+        Parameters
+        ----------
+        sequence : from `load_sequence` or `block_sequence`.
+        noise, motion, artifacts, seed : as in `BrainOptions`.
+        """
+        inside, offsets = self.m0 > 0, sequence.offsets_ppm(self.larmor_mhz)
+        maps = {"b0_ppm": self.b0_ppm, "b1_rel": self.b1_rel} | {
+            f"{name}_f": self.properties[name] for name in _SOLUTES
+        }
+        maps |= {"water_t1": 1 / self.properties["r1_hz"], "water_t2": 1 / self.properties["r2_hz"]}
+        vary = {name: to_casorati(values, inside) for name, values in maps.items()}
+        water = bloch_mcconnell(spin_system(_SOLUTES, self.larmor_mhz), sequence, vary=vary)
+        fat = to_casorati(self._fat, inside)[:, None] * (sequence.saturation["duration_s"] > 0)
+        signal = abs(water + fat * (_z_of_fat(offsets - vary["b0_ppm"][:, None]) - water)).astype(np.float32)
+
+        images = from_casorati(signal, inside, 0)
+        data, transforms = self._acquire(
+            lambda frame: images[..., frame], len(sequence), noise, motion, artifacts, seed
+        )
+        b1_ut, seconds = sequence.b1_ut(PROTON_MHZ_PER_T).round(3), sequence.saturation["duration_s"]
+        series = Series(
+            data,
+            offsets,
+            self.affine,
+            m0_frames=sequence.m0_frames or None,
+            larmor_mhz=self.larmor_mhz,
+            b1_ut=b1_ut if b1_ut.any() else None,
+            saturation_s=seconds if seconds.any() else None,
+        )
+        m0 = 1.0 if series.saturated.all() else signal[:, ~series.saturated].mean(1, keepdims=True)
+        z = series.as_spectra(from_casorati(signal[:, series.saturated] / m0, inside, 0))
+        return BrainScan(series, self, z, transforms)
+
+    def _acquire(
+        self,
+        signal_of: Callable[[int], np.ndarray | float],
+        frames: int,
+        noise: float,
+        motion: float,
+        artifacts: float,
+        seed: int,
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The magnitude images of a moving head, from each frame's signal over M0; and the transforms."""
+        sigma, grid = noise * float(self.m0[self.brain].mean()), self.m0.shape
+        transforms = _head_motion(frames, motion, self, np.random.default_rng([seed, 1]))
+        data = np.empty((*grid, frames), np.float32)
         sources = Artifacts.of(self.fractions[..., 0], self.brain, voxel_size(self.affine), np.random.default_rng(0))
 
         def acquire(frame: int) -> None:
-            image = self.m0 * (z.data[..., frame - 1] if frame else 1)
+            image = self.m0 * signal_of(frame)
             if motion:
                 resample(
                     interpolating_spline(image), np.linalg.inv(transforms[frame] @ self.affine) @ self.affine, image
                 )
             if artifacts:
                 image = sources.added_to(image, artifacts, np.random.default_rng([seed, 3, frame]))
-            real, imaginary = sigma * np.random.default_rng([seed, 2, frame]).standard_normal((2, *z.grid), np.float32)
+            real, imaginary = sigma * np.random.default_rng([seed, 2, frame]).standard_normal((2, *grid), np.float32)
             data[..., frame] = np.hypot(image.real + real, image.imag + imaginary)
 
-        parallel_map(acquire, range(len(offsets)))
-        return BrainScan(Series(data, offsets, self.affine, **z.acquisition), self, z, transforms)
+        parallel_map(acquire, range(frames))
+        return data, transforms
+
+
+def _z_of_fat(offsets_ppm: np.ndarray) -> np.ndarray:
+    return 1 - line(offsets_ppm, 0.85, 1.2, -3.4)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -187,16 +263,27 @@ def make_head(
 
 
 @with_keywords(BrainOptions)
-def simulate_brain(**options: float) -> BrainScan:
+def simulate_brain(**options: float | str | Path) -> BrainScan:
     """One scan of a new head. `make_head` and `Head.scan` offer more."""
     given = BrainOptions.checked(**options)
-    head = make_head(
-        (104, 128, given.slices),
-        (1.7, 1.7, min(3.0, 163.2 / given.slices)),
-        larmor_mhz=given.larmor_mhz,
-        seed=given.seed,
-    )
+    if given.sequence is not None:
+        return _played(given, load_sequence(given.sequence))
+    head = _head(given.slices, given.larmor_mhz, given.seed)
     return head.scan(given.b1_ut, noise=given.noise, motion=given.motion, artifacts=given.artifacts, seed=given.seed)
+
+
+def _head(slices: int, larmor_mhz: float, seed: int) -> Head:
+    return make_head((104, 128, slices), (1.7, 1.7, min(3.0, 163.2 / slices)), larmor_mhz=larmor_mhz, seed=seed)
+
+
+def _played(given: BrainOptions, sequence: PulseSequence) -> BrainScan:
+    if "b1_ut" in given.model_fields_set:
+        raise CestError("A `sequence` has its own amplitudes, so `b1_ut` does not apply.")
+    settings = {"slices": 1, "larmor_mhz": sequence.design_mhz or given.larmor_mhz} | given.model_dump(
+        exclude_unset=True
+    )
+    head = _head(int(settings["slices"]), settings["larmor_mhz"], given.seed)
+    return head.play(sequence, noise=given.noise, motion=given.motion, artifacts=given.artifacts, seed=given.seed)
 
 
 def _head_motion(frames: int, size: float, head: Head, rng: np.random.Generator) -> np.ndarray:

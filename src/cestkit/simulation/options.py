@@ -3,6 +3,7 @@
 from pydantic import Field
 
 from cestkit.data.options import Options
+from cestkit.io.options import File
 from cestkit.numerics.options import PatternOptions
 
 
@@ -18,6 +19,9 @@ class BrainOptions(Options):
         0.0, ge=0, description="Pulsation, ghosts and wavering gain: 1 is typical of a living subject, 0 is none."
     )
     seed: int = Field(0, ge=0, description="Chooses the head, its motion and the noise.")
+    sequence: File = Field(
+        None, description="A Pulseq file to play. The defaults are then its frequency, and one slice."
+    )
 
 
 class XenonOptions(PatternOptions):

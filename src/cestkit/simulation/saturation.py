@@ -1,9 +1,13 @@
 """The R1ρ solution of the Bloch-McConnell equations (Zaiss and Bachert, doi 10.1002/nbm.2887)."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
+
+from cestkit.physics.spin_system import WATER, Pool, SpinSystem
+
+_SOLUTE_T1_S = 1e6  # the R1ρ solution has no term for their own recovery
 
 
 @dataclass(frozen=True)
@@ -13,6 +17,17 @@ class Solute:
     shift_ppm: float
     exchange_hz: float
     r2_hz: float
+
+
+def spin_system(solutes: Mapping[str, Solute], larmor_mhz: float) -> SpinSystem:
+    """The same pools for the full equations. The last is semisolid; their sizes and water's times are to be varied."""
+    pools = {
+        name: Pool(t1=_SOLUTE_T1_S, t2=1 / one.r2_hz, f=0, k=one.exchange_hz, dw=one.shift_ppm)
+        for name, one in solutes.items()
+    }
+    return SpinSystem(
+        pools={WATER: Pool(t1=1, t2=1)} | pools, mt_line="lorentzian", larmor_mhz=larmor_mhz, dephased=True
+    )
 
 
 def z_spectrum(
