@@ -28,6 +28,7 @@ from .denoising.denoise import denoise_jointly as denoise_jointly
 from .fitting.exchange import fit_exchange as fit_exchange
 from .fitting.exchange_xenon import fit_hypercest as fit_hypercest
 from .fitting.lorentzian import fit_lorentzian as fit_lorentzian
+from .fitting.plof import fit_plof as fit_plof
 from .fitting.pools import load_model as load_model
 from .fitting.recovery import fit_t1 as fit_t1
 from .fitting.wasabi import fit_wasabi as fit_wasabi

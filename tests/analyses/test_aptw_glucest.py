@@ -7,7 +7,6 @@ import cestkit as ck
 from cestkit.analyses.aptw import Aptw
 from cestkit.analyses.glucest import Glucest
 from cestkit.analyses.spectra import Spectra
-from cestkit.contrasts.readings import Readings, frame_noise
 from tests.builders import OFFSETS, lorentzian_z, uniform
 
 AT_3T = {"larmor_mhz": 127.7, "b1_ut": 2.0, "saturation_s": 2.0}
@@ -46,15 +45,3 @@ def test_errors_match_the_scatter(name):
     spectra = Spectra(z, np.ones(grid, bool))
     (found,) = [one for kind in (Aptw, Glucest) for one in kind().run(spectra).maps if one.name == name]
     assert found.error.mean() == pytest.approx(found.values.std(), rel=0.05)
-
-
-def test_near_offsets_share_their_noise():
-    z = ck.ZSpectra(uniform(lorentzian_z(OFFSETS)), OFFSETS, noise=np.ones((6, 5)))
-    assert Readings.of(z, [3.1, 3.1]).error(1, -1).max() < 1e-3
-    np.testing.assert_allclose(Readings.of(z, [3.0, 3.25]).error(1, -1), np.sqrt(2), rtol=1e-5)
-
-
-def test_unknown_noise_is_judged_by_the_roughness():
-    data = uniform(lorentzian_z(OFFSETS), (30, 30, 1)) + np.random.default_rng(0).normal(0, 0.01, (30, 30, 1, 51))
-    z = ck.ZSpectra(data, OFFSETS)
-    assert frame_noise(z, z.sound).mean() == pytest.approx(0.01, rel=0.25)

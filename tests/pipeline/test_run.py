@@ -106,7 +106,7 @@ def test_the_order_of_offsets_and_the_scale_do_not_matter(order, scale):
         ([-4, -3.5, -3, 3, 3.5, 4], {"mtr_asym"}),
         ([-3.5, 3.5], {"mtr_asym"}),
         (np.arange(-4, 4.1, 0.25), {"b0", "mtr_asym"}),
-        (OFFSETS[OFFSETS > -1.1], {"b0"}),
+        (OFFSETS[OFFSETS > -1.1], {"b0", "three_point_amide"}),
         ([-20, -3.5, -1, -0.5, 0, 0.5, 1, 3.5, 20], {"b0", "mtr_asym"}),
     ],
     ids=["no dip", "apt-weighted", "one pair", "no wings", "one side", "few offsets"],

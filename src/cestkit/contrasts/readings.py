@@ -6,18 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cestkit.contrasts.sampling import is_sampled, z_at
+from cestkit.contrasts.sampling import frame_noise, is_sampled, noise_gain, z_at
 from cestkit.data.account import listed
 from cestkit.data.casorati import from_casorati, to_casorati
 from cestkit.data.errors import UnsupportedError
 from cestkit.data.series import ZSpectra, require_spectra
-from cestkit.numerics.interpolate import merge_repeats, sample_rows
+from cestkit.numerics.interpolate import sample_rows
 
-_SHIFT_STEP_PPM = 0.01
-"""Voxels whose B0 shifts round to the same step share the weights from which their errors follow."""
-_MEDIAN_DEVIATION = 0.6745
-"""The median of |x| for a standard normal x."""
-_STENCIL = 5
 _REACH_PPM, _REACH_SHARE = 0.15, 0.03
 """How far beyond the outermost offset its Z still holds: in ppm, or far from water as a share of that offset."""
 
@@ -52,48 +47,25 @@ class Readings:
         """(x, y, z) from a value for each voxel."""
         return from_casorati(rows.astype(np.float32), self.voxels)
 
-    def error(self, *slopes: ArrayLike) -> np.ndarray:
+    def error(self, *slopes: float | np.ndarray) -> np.ndarray:
         """The standard error (x, y, z) of a function of the `values`, for independent noise in each frame.
+
+        It is NaN where the noise cannot be told.
 
         Parameters
         ----------
-        slopes : the function's derivative by Z at each offset, as a number or one for each voxel.
+        slopes : the function's derivative by Z at each offset. They are numbers, or else one for each voxel, and the
+            offsets then lie too far apart to share a frame.
         """
-        gradient = np.array([np.broadcast_to(slope, self.values.shape[1]) for slope in slopes], np.float32)
-        variance = np.einsum("av,vab,bv->v", gradient, self._covariance(), gradient)
-        error = np.sqrt(np.maximum(variance, 0)) * frame_noise(self.z, self.voxels)
+        by_offset = dict(zip(self.offsets_ppm.tolist(), slopes, strict=True))
+        if all(np.ndim(slope) == 0 for slope in slopes):
+            gain = noise_gain(self.z, {offset: float(slope) for offset, slope in by_offset.items()})[self.voxels]
+        else:
+            parts = [noise_gain(self.z, {offset: 1})[self.voxels] * slope for offset, slope in by_offset.items()]
+            gain = np.linalg.norm(parts, axis=0)
+        noise = frame_noise(self.z, self.voxels)
+        error = gain * (np.nan if noise is None else noise[self.voxels])
         return self.image(np.where(np.isnan(self.values).any(0), np.nan, error))
-
-    def _covariance(self) -> np.ndarray:
-        """(voxel, offset, offset) for a noise of 1. Interpolation averages frames, and near offsets share some."""
-        steps, step_of_voxel = np.zeros(1), np.zeros(self.values.shape[1], int)
-        if self.z.b0_ppm is not None:
-            shifts = np.nan_to_num(to_casorati(self.z.b0_ppm, self.voxels))
-            steps, step_of_voxel = np.unique(np.round(shifts / _SHIFT_STEP_PPM), return_inverse=True)
-        positions = np.add.outer(steps * _SHIFT_STEP_PPM, self.offsets_ppm)
-        impulses = np.eye(len(self.z.offsets_ppm), dtype=np.float32)
-        weights = sample_rows(self.z.offsets_ppm, impulses, positions.ravel()).reshape(-1, *positions.shape)
-        return np.einsum("fsa,fsb->sab", weights, weights)[step_of_voxel]
-
-
-def frame_noise(z: ZSpectra, voxels: np.ndarray) -> np.ndarray:
-    """(voxel,) the noise of one frame: `z.noise` if it is known, or else as judged by each spectrum's roughness.
-
-    The roughness is what a cubic leaves of five neighboring offsets. Its median ignores the few places where the
-    spectrum is sharp, and overstates the noise where all offsets lie far apart. With fewer offsets it is NaN.
-    """
-    if z.noise is not None:
-        return to_casorati(z.noise, voxels)
-    offsets, rows = merge_repeats(z.offsets_ppm, to_casorati(z.data, voxels))
-    if len(offsets) < _STENCIL:
-        return np.full(len(rows), np.nan, np.float32)
-    stencils = np.zeros((len(offsets), len(offsets) - _STENCIL + 1), np.float32)
-    for first in range(stencils.shape[1]):
-        near = offsets[first : first + _STENCIL]
-        divided_difference = 1 / (np.subtract.outer(near, near) + np.eye(_STENCIL)).prod(1)
-        stencils[first : first + _STENCIL, first] = divided_difference / np.linalg.norm(divided_difference)
-    frames_in_a_mean = len(z.offsets_ppm) / len(offsets)
-    return np.median(abs(rows @ stencils), 1) * np.float32(np.sqrt(frames_in_a_mean) / _MEDIAN_DEVIATION)
 
 
 def are_sampled(measured_ppm: np.ndarray, wanted_ppm: Sequence[float]) -> bool:

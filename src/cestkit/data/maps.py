@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     import numpy as np
 
 ERROR_SUFFIX = "_se"
-_POOL_LABELS = {"noe": "NOE", "mt": "MT"}
+_POOL_LABELS = {"noe": "NOE", "mt": "MT", "pcr": "phosphocreatine", "cr": "creatine", "guan": "guanidinium"}
 _LEADING_POOL = "amide"
 
 

@@ -1,0 +1,146 @@
+"""Three-point contrasts: a peak's depth below the straight line between two flanking offsets."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Self
+
+from pydantic import Field, field_validator
+
+from cestkit.analyses.base import Analysis, Findings
+from cestkit.analyses.protocols import has_b0, require_b0
+from cestkit.data.account import listed
+from cestkit.data.errors import UnsupportedError
+from cestkit.data.maps import Map, Quantity, pool_label
+from cestkit.data.options import Numbers, Options
+from cestkit.data.references import cite
+
+if TYPE_CHECKING:
+    from cestkit.analyses.spectra import Spectra
+
+THREE_POINT = Quantity(
+    "three_point_{pool}", "Three-point {pool}", "fraction", place="analysis", rank=25, least_span=0.01
+)
+
+_CURVATURE = Quantity("curvature_{pool}", "Lost to curvature {pool}", "fraction", place="viewer")
+
+Points = tuple[float, ...]
+"""A flank, the peak, and the other flank, in ppm."""
+_PUBLISHED: dict[str, Points] = {"amide": (3.0, 3.6, 4.2), "noe": (-5.0, -3.5, -2.0)}
+_LEAST_MHZ = 280
+"""Below 7 T the peaks reach far beyond the published flanks."""
+_MOST_LOST = 2 / 3
+"""The largest share of a peak that the curvature of the background may take."""
+_JIN = cite(
+    "Jin T, Wang P, Zong X, Kim SG. MR imaging of the amide-proton transfer effect and the pH-insensitive nuclear "
+    "Overhauser effect at 9.4 T. Magn Reson Med 2013;69:760-770."
+)
+
+
+class ThreePointOptions(Options):
+    """Three-point contrasts"""
+
+    three_point_ppm: Numbers = Field(
+        (), description="A flank, the peak and the other flank. By default those of amide and of NOE."
+    )
+
+    @field_validator("three_point_ppm")
+    @classmethod
+    def _three_on_one_side(cls, offsets: Points) -> Points:
+        if offsets and (len(offsets) != 3 or len(set(offsets)) != 3 or min(offsets) * max(offsets) <= 0):
+            raise ValueError("it must be three different offsets on one side of water")
+        return tuple(sorted(offsets))
+
+
+@dataclass(frozen=True)
+class ThreePoint(Analysis):
+    name = "three_point"
+    title = "three-point contrast"
+    options = ThreePointOptions
+    quantities = (THREE_POINT,)
+    by_default = True
+    caption = (
+        "It needs no model, but shows only the tip of a peak, less the curvature of the background. So compare "
+        "regions, and not the values with those of a fit. A weak peak can come out below 0."
+    )
+    remedy = "`analysis='plof'` fits that curvature."
+
+    points: dict[str, Points]
+
+    @classmethod
+    def suits(cls, spectra: Spectra, options: Any) -> bool:
+        if options.three_point_ppm:
+            return True
+        is_high_field = (spectra.z.larmor_mhz or 0) >= _LEAST_MHZ
+        return is_high_field and has_b0(spectra.z, options) and bool(_standing_out(spectra))
+
+    @classmethod
+    def plan(cls, spectra: Spectra, options: Any) -> Self:
+        from cestkit.contrasts.readings import offset_name
+
+        require_b0(spectra.z, options)
+        if options.three_point_ppm:
+            return cls({offset_name(options.three_point_ppm[1]): options.three_point_ppm})
+        points = _resolved(spectra) if options.analysis else _standing_out(spectra)
+        if not points:
+            raise UnsupportedError("The offsets resolve neither 3 to 4.2 nor -5 to -2 ppm: give `three_point_ppm`.")
+        return cls(points)
+
+    def run(self, spectra: Spectra) -> Findings:
+        from cestkit.contrasts.readings import Readings
+
+        maps, lost = [], []
+        for pool, (first, peak, last) in self.points.items():
+            readings = Readings.of(spectra.z, (first, peak, last), spectra.mask)
+            at_first, at_peak, at_last = readings.values
+            share = (peak - first) / (last - first)
+            straight = (1 - share) * at_first + share * at_last
+            maps.append(
+                Map(THREE_POINT, readings.image(straight - at_peak), pool, readings.error(1 - share, -1, share))
+            )
+            # Beside water, 1 / Z is a constant plus a multiple of 1 / offset². This is that curve through the flanks.
+            share = (peak**-2 - first**-2) / (last**-2 - first**-2)
+            curved = at_first * at_last / ((1 - share) * at_last + share * at_first).clip(1e-6)
+            lost.append(Map(_CURVATURE, readings.image(curved - straight), pool))
+        peaks = listed(
+            f"{pool_label(pool)} ({peak:g} ppm, between {first:g} and {last:g})"
+            for pool, (first, peak, last) in self.points.items()
+        )
+        return Findings(
+            maps=maps,
+            parameters=lost,
+            methods=f"The three-point contrast {_JIN} was the depth of Z below the line between two flanks: {peaks}.",
+        )
+
+    def doubts(self, findings: Findings, index: int) -> dict[str, str]:
+        doubts = {}
+        for contrast, curvature in zip(findings.maps, findings.parameters, strict=True):
+            value, lost = contrast.values.flat[index], abs(curvature.values.flat[index])
+            if not lost < _MOST_LOST * (value + lost):
+                doubts[contrast.name] = "the curvature of the background hides the peak"
+        return doubts
+
+
+def _resolved(spectra: Spectra) -> dict[str, Points]:
+    """The published points that the offsets resolve: no gap there is as wide as that from a flank to the peak."""
+    import numpy as np
+
+    from cestkit.contrasts.readings import are_sampled
+
+    offsets = np.unique(spectra.z.offsets_ppm)
+    resolved: dict[str, Points] = {}
+    for pool, (first, peak, last) in _PUBLISHED.items():
+        gaps = np.diff(offsets)[(offsets[1:] > first + 0.05) & (offsets[:-1] < last - 0.05)]
+        if are_sampled(offsets, (first, peak, last)) and gaps.max(initial=0) <= 1.05 * (peak - first):
+            resolved[pool] = (first, peak, last)
+    return resolved
+
+
+def _standing_out(spectra: Spectra) -> dict[str, Points]:
+    """Those among the `_resolved` whose peak shows in the mean spectrum."""
+    standing = {}
+    for pool, points in _resolved(spectra).items():
+        plan = ThreePoint({pool: points})
+        if not plan.doubts(plan.run(spectra.typical), 0):
+            standing[pool] = points
+    return standing
