@@ -56,7 +56,7 @@ def test_the_documented_analysis_is_one_file_and_one_line(small_scan, tmp_path):
     assert "mtr" in {row["map"] for row in csv_rows(tmp_path / "out/rois.csv")}
     page = (tmp_path / "out/report.html").read_text(encoding="utf-8")
     viewer = json.loads(re.search(r'id="viewer-data"[^>]*>(.*?)</script>', page)[1])
-    assert viewer["maps"][0]["label"] == "MTR" and viewer["plain"]["maps"] == [0]
+    assert [viewer["sets"][0][kind]["maps"][0]["label"] for kind in ("results", "undenoised")] == ["MTR", "MTR"]
     assert "<h2>Contrast maps</h2>" in page and "MTR was taken at 30 ppm." in page
 
 

@@ -12,7 +12,7 @@ from cestkit.analyses.spectra import Spectra
 from cestkit.data.curves import Curve
 from cestkit.data.maps import Map, Quantity
 from cestkit.data.table import SpectrumTable
-from cestkit.pipeline.undenoised import undenoised_maps
+from cestkit.pipeline.undenoised import without_denoising
 from cestkit.report.formula import formula_of
 from tests.builders import OFFSETS, csv_rows, lorentzian_z, nifti, uniform
 
@@ -83,7 +83,7 @@ def test_region_means_and_undenoised_spectra_get_the_same_analyses(small_scan):
     results = ck.run(small_scan.series, rois=small_scan.head.lesions, b0_correction=False)
     (only,) = results.levels
     measured = 1 - only.measured.data[..., abs(only.z.offsets_ppm - 5).argmin()]
-    plain = undenoised_maps(results, results.mask)[""]
+    plain = without_denoising(results).typed_maps
     assert list(plain) == ["depth_far"]
     np.testing.assert_array_equal(plain["depth_far"].values[results.mask], measured[results.mask])
     regions = [region.voxels for region in results.regions if len(region.voxels)]

@@ -16,7 +16,7 @@ from cestkit.data.options import with_keywords
 from cestkit.io.cells import write_rows
 from cestkit.jobs.settings import JobSettings, layered_values
 from cestkit.outputs.folder import check_free, read_provenance, replacing
-from cestkit.report.page import render
+from cestkit.report.cohort import cohort_report
 
 
 @with_keywords(ClusterOptions, JobSettings, without=("inputs",))
@@ -103,6 +103,6 @@ def _write_summary(stage: Path, output: Path, members: list[Member], outcomes: l
         stage / "status.csv",
         [{"scan": o.name, "status": o.status, "quality": o.grade, "cause": o.cause} for o in outcomes],
     )
-    topics = list(dict.fromkeys(verdict.topic for outcome in outcomes for verdict in outcome.verdicts))
     ranked = sorted(outcomes, key=lambda outcome: outcome.urgency, reverse=True)
-    (stage / "index.html").write_text(render("cohort.html", scans=ranked, topics=topics), encoding="utf-8")
+    page = cohort_report(ranked, {member.name: member.labels for member in members}, regions)
+    (stage / "index.html").write_text(page, encoding="utf-8")

@@ -55,7 +55,8 @@ def process_member(member: Member, shared: Shared, output: Path, overwrite: bool
     """Process the scan, unless its folder holds finished results of the same inputs, settings and version."""
     folder, status = output / member.folder, "unchanged"
     try:
-        job = Job(job_settings(shared.values | {"inputs": ()} | member.values), config=shared.config, in_batch=True)
+        settings = job_settings(shared.values | {"inputs": ()} | member.values)
+        job = Job(settings, config=shared.config, in_batch=True, subject=member.name)
         provenance = None if overwrite else finished(folder)
         if provenance is None or not _is_current(provenance, job.identity):
             may_replace = overwrite or _is_a_batchs(read_provenance(folder))

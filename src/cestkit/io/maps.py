@@ -8,6 +8,7 @@ from cestkit.data.errors import CestError
 from cestkit.data.geometry import Volume
 from cestkit.io import b0_units
 from cestkit.io.cells import read_cells
+from cestkit.io.drawn import is_drawn, read_drawn
 from cestkit.io.numbers import to_number
 from cestkit.io.options import B0Unit, B1Unit, T1Unit
 from cestkit.io.sources import read_stored, split_source
@@ -21,8 +22,10 @@ def load_map(source: str | Path) -> Volume:
     Parameters
     ----------
     source
-        A file or a DICOM folder with one image, (x, y) or (x, y, z).
+        A file or a DICOM folder with one image, (x, y) or (x, y, z), or the regions that a report saved.
     """
+    if is_drawn(source):
+        return read_drawn(source).labels
     stored = read_stored(source, role="map")
     with blaming(split_source(source)[0]):
         return _as_volume(stored)
@@ -138,7 +141,16 @@ def _said(name: str, chosen: str, given: str | None) -> tuple[str, ...]:
 
 
 def load_region_names(path: str | Path) -> dict[int, str]:
-    """Rows of a label and its name, in either order, under any header. A space may stand for the delimiter."""
+    """Read the name of each label, from a table or from the regions that a report saved.
+
+    Parameters
+    ----------
+    path
+        A table has rows of a label and its name, in either order, under any header. A space may stand for the
+        delimiter.
+    """
+    if is_drawn(path):
+        return read_drawn(path).names
     with blaming(path):
         grid = next(iter(read_cells(Path(path)).values()), [])
         rows = [

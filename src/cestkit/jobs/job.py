@@ -20,12 +20,14 @@ class Job:
     command : "run", or one step alone: "fit", "denoise", "motion" or "recon".
     config : the file that the settings came from.
     in_batch : whether it belongs to a cohort, whose next call may replace its results unasked.
+    subject : its name in that cohort, for the report.
     """
 
     settings: JobSettings
     command: str = "run"
     config: Path | None = None
     in_batch: bool = False
+    subject: str = ""
 
     @cached_property
     def inputs(self) -> list[Path]:

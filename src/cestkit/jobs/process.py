@@ -39,6 +39,7 @@ def process(
             report=job.settings.report,
             inputs=job.protected,
             names=[split_source(source)[0].name for source in job.settings.inputs],
+            subject=job.subject,
         )
     return results
 

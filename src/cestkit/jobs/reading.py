@@ -13,6 +13,7 @@ from cestkit.data.kspace import KSpace
 from cestkit.data.series import OffsetImages
 from cestkit.data.table import SpectrumTable
 from cestkit.io import maps
+from cestkit.io.drawn import is_drawn
 from cestkit.io.kspace import load_kspace
 from cestkit.io.load import load, load_recovery, load_tables
 from cestkit.io.nifti import is_nifti, stored_shape
@@ -86,7 +87,10 @@ def read_extras(settings: JobSettings, scan: OffsetImages | KSpace) -> Extras:
         "t1_series": partial(load_recovery, delays_s=settings.t1_delays_s),
         "before": partial(_earlier_scan, settings),
     }
-    return Extras(**{name: read(getattr(settings, name)) for name, read in readers.items() if getattr(settings, name)})
+    found = {name: read(getattr(settings, name)) for name, read in readers.items() if getattr(settings, name)}
+    if settings.rois and is_drawn(settings.rois):
+        found["roi_names"] = maps.load_region_names(settings.rois) | found.get("roi_names", {})
+    return Extras(**found)
 
 
 def _earlier_scan(settings: JobSettings, source: str) -> OffsetImages:

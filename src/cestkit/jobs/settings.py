@@ -22,7 +22,7 @@ class InputOptions(Options):
 class RegionOptions(Options):
     """Regions"""
 
-    rois: File = Field(None, description="A label image, for the region tables.")
+    rois: File = Field(None, description="A label image, or regions saved in a report, for the region tables.")
     roi_names: File = Field(None, description="A table of each label and its name.")
     tissue: File = Field(None, description="Your own tissue classes: 1 CSF, 2 gray matter, 3 white matter.")
 

@@ -49,14 +49,15 @@ def write_results(
     report: bool,
     inputs: Sequence[Path] = (),
     names: Sequence[str] = (),
+    subject: str = "",
 ) -> None:
-    """`save` for a job, which knows its `inputs`, their `names` for the report, and more `provenance`."""
+    """`save` for a job, which knows its `inputs`, their `names` and `subject` for the report, and more `provenance`."""
     with threads(), replacing(folder, provenance, overwrite=overwrite, inputs=inputs) as stage:
         write_settings(stage / "settings.toml", results.settings)
         if isinstance(results, TableResults):
             _write_table(results, stage, report)
         else:
-            _write_images(results, stage, log, report, names)
+            _write_images(results, stage, log, report, names, subject)
             provenance["quality"] = quality(verdicts(results))
         provenance |= record(log.record())
 
@@ -70,7 +71,7 @@ def _write_table(results: TableResults, stage: Path, figure: bool) -> None:
         (stage / "fit.png").write_bytes(table_figure(results))
 
 
-def _write_images(results: Results, stage: Path, log: Log, report: bool, names: Sequence[str]) -> None:
+def _write_images(results: Results, stage: Path, log: Log, report: bool, names: Sequence[str], subject: str) -> None:
     def write(writer: Writer) -> None:
         path, write_to = writer
         (stage / path).parent.mkdir(parents=True, exist_ok=True)
@@ -92,7 +93,7 @@ def _write_images(results: Results, stage: Path, log: Log, report: bool, names: 
         with log.timing("report"):
             from cestkit.report.scan import scan_report  # Matplotlib is slow to import
 
-            (stage / "report.html").write_text(scan_report(results, regions, names), encoding="utf-8")
+            (stage / "report.html").write_text(scan_report(results, regions, names, subject), encoding="utf-8")
 
 
 def _image(folder: Path, name: str, values: np.ndarray, affine: np.ndarray | None) -> Writer:

@@ -1,15 +1,15 @@
 """Spectra and their fits, with positive offsets on the left."""
 
-from collections.abc import Sequence
-from itertools import cycle
+from collections.abc import Collection, Sequence
 from typing import Any, Protocol
 
 import numpy as np
 from matplotlib.axes import Axes
 
 from cestkit.data.curves import Curve, SampledCurve, Voxel
+from cestkit.data.profile import Profile
 from cestkit.data.series import OffsetImages, ZSpectra, as_real
-from cestkit.plot.style import CURVE_COLOR, POOL_COLORS, axes
+from cestkit.plot.style import CURVE_COLOR, axes, curve_colors
 
 _SHOWN_PPM = 10.5
 _CURVE_POINTS = 400
@@ -30,6 +30,11 @@ def shown_range(scan: OffsetImages) -> tuple[float, float]:
         offsets = near
     margin = 0.03 * float(np.ptp(offsets)) + 0.01
     return float(offsets.max()) + margin, float(offsets.min()) - margin
+
+
+def runs_leftward(profile: Profile) -> bool:
+    """Whether its axis is one of offsets."""
+    return profile.axis.name == "offset_ppm"
 
 
 def spectrum(scan: OffsetImages, where: Voxel | np.ndarray, *, ax: Axes | None = None, **line: Any) -> Axes:
@@ -60,7 +65,15 @@ def spectrum(scan: OffsetImages, where: Voxel | np.ndarray, *, ax: Axes | None =
     return ax
 
 
-def fit(result: HasCurves, z: ZSpectra, voxel: Voxel, *, ax: Axes | None = None, legend: bool = True) -> Axes:
+def fit(
+    result: HasCurves,
+    z: ZSpectra,
+    voxel: Voxel,
+    *,
+    ax: Axes | None = None,
+    legend: bool = True,
+    withheld: Collection[str] = (),
+) -> Axes:
     """Draw one voxel's data, fitted curve, and single pools rising from 0.
 
     Parameters
@@ -70,12 +83,15 @@ def fit(result: HasCurves, z: ZSpectra, voxel: Voxel, *, ax: Axes | None = None,
     voxel : its indices (x, y, z).
     ax : by default pyplot's current axes.
     legend : whether to name the curves.
+    withheld : the pools that the scan does not support, whose curves are dotted.
     """
     ax = spectrum(z, voxel, ax=ax, linestyle="", color=CURVE_COLOR, markersize=4, label="data", zorder=3)
-    offsets, pool_colors = np.linspace(*shown_range(z), _CURVE_POINTS), cycle(POOL_COLORS)
-    for curve in result.curves:
-        color = next(pool_colors) if curve.pool else CURVE_COLOR
-        ax.plot(*curve.at(tuple(voxel), offsets), color=color, linewidth=1, label=curve.label)
+    offsets, curves = np.linspace(*shown_range(z), _CURVE_POINTS), result.curves
+    for curve, color in zip(curves, curve_colors(curve.pool for curve in curves), strict=True):
+        label, linestyle = curve.label, "-"
+        if curve.pool in withheld:
+            label, linestyle = f"{curve.label} (withheld)", ":"
+        ax.plot(*curve.at(tuple(voxel), offsets), color=color, linewidth=1, linestyle=linestyle, label=label)
     if legend:
         ax.legend(fontsize="small", frameon=False, loc="center left", labelspacing=0.2)
     return ax

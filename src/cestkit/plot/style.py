@@ -1,5 +1,7 @@
 """How maps are colored and oriented, the same in figures and in the viewer."""
 
+import zlib
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +12,9 @@ from cestkit.data.maps import Map
 
 POOL_COLORS = ("#0072B2", "#D55E00", "#009E73", "#7F7F7F", "#CC79A7", "#E69F00", "#56B4E9")
 CURVE_COLOR, OUTSIDE_COLOR = "#222222", "#c9ccd1"
+ERROR_COLORS = "magma"
+_COMMON_POOLS = dict(zip(("water", "amide", "noe", "mt", "amine", "guan"), POOL_COLORS, strict=False))
+_OTHER_POOL_COLORS = ("#56B4E9", "#882255", "#999933", "#332288", "#44AA99", "#AA4499", "#8C510A", "#EE6677")
 _OPPOSITE = {"R": "L", "A": "P", "S": "I"}
 _SHOWN_PERCENTILES, _VALUES_FOR_LIMITS = (2, 98), 50_000
 _LEAST_SYMMETRIC_LIMIT = 1e-3
@@ -43,6 +48,20 @@ def color_limits(one: Map) -> tuple[float, float]:
         low = max((low + high - quantity.least_span) / 2, min(low, 0))
         high = low + quantity.least_span
     return (low, high) if high > low else (low, low + 1)
+
+
+def curve_colors(pools: Iterable[str]) -> list[str]:
+    """A color for the curve of each pool, where "" is the whole spectrum.
+
+    It follows from the pool's name, so it is the same in every report, unless an earlier pool of the plot has it.
+    """
+    pools = list(pools)
+    colors = {"": CURVE_COLOR, **_COMMON_POOLS}
+    for pool in sorted(set(pools) - set(colors)):
+        first = zlib.crc32(pool.encode()) % len(_OTHER_POOL_COLORS)
+        in_turn = _OTHER_POOL_COLORS[first:] + _OTHER_POOL_COLORS[:first]
+        colors[pool] = next((color for color in in_turn if color not in colors.values()), in_turn[0])
+    return [colors[pool] for pool in pools]
 
 
 def view_of(affine: np.ndarray | None) -> View:

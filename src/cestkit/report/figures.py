@@ -14,8 +14,10 @@ from matplotlib.figure import Figure
 Panel = Callable[..., object]
 """Draws on the axes that it gets as `ax`."""
 _drawing = threading.Lock()  # Matplotlib's style is global, and a cluster's worker may run several scans at once
+_MOST_PANELS = 24
+"""In a `grid`. Each takes some 40 ms to draw."""
 _WIDTH_IN, _DPI = 11.0, 110
-_IMAGE_MARGINS_IN, _PLOT_MARGINS_IN = (0.05, 0.85, 0.1, 0.3), (0.8, 0.15, 0.5, 0.3)  # left, right, bottom, top
+_IMAGE_MARGINS_IN, _PLOT_MARGINS_IN = (0.05, 0.85, 0.05, 0.45), (0.8, 0.15, 0.5, 0.3)  # left, right, bottom, top
 _STYLE: dict[Any, Any] = {
     "font.size": 9,
     "axes.titlesize": 10,
@@ -28,7 +30,7 @@ _STYLE: dict[Any, Any] = {
 def png(panels: Sequence[Panel], *, images: bool = False) -> bytes:
     """Plots three to a row, or `images` four. Margins are fixed, since automatic layout doubles the time."""
     if images:
-        columns, row_in, (left, right, bottom, top) = 4, 2.5, _IMAGE_MARGINS_IN
+        columns, row_in, (left, right, bottom, top) = 4, 2.6, _IMAGE_MARGINS_IN
     else:
         columns, row_in, (left, right, bottom, top) = min(max(len(panels), 2), 3), 2.9, _PLOT_MARGINS_IN
     rows, cell_in = math.ceil(len(panels) / columns), _WIDTH_IN / columns
@@ -47,3 +49,11 @@ def png(panels: Sequence[Panel], *, images: bool = False) -> bytes:
 
 def embedded(panels: Sequence[Panel], *, images: bool = False) -> str:
     return "data:image/png;base64," + base64.b64encode(png(panels, images=images)).decode()
+
+
+def grid(panels: Sequence[Panel], *, images: bool = False) -> tuple[str, str]:
+    """`embedded` for any number of panels, and a sentence for the caption if some had to be left out."""
+    cut = ""
+    if len(panels) > _MOST_PANELS:
+        cut = f" These are the first {_MOST_PANELS} of {len(panels)} panels; the viewer has the rest."
+    return embedded(panels[:_MOST_PANELS], images=images), cut

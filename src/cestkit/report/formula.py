@@ -1,5 +1,6 @@
 """A curve's function as data that the viewer evaluates, so that the page needs no copy of any model."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ OPERATIONS = (
     *("sin", "cos", "maximum", "minimum", "greater", "greater_equal", "less", "less_equal"),
     *("bitwise_and", "bitwise_or", "logical_and", "logical_or"),
 )
-"""The NumPy functions that `evaluate` in viewer.js knows."""
+"""The NumPy functions that formula.js knows."""
 
 
 class _Symbol(NDArrayOperatorsMixin):
@@ -30,8 +31,8 @@ class _Symbol(NDArrayOperatorsMixin):
         raise TypeError("A curve cannot branch on its offset or its parameters.")
 
 
-def formula_of(curve: Curve, columns: dict[str, int]) -> Any:
-    """A number, "offset", {"column": index} for a parameter, or [operation, *formulas].
+def formula_of(curve: Curve, columns: Mapping[str, Any]) -> Any:
+    """A number, "offset", {"column": place} for a parameter, or [operation, *formulas].
 
     `columns` are the places of the curve's parameters among the values that the viewer has for a voxel.
     """

@@ -1,14 +1,25 @@
 """HTML pages that need no network and no server."""
 
+import base64
+import re
 from functools import cache
+from importlib.resources import files
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+from isal import isal_zlib
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from cestkit import __version__
 from cestkit.data.errors import as_flags
+
+REGION_COLORS = (
+    *("#E8590C", "#1C7ED6", "#C2255C", "#2B8A3E", "#7048E8", "#8C510A"),
+    *("#0C8599", "#F783AC", "#343A40", "#B8A000", "#1B3A8C", "#74B816"),
+)
+"""For regions and groups. They are dark enough for lines on white."""
+_IMPORT = re.compile(r'^import .* from "(\w+)";$', re.MULTILINE)
 
 
 @cache
@@ -21,6 +32,7 @@ def _environment() -> Environment:
         lstrip_blocks=True,
     )
     environment.filters |= {"cell": _cell, "flags": as_flags}
+    environment.globals |= {"modules": _modules, "plotly_script": _plotly_script}
     return environment
 
 
@@ -34,8 +46,24 @@ def render(template: str, **content: Any) -> str:
     return _environment().get_template(template).render(version=__version__, **content)
 
 
-def plotly_script() -> str:
-    """From the installed package, found without importing it."""
+def _modules(entry: str) -> dict[str, str]:
+    """For an import map: the script of this name and all that it imports, each as a URL that holds it."""
+    urls: dict[str, str] = {}
+    wanted = [entry]
+    while wanted:
+        name = wanted.pop()
+        if name not in urls:
+            source = (files("cestkit.report") / f"scripts/{name}.js").read_text(encoding="utf-8")
+            named = f"{source}//# sourceURL={name}.js"  # for a debugger
+            urls[name] = "data:text/javascript;base64," + base64.b64encode(named.encode()).decode()
+            wanted += _IMPORT.findall(source)
+    return urls
+
+
+@cache
+def _plotly_script() -> str:
+    """Deflated and in base 64. It is from the installed package, which is found without importing it."""
     package = find_spec("plotly")
     assert package is not None and package.origin is not None
-    return (Path(package.origin).parent / "package_data/plotly.min.js").read_text(encoding="utf-8")
+    source = (Path(package.origin).parent / "package_data/plotly.min.js").read_bytes()
+    return base64.b64encode(isal_zlib.compress(source)).decode()

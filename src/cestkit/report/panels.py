@@ -20,12 +20,13 @@ _BRIGHTNESS_QUANTILES = (0.3, 0.6, 0.9)
 
 @dataclass(frozen=True)
 class Section:
-    """A part of the page, with a caption that says what to look for."""
+    """A part of the page, with a caption that says what to look for. A `heading` says more than the `title`."""
 
     title: str
     caption: str
     figures: Sequence[str] = ()
     table: Sequence[Mapping[str, object]] = ()
+    heading: str = ""
 
 
 def map_panel(results: Results, one: Map, title: str = "", limits: tuple[float, float] | None = None) -> Panel:

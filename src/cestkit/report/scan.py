@@ -8,7 +8,7 @@ from cestkit.numerics.parallel import thread_count
 from cestkit.pipeline.quality import verdicts
 from cestkit.pipeline.results import Results, Row
 from cestkit.report.methods import methods_paragraph
-from cestkit.report.page import plotly_script, render
+from cestkit.report.page import render
 from cestkit.report.sections import sections
 from cestkit.report.viewer import viewer_data
 
@@ -16,8 +16,15 @@ _NOT_METHODS = ("reading", "writing", "report")
 _NAMES_IN_TITLE = 3
 
 
-def scan_report(results: Results, regions: list[Row], names: Sequence[str] = ()) -> str:
-    """The page as text. `regions` is the region table, and `names` are the inputs' file names, without folders."""
+def scan_report(results: Results, regions: list[Row], names: Sequence[str] = (), subject: str = "") -> str:
+    """The page as text.
+
+    Parameters
+    ----------
+    regions : the region table.
+    names : the inputs' file names, without folders.
+    subject : the scan's name in a cohort, whose page lies in the folder above.
+    """
     with ThreadPoolExecutor(1) as beside:
         # Matplotlib can use only one core, so the viewer's fits run meanwhile.
         pending = beside.submit(copy_context().run, lambda: viewer_data(results) if results.levels else None)
@@ -32,12 +39,13 @@ def scan_report(results: Results, regions: list[Row], names: Sequence[str] = ())
     return render(
         "scan.html",
         title=title,
+        subject=subject,
+        stem=subject or next(iter(names), "").partition(".")[0],
         inputs=list(zip(titles, results.inputs, strict=True)),
         steps=[step for step in results.steps.values() if step.notes or step.name not in _NOT_METHODS],
         verdicts=verdicts(results),
         sections=parts,
         viewer=viewer,
-        plotly=plotly_script() if viewer else "",
         methods=methods,
         references=references,
     )

@@ -45,15 +45,22 @@ def _reconstruction(results: Results) -> Section:
     if found.history:
         plots.append(titled("Convergence", partial(plot.convergence, found)))
         caption += " The curve should fall. Spots of a few voxels lose part of their contrast."
+    if len(results.reconstructions) > 1:
+        caption += f" This is the first of {len(results.reconstructions)} series."
     return Section("Reconstruction", caption, [embedded(plots), embedded(images, images=True)])
 
 
 def _motion(results: Results) -> Section:
     panels = [partial(plot.motion, results.motion, turns=turns) for turns in (False, True)]
     caption = (
-        "Real motion drifts or jumps, and stays. A bump that comes and goes with the water dip is contrast, not "
-        "motion. Red bands are corrupt frames, and gray lines separate the series."
+        "Real motion drifts or jumps, and stays. A bump that comes and goes with the water dip is contrast, not motion."
     )
+    if not results.motion[0].corrected:
+        caption += " This is too little to tell from noise, so the images were left alone."
+    if any(motion.corrupt.any() for motion in results.motion):
+        caption += " Red bands are corrupt frames."
+    if len(results.motion) > 1:
+        caption += " Gray lines separate the series."
     return Section("Motion", caption, [embedded(panels)])
 
 
@@ -89,9 +96,12 @@ def _denoising(results: Results) -> Section:
         images.append(map_panel(results, Map(REMOVED, removed), f"Removed at {offsets[frame]:.3g} ppm"))
     caption = (
         "The line should run through the points, and the eigenvalues should level off where the kept ones end. "
-        "What was removed should look like even noise: anatomy or a spot there is signal that was lost. Near water "
-        "it is a little positive, because the Rician floor is removed too."
+        "What was removed should look like even noise: anatomy or a spot there is signal that was lost."
     )
+    if any(step.facts.get("rician") for step in results.steps.values()):
+        caption += " Near water it is a little positive, because the Rician floor is removed too."
+    if len(results.denoising) > 1:
+        caption += f" This is the first of {len(results.denoising)} series."
     return Section("Denoising", caption, [embedded(plots), embedded(images, images=True)])
 
 

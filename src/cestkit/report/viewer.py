@@ -1,123 +1,185 @@
-"""The data of the click-a-voxel viewer, thinned by slices to keep the page small."""
+"""All that the viewer reads: the data sets, and their blocks slice by slice, as fine as the page's size allows."""
 
 import json
+import math
+import zlib
+from bisect import bisect_left
 from dataclasses import asdict
+from functools import cache
 from typing import Any
 
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.colors import to_hex
 
+from cestkit.data.account import listed
 from cestkit.data.casorati import bounding_box
 from cestkit.data.maps import Map
+from cestkit.data.options import FORMAT_VERSION
 from cestkit.data.quantities import ANATOMY, B0, TISSUE
+from cestkit.io.drawn import KIND
 from cestkit.numerics.parallel import parallel_map
 from cestkit.pipeline.level import Level
 from cestkit.pipeline.results import Results
-from cestkit.pipeline.undenoised import undenoised_maps
+from cestkit.pipeline.undenoised import without_denoising
 from cestkit.plot.images import fullest_slice
-from cestkit.plot.style import OUTSIDE_COLOR, color_limits, view_of
-from cestkit.report.packing import Columns, pack
-from cestkit.report.viewer_levels import Z_STEP, ShownLevel
+from cestkit.plot.spectra import shown_range
+from cestkit.plot.style import ERROR_COLORS, OUTSIDE_COLOR, view_of
+from cestkit.report.data_sets import DataSet, data_sets, field_maps
+from cestkit.report.packing import Block, Values, pack, pack_bits
+from cestkit.report.page import REGION_COLORS
+from cestkit.report.viewer_sets import Detail, Store, analysis_entry, look_of, map_entries
 
-MapKey = tuple[str, str]
-"""The name of a level, and that of a map."""
-_SLAB_VOXELS, _SLAB_BYTES, _LARGE_BYTES = 200_000, 12.5e6, 24e6  # the script and the figures take 6 MB more
-_MOST_SHARE_OF_MAPS = 0.6
+_SLAB_VOXELS, _SLAB_BYTES, _LARGE_BYTES = 200_000, 21e6, 55e6  # the script and the figures take 4 MB more
+_DETAILS = (
+    Detail(z_step=0.0001, noise_share=0, levels=1000),
+    Detail(z_step=0.001, noise_share=0.2, levels=100),
+    Detail(z_step=0.001, noise_share=0.5, levels=50, parameter_digits=1),
+    Detail(z_step=0.002, noise_share=1, levels=30, parameter_digits=1, profiles=False),
+    Detail(z_step=0.004, noise_share=1, levels=30, digits=1, parameter_digits=1, profiles=False),
+    Detail(z_step=0.004, noise_share=1, levels=30, digits=1, parameter_digits=0, profiles=False),
+    Detail(z_step=0.004, noise_share=1, levels=30, digits=1, parameter_digits=0, profiles=False, both_fits=False),
+)
+"""From fine to coarse. The page takes the first that fits."""
+_SAMPLE_VOXELS = 2000
+_TRIAL_RUNS, _TRIAL_RUN_VOXELS = 12, 100
+_ANATOMY_LEVELS = 25
 _COLOR_STOPS = np.linspace(0, 1, 17).tolist()
 
 
 def viewer_data(results: Results) -> dict[str, Any]:
-    """All that viewer.js reads."""
-    mask, shown = results.mask, _shown_maps(results)
-    column_of = {key: column for column, key in enumerate(shown)}
-    maps = Columns([one.values for one in shown.values()], mask)
-    levels = [ShownLevel(level, mask, _b0_column(level, column_of)) for level in results.levels]
-
-    def maps_of(z: int) -> dict[str, Any]:
-        return {"mask": pack(mask[:, :, z].reshape(-1, 1), 1), "maps": maps.packed(z)}
-
-    def spectra_of(z: int) -> list[dict[str, Any]]:
-        return [level.packed(z) for level in levels]
-
-    middle = fullest_slice(mask)
-    map_bytes, spectrum_bytes = len(json.dumps(maps_of(middle))), len(json.dumps(spectra_of(middle)))
-    with_maps, with_spectra = _kept_slices(mask, middle, map_bytes, map_bytes + spectrum_bytes)
-    undenoised = {key: values for key, values in _undenoised(results, with_spectra).items() if key in shown}
-    plain = Columns(list(undenoised.values()), mask)
+    """As values for JSON."""
+    mask = results.mask
+    by_slice = [np.flatnonzero(mask[:, :, z]) * mask.shape[2] + z for z in range(mask.shape[2])]
+    undenoised = without_denoising(results) if results.denoising else None
+    store, content, stride = _fitting_the_page(results, undenoised, np.concatenate(by_slice))
+    middle, anatomy = fullest_slice(mask), Map(ANATOMY, results.reference)
+    whole_image = Values([anatomy.values], store.sample, _ANATOMY_LEVELS)
 
     def one_slice(z: int) -> dict[str, Any]:
-        if z not in with_spectra:
-            return maps_of(z)
-        return maps_of(z) | {"levels": spectra_of(z), "plain": plain.packed(z)}
+        kept = range(len(store.blocks)) if (z - middle) % stride == 0 else store.essential
+        return {
+            "mask": pack_bits(mask[:, :, z]),
+            "anatomy": whole_image.packed(np.arange(z, mask.size, mask.shape[2])),
+            "blocks": {index: store.blocks[index].packed(by_slice[z]) for index in kept if len(by_slice[z])},
+        }
 
-    return {
+    slices = parallel_map(one_slice, range(mask.shape[2]))
+    given = _given_regions(results)
+    return content | {
         "grid": mask.shape,
+        "affine": None if results.affine is None else results.affine.tolist(),
+        "identity": zlib.crc32(json.dumps([[one["anatomy"] for one in slices], given]).encode()),
         "box": [(part.start, min(part.stop, n)) for part, n in zip(bounding_box(mask, 2), mask.shape, strict=True)],
         "view": asdict(view_of(results.affine)),
-        "outside": OUTSIDE_COLOR,
+        "midline": _midline(results),
         "start": _start_voxel(mask, results.levels[0], middle),
-        "maps": [_described(level, one) for (level, _), one in shown.items()],
-        "steps": maps.steps.tolist(),
-        "plain": {"maps": [column_of[key] for key in undenoised], "steps": plain.steps.tolist()},
-        "colors": {one.quantity.colors: _color_scale(one.quantity.colors) for one in shown.values()},
-        "zStep": Z_STEP,
-        "denoised": bool(results.denoising),
-        "levels": [level.description() for level in levels],
-        "slices": dict(zip(with_maps, parallel_map(one_slice, with_maps), strict=True)),
-        "thinned": _thinning_note(mask, with_maps, with_spectra),
+        "outside": OUTSIDE_COLOR,
+        "regionColors": REGION_COLORS,
+        "errorColors": ERROR_COLORS,
+        "colors": _color_scales(results),
+        "anatomy": look_of(anatomy, store.sample) | {"group": "Fields", "block": whole_image.description()},
+        "blocks": [block.description() for block in store.blocks],
+        "slices": slices,
+        "given": given,
+        "regionFile": {"format_version": FORMAT_VERSION, "kind": KIND},
+        "note": _note(results, store, content, stride),
     }
 
 
-def _shown_maps(results: Results) -> dict[MapKey, Map]:
-    """Level by level, but with the map that users look for most at the front."""
-    entries = []
-    for level, maps in results.maps_by_level().items():
-        in_mask = [one for one in maps.values() if one.quantity.place != "mask"]
-        entries += [(level, one) for one in sorted(in_mask, key=lambda one: one.order)]
-    entries += [(level, outcome.residual) for level, outcome in results.outcomes() if outcome.residual]
+def _fitting_the_page(
+    results: Results, undenoised: Results | None, voxels: np.ndarray
+) -> tuple[Store, dict[str, Any], int]:
+    """The blocks and their content at the finest detail that fits, and every how manieth slice can have them all."""
+    budget = _SLAB_BYTES if len(voxels) <= _SLAB_VOXELS else _LARGE_BYTES
+    sample = voxels[:: 1 + len(voxels) // _SAMPLE_VOXELS]
+    runs = np.array_split(voxels, _TRIAL_RUNS)  # neighbors, since smooth maps pack better
+    trial = np.concatenate([run[len(run) // 3 :][:_TRIAL_RUN_VOXELS] for run in runs])
+
+    def size(block: Block) -> float:
+        return len(json.dumps(block.packed(trial))) * len(voxels) / len(trial)
+
+    @cache
+    def tried(detail: Detail) -> tuple[Store, dict[str, Any], list[float]]:
+        store = Store(sample, detail)
+        content = _content(store, results, undenoised)
+        return store, content, [size(block) for block in store.blocks]
+
+    first_that_fits = bisect_left(_DETAILS, True, hi=len(_DETAILS) - 1, key=lambda one: sum(tried(one)[2]) <= budget)
+    store, content, sizes = tried(_DETAILS[first_that_fits])
+    if sum(sizes) <= budget:
+        return store, content, 1
+    essential = sum(sizes[index] for index in store.essential)
+    return store, content, math.ceil((sum(sizes) - essential) / max(budget - essential, budget / 4))
+
+
+def _content(store: Store, results: Results, undenoised: Results | None) -> dict[str, Any]:
+    fields = field_maps(results)
     if results.tissue is not None:
-        entries.append(("", Map(TISSUE, results.tissue.astype(np.float32))))
-    entries.append(("", Map(ANATOMY, results.reference.astype(np.float32))))
-    leading = min(entries, key=lambda entry: entry[1].order)
-    return {(level, one.name): one for level, one in (leading, *entries)}
+        fields.append(Map(TISSUE, results.tissue))
+    common = map_entries(store, fields, "Fields")
+    twins = {one.name: one for one in data_sets(undenoised)} if undenoised else {}
+    sets = []
+    for one in data_sets(results):
+        entry: dict[str, Any] = {"name": one.name, "label": one.label, "spectra": None, "own": []}
+        if one.level is not None:
+            entry["spectra"] = _spectra(store, one.level)
+            if one.level.measured.b0_ppm is not None:
+                entry["own"] = map_entries(store, [Map(B0, one.level.measured.b0_ppm)], "Fields")
+        entry["results"] = _found(store, one, with_curves=True)
+        entry["undenoised"] = _found(store, twins.get(one.name), store.detail.both_fits)
+        sets.append(entry)
+    return {"common": common, "sets": sets, "denoised": undenoised is not None}
 
 
-def _described(level: str, one: Map) -> dict[str, Any]:
-    look = {"unit": one.quantity.unit, "colors": one.quantity.colors, "limits": color_limits(one)}
-    return {"level": level, "name": one.name, "label": one.label} | look
+def _found(store: Store, data_set: DataSet | None, with_curves: bool) -> dict[str, Any]:
+    if data_set is None:
+        return {"maps": [], "analyses": []}
+    return {
+        "maps": map_entries(store, data_set.maps, "Contrasts"),
+        "analyses": [analysis_entry(store, outcome) for outcome in data_set.outcomes if with_curves],
+    }
 
 
-def _color_scale(name: str) -> list[tuple[float, str]]:
-    return [(stop, to_hex(colormaps[name](stop))) for stop in _COLOR_STOPS]
+def _spectra(store: Store, level: Level) -> dict[str, Any]:
+    return {
+        "offsets": level.z.offsets_ppm.tolist(),
+        "measuredOffsets": level.measured.offsets_ppm.tolist(),
+        "range": shown_range(level.z),
+        "measured": store.rows(level.measured.data),
+        "final": store.rows(level.z.data),
+    }
 
 
-def _b0_column(level: Level, column_of: dict[MapKey, int]) -> int | None:
-    return None if level.measured.b0_ppm is None else column_of[level.name, B0.name]
+def _color_scales(results: Results) -> dict[str, list[tuple[float, str]]]:
+    maps = [one for maps in results.maps_by_level().values() for one in maps.values()]
+    for _, outcome in results.outcomes():
+        maps += [*outcome.findings.parameters, *filter(None, [outcome.residual])]
+    names = {one.quantity.colors for one in maps} | {ANATOMY.colors, TISSUE.colors, B0.colors, ERROR_COLORS}
+    return {name: [(stop, to_hex(colormaps[name](stop))) for stop in _COLOR_STOPS] for name in names}
 
 
-def _kept_slices(mask: np.ndarray, middle: int, map_bytes: int, whole_bytes: int) -> tuple[list[int], list[int]]:
-    """Evenly spaced slices for the maps, and among them for the spectra, from the sizes of the middle one."""
-    sizes = mask.sum((0, 1)) / mask[:, :, middle].sum()
-    budget = _SLAB_BYTES if mask.sum() <= _SLAB_VOXELS else _LARGE_BYTES
-
-    def spaced(slices: list[int], middle_bytes: int, room: float) -> list[int]:
-        for stride in range(1, len(slices)):
-            kept = slices[slices.index(middle) % stride :: stride]
-            if sizes[kept].sum() * middle_bytes <= room:
-                return kept
-        return [middle]
-
-    with_maps = spaced(np.flatnonzero(sizes).tolist(), map_bytes, _MOST_SHARE_OF_MAPS * budget)
-    return with_maps, spaced(with_maps, whole_bytes, budget - sizes[with_maps].sum() * map_bytes)
+def _given_regions(results: Results) -> dict[str, Any] | None:
+    """The run's own `rois`, to go on drawing with."""
+    regions = [region for region in results.regions if region.source == "rois"]
+    if not regions:
+        return None
+    places = np.zeros(results.mask.shape, np.float32)
+    for place, region in enumerate(regions, 1):
+        places.flat[region.voxels] = place
+    return {
+        "regions": [{"label": region.label, "name": region.name} for region in regions],
+        "places": pack(places.reshape(-1, results.mask.shape[2]).T, smooth=False),
+    }
 
 
-def _undenoised(results: Results, slices: list[int]) -> dict[MapKey, np.ndarray]:
-    if not results.denoising:
-        return {}
-    in_slices = np.isin(np.arange(results.mask.shape[2]), slices)
-    by_level = undenoised_maps(results, results.mask & in_slices)
-    return {(level, name): one.values for level, maps in by_level.items() for name, one in maps.items()}
+def _midline(results: Results) -> dict[str, float]:
+    """The voxel axis that runs from left to right, and the mask's center on it, to half a voxel."""
+    axis = view_of(None).across if results.affine is None else int(abs(results.affine[0, :3]).argmax())
+    if results.mask.shape[axis] == 1:  # a lone sagittal slice
+        axis = view_of(results.affine).across
+    counts = results.mask.sum(tuple(other for other in range(3) if other != axis))
+    return {"axis": axis, "at": round(2 * np.average(np.arange(counts.size), weights=counts)) / 2}
 
 
 def _start_voxel(mask: np.ndarray, level: Level, z: int) -> list[int]:
@@ -130,12 +192,24 @@ def _start_voxel(mask: np.ndarray, level: Level, z: int) -> list[int]:
     return [*places[np.square(places - aim).sum(1).argmin()].tolist(), z]
 
 
-def _thinning_note(mask: np.ndarray, with_maps: list[int], with_spectra: list[int]) -> str | None:
-    total = int(mask.any((0, 1)).sum())
-    if len(with_spectra) == total:
-        return None
-    maps = "" if len(with_maps) == total else f", and maps to {len(with_maps)}"
-    return (
-        f"To keep this page small, spectra and maps without denoising were thinned to {len(with_spectra)} of "
-        f"{total} slices{maps}. The NIfTI files hold everything."
-    )
+def _note(results: Results, store: Store, content: dict[str, Any], stride: int) -> str:
+    """What the page lacks of the files."""
+
+    def rounding(kind: str) -> str:
+        blocks = [store.blocks[one["spectra"][kind]] for one in content["sets"] if one["spectra"]]
+        return f"±{max(block.description()['step'] for block in blocks) / 2:.5f}".rstrip("0")
+
+    note = f"This page holds measured Z to {rounding('measured')}"
+    if content["denoised"]:
+        note += f", denoised Z to {rounding('final')}"
+    sentences = [f"{note}, and values to their last digit."]
+    if not store.detail.parameter_digits:
+        sentences.append("To stay small, it leaves out the errors of fitted parameters.")
+    if content["denoised"] and not store.detail.both_fits:
+        sentences.append("Without denoising it has maps and spectra, but no fitted curves or parameters.")
+    profiles = dict.fromkeys(one.label for _, outcome in results.outcomes() for one in outcome.findings.profiles)
+    if profiles and not store.detail.profiles:
+        sentences.append(f"It has no room for each voxel's curve of {listed(profiles)}.")
+    if stride > 1:
+        sentences.append(f"Only one slice in {stride} has spectra, parameters and errors.")
+    return " ".join([*sentences, "The NIfTI files and rois.csv are exact."])

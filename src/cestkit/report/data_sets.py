@@ -1,0 +1,91 @@
+"""The data sets of a run, which the page never mixes without saying so."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from cestkit.data.maps import Map
+from cestkit.pipeline.level import Level
+from cestkit.pipeline.outcome import Outcome
+from cestkit.pipeline.results import Results
+
+_ACROSS_LEVELS = "all levels"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class DataSet:
+    """A level, the levels' maps corrected for B1, or what was found in all levels at once.
+
+    Attributes
+    ----------
+    name : unique within the run.
+    label : for people. That of a run's only data set is empty.
+    folder : of its maps, which is also their `level` in the region table.
+    level : the one with its spectra, if it has any of its own.
+    maps : those that analyses made, withheld ones included, in the order in which users look for them.
+    """
+
+    name: str
+    label: str
+    folder: str
+    level: Level | None
+    maps: Sequence[Map]
+    outcomes: Sequence[Outcome]
+
+    def placed(self, *places: str) -> list[Map]:
+        """The supported maps that have one of these places in the report."""
+        return [one for one in self.maps if one.quantity.place in places and not one.withheld]
+
+
+def data_sets(results: Results) -> list[DataSet]:
+    """What stands for the whole run comes first."""
+    across = list(results.across_levels.values())
+    if len(results.levels) == 1:
+        (only,) = results.levels
+        return [_of_outcomes(only.name, only.name, only, [*only.outcomes.values(), *across])]
+    sets = []
+    if results.b1_interpolation is not None:
+        sets.append(_interpolated(results, results.b1_interpolation.target_ut))
+    if across:
+        sets.append(_of_outcomes(_ACROSS_LEVELS, _ACROSS_LEVELS, None, across))
+    for level in results.levels:
+        label = level.name or _corrected_to(float(level.z.b1_ut or 0))
+        sets.append(_of_outcomes(level.name, label, level, list(level.outcomes.values())))
+    return sets
+
+
+def field_maps(results: Results) -> list[Map]:
+    """The maps that belong to the scan, and to no data set."""
+    of_analyses = {one.name for _, outcome in results.outcomes() for one in outcome.maps}
+    return _ordered(one for name, one in results.typed_maps.items() if name not in of_analyses)
+
+
+def _corrected_to(target_ut: float) -> str:
+    return f"B1-corrected to {target_ut:.3g} µT"
+
+
+def _of_outcomes(name: str, label: str, level: Level | None, outcomes: Sequence[Outcome]) -> DataSet:
+    maps = [one for outcome in outcomes for one in outcome.findings.maps]
+    return DataSet(name, label, level.name if level else "", level, _ordered(maps), outcomes)
+
+
+def _interpolated(results: Results, target_ut: float) -> DataSet:
+    """What a level does not support cannot be corrected either, and is listed as withheld."""
+    of_levels = [one for level in results.levels for found in level.outcomes.values() for one in found.findings.maps]
+    names = {one.name for one in of_levels}
+    maps = {one.name: one for one in of_levels if one.withheld}
+    maps |= {name: one for name, one in results.typed_maps.items() if name in names}
+    return DataSet("", _corrected_to(target_ut), "", None, _ordered(maps.values()), ())
+
+
+def _ordered(maps: Iterable[Map]) -> list[Map]:
+    return sorted((one for one in maps if one.quantity.place != "mask"), key=lambda one: one.order)
+
+
+def title_of(outcome: Outcome) -> str:
+    title = outcome.analysis.title
+    return title[0].upper() + title[1:]
+
+
+def withheld_pools(outcome: Outcome) -> set[str]:
+    """Those of which no map is left."""
+    return {one.pool for one in outcome.findings.maps if one.withheld} - {one.pool for one in outcome.maps} - {""}

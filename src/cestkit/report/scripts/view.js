@@ -1,0 +1,72 @@
+// The one data set that a state shows: a level, with or without denoising.
+import { data } from "data";
+import { joined } from "page";
+
+const NOT_REPEATED = "This page has it only with denoising.";
+
+function foundIn(set, undenoised) {
+  return undenoised ? set.undenoised : set.results;
+}
+
+const mapsIn = (found) => [...found.maps, ...found.analyses.flatMap((analysis) => analysis.parameters)];
+
+// Without denoising the maps keep their order and color limits, so that the two can be compared.
+function mapsOf(set, undenoised) {
+  let maps = mapsIn(set.results);
+  if (undenoised) {
+    const repeated = mapsIn(set.undenoised);
+    maps = maps.map(({ name, label, unit, group, limits, withheld }) => {
+      const twin = repeated.find((map) => map.name === name);
+      return twin ? { ...twin, limits } : { name, label, unit, group, withheld, absent: NOT_REPEATED };
+    });
+  }
+  const fields = [...set.own, ...data.common.filter((map) => !set.own.some((own) => own.name === map.name))];
+  return [...maps, ...fields, data.anatomy];
+}
+
+const errorMap = ({ name, label, unit, error, errorLimits, withheld }) => ({
+  name: `${name}_se`, label: `Error of ${label}`, unit, withheld, group: "Errors",
+  values: error, limits: errorLimits, colors: data.errorColors,
+});
+
+// The curves of each analysis, its charts and its profiles. A set without spectra offers its sources' curves.
+function plotsOf(analyses, sources, subject) {
+  const plots = new Map();
+  const offer = (plot) => plots.set(plot.name, plot);
+  const all = [...analyses, ...sources.flatMap((source) => source.analyses)];
+  if (subject === "voxel") all.forEach(({ name, title, curves }) => curves.length && offer({ name, title, analysis: name }));
+  if (!plots.size) offer({ name: "spectra", title: "Spectra" });
+  for (const { name, title, charts, profiles } of analyses) {
+    if (subject === "voxel") charts.forEach((axes, n) => offer({ name: `${name} chart ${n}`, title: `${title}: ${axes.yLabel}`, analysis: name, axes, isChart: true }));
+    profiles.forEach((axes, n) => offer({ name: `${name} profile ${n}`, title: `${title}: ${axes.label}`, axes }));
+  }
+  return [...plots.values()];
+}
+
+export function viewOf(state) {
+  const set = data.sets.find((one) => one.name === state.set) ?? data.sets[0];
+  const undenoised = data.denoised && state.undenoised;
+  const maps = mapsOf(set, undenoised);
+  const choices = [...maps, ...maps.filter((map) => map.error).map(errorMap)];
+  const map = choices.find((one) => one.name === state.map) ?? choices.find((one) => one.values || one.block);
+  const sources = (set.spectra ? [set] : data.sets.filter((one) => one.spectra && one.name)).map((one) => ({
+    ...one.spectra, label: one.label, b0: one.own[0]?.values, analyses: foundIn(one, undenoised).analyses,
+  }));
+  const { analyses } = foundIn(set, undenoised);
+  const plots = plotsOf(analyses, sources, state.subject);
+  const denoising = data.denoised ? (undenoised ? "without denoising" : "denoised") : "";
+  return {
+    set, undenoised, denoising, maps, choices, map, sources, analyses, plots,
+    plot: plots.find((plot) => plot.name === state.plot) ?? plots[0],
+    limits: state.limits[map.name] ?? map.limits?.map((limit) => rounded(limit, map.limits)),
+    label: joined([set.label, denoising]),
+  };
+}
+
+// A step for the color limits: a power of ten, a tenth to a hundredth of their distance.
+export const limitStep = ([low, high]) => Number(`1e${Math.floor(Math.log10(high - low)) - 1}`);
+
+function rounded(limit, limits) {
+  const step = limitStep(limits);
+  return Number((Math.round(limit / step) * step).toPrecision(10));
+}

@@ -1,0 +1,202 @@
+"""The viewer's data sets: a level, or the run as a whole, with its maps, parameters and curves."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from cestkit.data.chart import Chart
+from cestkit.data.curves import Curve, SampledCurve
+from cestkit.data.maps import Map, Quantity
+from cestkit.data.profile import Profile
+from cestkit.fitting.voxels import UNSETTLED
+from cestkit.pipeline.outcome import Outcome
+from cestkit.plot.spectra import runs_leftward
+from cestkit.plot.style import color_limits, curve_colors
+from cestkit.report.data_sets import title_of, withheld_pools
+from cestkit.report.formula import formula_of
+from cestkit.report.packing import Block, Errors, Flags, Rows, Values
+
+Place = tuple[int, int]
+"""Where the page finds a map: the index of a block, and a column in it."""
+_ERROR = Quantity("error", "Error", "", scale="from zero")
+
+
+@dataclass(frozen=True)
+class Detail:
+    """How finely the page holds the data.
+
+    Attributes
+    ----------
+    z_step, noise_share : as in `Rows`.
+    levels : as in `Values`.
+    digits, parameter_digits : the significant digits of the errors of maps and of parameters; 0 leaves them out.
+    profiles : whether it has the analyses' profiles.
+    both_fits : whether the view without denoising has parameters and curves, or only maps.
+    """
+
+    z_step: float
+    noise_share: float
+    levels: int
+    digits: int = 2
+    parameter_digits: int = 2
+    profiles: bool = True
+    both_fits: bool = True
+
+
+@dataclass
+class Store:
+    """Collects the page's blocks. `sample` are some voxels to choose their steps by.
+
+    Attributes
+    ----------
+    essential : the indices of the blocks that each slice keeps, even if the page must be thinned.
+    """
+
+    sample: np.ndarray
+    detail: Detail
+    blocks: list[Block] = field(default_factory=list)
+    essential: set[int] = field(default_factory=set)
+
+    def add(self, block: Block) -> int:
+        self.blocks.append(block)
+        return len(self.blocks) - 1
+
+    def rows(self, values: np.ndarray, scale: float = 1.0) -> int:
+        """A block of (x, y, z, point) values, whose size is `scale` times that of Z."""
+        return self.add(Rows(values, self.sample, scale * self.detail.z_step, self.detail.noise_share))
+
+    def values(self, maps: Sequence[np.ndarray]) -> list[Place]:
+        return self._places(Values(maps, self.sample, self.detail.levels), len(maps))
+
+    def errors(self, maps: Sequence[np.ndarray], digits: int) -> list[Place]:
+        return self._places(Errors(maps, digits), len(maps))
+
+    def flags(self, maps: Sequence[np.ndarray]) -> list[Place]:
+        return self._places(Flags(maps), len(maps))
+
+    def _places(self, block: Block, columns: int) -> list[Place]:
+        if not columns:
+            return []
+        index = self.add(block)
+        return [(index, column) for column in range(columns)]
+
+
+def look_of(one: Map, sample: np.ndarray) -> dict[str, Any]:
+    """How the page names and colors a map."""
+    quantity = one.quantity
+    limits = color_limits(Map(quantity, one.values.take(sample)))
+    look = {"unit": quantity.unit, "colors": quantity.colors, "limits": limits, "wholeNumbers": quantity.whole_numbers}
+    return {"name": one.name, "label": one.label} | look
+
+
+def map_entries(store: Store, maps: Iterable[Map], group: str) -> list[dict[str, Any]]:
+    """Maps in the order in which users look for them. Of a withheld one, the page gets only the reason."""
+    ordered = sorted(maps, key=lambda one: one.order)
+    shown = [one for one in ordered if not one.withheld]
+    entries = _entries(store, shown, group, store.detail.digits)
+    store.essential |= {entry["values"][0] for entry in entries}
+    for one in ordered:
+        if one.withheld:
+            entries.append({"name": one.name, "label": one.label, "group": group, "withheld": one.withheld})
+    return entries
+
+
+def _entries(store: Store, maps: Sequence[Map], group: str, error_digits: int) -> list[dict[str, Any]]:
+    entries = [
+        look_of(one, store.sample) | {"group": group, "values": place, "withheld": one.withheld}
+        for one, place in zip(maps, store.values([one.values for one in maps]), strict=True)
+    ]
+    errors = {index: one.error for index, one in enumerate(maps) if one.error is not None and error_digits}
+    for index, place in zip(errors, store.errors(list(errors.values()), error_digits), strict=True):
+        limits = color_limits(Map(_ERROR, errors[index].take(store.sample)))
+        entries[index] |= {"error": place, "errorLimits": limits}
+    return entries
+
+
+def analysis_entry(store: Store, outcome: Outcome) -> dict[str, Any]:
+    """What an analysis has besides its maps: parameters, the state of its fit, curves, charts and profiles."""
+    findings, title = outcome.findings, title_of(outcome)
+    parameters = _entries(store, findings.parameters, title, store.detail.parameter_digits)
+    places = {id(one.values): entry["values"] for one, entry in zip(findings.parameters, parameters, strict=True)}
+    status = _status(store, outcome, parameters)
+    for entry in parameters:
+        entry["name"] = outcome.column(entry["name"])
+    if outcome.residual is not None:
+        parameters += _entries(store, [outcome.residual], title, 0)
+    return {
+        "name": outcome.analysis.name,
+        "title": title,
+        "maps": [one.name for one in findings.maps],
+        "parameters": parameters,
+        "status": status,
+        "curves": _curves(store, outcome, places),
+        "charts": [_chart(store, chart) for chart in findings.charts],
+        "profiles": [_profile(store, one) for one in findings.profiles if store.detail.profiles],
+    }
+
+
+def _status(store: Store, outcome: Outcome, parameters: list[dict[str, Any]]) -> dict[str, Place] | None:
+    """Where the fit failed or did not settle. Each of `parameters` that was fitted learns where it is on a bound."""
+    fit = outcome.findings.fit
+    if fit is None:
+        return None
+    fitted = [entry for entry in parameters if entry["name"] in fit.names]
+    unsettled = (fit.status > 0) & (fit.status & UNSETTLED > 0)
+    failed_at, unsettled_at, *bounds = store.flags(
+        [fit.failed, unsettled, *(fit.on_bound(entry["name"]) for entry in fitted)]
+    )
+    for entry, place in zip(fitted, bounds, strict=True):
+        entry["bound"] = place
+    return {"failed": failed_at, "unsettled": unsettled_at}
+
+
+def _curves(store: Store, outcome: Outcome, places: Mapping[int, Place]) -> list[dict[str, Any]]:
+    """`places` are those of the arrays that the page has already, by their `id`."""
+    curves = outcome.findings.curves
+    needed = [values for curve in curves if isinstance(curve, Curve) for values in curve.parameters.values()]
+    lacking = {id(values): values for values in needed if id(values) not in places}
+    places = {**places, **dict(zip(lacking, store.values(list(lacking.values())), strict=True))}
+    withheld = withheld_pools(outcome)
+    entries = []
+    for curve, color in zip(curves, curve_colors(curve.pool for curve in curves), strict=True):
+        entry: dict[str, Any] = {"label": curve.label, "color": color, "pool": curve.pool}
+        entry["withheld"] = curve.pool in withheld
+        if isinstance(curve, SampledCurve):
+            entry |= {"offsets": curve.offsets_ppm.tolist(), "rows": store.rows(curve.values)}
+        else:
+            entry["formula"] = formula_of(curve, {name: places[id(maps)] for name, maps in curve.parameters.items()})
+        entries.append(entry)
+    return entries
+
+
+def _chart(store: Store, chart: Chart) -> dict[str, Any]:
+    scale = _size_of(chart.measured, store.sample)
+    return {
+        "xLabel": chart.x_label,
+        "yLabel": chart.y_label,
+        "x": chart.x.tolist(),
+        "lines": [[label, np.asarray(points).tolist()] for label, points in chart.lines.items()],
+        "falling": chart.falling,
+        "measured": store.rows(chart.measured, scale),
+        "fitted": store.rows(chart.fitted, scale),
+    }
+
+
+def _profile(store: Store, profile: Profile) -> dict[str, Any]:
+    return {
+        "label": profile.label,
+        "xLabel": profile.axis.label,
+        "yLabel": f"{profile.label} ({profile.unit})",
+        "x": profile.axis.values.tolist(),
+        "falling": runs_leftward(profile),
+        "rows": store.rows(profile.values, _size_of(profile.values, store.sample)),
+    }
+
+
+def _size_of(values: np.ndarray, sample: np.ndarray) -> float:
+    """How large the large ones among (x, y, z, point) values are, as 1 is for Z."""
+    sizes = abs(values[np.unravel_index(sample, values.shape[:3])])
+    sizes = sizes[np.isfinite(sizes) & (sizes > 0)]
+    return float(np.percentile(sizes, 95)) if sizes.size else 1.0

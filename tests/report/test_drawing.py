@@ -1,0 +1,96 @@
+"""Regions from the mouse to rois.csv."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import cestkit as ck
+from tests.builders import OFFSETS, csv_rows, lorentzian_z, nifti, uniform
+from tests.report.browsing import HOSTILE
+
+NAME = 'tumor, "left" é'
+
+
+def box(x0, x1, y0, y1):
+    """A stroke around these voxels, the last ones included."""
+    return (x0 - 0.4, y0 - 0.4), (x1 + 0.4, y0 - 0.4), (x1 + 0.4, y1 + 0.4), (x0 - 0.4, y1 + 0.4)
+
+
+def test_drawn_regions_reach_rois_csv_on_exactly_their_voxels(opened, two_levels, cli, tmp_path):
+    results, scans, path = two_levels
+    report, expected = opened(path), np.zeros(results.mask.shape, int)
+    expected[12:15, 30:33, :2] = 7
+    assert report.page.get_by_role("cell", name=HOSTILE).count() >= 1
+    report.do("select_option", "#level", "b1-0.6uT")
+    report.do("check", "#tool-outline")
+    report.drag(*box(10, 14, 16, 19))
+    expected[10:15, 16:20, 1] = 8
+    report.do("click", "#copy-up")
+    expected[10:15, 16:20, 2] = 8
+    report.do("check", "#tool-erase")
+    report.do("select_option", "#brush", "1")
+    report.drag((10, 16), (12, 16))
+    expected[10:13, 16, 2] = 0
+    report.do("fill", "#region-rows tr:last-child input[type=text]", NAME)
+    report.do("press", "#region-rows tr:last-child input[type=text]", "Enter")
+
+    level, inside = results.levels[0], expected == 8
+    values = level.maps["mtr_ld_amide"][inside]
+    assert report.numbers("mtr_ld_amide") == pytest.approx([values.mean(), values.std(ddof=1)], abs=2e-5)
+    np.testing.assert_allclose(report.trace(NAME)[1], level.z.data[inside].mean(0), atol=1e-4)
+    measured = ck.correct_b0(level.measured, mask=results.mask).data[inside].mean(0)
+    np.testing.assert_allclose(report.trace(f"{NAME} measured")[1], measured, atol=2e-4)
+
+    assert report.page.input_value("#midline") == "19.5"
+    report.do("click", "#mirror")
+    expected[inside[::-1]] = 9
+    report.do("click", "#new-region")
+    report.do("check", "#tool-ellipse")
+    report.drag((16.5, 7.5), (23.5, 12.5))
+    x, y = np.ogrid[:40, :48]
+    expected[np.hypot((x - 20) / 3.5, (y - 10) / 2.5) <= 1, 2] = 10
+    report.do("click", "#region-rows tr:last-child button")
+    report.do("click", "#undo")
+    saved = report.download("#save-regions", tmp_path)
+    np.testing.assert_array_equal(ck.load_map(saved).data, expected)
+
+    ck.write_series("cest.nii", scans[0])
+    cli("run cest.nii --no-motion --no-report --denoiser none -o out --rois", saved, "--mask", saved)
+    np.testing.assert_array_equal(nifti("out/mask.nii.gz") > 0, expected > 0)
+    rows = {row["region"]: row for row in csv_rows(Path("out/rois.csv")) if row["map"] == "b0"}
+    assert int(rows[NAME]["count"]) == int(rows[f"{NAME} mirrored"]["count"]) == inside.sum()
+    assert float(rows[NAME]["mean"]) == pytest.approx(nifti("out/b0.nii.gz")[inside].mean(), abs=1e-6)
+
+
+def test_a_drawing_outlasts_the_page_and_loads_again(opened, tmp_path):
+    """Without a geometry the image is shown transposed, and mirrors along y."""
+    report = opened(ck.run(ck.ZSpectra(uniform(lorentzian_z(OFFSETS), (8, 11, 1)), OFFSETS), denoiser="none"))
+    asked = []
+    report.page.on("dialog", lambda dialog: (asked.append(dialog.type), dialog.accept()))
+    report.do("check", "#tool-outline")
+    report.drag(*box(1, 2, 0, 2))
+    report.do("press", "#pad", "Shift+ArrowDown")
+    report.do("click", "#mirror")
+    report.do("reload")
+    assert asked == ["beforeunload"] and "last visit" in report.text("#notice")
+    saved = report.download("#save-regions", tmp_path)
+    expected = np.zeros((8, 11, 1))
+    expected[2:4, :3], expected[2:4, 8:] = 1, 2
+    np.testing.assert_array_equal(ck.load_map(saved).data, expected)
+    report.do("reload")
+    assert len(asked) == 1
+
+    text = saved.read_text()
+    report.do("click", "#undo")
+    for content, answer in [
+        ("offsets", "no file of regions"),
+        (json.dumps(json.loads(text) | {"grid": [8, 11, 2]}), "drawn on 8 x 11 x 2"),
+        (text.replace("[2,8,10,0]", "[2,8,11,0]"), "not within the grid"),
+        (text, "Loaded 2 regions"),
+    ]:
+        saved.write_text(content, encoding="utf-8-sig")
+        report.page.set_input_files("#region-file", saved)
+        report.page.wait_for_selector(f"#notice:has-text('{answer}')")
+    assert report.download("#save-regions", tmp_path).read_text() == text
