@@ -17,7 +17,8 @@ _NAMES = {  # a name counts only with its unit, which for times is added below
     "pulses": r"^(n|number) of pulses",
 }
 _SECONDS = {r"(?<![a-z])(s|sec|seconds)\W*$": 1.0, r"(?<![a-z])(ms|msec)\W*$": 1e-3}
-_B1_IN_NAME = re.compile(rf"(?:b1[\s=:_]*)?(?<![\d.,])(\d+(?:[.,]\d+)?)[\s_]*{_MICROTESLA}", re.IGNORECASE)
+_B1_IN_NAME = re.compile(rf"(?:b1[\s=:_]*)?(?<![\d.,])(\d+(?:[.,p]\d+)?)[\s_]*{_MICROTESLA}", re.IGNORECASE)
+"""Protocols write 0.5 µT as 0p5uT."""
 _SPECTRUM_NAMES = ("column", "row")
 Labels = Mapping[str, Sequence[str]]
 
@@ -42,7 +43,7 @@ def conditions_of(above: Grid, labels: Labels) -> dict[str, np.ndarray]:
         in_names = [_B1_IN_NAME.search(name) for name in labels["column"]]
         is_headed = any(condition_named(cell) == ("b1_ut", 1.0) for row in above[-1:] for cell in row[1:])
         if all(in_names):
-            columns["B1 (µT)"] = [match[1] for match in in_names if match]
+            columns["B1 (µT)"] = [match[1].lower().replace("p", ".") for match in in_names if match]
         elif is_headed:
             columns["B1 (µT)"] = labels["column"]
     conditions = {}
