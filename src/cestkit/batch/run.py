@@ -101,7 +101,10 @@ def _write_summary(stage: Path, output: Path, members: list[Member], outcomes: l
     write_rows(stage / "rois.csv", regions)
     write_rows(
         stage / "status.csv",
-        [{"scan": o.name, "status": o.status, "quality": o.grade, "cause": o.cause} for o in outcomes],
+        [
+            {"scan": o.name, "status": o.status, "quality": o.grade, "cause": o.cause, "doubts": o.doubts}
+            for o in outcomes
+        ],
     )
     ranked = sorted(outcomes, key=lambda outcome: outcome.urgency, reverse=True)
     page = cohort_report(ranked, {member.name: member.labels for member in members}, regions)

@@ -31,7 +31,16 @@ class Outcome:
 
     @property
     def grade(self) -> str:
-        return "failed" if self.cause else max((v.grade for v in self.verdicts), key=GRADES.index, default=GRADES[0])
+        """The worst of the verdicts. A scan that nothing has judged needs a look."""
+        return "failed" if self.cause else max((v.grade for v in self.verdicts), key=GRADES.index, default="check")
+
+    @property
+    def doubts(self) -> str:
+        """The verdicts that are not good, the worst first, in one line."""
+        if not self.cause and not self.verdicts:
+            return "There is no verdict on this scan."
+        ranked = sorted(self.verdicts, key=lambda verdict: -GRADES.index(verdict.grade))
+        return "; ".join(f"{v.topic} ({v.grade}): {v.figure}" for v in ranked if v.grade != "good")
 
     @property
     def urgency(self) -> tuple[int, float]:

@@ -28,4 +28,6 @@ class FieldOptions(Options):
     )
     b1_target_ut: float | None = Field(None, gt=0, description="The B1 to correct to. By default the levels' mean.")
     b1_on: Literal["maps", "z"] = Field("maps", description="Correct B1 on the contrast maps, or on the spectra.")
-    repeats: Literal["average", "apart"] = Field("average", description="Average repeats, or keep them apart.")
+    repeats: Literal["average", "apart", "pooled"] = Field(
+        "average", description="Average the repeats that agree, keep all apart, or average even those that differ."
+    )

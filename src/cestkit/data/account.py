@@ -24,6 +24,11 @@ class Verdict:
         grade = GRADES[bisect_left(limits, value)] if value <= limits[1] else GRADES[-1]
         return cls(topic, grade, value / limits[0], figure, "Nothing to do." if grade == GRADES[0] else advice)
 
+    @classmethod
+    def fault(cls, topic: str, grade: str, figure: str, advice: str) -> "Verdict":
+        """A fault that has no size. It ranks above most that have one and the same grade."""
+        return cls(topic, grade, 10.0 ** GRADES.index(grade), figure, advice)
+
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Account:

@@ -62,6 +62,14 @@ def voxel_size(affine: np.ndarray | None) -> np.ndarray:
     return np.ones(3) if affine is None else np.linalg.norm(affine[:3, :3], axis=0)
 
 
+def radius_mm(mask: np.ndarray, affine: np.ndarray | None) -> float | None:
+    """The radius of a disc as large as the (x, y, z) mask's largest slice. None if the size of a voxel is unknown."""
+    size = voxel_size(affine)
+    if np.allclose(size, 1):  # files without a geometry say 1 mm
+        return None
+    return float(np.sqrt(mask.sum((0, 1)).max() * size[0] * size[1] / np.pi))
+
+
 def same_grid(a: Gridded, b: Gridded) -> bool:
     """Whether the voxels of two images coincide. An unknown geometry matches any of the same shape."""
     if a.data.shape[:3] != b.data.shape[:3]:

@@ -8,7 +8,7 @@ from scipy import ndimage
 
 from cestkit.data.casorati import bounding_box
 from cestkit.data.errors import CestError, UnsupportedError
-from cestkit.data.geometry import voxel_size
+from cestkit.data.geometry import radius_mm, voxel_size
 from cestkit.data.series import OffsetImages
 from cestkit.segmentation.foreground import bright_image, filled, object_in
 from cestkit.segmentation.options import Species
@@ -49,8 +49,7 @@ def brain_in(
     """
     size = voxel_size(affine)
     radius = float(np.sqrt(head.sum((0, 1)).max() * size[0] * size[1] / np.pi))
-    has_size = not np.allclose(size, 1)  # files without a geometry say 1 mm
-    if species == "auto" and has_size and radius >= _SMALLEST_HEAD_MM:
+    if species == "auto" and (radius_mm(head, affine) or 0) >= _SMALLEST_HEAD_MM:
         species = "human"
     image = without_shading(image, head & (image > 0))
     if species != "human":

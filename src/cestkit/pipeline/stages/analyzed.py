@@ -18,10 +18,11 @@ from cestkit.pipeline.settings import Settings
 from cestkit.pipeline.stages.images import Prepared
 from cestkit.pipeline.stages.spectra import LevelSpectra, Normalized
 from cestkit.pipeline.steps import b1
+from cestkit.pipeline.steps.faults import SPECTRUM_CHECK
 from cestkit.pipeline.steps.fields import Fields
 from cestkit.pipeline.steps.mask import tissue_classes
 
-_IN_DOUBT = "Without the water dip the offsets are in doubt; `b0_correction=False` goes on regardless."
+_IN_DOUBT = "Without a water dip at 0 ppm the scan is in doubt; `b0_correction=False` goes on regardless."
 
 
 def analyze_spectra(normalized: Normalized, settings: Settings, log: Log) -> Results:
@@ -44,7 +45,9 @@ def analyze_spectra(normalized: Normalized, settings: Settings, log: Log) -> Res
     has_powers = bool(by_level) and len({level.z.b1_ut for level in levels}) > 1
     if has_powers or (by_level and fields.b1_rel is not None) or settings.b1_target_ut:
         at_target = log.optional("B1 correction", b1.at_target, levels, fields.b1_rel, mask, settings)
-    if at_target is not None:
+    if at_target is None:
+        log.required(SPECTRUM_CHECK, b1.uncorrected, levels, fields.b1_rel, prepared.mask)
+    else:
         maps += [*at_target.maps, at_target.extrapolation]
         if at_target.measured is not None and at_target.z is not None:
             is_in_doubt = any(spectra.is_in_doubt for spectra in normalized.levels)

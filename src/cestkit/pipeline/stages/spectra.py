@@ -18,7 +18,8 @@ from cestkit.denoising.denoise import Denoised
 from cestkit.pipeline.log import SWITCHED_OFF, Log
 from cestkit.pipeline.settings import Settings
 from cestkit.pipeline.stages.images import Prepared, denoised_if_wanted
-from cestkit.pipeline.steps import b0, levels
+from cestkit.pipeline.steps import b0, faults, levels
+from cestkit.pipeline.steps.faults import SPECTRUM_CHECK
 
 B0_CORRECTION = "B0 correction"
 OVER_RMS = "Fingerprints are matched up to a factor, so each is divided by its root mean square."
@@ -31,7 +32,7 @@ class LevelSpectra(Brief):
     Attributes
     ----------
     measured, z : before and after denoising, with any B0 shift pending.
-    is_in_doubt : whether it lacks the water dip that its offsets promise. It then gets no contrasts.
+    is_in_doubt : whether it lacks the saturation or the water dip that its offsets promise. It then gets no contrasts.
     before : the spectra of an earlier scan to compare with.
     """
 
@@ -69,29 +70,41 @@ def make_spectra(prepared: Prepared, settings: Settings, log: Log) -> Normalized
     else:
         measured = log.required("normalization", levels.normalized, prepared.measured, mask, settings.m0_drift)
     groups = levels.grouped(measured, apart)
+    unlike = faulty = log.required(SPECTRUM_CHECK, faults.faulty_levels, groups, prepared.mask)
     if levels.has_repeats(groups) and not is_time_course(settings):  # whose passes are meant to differ
-        measured_levels = log.required("averaging", levels.averaged, groups, mask)
-    else:
-        measured_levels = levels.means_of(groups)
+        unlike = log.required("averaging", levels.unlike_levels, groups, mask, faulty, settings.repeats != "pooled")
+    if unlike:
+        groups = levels.grouped(measured, apart, unlike)
+    if faulty:  # by their new names, since the sound inputs of a level now stand alone
+        faulty = faults.faulty_levels(groups, prepared.mask)[0]
+    measured_levels = levels.means_of(groups)
     clean, clean_levels = measured, measured_levels
     if prepared.denoising:
         clean = levels.as_spectra([one.series for one in prepared.denoising], settings.m0_drift)
-        clean_levels = levels.means_of(levels.grouped(clean, apart))
+        clean_levels = levels.means_of(levels.grouped(clean, apart, unlike))
 
     shifted, denoising = [], list(prepared.denoising)
+    shows_noise = not any(found.history and not found.denoised for found in prepared.origin.reconstructions)
     for name, z in clean_levels.items():
-        z, is_in_doubt = with_shift(z, mask, prepared.fields.b0_ppm, settings, log)
+        z, lacks_dip = with_shift(z, mask, prepared.fields.b0_ppm, settings, log)
+        is_in_doubt = lacks_dip or (name in faulty and settings.b0_correction)
         level = LevelSpectra(name, measured_levels[name].with_shift(z.b0_ppm), z, is_in_doubt)
         if settings.denoise_on == "corrected":
             for found in denoised_if_wanted([Spectra(z, mask).corrected], mask, settings, log):
                 level = replace(level, z=found.series)
                 denoising.append(found)
         shifted.append(level)
+        repeats = levels.repeats_in(groups[name])
+        judged = (name, level.measured, level.z, prepared.mask, repeats, shows_noise)
+        log.required(SPECTRUM_CHECK, faults.judged_level, *judged)
 
     all_frames = None
     if any(analysis.across_levels for analysis in chosen_analyses(settings.analysis, measured[0].nucleus)):
-        b0_ppm = shifted[0].measured.b0_ppm
-        all_frames = LevelSpectra("", _joined(measured, b0_ppm), _joined(clean, b0_ppm), shifted[0].is_in_doubt)
+        b0_ppm, any_in_doubt = (
+            shifted[0].measured.b0_ppm,
+            shifted[0].is_in_doubt or (bool(faulty) and settings.b0_correction),
+        )
+        all_frames = LevelSpectra("", _joined(measured, b0_ppm), _joined(clean, b0_ppm), any_in_doubt)
     return Normalized(prepared, shifted, all_frames, denoising)
 
 

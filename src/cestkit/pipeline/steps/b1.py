@@ -1,4 +1,4 @@
-"""The B1 correction of a run with several levels."""
+"""The B1 correction of a run with several levels, and the verdict on a run without one."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -11,6 +11,7 @@ from cestkit.data.account import Account, Verdict, listed
 from cestkit.data.brief import Brief
 from cestkit.data.errors import UnsupportedError
 from cestkit.data.frames import FrameTable
+from cestkit.data.geometry import radius_mm
 from cestkit.data.maps import Map
 from cestkit.data.quantities import B1_EXTRAPOLATION
 from cestkit.data.references import cite
@@ -18,9 +19,15 @@ from cestkit.data.series import ZSpectra
 from cestkit.numerics.interpolate import shared_points
 from cestkit.pipeline.level import Level
 from cestkit.pipeline.settings import Settings
+from cestkit.pipeline.steps.mask import Mask
+from cestkit.segmentation.tissue import transfer_of, transfer_shading
 
 _FAR_EXTRAPOLATION = 0.25
 _FAR_SHARE_LIMITS = (0.1, 0.3)
+_SPREAD_LIMITS = (0.12, 0.5)
+"""Half the range of B1 over its middle. Contrasts go with about its square, so 12 % is a quarter of them."""
+_HIGH_FIELD_MHZ, _LARGE_RADIUS_MM = 200, 50
+"""From here on, the wavelength in tissue is about as short as the object is wide."""
 _WINDSCHUH = cite(
     "Windschuh J, Zaiss M, Meissner JE, et al. Correction of B1-inhomogeneities for relaxation-compensated CEST "
     "imaging at 7 T. NMR Biomed 2015;28:529-537."
@@ -62,6 +69,45 @@ def at_target(
         if not found.maps:
             raise UnsupportedError("No contrast was found at every level, so each level's maps are uncorrected.")
     return found, _account(interpolation, nominal, mask, settings.b1_on)
+
+
+def uncorrected(levels: Sequence[Level], b1_rel: np.ndarray | None, mask: Mask) -> tuple[None, Account]:
+    """The verdict on contrasts that are left at whatever B1 each voxel saw."""
+    maps = (one for level in levels for one in level.typed_maps.values())
+    if all(one.quantity.b1_scaling == "none" for one in maps):
+        return None, Account()
+    needs = ["a B1 map (`b1_map` or `wasabi`)"] if b1_rel is None else []
+    if len({level.z.b1_ut for level in levels}) < 2:
+        needs.append("a second level of B1")
+    remedy = f"Correcting it takes {listed(needs)}." if needs else "The note on the B1 correction says why it remains."
+    advice = f"The contrasts follow B1, so compare only places with a like B1. {remedy}"
+    if b1_rel is not None and np.isfinite(b1_rel[mask.voxels]).any():
+        low, high = np.nanpercentile(b1_rel[mask.voxels], [5, 95]).tolist()
+        figure = f"{low:.2f} to {high:.2f} of nominal in 90% of voxels, uncorrected"
+        return None, Account(verdicts=[Verdict.of("B1", _spread(low, high), _SPREAD_LIMITS, figure, advice)])
+    verdict = _unmapped(levels[-1].z, mask, advice)
+    return None, Account(verdicts=[verdict] if verdict else [])
+
+
+def _spread(low: float, high: float) -> float:
+    return (high - low) / max(high + low, 1e-6)
+
+
+def _unmapped(z: ZSpectra, mask: Mask, advice: str) -> Verdict | None:
+    """Without a map, magnetization transfer shows B1, in an object that is large enough for B1 to vary."""
+    radius, voxels = radius_mm(mask.voxels, z.affine), mask.voxels & np.isfinite(z.data[..., 0])
+    is_small = mask.outline.brain_of == "rodent" or (radius is not None and radius < _LARGE_RADIUS_MM)
+    is_low_field = z.larmor_mhz is not None and z.larmor_mhz < _HIGH_FIELD_MHZ
+    if z.nucleus != "1H" or not voxels.any() or (mask.outline.brain_of != "human" and (is_small or is_low_field)):
+        return None
+    try:
+        low, high = np.percentile(transfer_shading(transfer_of(z, voxels), voxels), [5, 95]).tolist()
+    except UnsupportedError:
+        if radius is None or z.larmor_mhz is None or is_low_field:
+            return None
+        return Verdict.fault("B1", "check", "not mapped, and seldom even in so large an object at this field", advice)
+    figure = f"not mapped; MT varies smoothly by a factor of {high / low:.1f}, most likely with B1"
+    return Verdict.of("B1", _spread(np.sqrt(low), np.sqrt(high)), _SPREAD_LIMITS, figure, advice)
 
 
 def corrected_maps(by_level: Sequence[Mapping[str, Map]], interpolation: B1Interpolation) -> list[Map]:

@@ -1,25 +1,28 @@
 """Normalization, and which frames are levels and which are repeats of one another."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import TypeVar, cast
 
 import numpy as np
 
+from cestkit.corrections.agreement import Difference, clearest_difference
 from cestkit.corrections.normalization import check_scale, normalize
 from cestkit.corrections.options import M0Drift
 from cestkit.corrections.repeats import average_repeats, split_repeats
-from cestkit.data.account import Account
+from cestkit.data.account import Account, Verdict, worst_by_topic
 from cestkit.data.casorati import some_rows
 from cestkit.data.errors import CestError
 from cestkit.data.frames import FrameTable
 from cestkit.data.kspace import KSpace
+from cestkit.data.offsets import repeat_labels
 from cestkit.data.series import OffsetImages, Series, ZSpectra
 from cestkit.numerics.interpolate import merge_repeats, shared_points
 
 Scan = TypeVar("Scan", bound=OffsetImages | KSpace)
 _MOST_REPEAT_DIFFERENCE = 0.025
 """In Z, at the median offset of the median spectrum."""
+_TOPICS = {"inputs": "Repeats", "passes": "Passes"}
 _ROWS_FOR_MEDIAN = 2000
 
 
@@ -54,13 +57,27 @@ def normalized(
     for z in spectra:
         check_scale(z, mask, by_user=isinstance(scans[0], ZSpectra))
     notes = [note for z in spectra for note in z.notes]
-    return spectra, Account(notes=notes, methods="The signal was divided by the unsaturated signal M0.")
+    methods = "The signal was divided by the unsaturated signal M0"
+    if any(map(_follows_drift, scans)):
+        methods += ", which was measured at several times to correct its drift"
+        if m0_drift == "smooth":
+            methods += ", taken as smooth in space"
+    return spectra, Account(notes=notes, methods=f"{methods}.")
 
 
-def grouped(spectra: Sequence[ZSpectra], apart: bool) -> dict[str, list[ZSpectra]]:
+def _follows_drift(scan: OffsetImages) -> bool:
+    if not isinstance(scan, Series) or scan.m0_choice is None:
+        return False
+    if scan.m0 is not None:
+        return bool(scan.m0.shape[3] > 1)
+    return bool((np.diff(scan.m0_choice.frames) > 1).any())
+
+
+def grouped(spectra: Sequence[ZSpectra], apart: bool, unlike: Collection[str] = ()) -> dict[str, list[ZSpectra]]:
     """The parts of the spectra that are averaged into one level, by its name, weakest saturation first.
 
-    A lone level has no name. Repeats that are kept `apart` are levels of their own.
+    A lone level has no name. Repeats that are kept `apart` are levels of their own, and so is each input of the
+    levels that are named in `unlike`.
     """
     lengths = [len(z.offsets_ppm) for z in spectra]
     first_rows = np.cumsum([0, *lengths])
@@ -74,6 +91,8 @@ def grouped(spectra: Sequence[ZSpectra], apart: bool) -> dict[str, list[ZSpectra
         passes = [one for z in parts for one in split_repeats(z)] if apart else []
         if len(passes) > 1:
             groups |= {f"{name}_repeat-{number}".lstrip("_"): [z] for number, z in enumerate(passes, 1)}
+        elif name in unlike and len(parts) > 1:
+            groups |= {f"{name}_input-{number}".lstrip("_"): [z] for number, z in enumerate(parts, 1)}
         else:
             groups[name] = parts
     return groups
@@ -92,14 +111,77 @@ def has_repeats(groups: Mapping[str, Sequence[ZSpectra]]) -> bool:
     return False
 
 
-def averaged(groups: Mapping[str, Sequence[ZSpectra]], mask: np.ndarray) -> tuple[dict[str, ZSpectra], Account]:
-    """`means_of` the groups, unless their repeats were evidently saturated differently."""
-    for parts in groups.values():
-        _check_alike(parts, mask)
-    levels = means_of(groups)
-    frames = sum(len(z.offsets_ppm) for parts in groups.values() for z in parts)
-    note = f"{frames} frames were averaged to {sum(len(z.offsets_ppm) for z in levels.values())}."
-    return levels, Account(notes=[note], methods="Repeated measurements were averaged.")
+def repeats_in(parts: Sequence[ZSpectra]) -> int:
+    """How often a level's typical offset was measured."""
+    labels = repeat_labels(np.concatenate([z.offsets_ppm for z in parts]))
+    return int(np.median(np.bincount(labels)))
+
+
+def unlike_levels(
+    groups: Mapping[str, Sequence[ZSpectra]], mask: np.ndarray, faulty: Collection[str], may_part: bool
+) -> tuple[set[str], Account]:
+    """The levels whose inputs are no repeats of one another. Refuses those that were evidently saturated differently.
+
+    The passes of one series are a mean over its time, as its protocol meant, so they are only judged.
+
+    Parameters
+    ----------
+    faulty : the levels with an input that must not spoil the others.
+    may_part : False to average whatever differs.
+    """
+    unlike, verdicts = set(faulty), []
+    for name, parts in groups.items():
+        if name in faulty:
+            continue
+        if may_part:
+            _check_alike(parts, mask)
+        between = _from_first([average_repeats(z) for z in parts], mask) if len(parts) > 1 else None
+        if between is not None and between.excess > 1 and may_part:
+            unlike.add(name)
+            advice = (
+                "They are no repeats, so each has its own folder. Give the earlier as `before` to map the change, "
+                "or `repeats='pooled'` to average them regardless."
+            )
+            verdicts.append(_verdict(between, "inputs", name, advice))
+        elif between is not None:
+            verdicts.append(_verdict(between, "inputs", name, "They were averaged as you asked, which hides this."))
+        for z in parts:
+            if within := _from_first([average_repeats(one) for one in split_repeats(z)], mask):
+                advice = "Their mean mixes the states there. `repeats='apart'` or `analysis='dynamic'` shows each."
+                verdicts.append(_verdict(within, "passes", name, advice))
+    return unlike, replace(_averaging(groups, unlike), verdicts=worst_by_topic(verdicts))
+
+
+def _averaging(groups: Mapping[str, Sequence[ZSpectra]], unlike: Collection[str]) -> Account:
+    notes, frames, means = [], 0, 0
+    for name, parts in groups.items():
+        offsets = [z.offsets_ppm for z in parts]
+        if name not in unlike:
+            offsets = [np.concatenate(offsets)]
+        elif len(parts) > 1:
+            notes.append(f"The {len(parts)} inputs{f' at {name}' if name else ''} differ, and were kept apart.")
+        frames += sum(map(len, offsets))
+        means += sum(repeat_labels(one).max() + 1 for one in offsets)
+    if means == frames:
+        return Account(notes=notes)
+    notes.append(f"{frames} frames were averaged to {means}.")
+    return Account(notes=notes, methods="Repeated measurements were averaged.")
+
+
+def _from_first(repeats: Sequence[ZSpectra], mask: np.ndarray) -> Difference | None:
+    found = [clearest_difference(repeats[0], later, mask) for later in repeats[1:]]
+    return max(filter(None, found), key=lambda difference: difference.excess, default=None)
+
+
+def _verdict(difference: Difference, what: str, level: str, advice: str) -> Verdict:
+    """Never poor: a subject may change, and the rest of it is measured well."""
+    figure = f"the {what} agree"
+    if difference.excess > 1:
+        place = f"{difference.offset_ppm:.3g} ppm around voxel {difference.voxel}"
+        figure = f"the {what} differ by {abs(difference.z):.2f} in Z at {place}"
+    return Verdict.of(
+        _TOPICS[what], difference.excess, (1, np.inf), f"{figure}, at {level}" if level else figure, advice
+    )
 
 
 def _check_alike(parts: Sequence[ZSpectra], mask: np.ndarray) -> None:

@@ -1,0 +1,50 @@
+"""Scans that differ in any region are no repeats."""
+
+import numpy as np
+import pytest
+
+import cestkit as ck
+from cestkit.pipeline.quality import verdicts
+from tests.builders import OFFSETS, POOLS, lorentzian_z, raw, uniform, with_rician_noise
+
+QUICK = {"motion": False, "denoiser": "none", "analysis": "asymmetry"}
+
+
+def scan_of(seed, *, agent=0.0, width=0, drift_ppm=0.0, noise=0.01):
+    z = uniform(lorentzian_z(OFFSETS - drift_ppm), (36, 36, 1))
+    z[10 : 10 + width, 10 : 10 + width] = lorentzian_z(OFFSETS, POOLS | {"agent": (agent, 1.5, 4.25)})
+    return ck.Series(with_rician_noise(raw(z), 1000 * noise, seed), np.r_[-300, OFFSETS])
+
+
+def verdict_on(topic, results):
+    return next(one for one in verdicts(results) if one.topic == topic)
+
+
+@pytest.mark.parametrize("noise", [0.001, 0.01, 0.05])
+def test_noise_and_a_little_drift_leave_repeats_averaged(noise):
+    results = ck.run([scan_of(0, noise=noise), scan_of(1, drift_ppm=0.08, noise=noise)], **QUICK)
+    assert [level.name for level in results.levels] == [""]
+    assert verdict_on("Repeats", results).grade == "good"
+
+
+@pytest.mark.parametrize(("agent", "width"), [(0.15, 5), (0.04, 18)], ids=["small and strong", "large and faint"])
+def test_an_agent_in_one_region_keeps_the_scans_apart(agent, width):
+    scans = [scan_of(0), scan_of(1, agent=agent, width=width)]
+    results = ck.run(scans, **QUICK)
+    before, after = (level.maps["mtr_asym"][10:15, 10:15].mean() for level in results.levels)
+    assert after - before == pytest.approx(agent / 2, abs=0.012)
+    assert "`before`" in verdict_on("Repeats", results).advice
+    pooled = ck.run(scans, repeats="pooled", **QUICK)
+    assert len(pooled.levels) == 1
+    assert verdict_on("Repeats", pooled).grade == "check"
+
+
+def test_passes_that_differ_are_reported():
+    data = np.concatenate([scan_of(0).data, scan_of(1, agent=0.15, width=8).data], -1)
+    results = ck.run(ck.Series(data, np.tile(np.r_[-300, OFFSETS], 2)), **QUICK)
+    assert verdict_on("Passes", results).grade == "check"
+
+
+def test_the_measured_scans_before_and_after_an_injection_are_kept_apart(measured):
+    results = ck.run([ck.load(measured / "bruker7t" / name) for name in "45"], **QUICK)
+    assert [level.name for level in results.levels] == ["input-1", "input-2"]
