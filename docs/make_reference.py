@@ -11,6 +11,7 @@ from cestkit.cli.flags import declared, flag_of, help_of
 from cestkit.data.options import Options
 from cestkit.jobs.settings import JobSettings
 from cestkit.physics.options import SpectrumOptions
+from cestkit.pipeline.calibrate_options import CalibrateOptions
 from cestkit.reconstruction.options import DesignOptions
 from cestkit.simulation.options import BrainOptions, XenonOptions
 
@@ -26,6 +27,7 @@ Made by `python docs/make_reference.py`.
 | `cestkit info INPUT...` | Shows what was read, and how it was understood |
 | `cestkit run INPUT... -o OUT` | The whole chain. Several inputs are B1 levels or repeats |
 | `cestkit denoise`, `motion`, `recon`, `fit` | One step, with the same input options |
+| `cestkit calibrate TABLE -o OUT` | A pH calibration from spectra of known pH |
 | `cestkit design -o OUT` | The lines and flip angles of a sub-sampled scan |
 | `cestkit simulate brain`, `xenon` | A simulated scan and its truth |
 | `cestkit simulate spectrum` | The spectrum that a sequence gives with a spin system |
@@ -70,6 +72,7 @@ def reference() -> str:
     parts = [INTRODUCTION, "## Options of a run\n", *options(JobSettings)]
     for command, model in {
         "batch": ClusterOptions,
+        "calibrate": CalibrateOptions,
         "design": DesignOptions,
         "simulate brain": BrainOptions,
         "simulate xenon": XenonOptions,

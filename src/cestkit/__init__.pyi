@@ -52,6 +52,7 @@ from .physics.sequence import block_sequence as block_sequence
 from .physics.simulate import bloch_mcconnell as bloch_mcconnell
 from .physics.spin_system import Pool as Pool
 from .physics.spin_system import SpinSystem as SpinSystem
+from .pipeline.calibrate import calibrate_ph as calibrate_ph
 from .pipeline.regions import region_table as region_table
 from .pipeline.run import run as run
 from .pipeline.tables import fit_tables as fit_tables

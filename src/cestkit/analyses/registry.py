@@ -21,6 +21,7 @@ _IN_ORDER = (
     "plof:Plof",
     "asymmetry_spectrum:AsymmetrySpectrum",
     "change:Change",
+    "ph:Ph",
     "dynamic:Dynamic",
     "agents:Agents",
     "exchange:Exchange",

@@ -10,13 +10,14 @@ from cyclopts import App, CycloptsError
 from cestkit import __version__
 from cestkit.cli import process, simulate
 from cestkit.cli.batch import batch
+from cestkit.cli.calibrate import calibrate
 from cestkit.cli.demo import demo
 from cestkit.cli.design import design
 from cestkit.cli.info import info
 from cestkit.data.errors import CestError, as_flags
 
 BAD_INPUT, INTERRUPTED = 2, 130
-COMMANDS = (demo, info, process.run, process.denoise, process.motion, process.fit, process.recon, design, batch)
+COMMANDS = (demo, info, process.run, process.denoise, process.motion, process.fit, process.recon, calibrate, design, batch)
 
 app = App(
     name="cestkit",

@@ -47,6 +47,7 @@ def read_method(scan: Path, frames: int) -> Protocol:
             larmor_mhz=method.positive("PVM_FrqWork"),
             nucleus="129Xe" if "129xe" in method.text("PVM_Nucleus1") else None,
             b1_ut=_b1_ut(method, key),
+            saturation_s=_saturation_s(method, key),
             hint=f" No list of offsets in its method file fits its {frames} frames.",
         )
         return _offsets(method, key, frames).over(known) if key else known
@@ -64,10 +65,20 @@ def _is_live(method: _Method, key: str, frames: int) -> bool:
     return frames % (len(listed) + _has_reference(method, key)) == 0
 
 
-def _b1_ut(method: _Method, key: str | None) -> float | None:
+def _module(method: _Method, key: str | None) -> str:
     is_sat_trans = key == _SAT_TRANS_LIST or method.text("PVM_SatTransOnOff") == "on"
-    amplitude = _AMPLITUDES["PVM_SatTrans" if is_sat_trans else "PVM_MagTrans"]
+    return "PVM_SatTrans" if is_sat_trans else "PVM_MagTrans"
+
+
+def _b1_ut(method: _Method, key: str | None) -> float | None:
+    amplitude = _AMPLITUDES[_module(method, key)]
     return None if method.is_switched_off(amplitude) else method.positive(amplitude)
+
+
+def _saturation_s(method: _Method, key: str | None) -> float | None:
+    duration = f"{_module(method, key)}ModuleTime"
+    milliseconds = None if method.is_switched_off(duration) else method.positive(duration)
+    return None if milliseconds is None else milliseconds / 1000
 
 
 def _unit(method: _Method, key: str) -> str | None:
