@@ -18,7 +18,7 @@ PLAIN = {"motion": False, "denoiser": "none"}
 
 def samples(ph, millimolar=20.0, t1_s=3.0, b0_ppm=0.0):
     ph, millimolar, t1_s, b0_ppm = np.broadcast_arrays(np.atleast_1d(ph), millimolar, t1_s, b0_ppm)
-    system = ck.load_spin_system("iopamidol")
+    system = replace(ck.load_spin_system("iopamidol"), larmor_mhz=300.0)
     low, high = (min(system.pools, key=lambda name, x=x: abs(system.pools[name].dw - x)) for x in (4.2, 5.5))
     vary = {f"{low}_f": 2 * millimolar / 111e3, f"{high}_f": millimolar / 111e3, "water_t1": t1_s, "b0_ppm": b0_ppm}
     vary |= {f"{low}_k": 600 * 10 ** (ph - 7), f"{high}_k": 2400 * 10 ** (ph - 7)}
@@ -81,7 +81,7 @@ def test_another_protocol_is_refused(calibration, change, message):
     ("labels", "message"),
     [
         ({"acidity": KNOWN_PH}, "no column 'pH'"),
-        ({"pH": [7.0] * 9}, "9 at 1"),
+        ({"pH": [7.0] * 9}, "at 1\\."),
         ({"pH": KNOWN_PH[[4, 0, 8, 2, 6, 1, 7, 3, 5]]}, "hardly follows"),
         ({"pH": ["neutral"] * 9}, "no pH"),
         ({"pH": KNOWN_PH, "Temp (°C)": [22] * 4 + [37] * 5}, "22 to 37"),
@@ -97,7 +97,8 @@ def test_the_commands_with_decimal_commas_and_a_sample_of_unknown_ph(cli):
     cells[5][0] = ""
     Path("tubes.csv").write_text("\n".join(";".join(map(str, row)).replace(".", ",") for row in cells), "utf-8")
     assert "--larmor-mhz" in cli("calibrate tubes.csv --normalized -o cal", fails=True)
-    assert "8 of 9" in cli("calibrate tubes.csv --normalized --larmor-mhz 300 -o cal")
+    assert "at 300 MHz, 2 µT" in cli("calibrate tubes.csv --normalized --larmor-mhz 300 -o cal")
+    assert [bool(row["ph_when_left_out"]) for row in csv_rows(Path("cal/samples.csv"))[3:6]] == [True, False, True]
     cli("fit tubes.csv --normalized --larmor-mhz 300 --analysis ph --ph-calibration cal --no-report -o out")
     assert float(csv_rows(Path("out/fit.csv"))[4]["ph"]) == pytest.approx(KNOWN_PH[4], abs=0.05)
     assert "--ph-calibration" in cli("fit tubes.csv --normalized --analysis ph -o other", fails=True)

@@ -107,9 +107,10 @@ class Ph(Analysis):
         )
 
     def _notes(self, spectra: Spectra, with_peaks: int, with_ph: int) -> list[str]:
+        calibration = self.calibration
         notes = [
             f"Of {spectra.mask.sum()} spectra, {with_peaks} show both peaks and {with_ph} get a pH. The calibration is "
-            f"for {self.calibration.conditions}, and missed samples left out of it by {self.calibration.left_out_rms:.2f}."
+            f"for {calibration.conditions}, and missed samples left out of it by {calibration.left_out_rms:.2f}."
         ]
         if spectra.b1_rel is not None:
             notes.append(f"There is no pH where B1 is over {_MOST_B1_ERROR:.0%} from its nominal value.")

@@ -17,7 +17,18 @@ from cestkit.cli.info import info
 from cestkit.data.errors import CestError, as_flags
 
 BAD_INPUT, INTERRUPTED = 2, 130
-COMMANDS = (demo, info, process.run, process.denoise, process.motion, process.fit, process.recon, calibrate, design, batch)
+COMMANDS = (
+    demo,
+    info,
+    process.run,
+    process.denoise,
+    process.motion,
+    process.fit,
+    process.recon,
+    calibrate,
+    design,
+    batch,
+)
 
 app = App(
     name="cestkit",

@@ -95,7 +95,9 @@ def calibrate_ph(tables: SpectrumTable | Sequence[SpectrumTable], **options: Any
         samples=len(used),
         left_out_rms=rms,
     )
-    labels = [dict(zip(one.labels, row, strict=True)) for one in tables for row in zip(*one.labels.values(), strict=True)]
+    labels = [
+        dict(zip(one.labels, row, strict=True)) for one in tables for row in zip(*one.labels.values(), strict=True)
+    ]
     found = np.column_stack([share, error, left_out]).tolist()
     names = ("share", "share_se", "ph_when_left_out")
     rows: list[Row] = [{**own, **dict(zip(names, row, strict=True))} for own, row in zip(labels, found, strict=True)]
@@ -123,7 +125,9 @@ def _known_ph(table: SpectrumTable, column: str) -> np.ndarray:
 
 
 def _temperature_c(tables: Sequence[SpectrumTable]) -> float | None:
-    texts = [text for one in tables for name, column in one.labels.items() if _TEMPERATURE.match(name) for text in column]
+    texts = [
+        text for one in tables for name, column in one.labels.items() if _TEMPERATURE.match(name) for text in column
+    ]
     values = [value for text in texts if (value := to_number(text)) is not None]
     if not values:
         return None
