@@ -1,6 +1,6 @@
 """What one command tells the next about a series, so that a chain of them gives what a whole run gives."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -16,8 +16,11 @@ class Handover(Brief):
     mask : (x, y, z) the voxels that were denoised, which are the mask unless another is given.
     left_slab : (x, y, z) the voxels that moved out of the imaged volume.
     corrupt_frames : indices of the frames that motion correction could not repair.
+    leftover : (mode, frame) the error that denoising left, in units of the scan's `noise`: it is the sum of these
+        spectra with standard normal weights. A separate M0 image is the first frame. Empty if it is unknown.
     """
 
     mask: np.ndarray | None = None
     left_slab: np.ndarray | None = None
     corrupt_frames: tuple[int, ...] = ()
+    leftover: np.ndarray = field(default_factory=lambda: np.empty((0, 0)))

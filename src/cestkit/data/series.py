@@ -53,6 +53,8 @@ class OffsetImages(Acquisition):
         object.__setattr__(self, "data", as_frames(self.data, len(self.offsets_ppm), "offsets"))
         object.__setattr__(self, "affine", checked_affine(self.affine))
         self._set_map("noise", self.noise)
+        if self.handover.leftover.size and self.handover.leftover.shape[1] - len(self.offsets_ppm) not in (0, 1):
+            raise CestError("The error that denoising left is stated for another number of frames than there are.")
         object.__setattr__(self, "frame_table", FrameTable.of(self, self.offsets_ppm, self._resolve_m0()))
 
     @property
@@ -81,7 +83,11 @@ class OffsetImages(Acquisition):
 
     def _at_frames(self, indices: np.ndarray) -> dict[str, Any]:
         corrupt = np.flatnonzero(np.isin(indices, self.handover.corrupt_frames))
-        handover = replace(self.handover, corrupt_frames=tuple(corrupt.tolist()))
+        leftover = self.handover.leftover
+        if leftover.size:
+            m0_images = leftover.shape[1] - len(self.offsets_ppm)
+            leftover = leftover[:, np.r_[:m0_images, m0_images + indices]]
+        handover = replace(self.handover, corrupt_frames=tuple(corrupt.tolist()), leftover=leftover)
         return {"data": self.data[..., indices], "handover": handover} | self.frame_table[indices].keywords()
 
     def _resolve_m0(self) -> np.ndarray:

@@ -15,6 +15,7 @@ from cestkit.data.joint import frame_slices, join_frames, single_m0, split_frame
 from cestkit.data.progress import Progress, silent
 from cestkit.data.series import Images, Series, ZSpectra
 from cestkit.denoising.kinds import grouped_by_kind
+from cestkit.denoising.leftover import as_modes
 from cestkit.denoising.options import DENOISE_DEFAULTS, Center, DenoiseOptions, RankRule
 from cestkit.denoising.pca import pca
 from cestkit.denoising.region import Region
@@ -34,6 +35,7 @@ class Denoised(Brief, Generic[Images]):
     original : the input.
     rank : the number of spectral components kept.
     eigenvalues : descending. The default method gives them in units of the noise variance.
+    is_rician_corrected : whether the bias that noise leaves in magnitudes was removed.
     """
 
     series: Images
@@ -42,6 +44,7 @@ class Denoised(Brief, Generic[Images]):
     method: str
     rank: int
     eigenvalues: np.ndarray
+    is_rician_corrected: bool = False
 
     @property
     def noise(self) -> np.ndarray:
@@ -121,13 +124,18 @@ def denoise_jointly(
             found = grouped_by_kind(rows, region, measured, progress)
     inside = to_casorati(voxels, context)
     joined = from_casorati(found.rows[inside] * unit, voxels, images)
+    modes = as_modes(found.leftover)
     results = []
     for scan, clean, frames in zip(scans, split_frames(joined, measured), frame_slices(measured), strict=True):
         noise = from_casorati(found.voxel_noise[inside] * (unit * np.median(found.frame_noise[frames])), voxels)
         if scan.noise is not None:
             noise = np.fmax(noise, scan.noise)
-        series = replace(_with_m0_stack(clean, scan, voxels), noise=noise, denoised=True)
-        results.append(Denoised(series, scan, voxels, options.denoiser, found.rank, found.eigenvalues))
+        own_frames = slice(frames.start - (single_m0(scan) is not None), frames.stop)
+        handover = replace(scan.handover, leftover=modes[:, own_frames])
+        series = replace(_with_m0_stack(clean, scan, voxels), noise=noise, denoised=True, handover=handover)
+        results.append(
+            Denoised(series, scan, voxels, options.denoiser, found.rank, found.eigenvalues, found.is_rician_corrected)
+        )
     return results
 
 

@@ -10,6 +10,7 @@ from cestkit.denoising.artifacts import smooth_sweeps, whole_noise
 from cestkit.denoising.axis import FrameAxis
 from cestkit.denoising.estimate import Estimate
 from cestkit.denoising.groups import shrink_in_groups
+from cestkit.denoising.leftover import leftover_covariance
 from cestkit.denoising.noise import frame_noise, voxel_noise
 from cestkit.denoising.patches import wiener_in_patches
 from cestkit.denoising.region import Region
@@ -37,7 +38,7 @@ def grouped(rows: np.ndarray, region: Region, axis: FrameAxis, progress: Progres
     # Constant and duplicated frames have no noise of their own, and would mislead its estimate.
     found = _stages(rows[:, distinct], region, axis.only(distinct), progress, noise_blur)
     source = np.searchsorted(distinct, twin)
-    return replace(found, rows=np.where(twin < 0, rows, found.rows[:, source]), frame_noise=found.frame_noise[source])
+    return replace(found.at_frames(source), rows=np.where(twin < 0, rows, found.rows[:, source]))
 
 
 def _first_twin(rows: np.ndarray) -> np.ndarray:
@@ -65,8 +66,8 @@ def _stages(rows: np.ndarray, region: Region, axis: FrameAxis, progress: Progres
     progress(0.2)
 
     # 3. Denoise their maps.
-    scores = white @ subspace.signal
-    clean = shrink_in_groups(scores, white @ subspace.noise, region, portion(progress, 0.2, 0.7))
+    scores, noise = white @ subspace.signal, white @ subspace.noise
+    clean, passed = shrink_in_groups(scores, noise, region, portion(progress, 0.2, 0.7))
     clean += np.float32(_PATCH_SHARE) * (wiener_in_patches(scores, clean, region) - clean)
     progress(0.8)
 
@@ -82,4 +83,5 @@ def _stages(rows: np.ndarray, region: Region, axis: FrameAxis, progress: Progres
     by_voxel = thermal * artifact_factor
     clean *= by_voxel[:, None]
     clean *= by_frame
-    return Estimate(clean, subspace.signal.shape[1], subspace.eigenvalues, by_voxel, by_frame, artifact_factor)
+    leftover = leftover_covariance(subspace, passed, noise, region, artifact_factor)
+    return Estimate(clean, len(passed), subspace.eigenvalues, by_voxel, by_frame, leftover, artifact_factor)

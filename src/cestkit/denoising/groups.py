@@ -17,8 +17,13 @@ _FULL_EFFORT_VOXELS, _FEWEST_GROUPINGS = 60_000, 4  # each further grouping adds
 _SHAPE_COMPONENTS = 5
 
 
-def shrink_in_groups(scores: np.ndarray, noise: np.ndarray, region: Region, progress: Progress) -> np.ndarray:
-    """Denoised `scores` (voxel, component), which have unit noise. `noise` holds components without signal."""
+def shrink_in_groups(
+    scores: np.ndarray, noise: np.ndarray, region: Region, progress: Progress
+) -> tuple[np.ndarray, np.ndarray]:
+    """Denoised `scores` (voxel, component), which have unit noise. `noise` holds components without signal.
+
+    Beside them, the mean gain (component, component) with which a voxel's own noise passes.
+    """
     voxels, rank = scores.shape
     stack = _with_neighbors(scores, region)
     features = _likeness(stack[:, 1], region)
@@ -30,15 +35,18 @@ def shrink_in_groups(scores: np.ndarray, noise: np.ndarray, region: Region, prog
     def grouping(number: int) -> list[np.ndarray]:
         return like_groups(features, _GROUP_SIZES[number] * rows.shape[1], np.random.default_rng(number))
 
-    def add(group: np.ndarray) -> None:
-        total[group] += _shrunk(rows[group], rank)
+    def add(group: np.ndarray) -> np.ndarray:
+        shrunk, gain = _shrunk(rows[group], rank)
+        total[group] += shrunk
+        return len(group) * np.tensordot(whiten[:, 0], gain.reshape(-1, rank, rank), 1) + np.eye(rank)
 
     affordable = round(len(_GROUP_SIZES) * np.sqrt(_FULL_EFFORT_VOXELS / voxels))
     count = int(np.clip(affordable, _FEWEST_GROUPINGS, len(_GROUP_SIZES)))
+    passed = np.zeros((rank, rank))
     for number, groups in enumerate(parallel_map(grouping, range(count))):
-        parallel_map(add, groups)
+        passed += np.sum(parallel_map(add, groups), axis=0)
         progress((number + 1) / count)
-    return total / count
+    return total / count, passed / (count * voxels)
 
 
 def _with_neighbors(scores: np.ndarray, region: Region) -> np.ndarray:
@@ -79,12 +87,16 @@ def _standardized(features: np.ndarray) -> np.ndarray:
     return ((features - features.mean(0)) / np.sqrt(features.var(0).sum() + 1e-20)).astype(np.float32)
 
 
-def _shrunk(group: np.ndarray, rank: int) -> np.ndarray:
-    """The first `rank` columns after the shrinker of Gavish and Donoho (doi 10.1109/TIT.2017.2653801)."""
+def _shrunk(group: np.ndarray, rank: int) -> tuple[np.ndarray, np.ndarray]:
+    """The first `rank` columns after the shrinker of Gavish and Donoho (doi 10.1109/TIT.2017.2653801).
+
+    Beside them, the matrix that it applied.
+    """
     mean = group.mean(0, float)
     centered, samples = group - mean, max(len(group) - 1, 1)
     values, vectors = np.linalg.eigh(centered.T @ centered / samples)
     above_noise = values > noise_edge(len(values), samples)
     values, vectors, aspect = values[above_noise], vectors[:, above_noise], len(values) / samples
     gain = np.sqrt(np.maximum((values - aspect - 1) ** 2 - 4 * aspect, 0)) / values
-    return centered @ (vectors * gain) @ vectors[:rank].T + mean[:rank]
+    matrix = (vectors * gain) @ vectors[:rank].T
+    return centered @ matrix + mean[:rank], matrix

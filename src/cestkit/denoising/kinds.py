@@ -35,7 +35,7 @@ def _magnitude(rows: np.ndarray, region: Region, axis: FrameAxis, progress: Prog
     thermal = found.voxel_noise / found.artifact_factor
     levels = remove_rician_bias(found.rows, thermal)
     found.rows[:] *= gains
-    return replace(found, voxel_noise=found.voxel_noise * np.maximum(levels / thermal, 1))
+    return replace(found, voxel_noise=found.voxel_noise * np.maximum(levels / thermal, 1), is_rician_corrected=True)
 
 
 def _complex(rows: np.ndarray, region: Region, axis: FrameAxis, progress: Progress) -> Estimate:
@@ -45,7 +45,7 @@ def _complex(rows: np.ndarray, region: Region, axis: FrameAxis, progress: Progre
     level = rows * phase.conj()
     found = grouped(np.hstack([level.real, level.imag]), region, axis.followed_by(axis), progress)
     real, imaginary = np.hsplit(found.rows, 2)
-    return replace(found, rows=(real + 1j * imaginary) * phase, frame_noise=found.frame_noise[: rows.shape[1]])
+    return replace(found.at_frames(np.arange(rows.shape[1])), rows=(real + 1j * imaginary) * phase)
 
 
 def _normalized(rows: np.ndarray, region: Region, axis: FrameAxis, progress: Progress) -> Estimate:
@@ -58,6 +58,12 @@ def _normalized(rows: np.ndarray, region: Region, axis: FrameAxis, progress: Pro
     # Z's noise follows 1 / M0, which changes faster than a coil's noise does.
     found = grouped(unit, region, axis, progress, noise_blur=1.0)
     m0 = np.maximum(found.rows[:, :1], 0.5 / length)
+    z = found.rows[:, 1:] / m0
+    to_z = np.vstack([-np.median(z[:: 1 + len(z) // 1000], 0), np.eye(z.shape[1])])  # M0's error scales the spectrum
     return replace(
-        found, rows=found.rows[:, 1:] / m0, voxel_noise=found.voxel_noise / m0[:, 0], frame_noise=found.frame_noise[1:]
+        found,
+        rows=z,
+        voxel_noise=found.voxel_noise / m0[:, 0],
+        frame_noise=found.frame_noise[1:],
+        leftover=to_z.T @ found.leftover @ to_z,
     )

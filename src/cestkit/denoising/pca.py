@@ -32,4 +32,5 @@ def pca(rows: np.ndarray, region: Region, rank: RankRule | int, center: Center) 
     count = rank if isinstance(rank, int) else choose_rank(eigenvalues, rank)
     kept = vectors[:, :count].astype(rows.dtype)
     clean = centered @ kept @ kept.conj().T + mean
-    return Estimate(clean, count, eigenvalues, voxel_noise(centered, region), np.ones(frames))
+    passed = (kept @ kept.conj().T).real + (center == "voxel") / frames
+    return Estimate(clean, count, eigenvalues, voxel_noise(centered, region), np.ones(frames), passed)

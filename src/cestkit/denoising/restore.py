@@ -7,7 +7,7 @@ from cestkit.denoising.standouts import Standout
 from cestkit.numerics.lowrank import orthonormal_span
 from cestkit.numerics.parallel import chunks
 
-_COARSE_VOXELS = 2.0
+COARSE_VOXELS = 2.0
 """A Gaussian's sigma. So many voxels have too little noise in their mean to be worth any loss of contrast."""
 _LARGE_VOXELS, _CLEAR_ERRORS = 30, 8.0
 """A region this large, with a line of its own or that stands out by this many errors, is no artifact itself."""
@@ -18,7 +18,7 @@ _LINE_ERRORS, _MOST_LINES = 4.0, 3
 
 def restore_coarse(noisy: np.ndarray, clean: np.ndarray, region: Region) -> np.ndarray:
     """The coarse part of what `clean` lacks of `noisy`. All three are (voxel, component)."""
-    lacking = region.blur(np.column_stack([noisy - clean, np.ones(len(noisy), np.float32)]), _COARSE_VOXELS)
+    lacking = region.blur(np.column_stack([noisy - clean, np.ones(len(noisy), np.float32)]), COARSE_VOXELS)
     return lacking[:, :-1] / lacking[:, -1:]
 
 

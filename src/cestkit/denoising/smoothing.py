@@ -29,15 +29,26 @@ _LINE_ROOM = 5.0
 """A line that is found gets this much more room than it needs, and in all spectra, so that it is not shrunk."""
 
 
-def smoothed(
-    spectra: np.ndarray, sweeps: tuple[Sweep, ...], brightness: np.ndarray, frame_noise: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """`spectra` (spectrum, frame) without their rough part, and the narrow lines (frame, line) that they hold.
+@dataclass(frozen=True, eq=False)
+class Smoothed:
+    """Spectra (spectrum, frame) without their rough part, and the narrow `lines` (frame, line) that they hold.
 
-    Both are in units of `frame_noise` (frame,), while `brightness` (frame,) is the mean signal itself. Frames outside
-    the `sweeps` stay as they are.
+    `uncertainty` (frame, frame) is the covariance of the noise that is left, summed over the spectra by their power.
     """
-    result = spectra.astype(float) * frame_noise
+
+    spectra: np.ndarray
+    lines: np.ndarray
+    uncertainty: np.ndarray
+
+
+def smoothed(
+    spectra: np.ndarray, power: np.ndarray, sweeps: tuple[Sweep, ...], brightness: np.ndarray, frame_noise: np.ndarray
+) -> Smoothed:
+    """Smooth `spectra` (spectrum, frame), which have this `power` (spectrum,) in the scan, along the `sweeps`.
+
+    They are in units of `frame_noise` (frame,), and so is the result. `brightness` (frame,) is the mean signal itself.
+    """
+    result, uncertainty = spectra.astype(float) * frame_noise, np.zeros((len(frame_noise),) * 2)
 
     def smooth(sweep: Sweep) -> np.ndarray:
         frames = sweep.frames
@@ -45,12 +56,18 @@ def smoothed(
         for _ in range(_ROUNDS):
             model.improve()
         found = model.make_room_for_lines()
-        result[:, frames] -= model.noise_in(result[:, frames])
+        noise = model.noise_level[:, None] * model.noise_shape
+        removal = noise[..., None] * model.precision()
+        left = (np.eye(len(frames)) - removal) * noise[:, None]
+        uncertainty[np.ix_(frames, frames)] = np.tensordot(power * np.square(result[:, frames]).mean(1), left, 1)
+        result[:, frames] -= np.einsum("sfg,sg->sf", removal, result[:, frames])
         in_spectrum = np.isfinite(sweep.offsets_ppm) @ model.lines > 0
         return np.eye(len(frame_noise))[:, frames] @ model.lines[:, found & in_spectrum]
 
     lines = np.hstack([np.empty((len(frame_noise), 0)), *parallel_map(smooth, sweeps)])
-    return result / frame_noise, lines / frame_noise[:, None]
+    return Smoothed(
+        result / frame_noise, lines / frame_noise[:, None], uncertainty / np.outer(frame_noise, frame_noise)
+    )
 
 
 @dataclass
@@ -147,10 +164,6 @@ class _Model:
         found = np.minimum(2 * kept.sum(0), 1) ** 2
         self.line_variance = _LINE_ROOM * (self.line_variance + found * (1 - kept) / sharpness)
         return found > 0.5
-
-    def noise_in(self, spectra: np.ndarray) -> np.ndarray:
-        """The expected noise in `spectra` (spectrum, frame)."""
-        return self.noise_level[:, None] * self.noise_shape * np.einsum("sfg,sg->sf", self.precision(), spectra)
 
 
 def _sharpness(precision: np.ndarray, shapes: np.ndarray) -> np.ndarray:

@@ -29,6 +29,7 @@ class Subspace:
     spectra : (rank, frame).
     lines : (frame, a few), orthonormal: the narrow lines that the spectra hold.
     noise : (frame, a few), orthonormal and free of signal: they show how the noise is correlated in space.
+    uncertainty : (frame, frame), the covariance of the error that the spectra's own noise gives a typical row.
     eigenvalues : of the rows, descending.
     """
 
@@ -36,6 +37,7 @@ class Subspace:
     spectra: np.ndarray
     lines: np.ndarray
     noise: np.ndarray
+    uncertainty: np.ndarray
     eigenvalues: np.ndarray
 
 
@@ -54,11 +56,11 @@ def find_subspace(
     count = max(count, _above_noise(sharp, directions, len(white))[1]) + _SPARE_COMPONENTS
     components = components[:, : min(count, len(components.T) - 2)]
 
-    spectra, lines = smoothed(components.T, axis.sweeps, brightness, frame_noise)
-    smooth_share = np.square(spectra).sum(1)
-    power = np.einsum("fc,fg,gc->c", components, sharp, components)
+    power = ((sharp @ components) * components).sum(0)
+    smooth = smoothed(components.T, power, axis.sweeps, brightness, frame_noise)
+    smooth_share = np.square(smooth.spectra).sum(1)
     real = (smooth_share > _LEAST_SMOOTH_SHARE) | (smooth_share * power > 1)
-    components, spectra = components[:, real], spectra[real]
+    components, spectra = components[:, real], smooth.spectra[real]
 
     complete = np.linalg.svd(spectra)[2].T
     signal, rest = complete[:, : len(spectra)], complete[:, len(spectra) :]
@@ -66,8 +68,9 @@ def find_subspace(
     return Subspace(
         signal=signal.astype(np.float32),
         spectra=(signal.T @ components @ spectra).astype(np.float32),
-        lines=orthonormal_span(lines).astype(np.float32),
+        lines=orthonormal_span(smooth.lines).astype(np.float32),
         noise=_roughest(rest, axis.order).astype(np.float32),
+        uncertainty=smooth.uncertainty,
         eigenvalues=eigenvalues,
     )
 

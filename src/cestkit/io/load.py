@@ -122,7 +122,9 @@ def _as_series(stored: Stored, protocol: Protocol, given: ReadOptions) -> Series
     keywords: dict[str, Any] = acquisition_of(protocol) | {
         "noise": maps.get("noise"),
         "denoised": bool(protocol.denoised),
-        "handover": Handover(**masks, corrupt_frames=protocol.corrupt_frames or ()),
+        "handover": Handover(
+            **masks, corrupt_frames=protocol.corrupt_frames or (), leftover=np.array(protocol.leftover or ())
+        ),
     }
     scan = Series(stored.data, offsets, stored.affine, m0_frames=protocol.m0_frames, **keywords)
     if _looks_like_kspace(scan.data):

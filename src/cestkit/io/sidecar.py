@@ -43,6 +43,7 @@ class _Sidecar(_TypedKeys):
     repeat: float | Numbers | None = None
     denoised: bool | None = None
     corrupt_frames: tuple[int, ...] | None = None
+    leftover: tuple[tuple[float, ...], ...] | None = None
     noise_file: str | None = None
     b0_file: str | None = None
     mask_file: str | None = None
@@ -61,6 +62,8 @@ def read_sidecar(path: Path) -> Protocol:
             if close := get_close_matches(key, _TypedKeys.model_fields, 1, 0.75):
                 raise CestError(f"The key '{key}' is not known: did you mean '{close[0]}'?")
         given = _Sidecar.checked(**{key: value for key, value in content.items() if key in _Sidecar.model_fields})
+        if len({len(mode) for mode in given.leftover or ()}) > 1:
+            raise CestError("The rows of 'leftover' must be equally long.")
         offsets, unit = None, None
         if isinstance(given.offsets_ppm, str):
             offsets, unit = parse_numbers(given.offsets_ppm)
@@ -75,7 +78,7 @@ def read_sidecar(path: Path) -> Protocol:
             m0_file=given.m0_file and str(path.parent / given.m0_file),
             map_files={name: str(path.parent / file) for name, file in map_names.items() if file} or None,
             **{name: _tuple_as_array(getattr(given, name)) for name in (*PER_FRAME, "delays_s")},
-            **given.model_dump(include={"nucleus", "pulse_s", "normalized", "denoised", "corrupt_frames"}),
+            **given.model_dump(include={"nucleus", "pulse_s", "normalized", "denoised", "corrupt_frames", "leftover"}),
         )
 
 
@@ -104,5 +107,6 @@ def write_sidecar(image_path: Path, scan: OffsetImages | KSpace, files: Mapping[
     content |= {"normalized": isinstance(scan, ZSpectra), "m0_frames": getattr(scan, "m0_frames", None)}
     if isinstance(scan, OffsetImages):
         content |= {"denoised": scan.denoised or None, "corrupt_frames": scan.handover.corrupt_frames or None}
+        content["leftover"] = scan.handover.leftover.tolist() or None
     content |= files or {}
     write_json(sidecar_path(image_path), {key: value for key, value in content.items() if value is not None})

@@ -1,16 +1,21 @@
 """Regions, and tidy tables of their values."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 
+from cestkit.analyses.spectra import Spectra
 from cestkit.data.errors import CestError
+from cestkit.data.maps import Map
 from cestkit.data.series import ZSpectra
 from cestkit.numerics.parallel import parallel_map
+from cestkit.pipeline.level import Level
 from cestkit.pipeline.results import Region, Results, Row
 from cestkit.segmentation.tissue import TISSUE_NAMES
 
 _MOST_REGIONS = 2000
+_MEDIAN_OVER_SIGMA = 0.6745
 
 
 def find_regions(
@@ -38,6 +43,8 @@ def region_table(results: Results) -> list[Row]:
     Returns
     -------
     Rows with the `count` of voxels that are not NaN, and their `mean`, `sd`, `median`, `q1` and `q3` in the map's unit.
+    A level's contrasts also have `measured` and `measured_se`: the contrast of the region's mean spectrum before
+    denoising, which denoising therefore cannot bias, and its standard error.
     """
     by_level = {
         level: {name: one.values for name, one in maps.items()} for level, maps in results.maps_by_level().items()
@@ -46,14 +53,47 @@ def region_table(results: Results) -> list[Row]:
         supported = [one for one in outcome.findings.parameters if not one.withheld]
         by_level[level] |= {outcome.column(one.name): one.values for one in supported}
 
-    def rows(region: Region) -> list[Row]:
+    of_means = {level.name: _of_measured_means(level, results) for level in results.levels}
+
+    def rows(index: int) -> list[Row]:
+        region = results.regions[index]
         return [
-            _named(region, level) | {"map": name} | _statistics(values.take(region.voxels))
+            _named(region, level)
+            | {"map": name}
+            | _statistics(values.take(region.voxels))
+            | _measured(of_means.get(level, {}).get(name), index)
             for level, maps in by_level.items()
             for name, values in maps.items()
         ]
 
-    return [row for part in parallel_map(rows, results.regions) for row in part]
+    return [row for part in parallel_map(rows, range(len(results.regions))) for row in part]
+
+
+def _of_measured_means(level: Level, results: Results) -> dict[str, Map]:
+    """The level's contrasts as (region, 1, 1) maps, but for those that the run replaced by B1-corrected ones."""
+    if not level.outcomes or not results.regions:
+        return {}
+    regions, has_values = [region.voxels for region in results.regions], np.isfinite(level.z.data[..., 0])
+    measured = Spectra(replace(level.measured, noise=level.z.noise), has_values, t1_s=results.maps.get("t1"))
+    means = measured.means(regions)
+    if means.z.noise is not None and np.array_equal(means.z.offsets_ppm, level.z.offsets_ppm):
+        # Artifacts do not average out over a region. What denoising took from its mean shows their size.
+        removed = means.z.data - Spectra(level.z, has_values).means(regions).z.data
+        noise = np.fmax(means.z.noise, np.median(abs(removed), -1) / _MEDIAN_OVER_SIGMA)
+        means = replace(means, z=replace(means.z, noise=noise))
+    written = results.maps_by_level().get(level.name, {})
+    return {
+        name: one for name, one in level.maps_from(means).items() if written.get(name) is level.typed_maps.get(name)
+    }
+
+
+def _measured(of_means: Map | None, index: int) -> Row:
+    def number(values: np.ndarray | None) -> float | None:
+        return float(values.flat[index]) if values is not None and np.isfinite(values.flat[index]) else None
+
+    if of_means is None:
+        return {"measured": None, "measured_se": None}
+    return {"measured": number(of_means.values), "measured_se": number(of_means.error)}
 
 
 def _named(region: Region, level: str) -> Row:

@@ -9,6 +9,7 @@ from cestkit.analyses.base import Analysis
 from cestkit.analyses.registry import chosen_analyses
 from cestkit.analyses.spectra import Spectra
 from cestkit.data.quantities import B0
+from cestkit.pipeline.errors import with_true_errors
 from cestkit.pipeline.level import Level
 from cestkit.pipeline.log import Log
 from cestkit.pipeline.outcome import Outcome, analyze
@@ -32,7 +33,9 @@ def analyze_spectra(normalized: Normalized, settings: Settings, log: Log) -> Res
     levels: list[Level] = []
     for spectra in normalized.levels:
         first = levels[0].outcomes if levels else None
-        levels.append(analyzed_level(spectra, by_level, mask, fields, settings, log, first=first))
+        level = analyzed_level(spectra, by_level, mask, fields, settings, log, first=first)
+        levels.append(level)
+    levels = with_true_errors(levels, prepared, settings)
     across: Mapping[str, Outcome] = {}
     if (frames := normalized.all_frames) is not None:
         spanning = [analysis for analysis in chosen if analysis.across_levels]

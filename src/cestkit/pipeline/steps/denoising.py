@@ -55,10 +55,14 @@ def denoised(
         "method": options.denoiser,
         "rank": first.rank,
         "noise_level": noise,
+        "rician": first.is_rician_corrected,
         "eigenvalues": [float(f"{value:.6g}") for value in first.eigenvalues],
     }
     note = f"The method {options.denoiser} kept {first.rank} spectral components; the noise level is {noise:.3g}."
-    return found, Account(notes=[note], facts=facts, methods=_methods(first.rank, options))
+    methods = _methods(first.rank, options)
+    if first.is_rician_corrected:
+        methods += " The Rician bias of the magnitudes was removed."
+    return found, Account(notes=[note], facts=facts, methods=methods)
 
 
 def lesions_checked(

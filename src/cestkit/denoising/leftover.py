@@ -1,0 +1,45 @@
+"""The error that denoising leaves in a typical voxel, from which the maps' standard errors follow."""
+
+import numpy as np
+
+from cestkit.denoising.region import Region
+from cestkit.denoising.restore import COARSE_VOXELS, restore_coarse
+from cestkit.denoising.subspace import Subspace
+from cestkit.numerics.lowrank import descending_eigh
+
+_UNSEEN_LOSS = 1.7
+"""Detail under the noise edge is lost without showing in the gain. Simulated errors have this much more variance."""
+_MOST_MODES = 32
+_DECIMALS = 4  # so that they are the same once stored as text
+
+
+def leftover_covariance(
+    subspace: Subspace, passed: np.ndarray, noise: np.ndarray, region: Region, artifact_factor: np.ndarray
+) -> np.ndarray:
+    """(frame, frame), for a noise of 1.
+
+    A Wiener filter's error, lost signal included, has the covariance of the noise times the filter's gain.
+
+    Parameters
+    ----------
+    passed : (rank, rank), that gain: how a voxel's denoised scores follow its own noisy ones.
+    noise : (voxel, a few) components without signal.
+    artifact_factor : (voxel,), the whole noise over its thermal part.
+    """
+    coarse = restore_coarse(noise, np.zeros_like(noise), region)
+    coarse_share = float(np.mean(coarse * noise) / (np.mean(noise * noise) + 1e-30))
+    # Artifacts are alike in neighbors, so no filter in space tells them from signal.
+    artifact_share = float(np.mean(1 - artifact_factor**-2))
+    white_share = 1 / region.voxels_in_blur(COARSE_VOXELS)
+    unfiltered = max(min(coarse_share, artifact_share + white_share), white_share) / 2
+    in_scores = passed + unfiltered * (np.eye(len(passed)) - passed)
+    in_lines = subspace.lines - subspace.signal @ (subspace.signal.T @ subspace.lines)
+    in_maps = subspace.spectra.T @ in_scores @ subspace.spectra + unfiltered * in_lines @ in_lines.T
+    return _UNSEEN_LOSS * (in_maps + subspace.uncertainty)
+
+
+def as_modes(covariance: np.ndarray) -> np.ndarray:
+    """(mode, frame): spectra whose sum, with standard normal weights, has about this covariance (frame, frame)."""
+    values, vectors = descending_eigh((covariance + covariance.T) / 2)
+    modes = vectors[:, :_MOST_MODES] * np.sqrt(np.maximum(values[:_MOST_MODES], 0))
+    return modes.T.round(_DECIMALS)
