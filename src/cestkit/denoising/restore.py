@@ -13,6 +13,7 @@ _LARGE_VOXELS, _CLEAR_ERRORS = 30, 8.0
 """A region this large, with a line of its own or that stands out by this many errors, is no artifact itself."""
 _THERMAL_VARIANCE = 1.4
 """Up to this many times its expected variance, which chance allows, the noise of a region's mean is thermal."""
+_SMALL_SIZE = 1.2
 _LINE_ERRORS, _MOST_LINES = 4.0, 3
 
 
@@ -50,7 +51,13 @@ def restore_standout(
     else:
         beyond_chance = 1 - 2 * variance * plausible.shape[1] / (real @ real + 1e-20)
         real_share = max(thermal_share, beyond_chance)
-    clean[standout.rows] += standout.share[:, None] * (real_share * real + thermal_share**2 * (lost - real))
+    restored = real_share * real + thermal_share**2 * (lost - real)
+    clean[standout.rows] += np.outer(standout.share, restored)
+    if standout.size <= _SMALL_SIZE:
+        # Most voxels of a small region are at its uncertain edge, so each keeps its own amount of what was lost.
+        direction = restored / (np.linalg.norm(restored) + 1e-20)
+        amounts = (white[standout.rows] - clean[standout.rows]) @ direction
+        clean[standout.rows] += np.outer(thermal_share**2 * np.minimum(2 * standout.share, 1) * amounts, direction)
 
 
 def _plausible_directions(lost: np.ndarray, known: np.ndarray, lines: np.ndarray) -> tuple[np.ndarray, float]:

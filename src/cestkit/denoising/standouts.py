@@ -104,11 +104,11 @@ def _outline(white: np.ndarray, numbers: np.ndarray, region: Region, peak: _Peak
         if sigma > peak.size / 2 or height * np.sqrt(region.voxels_in_blur(np.sqrt(2) * sigma)) >= _OUTLINE_ERRORS:
             break
     response = local_mean(sigma)
-    for _ in range(2):  # the peak is higher than the region, partly by its noise
-        share = np.clip(4 * (response / height - 0.35), 0, 1)
-        share[center] = 1
-        parts = ndimage.label(share)[0]
-        member = parts == parts[center]
-        height = max(min(height, np.average(response, weights=share * member)), 1e-9)
+    upper_half = np.append(response[response > height / 2], height)
+    height = (height + min(upper_half.mean(), height)) / 2  # the peak is the highest point partly by its noise
+    share = np.clip(4 * (response / height - 0.35), 0, 1)
+    share[center] = 1
+    parts, _ = ndimage.label(share)
+    member = parts == parts[center]
     rows, share = box[member], share[member].astype(np.float32)
     return Standout(rows, share, share @ white[rows] / share.sum(), peak.unusual, peak.size)
