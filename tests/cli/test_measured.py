@@ -32,7 +32,7 @@ def test_the_human_brain(cli, measured):
             "tissue",
         ),
         ("calf3t/Data.mat", "image", "Freq", {}, "z", "b0"),
-        ("epi3t/MouseEPI.mat", "img_all", "offs_all", {}, "mtr_ld_noe", "tissue"),
+        ("epi3t/MouseEPI.mat", "img_all", "offs_all", {}, "mtr_asym", "tissue"),
         ("epi3t/PhantomEPI.mat", "img_all", "offs_all", {}, "mtr_asym", "tissue"),
     ],
 )

@@ -120,8 +120,6 @@ def test_two_standard_errors_cover_the_noise_free_fit(scan, denoised):
     ("offsets", "problem"),
     [
         (np.arange(1.3, 3.5, 0.05), "water dip"),
-        (np.arange(-4, 4.1, 0.25), "beyond"),
-        (OFFSETS[OFFSETS >= -1], "noe"),
         (OFFSETS[1::4], "water dip|too few"),
     ],
 )

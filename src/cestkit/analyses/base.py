@@ -52,6 +52,28 @@ class Findings(Account):
         return f"<Findings: {len(self.maps)} maps, {len(self.parameters)} parameters, {len(self.curves)} curves>"
 
 
+@dataclass(frozen=True)
+class Claim:
+    """That a map shows by how much one pool lowers Z. All maps of that pool are withheld unless the scan bears it out.
+
+    Attributes
+    ----------
+    map : that map's name.
+    offset_ppm : where it is read.
+    center_ppm, leeway_ppm, width_ppm : where the pool's line is, give or take, and its typical full width.
+    share : how much of the pool's effect the map is meant to show.
+    is_minor : whether so few scans support it that its loss is no cause to check a scan. It must pass clearly.
+    """
+
+    map: str
+    offset_ppm: float
+    center_ppm: float
+    width_ppm: float
+    leeway_ppm: float = 0.1
+    share: float = 1.0
+    is_minor: bool = False
+
+
 class Analysis(ABC):
     """An instance is a plan: the choices that `plan` made for one scan, which then hold for any of its spectra.
 
@@ -104,6 +126,19 @@ class Analysis(ABC):
     def check(cls, options: Any) -> None:
         """Raise `CestError` for a fault in the options, such as a bad file, before the slow steps run."""
         return
+
+    @property
+    def is_chosen(self) -> bool:
+        """Whether its options show that the user wants it. If not, it is left out where none of its `claims` holds."""
+        return False
+
+    def claims(self) -> dict[str, Claim]:
+        """What its maps say of single pools, by pool. `analyses.recovery` puts each claim to the test."""
+        return {}
+
+    def alternatives(self) -> Mapping[str, Analysis]:
+        """Plans to suggest where they bear out a claim that this one does not, by the option that chooses them."""
+        return {}
 
     def doubts(self, findings: Findings, index: int) -> dict[str, str]:
         """The pools or maps that a spectrum with next to no noise shows to be unsupported, by name, with the reasons.

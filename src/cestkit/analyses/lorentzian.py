@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING, Literal, Self, cast
+from typing import TYPE_CHECKING, Literal, Self
 
 from pydantic import Field
 
-from cestkit.analyses.base import Analysis, Findings
+from cestkit.analyses.base import Analysis, Claim, Findings
 from cestkit.data.account import listed
 from cestkit.data.errors import UnsupportedError
 from cestkit.data.maps import Map, Quantity, pool_label
@@ -32,6 +32,10 @@ _OF_A_LINE = (
     _parameter("{pool}_width", "{pool} width", "ppm"),
     _parameter("{pool}_center", "{pool} center", "ppm"),
 )
+
+_MINOR_POOL = "amine"
+"""The presets have it mainly to keep it out of amide."""
+_LEAST_LEEWAY_PPM = 0.02
 
 _DESHMANE = cite(
     "Deshmane A, et al. 3D gradient echo snapshot CEST MRI with low power saturation for human studies at 3T. "
@@ -67,11 +71,11 @@ class Lorentzian(Analysis):
         "The curve should follow the points, and each pool should sit under its own dip. A parameter on a bound is "
         "common and no failure. The viewer's residual map shows where the model misses."
     )
-    remedy = "Try another `model`."
 
     model: LorentzianModel
     z_lab: str
     notes: tuple[str, ...]
+    is_default: bool = False
 
     @classmethod
     def check(cls, options: LorentzianOptions) -> None:
@@ -82,22 +86,18 @@ class Lorentzian(Analysis):
 
     @classmethod
     def plan(cls, spectra: Spectra, options: LorentzianOptions) -> Self:
-        """A model that the user names is fitted wherever that is possible; the default only where it is supported."""
-        from cestkit.fitting.pools import WATER, default_model, load_model
-        from cestkit.fitting.support import protocol_problem, water_dip_problem
+        """A model that the user names is always fitted; the default only where the offsets leave it a chance."""
+        from cestkit.fitting.pools import default_model, load_model
+        from cestkit.fitting.support import protocol_problem
 
         z, is_default = spectra.z, options.model is None
         model = load_model(options.model or default_model(z.larmor_mhz))
-        problem = protocol_problem(model, z.offsets_ppm)
-        is_impossible = WATER in model.pools and water_dip_problem(z.offsets_ppm)
-        if problem and (is_default or is_impossible):
+        if is_default and (problem := protocol_problem(model, z.offsets_ppm)):
             raise UnsupportedError(f"{problem} So there are no pool maps; `model` takes one that suits the protocol.")
-        notes = [f"The model is {model.name}."]
+        note = f"The model is {model.name}."
         if is_default and z.larmor_mhz is None:
-            notes = [f"The frequency is unknown, so the model is {model.name}; below 200 MHz, give `larmor_mhz`."]
-        if problem:
-            notes.append(problem)
-        return cls(model, options.z_lab, tuple(notes))
+            note = f"The frequency is unknown, so the model is {model.name}; below 200 MHz, give `larmor_mhz`."
+        return cls(model, options.z_lab, (note,), is_default)
 
     def run(self, spectra: Spectra) -> Findings:
         from cestkit.fitting.lorentzian import fit_lorentzian
@@ -115,10 +115,30 @@ class Lorentzian(Analysis):
             methods=self._methods(with_arex=spectra.t1_s is not None),
         )
 
-    def doubts(self, findings: Findings, index: int) -> dict[str, str]:
-        from cestkit.fitting.support import unsuited_pools
+    @property
+    def is_chosen(self) -> bool:
+        return not self.is_default
 
-        return unsuited_pools(cast("LorentzianFit", findings.fit), index)
+    def claims(self) -> dict[str, Claim]:
+        claims = {}
+        for name, pool in self.model.solutes.items():
+            center_ppm, lowest_ppm, highest_ppm = pool.center
+            leeway_ppm = max((highest_ppm - lowest_ppm) / 4, _LEAST_LEEWAY_PPM)
+            claims[name] = Claim(
+                MTR_LD.name.format(pool=name),
+                pool.offset_ppm,
+                center_ppm,
+                pool.width[0],
+                leeway_ppm,
+                is_minor=self.is_default and name == _MINOR_POOL,
+            )
+        return claims
+
+    def alternatives(self) -> dict[str, Lorentzian]:
+        from cestkit.fitting.pools import PRESETS, load_model
+
+        others = [name for name in PRESETS if name != self.model.name]
+        return {f"`model='{name}'`": replace(self, model=load_model(name)) for name in others}
 
     def _contrasts(self, fit: LorentzianFit, spectra: Spectra) -> list[Map]:
         from cestkit.contrasts.pools import PoolSignal, pool_spreads

@@ -6,8 +6,10 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from cestkit.analyses.base import Analysis, Findings
+from cestkit.analyses.recovery import Recovery
 from cestkit.analyses.spectra import Spectra
-from cestkit.data.account import Account, Verdict
+from cestkit.data.account import Account, Verdict, listed
+from cestkit.data.errors import UnsupportedError
 from cestkit.data.maps import Map
 from cestkit.data.quantities import RESIDUAL
 from cestkit.fitting.voxels import OUTSIDE
@@ -90,12 +92,21 @@ def _judged(
     analysis = kind.plan(spectra, settings)
     if first is not None:
         analysis = analysis.named_like(first.analysis)
-    findings = analysis.run(spectra)
+    recovery = None
+    if analysis.claims() and spectra.z.nucleus == "1H":
+        recovery = Recovery.of(analysis, spectra)
     if spectra.separate:
-        outcome = _judged_by_row(analysis, findings, spectra.mask)
-    else:
-        doubts = analysis.doubts(analysis.run(spectra.typical), 0)
-        outcome = Outcome(analysis, _with_doubts(findings, doubts), doubts)
+        outcome = _judged_by_row(analysis, analysis.run(spectra), spectra.mask, recovery)
+        return outcome, _account(outcome, level)
+
+    is_wanted = kind.name in settings.analysis or analysis.is_chosen
+    if recovery is not None and not is_wanted and len(recovery.doubts[0]) == len(analysis.claims()):
+        raise UnsupportedError(" ".join(_withholding(recovery.doubts[0], level, analysis.remedy)))
+    findings = analysis.run(spectra)
+    doubts = {} if recovery is None else recovery.doubts_given(findings)
+    if type(analysis).doubts is not Analysis.doubts:
+        doubts |= analysis.doubts(analysis.run(spectra.typical), 0)
+    outcome = Outcome(analysis, _with_doubts(findings, doubts), doubts)
     return outcome, _account(outcome, level)
 
 
@@ -110,9 +121,15 @@ def _with_doubts(findings: Findings, doubts: Mapping[str, str]) -> Findings:
     return replace(findings, maps=marked(findings.maps), parameters=marked(findings.parameters))
 
 
-def _judged_by_row(analysis: Analysis, findings: Findings, mask: np.ndarray) -> Outcome:
+def _judged_by_row(analysis: Analysis, findings: Findings, mask: np.ndarray, recovery: Recovery | None) -> Outcome:
     """Each of separate spectra is a mean already, and has its own conditions."""
-    by_row = {row: doubts for row in np.flatnonzero(mask).tolist() if (doubts := analysis.doubts(findings, row))}
+    by_row = {}
+    for number, row in enumerate(np.flatnonzero(mask).tolist()):
+        doubts = analysis.doubts(findings, row)
+        if recovery is not None:
+            doubts = recovery.doubts[number] | doubts
+        if doubts:
+            by_row[row] = doubts
     maps = []
     for one in findings.maps:
         doubted = np.zeros(mask.shape, bool)
@@ -128,16 +145,27 @@ def _account(outcome: Outcome, level: str) -> Account:
     notes, facts, verdicts = list(findings.notes), dict(findings.facts), list(findings.verdicts)
     if findings.fit is not None:
         share = float(findings.fit.failed.sum() / (findings.fit.status != OUTSIDE).sum())
-        advice = "These voxels are NaN. They are usually fat, bone or background: give `mask` or `brain=True`."
+        advice = "These voxels are NaN. They are usually fat, bone or background."
         verdicts.append(Verdict.of("Fit failures", share, _FAILED_SHARE_LIMITS, f"{share:.1%} of voxels", advice))
         facts["withheld"] = dict(outcome.doubts)
-    where = f" at {level}" if level else ""
-    for pool, reason in outcome.doubts.items():
-        notes.append(f"The {pool} maps{where} are withheld: in the mean spectrum {reason}. {remedy}".rstrip())
+    notes += _withholding(outcome.doubts, level, remedy)
     if outcome.doubts:
-        advice = f"The model does not suit this scan, so the other pools are doubtful too. {remedy}".rstrip()
-        figure = f"maps withheld for {', '.join(sorted(outcome.doubts))}"
-        verdicts.append(Verdict.of("Model", 1 + len(outcome.doubts), (1, 2), figure, advice))
+        verdicts.append(_model_verdict(outcome))
     if outcome.doubts_by_row:
-        notes.append(f"Contrasts are withheld where the model does not suit a spectrum: see the column note. {remedy}")
+        notes.append(f"Contrasts that a spectrum does not support are withheld: see the column note. {remedy}".rstrip())
     return Account(notes=notes, facts=facts, verdicts=verdicts, methods=findings.methods)
+
+
+def _withholding(doubts: Mapping[str, str], level: str, remedy: str) -> list[str]:
+    where = f" at {level}" if level else ""
+    sentences = [f"The {pool} maps{where} are withheld: {reason}." for pool, reason in doubts.items()]
+    return [*sentences, remedy] if sentences and remedy else sentences
+
+
+def _model_verdict(outcome: Outcome) -> Verdict:
+    """Each map that is written has passed its own test, so the verdict is poor only if none is."""
+    minor = {pool for pool, claim in outcome.analysis.claims().items() if claim.is_minor}
+    loss = 1 + bool(outcome.doubts.keys() - minor) + (not outcome.maps)
+    figure = f"maps withheld for {listed(sorted(outcome.doubts))}"
+    advice = f"The scan does not support them: the notes on the {outcome.analysis.title} say why, and what would."
+    return Verdict.of("Model", loss, (1, 2), figure, advice)

@@ -1,0 +1,214 @@
+"""Twins of a measured spectrum: simulated tissues that would give it, and whose pools are known.
+
+Each twin is fitted to the spectrum from its own random guess at the tissue. So the twins agree on what the spectrum
+shows, and differ in what it leaves open.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from cestkit.data.acquisition import PROTON_MHZ_PER_T, Acquisition
+from cestkit.fitting import twin_model as model
+from cestkit.numerics.least_squares import Problem, evaluate
+
+_MISFIT = 0.0015
+"""How closely in Z a twin must match. Errors of this size are in any scan, and in the model."""
+_BLUR_PPM = 0.03
+"""An uneven B0 and interpolation move a spectrum by about this much, so its steep parts count less."""
+_SAME_POOL_PPM, _SAME_POOL_WIDTHS = 0.35, 3
+_BROAD_PPM = 5.0
+_TYPICAL_T1_S, _MT_HALF_WIDTH_HZ = 1.5, 5500
+_MOST_DEVIATIONS = 6
+_MOST_CUSP = 1.1  # a super-Lorentzian line has 0.9
+_ABSENT = -40.0  # as a logarithm
+_AMOUNT_SPREAD, _WIDTH_SPREAD, _VARIETY = 1.2, 0.6, 0.15
+"""Standard deviations of logarithms: of the guesses, and from voxel to voxel of the amounts, T1 / T2 and the power."""
+
+
+@dataclass(frozen=True)
+class Guess:
+    """What is known of a pool beforehand.
+
+    Attributes
+    ----------
+    center_ppm, leeway_ppm : where it is, and the standard deviation of that.
+    half_width_ppm, amount : typical values, at low power and as f k T1.
+    broadening : the least and the most of 1 + R2 / k, which is how much more than a sharp line it widens with B1.
+    """
+
+    center_ppm: float
+    half_width_ppm: float
+    amount: float = 0.1
+    leeway_ppm: float = 0.1
+    broadening: tuple[float, float] = (1, 5)
+
+    @property
+    def is_broad(self) -> bool:
+        return self.half_width_ppm >= _BROAD_PPM
+
+
+_TISSUE = {
+    "MT": Guess(-1.5, 25, 3, 1.0, (700, 2500)),
+    "amide": Guess(3.5, 0.3, 0.15, broadening=(1.5, 8)),
+    "guanidinium": Guess(2.0, 0.6, 0.4, broadening=(1, 1.2)),
+    "fast amine": Guess(2.8, 2.5, 0.3, 0.2, (1, 1.05)),
+    "hydroxyl": Guess(1.0, 1.0, 0.1, 0.15, (1, 1.1)),
+    "NOE": Guess(-3.5, 1.5, 0.4, 0.2, (15, 150)),
+    "NOE near water": Guess(-1.6, 0.4, 0.02, broadening=(2, 20)),
+}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Twins:
+    """Simulated tissues, in sets of equally many.
+
+    Attributes
+    ----------
+    parameters, known : (set, twin, ...), as `twin_model` takes them.
+    pools : the index among `guesses` of each pool that was asked for, by name.
+    """
+
+    parameters: np.ndarray
+    known: np.ndarray
+    guesses: Sequence[Guess]
+    pools: Mapping[str, int]
+
+    @property
+    def nutation_ppm(self) -> np.ndarray:
+        """(set,): the strength of the saturation, below which no line's half-width can be."""
+        return np.exp(self.parameters[..., model.LOG_POWER].mean(1) / 2)
+
+    def half_width_ppm(self, pool: str) -> np.ndarray:
+        """(set,): the typical half-width of the pool's line at this power."""
+        index = self.pools[pool]
+        own = np.exp(self.parameters[..., model.FIRST_POOL + model.PER_POOL * index + model.LOG_SQUARED_WIDTH])
+        return np.sqrt(np.median(own + self.known[..., 2 * index] * np.exp(self.parameters[..., model.LOG_POWER]), 1))
+
+    def z(self, offsets_ppm: np.ndarray) -> np.ndarray:
+        """(set, twin, offset)."""
+        rows, known = (values.reshape(-1, values.shape[-1]) for values in (self.parameters, self.known))
+        curves = evaluate(model.with_priors, np.r_[offsets_ppm, np.zeros(rows.shape[1])], rows, known=known)
+        return curves[:, : len(offsets_ppm)].reshape(*self.parameters.shape[:2], -1)
+
+    def effect(self, pool: str, offset_ppm: float) -> np.ndarray:
+        """(set, twin): by how much the pool lowers Z at this offset from water.
+
+        A broad pool is the background by which the others are diluted, so its effect is taken without them.
+        """
+        index, at = self.pools[pool], np.array([offset_ppm])
+        present = self._with([model.WATER_CENTER], 0)
+        if self.guesses[index].is_broad:
+            narrow = [_amount(other) for other, guess in enumerate(self.guesses) if not guess.is_broad]
+            present = present._with([*narrow, model.LOG_T1_OVER_T2], _ABSENT)
+        return (present._with([_amount(index)], _ABSENT).z(at) - present.z(at))[..., 0]
+
+    def varied(self) -> "Twins":
+        """With the amounts, T2 and B1 of each twin changed at random, as from voxel to voxel."""
+        places = [model.LOG_POWER, model.LOG_T1_OVER_T2, *map(_amount, range(len(self.guesses)))]
+        changes = _VARIETY * deviates(self.parameters.shape[1], len(places), seed=1)
+        return self._with(places, self.parameters[..., places] + changes)
+
+    def _with(self, places: list[int], values: np.ndarray | float) -> "Twins":
+        parameters = self.parameters.copy()
+        parameters[..., places] = values
+        return replace(self, parameters=parameters)
+
+
+def twins_of(
+    spectra: np.ndarray, offsets_ppm: np.ndarray, shifts_ppm: np.ndarray, pools: Mapping[str, Guess], scan: Acquisition
+) -> Twins:
+    """Fit a twin to each spectrum. Twins hold the pools of living tissue, as far as their spectrum allows.
+
+    Parameters
+    ----------
+    spectra : (set, twin, offset) Z with little noise. Each set gets the same guesses, a different one for each twin.
+    offsets_ppm : (offset,) distinct and ascending.
+    shifts_ppm : (set, twin) where water sits on them.
+    pools : pools that the twins must have. One that lies where tissue has a pool is taken to be that pool.
+    scan : B1, frequency and saturation time, as far as they are known. Otherwise the water line shows the power.
+    """
+    sets, count, _ = spectra.shape
+    guesses, places = _with_tissue(pools)
+    if scan.larmor_mhz:
+        guesses[0] = replace(guesses[0], half_width_ppm=max(_MT_HALF_WIDTH_HZ / scan.larmor_mhz, _BROAD_PPM))
+    typical, spread = _priors(guesses, scan)
+    lower, upper = typical - _MOST_DEVIATIONS * spread, typical + _MOST_DEVIATIONS * spread
+    lower[[model.FLUID, model.CUSP]], upper[model.CUSP] = 0, _MOST_CUSP
+
+    guessed = np.broadcast_to(typical + spread * deviates(count, len(typical), seed=0), (sets, count, len(typical)))
+    tolerance = np.hypot(_MISFIT, _BLUR_PPM * np.gradient(spectra, offsets_ppm, axis=-1))
+    targets = np.concatenate([spectra + tolerance * deviates(count, len(offsets_ppm), seed=2), guessed], -1)
+    weights = _MISFIT / np.concatenate([tolerance, np.broadcast_to(spread, guessed.shape)], -1)
+    known = np.tile(_line_shapes(guesses, count), (sets, 1))
+
+    points, rows = np.r_[offsets_ppm, np.zeros(len(typical))], (sets * count, -1)
+    problem = Problem(
+        model.with_priors, points, lower, upper, (), shifts_ppm.ravel(), weights.reshape(rows), known, rows_per_task=32
+    )
+    found = problem.solve(targets.reshape(rows), typical).parameters
+    found[:, model.WATER_CENTER] += shifts_ppm.ravel()
+    return Twins(found.reshape(sets, count, -1), known.reshape(sets, count, -1), guesses, places)
+
+
+def deviates(twins: int, columns: int, seed: int) -> np.ndarray:
+    """(twin, column): fixed normal deviates. Neighbors have opposite signs, so that few of them stand for many."""
+    half = np.random.default_rng(seed).standard_normal((columns, twins // 2)).T
+    half /= np.sqrt(np.square(half).mean(0))
+    return np.stack([half, -half], 1).reshape(twins, columns)
+
+
+def _line_shapes(guesses: Sequence[Guess], count: int) -> np.ndarray:
+    """(twin, 2 pool): g and p of each pool, which one spectrum cannot show."""
+    shares, pulls = np.random.default_rng(3).random((2, count, len(guesses)))
+    least, most = np.log([guess.broadening for guess in guesses]).T
+    return np.stack([np.exp(least + (most - least) * shares), pulls], -1).reshape(count, -1)
+
+
+def _with_tissue(pools: Mapping[str, Guess]) -> tuple[list[Guess], dict[str, int]]:
+    guesses, places = list(_TISSUE.values()), dict[str, int]()
+    for name, pool in pools.items():
+        same = [index for index, own in enumerate(_TISSUE.values()) if _are_alike(pool, own)]
+        if same and same[0] not in places.values():
+            places[name] = same[0]
+        else:
+            places[name] = len(guesses)
+            guesses.append(pool)
+    return guesses, places
+
+
+def _are_alike(pool: Guess, own: Guess) -> bool:
+    if own.is_broad or pool.is_broad:
+        return own.is_broad and pool.is_broad and abs(pool.center_ppm - own.center_ppm) <= _BROAD_PPM
+    is_near = abs(pool.center_ppm - own.center_ppm) <= _SAME_POOL_PPM
+    return is_near and own.half_width_ppm <= 2 * _SAME_POOL_WIDTHS * pool.half_width_ppm
+
+
+def _priors(guesses: Sequence[Guess], scan: Acquisition) -> np.ndarray:
+    """(2, parameter): the typical values, and their standard deviations."""
+    priors = {
+        model.BASELINE: (1, 0.015),
+        model.FLOOR: (0.02, 0.06),
+        model.LOG_TIME: (np.log(2), 0.5),
+        model.WATER_CENTER: (0, 0.2),
+        model.LOG_POWER: (2 * np.log(0.17), 1.5),
+        model.LOG_T1_OVER_T2: (np.log(30), 0.7),
+        model.FLUID: (0.05, 0.05),
+        model.LOG_FLUID_RATE: (np.log(5), 0.7),
+        model.CUSP: (0.45, 0.45),
+    }
+    if scan.saturation_s is not None:
+        priors[model.LOG_TIME] = (np.log(np.mean(scan.saturation_s) / _TYPICAL_T1_S), 0.4)
+    if scan.b1_ut is not None and scan.larmor_mhz:  # the power of a train of pulses may be far from its nominal B1's
+        priors[model.LOG_POWER] = (2 * np.log(PROTON_MHZ_PER_T * np.mean(scan.b1_ut) / scan.larmor_mhz), 0.5)
+    rows = [priors[place] for place in range(model.FIRST_POOL)]
+    for guess in guesses:
+        rows.append((np.log(guess.amount), _AMOUNT_SPREAD))
+        rows.append((2 * np.log(guess.half_width_ppm), 2 * _WIDTH_SPREAD))
+        rows.append((guess.center_ppm, guess.leeway_ppm))
+    return np.array(rows).T
+
+
+def _amount(pool: int) -> int:
+    return model.FIRST_POOL + model.PER_POOL * pool + model.LOG_AMOUNT
