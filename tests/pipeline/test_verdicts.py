@@ -68,7 +68,7 @@ def test_offsets_in_the_wrong_order_are_named_and_give_no_contrast(played, liste
     (verdict,) = (one for one in verdicts(results) if one.grade != "good")
     assert (verdict.topic, verdict.grade) == ("Offsets", "poor")
     assert named in verdict.advice
-    assert not any(name.startswith("mtr") for name in results.maps)
+    assert not results.maps
 
 
 def test_a_brain_with_mirrored_offsets(small_scan):

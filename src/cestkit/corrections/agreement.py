@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import ndimage
 
 from cestkit.data.series import ZSpectra
 from cestkit.numerics.interpolate import shared_points
 
-_PATCH_WIDTHS = (3, 9)
-"""In voxels, in-plane: a small tube, and a region whose mean shows a faint change."""
+_PATCH, _SCALES = 3, 2
+"""Patches are 3 voxels wide for a small tube, and 9 for a region whose mean shows a faint change."""
+_LEAST_COVER = 0.66  # the share of a patch that must be in the mask
 _SIGMAS = 8
 """There are up to a million comparisons, and the noise of M0 comes on top."""
 _LEAST_DIFFERENCE = 0.01
@@ -42,14 +42,17 @@ def clearest_difference(first: ZSpectra, second: ZSpectra, mask: np.ndarray) -> 
     offsets = first.offsets_ppm[shared[0]]
     if not _FEWEST_OFFSETS <= len(offsets) == shared[1].sum():
         return None
-    found = []
-    for width in _PATCH_WIDTHS:
-        one, other = (_patch_means(z.data, mask, width)[..., at] for z, at in zip((first, second), shared, strict=True))
+    found, width = [], 1
+    sums = [np.where(mask[..., None], first.data, 0), np.where(mask[..., None], second.data, 0), mask[..., None] * 1.0]
+    for _ in range(_SCALES):
+        sums, width = [_patch_sums(values) for values in sums], width * _PATCH
+        counts = np.where(sums[2] >= _LEAST_COVER * width**2, sums[2], np.nan).astype(np.float32)
+        one, other = sums[0][..., shared[0]] / counts, sums[1][..., shared[1]] / counts
         is_known = np.isfinite(one + other).all(-1)
         if not is_known.any():
             continue
         # A line spans several offsets, and a bad frame does not.
-        change = ndimage.median_filter((other - one)[is_known], (1, 3), mode="mirror")
+        change = _median_of_three((other - one)[is_known])
         excess = abs(change) / _allowance(one, other, is_known, offsets, width)
         patch, frame = np.unravel_index(excess.argmax(), excess.shape)
         x, y, z = np.argwhere(is_known)[patch].tolist()
@@ -58,18 +61,19 @@ def clearest_difference(first: ZSpectra, second: ZSpectra, mask: np.ndarray) -> 
     return max(found, key=lambda difference: difference.excess, default=None)
 
 
-def _patch_means(spectra: np.ndarray, mask: np.ndarray, width: int) -> np.ndarray:
-    """(patch along x, patch along y, z, frame), NaN where under two thirds of a patch are in the mask."""
+def _patch_sums(values: np.ndarray) -> np.ndarray:
+    """(patch along x, patch along y, z, frame) from (x, y, z, frame)."""
+    sums = np.zeros_like(values[::_PATCH, ::_PATCH])
+    for x, y in np.ndindex(_PATCH, _PATCH):
+        part = values[x::_PATCH, y::_PATCH]
+        sums[: part.shape[0], : part.shape[1]] += part
+    return sums
 
-    def sums(values: np.ndarray) -> np.ndarray:
-        for axis in (0, 1):
-            values = np.add.reduceat(values, np.arange(0, values.shape[axis], width), axis)
-        return values
 
-    counts = sums(mask[..., None].astype(np.float32))
-    return np.asarray(
-        sums(np.where(mask[..., None], spectra, 0)) / np.where(3 * counts >= 2 * width**2, counts, np.nan)
-    )
+def _median_of_three(rows: np.ndarray) -> np.ndarray:
+    padded = np.pad(rows, ((0, 0), (1, 1)), mode="reflect")
+    before, after = padded[:, :-2], padded[:, 2:]
+    return np.asarray(np.clip(rows, np.minimum(before, after), np.maximum(before, after)))
 
 
 def _allowance(one: np.ndarray, other: np.ndarray, is_known: np.ndarray, offsets: np.ndarray, width: int) -> np.ndarray:

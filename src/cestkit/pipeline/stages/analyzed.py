@@ -23,6 +23,7 @@ from cestkit.pipeline.steps.faults import SPECTRUM_CHECK
 from cestkit.pipeline.steps.fields import Fields
 from cestkit.pipeline.steps.mask import tissue_classes
 
+_TISSUE = "tissue classes"
 _IN_DOUBT = "Without a water dip at 0 ppm the scan is in doubt; `b0_correction=False` goes on regardless."
 
 
@@ -40,7 +41,8 @@ def analyze_spectra(normalized: Normalized, settings: Settings, log: Log) -> Res
     if (frames := normalized.all_frames) is not None:
         spanning = [analysis for analysis in chosen if analysis.across_levels]
         across = _outcomes(frames, spanning, _spectra(frames, mask, fields, log), settings, log, None)
-    tissue = _tissue(prepared, levels[-1], log)  # the highest power has the most magnetization transfer
+    sound = [level for level, spectra in zip(levels, normalized.levels, strict=True) if not spectra.is_in_doubt]
+    tissue = _tissue(prepared, sound, log)
 
     maps = [one for one in levels[0].typed_maps.values() if one.quantity is B0 or not levels[0].name]
     maps += [one for outcome in across.values() for one in outcome.maps]
@@ -110,10 +112,14 @@ def _outcomes(
     return {}
 
 
-def _tissue(prepared: Prepared, level: Level, log: Log) -> np.ndarray | None:
+def _tissue(prepared: Prepared, levels: Sequence[Level], log: Log) -> np.ndarray | None:
     given, mask = prepared.origin.given.tissue, prepared.mask
     if given is not None:
         return (given * mask.voxels).astype(np.uint8)
     if not mask.outline.is_brain:
         return None
-    return log.optional("tissue classes", tissue_classes, level.z, mask, prepared.fields)
+    if not levels:
+        log.leave_out(_TISSUE, _IN_DOUBT)
+        return None
+    # The highest power has the most magnetization transfer.
+    return log.optional(_TISSUE, tissue_classes, levels[-1].z, mask, prepared.fields)

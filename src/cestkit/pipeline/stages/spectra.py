@@ -22,6 +22,7 @@ from cestkit.pipeline.steps import b0, faults, levels
 from cestkit.pipeline.steps.faults import SPECTRUM_CHECK
 
 B0_CORRECTION = "B0 correction"
+_NO_DIP = "The spectra show no water dip near 0 ppm: check the saturation, and the offsets and their order."
 OVER_RMS = "Fingerprints are matched up to a factor, so each is divided by its root mean square."
 
 
@@ -75,8 +76,9 @@ def make_spectra(prepared: Prepared, settings: Settings, log: Log) -> Normalized
         unlike = log.required("averaging", levels.unlike_levels, groups, mask, faulty, settings.repeats != "pooled")
     if unlike:
         groups = levels.grouped(measured, apart, unlike)
-    if faulty:  # by their new names, since the sound inputs of a level now stand alone
-        faulty = faults.faulty_levels(groups, prepared.mask)[0]
+    in_doubt: set[str] = set()
+    if faulty and settings.b0_correction:  # by their new names, since the sound inputs of a level now stand alone
+        in_doubt = faults.faulty_levels(groups, prepared.mask)[0]
     measured_levels = levels.means_of(groups)
     clean, clean_levels = measured, measured_levels
     if prepared.denoising:
@@ -86,8 +88,11 @@ def make_spectra(prepared: Prepared, settings: Settings, log: Log) -> Normalized
     shifted, denoising = [], list(prepared.denoising)
     shows_noise = not any(found.history and not found.denoised for found in prepared.origin.reconstructions)
     for name, z in clean_levels.items():
-        z, lacks_dip = with_shift(z, mask, prepared.fields.b0_ppm, settings, log)
-        is_in_doubt = lacks_dip or (name in faulty and settings.b0_correction)
+        if name in in_doubt:
+            log.leave_out(B0_CORRECTION, _NO_DIP)
+            is_in_doubt = True
+        else:
+            z, is_in_doubt = with_shift(z, mask, prepared.fields.b0_ppm, settings, log)
         level = LevelSpectra(name, measured_levels[name].with_shift(z.b0_ppm), z, is_in_doubt)
         if settings.denoise_on == "corrected":
             for found in denoised_if_wanted([Spectra(z, mask).corrected], mask, settings, log):
@@ -100,10 +105,7 @@ def make_spectra(prepared: Prepared, settings: Settings, log: Log) -> Normalized
 
     all_frames = None
     if any(analysis.across_levels for analysis in chosen_analyses(settings.analysis, measured[0].nucleus)):
-        b0_ppm, any_in_doubt = (
-            shifted[0].measured.b0_ppm,
-            shifted[0].is_in_doubt or (bool(faulty) and settings.b0_correction),
-        )
+        b0_ppm, any_in_doubt = shifted[0].measured.b0_ppm, shifted[0].is_in_doubt or bool(in_doubt)
         all_frames = LevelSpectra("", _joined(measured, b0_ppm), _joined(clean, b0_ppm), any_in_doubt)
     return Normalized(prepared, shifted, all_frames, denoising)
 

@@ -135,7 +135,7 @@ def unlike_levels(
             continue
         if may_part:
             _check_alike(parts, mask)
-        between = _from_first([average_repeats(z) for z in parts], mask) if len(parts) > 1 else None
+        between = _from_first(parts, mask)
         if between is not None and between.excess > 1 and may_part:
             unlike.add(name)
             advice = (
@@ -146,7 +146,7 @@ def unlike_levels(
         elif between is not None:
             verdicts.append(_verdict(between, "inputs", name, "They were averaged as you asked, which hides this."))
         for z in parts:
-            if within := _from_first([average_repeats(one) for one in split_repeats(z)], mask):
+            if within := _from_first(split_repeats(z), mask):
                 advice = "Their mean mixes the states there. `repeats='apart'` or `analysis='dynamic'` shows each."
                 verdicts.append(_verdict(within, "passes", name, advice))
     return unlike, replace(_averaging(groups, unlike), verdicts=worst_by_topic(verdicts))
@@ -169,7 +169,10 @@ def _averaging(groups: Mapping[str, Sequence[ZSpectra]], unlike: Collection[str]
 
 
 def _from_first(repeats: Sequence[ZSpectra], mask: np.ndarray) -> Difference | None:
-    found = [clearest_difference(repeats[0], later, mask) for later in repeats[1:]]
+    if len(repeats) < 2:
+        return None
+    first = average_repeats(repeats[0])
+    found = [clearest_difference(first, average_repeats(later), mask) for later in repeats[1:]]
     return max(filter(None, found), key=lambda difference: difference.excess, default=None)
 
 
