@@ -18,6 +18,7 @@ _MOST_RANK = 16
 _FEWEST_SHARED = 5  # central lines
 _RIDGE, _FRAME_RIDGE = 1e-5, 0.01
 _STEPS, _FAVOR = 12, 0.5
+_CLOSE = 0.1  # noise levels; beyond this, plain least squares only fits noise
 _PHASE_PAYS = 0.75
 """A phase for each frame makes every step several times slower. It must cut the rank to this share."""
 
@@ -72,7 +73,7 @@ def plain_components(encoding: Encoding, zero_filled: np.ndarray, basis: Basis) 
         lambda images: normal(images).real + ridge * images,
         target,
         _STEPS,
-        tolerance=0.01,
+        tolerance=_CLOSE,
         preconditioner=lambda images: favor * images,
     )
 

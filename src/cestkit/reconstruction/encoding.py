@@ -116,6 +116,10 @@ class Encoding:
 
 def blurred(images: np.ndarray, sigma: float) -> np.ndarray:
     """A periodic Gaussian filter of `sigma` voxels over the spatial axes."""
+    if np.iscomplexobj(images):  # a complex product would cost twice as much
+        return blurred(np.ascontiguousarray(images.real), sigma) + 1j * blurred(
+            np.ascontiguousarray(images.imag), sigma
+        )
     for axis in (0, 1, images.ndim - 1):
         if images.shape[axis] > 1:
             images = along_axis(gaussian_matrix(images.shape[axis], float(sigma), "wrap"), images, axis)

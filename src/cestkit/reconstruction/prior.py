@@ -49,16 +49,15 @@ def learned_prior(images: np.ndarray, power: np.ndarray, *, rough: bool = False)
     """
     axes = (0, 1, -1) if images.shape[1] > 1 else (0, -1)
     strength = (power**_STRENGTH_POWER).astype(np.float32)[:, None]
-    diagonal = np.arange(len(power))
+    diagonal, identity = np.arange(len(power)), np.eye(len(power), dtype=np.float32)[..., None]
     weights = []
     for axis in axes:
         differences = np.roll(images, -1, axis) - images
-        covariance = blurred(differences[:, :, :, None] * differences[:, :, None], _NEIGHBORHOOD)
-        activity = np.einsum("yzaax->yzx", covariance)[:, :, None]
+        activity = blurred(np.square(differences).sum(2, keepdims=True), _NEIGHBORHOOD)
         if rough:
-            covariance[:] = 0
-            covariance[:, :, diagonal, diagonal] = _FIRST_VARIANCE * (activity + _FLAT) * strength
+            covariance = (_FIRST_VARIANCE * (activity + _FLAT) * strength)[:, :, None] * identity
         else:
+            covariance = blurred(differences[:, :, :, None] * differences[:, :, None], _NEIGHBORHOOD)
             covariance[:, :, diagonal, diagonal] += (_ANY_SPECTRUM * activity + _FLAT) * strength
         precision = inverted(covariance)
         precision *= (_WEIGHT * 2 / len(axes) * (activity + _FLAT) ** _EDGE_POWER)[:, :, None]

@@ -17,8 +17,8 @@ from cestkit.reconstruction.prior import Prior, inverted, learned_prior
 
 TOLERANCE = 0.05
 """A last round that changes the images by more than this share has not converged."""
-_ROUNDS, _REFITS = 5, 2
-_STEPS = 12
+_STEPS = (8, 8, 10, 12, 12)  # of each round; the early ones only have to show where the edges are
+_REFITS = 2
 _FINER = 1.5
 _FINER_UP_TO = 500_000  # voxels times components squared, which is the size of the prior
 _TRUST = 1.0  # in the earlier basis, where a component is too weak to correct it
@@ -46,14 +46,14 @@ def fit_subspace(encoding: Encoding, zero_filled: np.ndarray, basis: Basis, prog
     grid = _FineGrid.for_components(components)
     fine = grid.refined(components)
     history = []
-    for number in range(_ROUNDS):
+    for number, steps in enumerate(_STEPS):
         prior = learned_prior(fine, basis.power, rough=number == 0)
-        fine = _most_probable(encoding, zero_filled, spectra, prior, grid, fine)
+        fine = _most_probable(encoding, zero_filled, spectra, prior, grid, fine, steps)
         before, components = components, grid.coarsened(fine)
         history.append(float(np.linalg.norm(components - before) / np.linalg.norm(components)))
-        if number >= _ROUNDS - _REFITS:
+        if number >= len(_STEPS) - _REFITS:
             spectra = _refitted(encoding, zero_filled, spectra, components)
-        progress((number + 1) / _ROUNDS)
+        progress((number + 1) / len(_STEPS))
     return SubspaceFit(spectra @ components, spectra, tuple(history))
 
 
@@ -86,7 +86,13 @@ class _FineGrid:
 
 
 def _most_probable(
-    encoding: Encoding, zero_filled: np.ndarray, spectra: np.ndarray, prior: Prior, grid: _FineGrid, start: np.ndarray
+    encoding: Encoding,
+    zero_filled: np.ndarray,
+    spectra: np.ndarray,
+    prior: Prior,
+    grid: _FineGrid,
+    start: np.ndarray,
+    steps: int,
 ) -> np.ndarray:
     """Some steps toward the minimum for one prior, on the fine grid."""
     normal = encoding.normal_in(spectra)
@@ -101,7 +107,7 @@ def _most_probable(
     inverse = inverted(prior.curvature() + within_voxel[..., None])
     target = grid.refined((spectra.conj().T @ zero_filled).real)
     return solve(
-        curvature, target, _STEPS, start=start, preconditioner=lambda x: np.einsum("yzabx,yzbx->yzax", inverse, x)
+        curvature, target, steps, start=start, preconditioner=lambda x: np.einsum("yzabx,yzbx->yzax", inverse, x)
     )
 
 
