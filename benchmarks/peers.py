@@ -72,7 +72,7 @@ def simpleitk_register(images: np.ndarray, voxel_mm: list[float]) -> None:
 
 def bart_reconstruct(kspace: ck.KSpace, weight: float) -> np.ndarray:
     """`bart pics` with joint total variation in the rank-2 subspace of the shared lines, as (x, y, 1, frame)."""
-    size, _, _, frames, _ = kspace.data.shape
+    size, lines, _, frames, _ = kspace.data.shape
     shared = kspace.data[size // 2 - size // 8 : size // 2 + size // 8, kspace.sampled.all(-1), :, 0].reshape(
         -1, frames
     )
@@ -80,7 +80,7 @@ def bart_reconstruct(kspace: ck.KSpace, weight: float) -> np.ndarray:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         write_cfl(folder / "kspace", kspace.data)
-        write_cfl(folder / "coils", np.ones((size, size, 1, 1, 1)))
+        write_cfl(folder / "coils", np.ones((size, lines, 1, 1, 1)))
         write_cfl(folder / "basis", basis.reshape(1, 1, 1, -1, 1))
         (folder / "basis.hdr").write_text(f"# Dimensions\n1 1 1 1 1 {frames} 2\n")
         command = [
@@ -103,7 +103,7 @@ def bart_reconstruct(kspace: ck.KSpace, weight: float) -> np.ndarray:
         return abs(read_cfl(folder / "images.cfl").data[..., 0] @ basis)
 
 
-def bart_with_coils(kspace: ck.KSpace, rank: int, penalty: str, iterations: int = 100) -> np.ndarray:
+def bart_with_coils(kspace: ck.KSpace, rank: int, penalty: str, iterations: int) -> np.ndarray:
     """`bart ecalib` and `bart pics` in a subspace of `rank`, as magnitudes (x, y, z, frame).
 
     The maps come from each line's mean over the frames that have it, weighted by their signal, which gives ESPIRiT 24

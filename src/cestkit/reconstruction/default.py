@@ -84,6 +84,16 @@ class _Slab:
     def misfit(self) -> np.ndarray:
         return self.part.lines - self.encoding.forward(self.images)
 
+    def with_noise(self) -> np.ndarray:
+        """The real signal with the misfit projected back, which restores the sampled lines and their noise.
+
+        Along a fit's phase that noise is Gaussian. Without a fit, this is the plain magnitude.
+        """
+        if self.fit is None:
+            return abs(self.images)
+        restored = self.encoding.adjoint(self.misfit()) * np.exp(-1j * np.angle(self.images))
+        return abs(self.images) + restored.real
+
     def with_contrast(self, order: np.ndarray) -> "_Slab":
         assert self.fit is not None
         return replace(
@@ -99,15 +109,13 @@ def _fitted(part: Prepared, progress: Progress) -> _Slab:
 
 def _denoised(kspace: KSpace, slabs: list[_Slab], share: float, progress: Progress) -> list[_Slab]:
     """The slabs' magnitudes, moved by `share` toward those that the denoiser makes of all slabs together."""
-    # Projecting the misfit back restores the sampled lines, and their noise.
-    consistent = [slab.images + slab.encoding.adjoint(slab.misfit()) for slab in slabs]
-    magnitudes = _stacked([abs(images) * slab.part.noise for images, slab in zip(consistent, slabs, strict=True)])
-    scan = Series(magnitudes, kspace.offsets_ppm, kspace.affine, m0_frames=kspace.m0_frames, **kspace.acquisition)
+    signal = _stacked([slab.with_noise() * slab.part.noise for slab in slabs])
+    scan = Series(signal, kspace.offsets_ppm, kspace.affine, m0_frames=kspace.m0_frames, **kspace.acquisition)
     found = denoise(scan, progress=progress)
     clean, noise = (np.moveaxis(array, 0, -1) for array in (found.series.data, found.noise[..., None]))
     results = []
     for slab, place in zip(slabs, kspace.slabs, strict=True):
-        magnitude = share * abs(clean[:, place]) / slab.part.noise + (1 - share) * abs(slab.images)
+        magnitude = share * np.maximum(clean[:, place], 0) / slab.part.noise + (1 - share) * abs(slab.images)
         images = magnitude * np.exp(1j * np.angle(slab.images))
         if slab.fit:
             results.append(replace(slab, images=images))
@@ -120,7 +128,9 @@ def _denoised(kspace: KSpace, slabs: list[_Slab], share: float, progress: Progre
 def _summary(slabs: list[_Slab], notes: list[str]) -> Estimate:
     history = np.max([slab.fit.history if slab.fit else () for slab in slabs], axis=0)
     energy = sum(_energy(slab.part.lines) for slab in slabs)
-    samples = sum(np.count_nonzero(slab.part.lines) for slab in slabs)
+    samples: float = sum(np.count_nonzero(slab.part.lines) for slab in slabs)
+    if not history.size:  # each voxel keeps its measured phase, and with it one of its noise's two parts
+        samples -= sum(slab.images.size * slab.encoding.sampled.mean() for slab in slabs) / 2
     # A full scan in the same time would have this noise.
     noise = [s.part.noise * np.fmax(s.total_noise, 1) * float(s.encoding.sampled.mean() ** -0.5) for s in slabs]
     return Estimate(

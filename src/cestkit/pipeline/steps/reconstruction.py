@@ -16,7 +16,7 @@ _EXCESS_IF_UNSETTLED = 1.5
 def reconstructed(kspace: KSpace, method: str, progress: Progress) -> tuple[Reconstruction, Account]:
     found = reconstruct(kspace, method=method, progress=progress)
     facts = {name: getattr(found, name) for name in ("method", "converged", "misfit", "expected_misfit", "rank")}
-    methods = f"Images were reconstructed {_how(found)}."
+    methods = f"Images were reconstructed {_how(found, coils=kspace.data.shape[4])}."
     return found, Account(notes=[*_notes(found), *found.notes], facts=facts, verdicts=_verdicts(found), methods=methods)
 
 
@@ -24,11 +24,11 @@ def _notes(found: Reconstruction) -> list[str]:
     if found.zero_filled:
         return [f"The images are the Fourier transform of the sampled lines: {_missing(found)}."]
     if not found.history:
-        ending = ", denoised" if found.denoised else ""
-        return [f"The images are the Fourier transform of the sampled lines{ending}."]
+        return ["The images are the Fourier transform of the sampled lines."]
     ending = "converged" if found.converged else "did not converge"
+    steps = "iterations" if found.method == "svt" else "rounds"
     return [
-        f"The method {found.method} {ending} in {len(found.history)} iterations.",
+        f"The method {found.method} {ending} in {len(found.history)} {steps}.",
         f"The images leave {_unexplained(found)}.",
     ]
 
@@ -48,6 +48,8 @@ def _verdicts(found: Reconstruction) -> list[Verdict]:
 
 
 def _missing(found: Reconstruction) -> str:
+    if found.sampled.all():
+        return "a part of each line is missing and was left at zero"
     return f"{1 - found.sampled.mean():.0%} of the lines are missing and were left at zero"
 
 
@@ -58,16 +60,19 @@ def _unexplained(found: Reconstruction) -> str:
     return text
 
 
-def _how(found: Reconstruction) -> str:
+def _how(found: Reconstruction, coils: int) -> str:
     if found.zero_filled:
         return "by Fourier transform, with the missing lines filled with zeros"
-    if not found.history and found.denoised:
-        return "by Fourier transform, coil combination and the default denoiser"
-    if not found.history:
-        return "by Fourier transform"
-    if found.method == "svt":
+    if found.method == "svt" and found.history:
         return f"by nuclear-norm minimization with singular value thresholding {DOEPFERT}"
-    return (
-        "with coil sensitivities from the data (ESPIRiT), in a spectral subspace learned from the scan with a locally "
-        "adaptive edge-preserving prior"
-    )
+    if not found.denoised:
+        return "by Fourier transform"
+    how = "by Fourier transform and the default denoiser"
+    if found.history:
+        how = (
+            "in a spectral subspace learned from the scan, with a locally adaptive edge-preserving prior and a last "
+            "step that restores the sampled data's regional contrast"
+        )
+    if coils > 1:
+        how += ", using coil sensitivities from ESPIRiT (Uecker et al. 2014)"
+    return how

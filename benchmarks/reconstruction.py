@@ -1,0 +1,159 @@
+"""Measures the default reconstruction beside BART, and prints the Markdown tables of docs/reconstruction.md.
+
+    python benchmarks/reconstruction.py [coils] [patterns] [lesions] [carbon]
+
+Needs the extra `benchmark`, and BART. The part carbon needs CESTKIT_TEST_DATA. Times are CPU seconds.
+"""
+
+import os
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import peers
+from scipy.io import loadmat
+
+import cestkit as ck
+from cestkit.numerics.fourier import to_images, to_kspace
+from cestkit.simulation.coils import acquire
+
+OFFSETS_PPM = np.linspace(-6, 6, 29)
+FRAMES = 1 + len(OFFSETS_PPM)
+BART_RANK, BART_BLOCK, BART_ITERATIONS, BART_WEIGHTS = 9, 4, 50, (0.22, 0.3, 0.4)
+Rows = Iterator[Iterable[object]]
+
+
+class Brain:
+    """A slice with a smooth phase, scaled so that noise of 1 is 1 % of M0."""
+
+    def __init__(self, size: int, seed: int = 7) -> None:
+        head = ck.make_head((size, size, 1), (220 / size, 220 / size, 3.0), seed=seed)
+        series = head.scan(offsets_ppm=OFFSETS_PPM, noise=0, motion=0).series
+        self.mask, self.truth = head.brain, series.data * 100 / series.data[head.brain][:, 0].mean()
+        self.x, self.y = np.indices((size, size))[..., None, None] * 2 / size - 1
+        self.series = replace(series, data=self.truth * np.exp(1j * (self.x + self.y**2)))
+
+    def scan(self, lines: np.ndarray, coils: int = 8, factor: np.ndarray | float = 1.0) -> ck.KSpace:
+        sampled = np.broadcast_to(lines.reshape(len(lines), 1, -1), (len(lines), 1, FRAMES))
+        return acquire(replace(self.series, data=self.series.data * factor), sampled, coils=coils, noise=1)
+
+    def errors(self, images: np.ndarray) -> np.ndarray:
+        """The mean squared errors of Z and of the images, each over that of a full scan that is not denoised."""
+        found, true = images[self.mask], self.truth[self.mask]
+        z, true_z = (values[:, 1:] / values[:, :1] for values in (found, true))
+        return np.array(
+            [np.mean((z - true_z) ** 2) / np.mean((1 + true_z**2) / true[:, :1] ** 2), np.mean((found - true) ** 2)]
+        )
+
+
+def show(header: str, rows: Rows) -> None:
+    print(f"| {header} |\n|---{'|--:' * header.count('|')}|")
+    for name, *cells in rows:
+        print(f"| {name} |", *(f"{cell} |" if isinstance(cell, str) else f"{cell:.3g} |" for cell in cells), flush=True)
+    print()
+
+
+def timed(call: Callable[..., np.ndarray], *arguments: object) -> tuple[np.ndarray, float]:
+    start = sum(os.times()[:4])
+    return call(*arguments), sum(os.times()[:4]) - start
+
+
+def ours(kspace: ck.KSpace, method: str = "subspace") -> np.ndarray:
+    return ck.reconstruct(kspace, method=method).series.data
+
+
+def coils() -> Rows:
+    """BART's weight is in units of the noise, so the best one at the first size also serves the second."""
+    ours(Brain(48).scan(ck.sampling_pattern(48, FRAMES, 24, 12)))  # loads the kernels
+    weights: Iterable[float] = BART_WEIGHTS
+    for size in (128, 256):
+        brain = Brain(size)
+        kspace = brain.scan(ck.sampling_pattern(size, FRAMES, size // 4, size * 3 // 32))
+        images, seconds = timed(ours, kspace)
+        runs = {}
+        for weight in weights:
+            penalty = f"-b {BART_BLOCK} -R L:3:3:{weight}"
+            found, taken = timed(peers.bart_with_coils, kspace, BART_RANK, penalty, BART_ITERATIONS)
+            runs[weight] = np.r_[brain.errors(found), taken]
+        weights = [min(runs, key=lambda weight: runs[weight][0])]
+        own, bart = np.r_[brain.errors(images), seconds], runs[weights[0]]
+        yield f"{size}, cestkit", *own
+        yield f"{size}, BART at {weights[0]}", *bart
+        yield f"{size}, BART over cestkit", *(bart / own)
+
+
+def patterns() -> Rows:
+    brain, line = Brain(128), np.arange(128)
+    central, random = abs(line - 63.5) < 12, ck.sampling_pattern(128, FRAMES, 32, 12)
+    a, b, c = np.random.default_rng(0).normal(size=(3, FRAMES))
+    wavering = np.exp(1j * (a + 0.5 * (b * brain.x + c * brain.y)))
+    for name, kspace in {
+        "All lines": brain.scan(line >= 0),
+        "Partial Fourier, 6/8": brain.scan(line >= 32),
+        "Every second line, and 24 central ones": brain.scan(central | (line % 2 == 0)),
+        "Every fourth line, and 24 central ones": brain.scan(central | (line % 4 == 0)),
+        "Every third line, shifted from frame to frame": brain.scan((line[:, None] + np.arange(FRAMES)) % 3 == 0),
+        "Random, with 12 central lines": brain.scan(random),
+        "The same, with a phase of each frame's own": brain.scan(random, factor=wavering),
+        "Random, with no central lines": brain.scan(ck.sampling_pattern(128, FRAMES, 32, 0)),
+    }.items():
+        images, seconds = timed(ours, kspace)
+        yield name, f"{kspace.sampled.mean():.0%}", 1 / brain.errors(images)[0], seconds
+
+
+def lesions() -> Rows:
+    """A line at 3.5 ppm, 1 ppm wide and 3 % of the signal deep, in discs that differ in nothing else."""
+    brain = Brain(128)
+    line = np.r_[0, 1 / (1 + 4 * (OFFSETS_PPM - 3.5) ** 2)]
+    peak, diameters_mm = line.argmax(), (24, 12, 6)
+    places = ((-0.25, -0.3), (0.25, 0.3), (0.3, -0.25))
+    discs = [np.hypot(brain.x - x, brain.y - y) < mm / 220 for mm, (x, y) in zip(diameters_mm, places, strict=True)]
+    for coils, lines in ((1, 128), (1, 64), (8, 32)):
+        sampled = ck.sampling_pattern(128, FRAMES, lines, 12)
+        well, kept = ours(brain.scan(sampled, coils)), []
+        for disc in discs:
+            factor = 1 - 0.03 * disc * line
+            lost = (well - ours(brain.scan(sampled, coils, factor)))[disc[..., 0], peak].mean()
+            kept.append(float(lost / (brain.truth * (1 - factor))[disc[..., 0], peak].mean()))
+        yield f"{coils} coil(s), {lines} of 128 lines", *kept
+
+
+def carbon() -> Rows:
+    """A measured scan has no truth. But plus and minus made-up noise, it gives two copies with independent noise.
+
+    A third of one copy's lines is reconstructed, and compared with the other, whose known noise is subtracted.
+    """
+    path = Path(os.environ["CESTKIT_TEST_DATA"], "carbon13/lactate_full.mat")
+    images = to_images(loadmat(path)["data"][:, :, None])
+    images /= np.median(abs(images[..., -1] - images[..., -2])) / np.sqrt(4 * np.log(2))  # unit noise
+    early = images[..., :4].mean(-1, keepdims=True)
+    inside = abs(early[..., 0]) > 4
+    totals = np.zeros(4)
+    for seed in range(3):
+        noise = np.random.default_rng(seed).normal(size=(*images.shape, 2)) @ [1, 1j]
+        sampled = ck.sampling_pattern(70, 20, 23, 10, seed=seed)
+        kspace = ck.KSpace(to_kspace(images + noise / 2), sampled, np.arange(20), nucleus="13C")
+        # Along the signal's phase, the other copy is the magnitude plus Gaussian noise of variance 1 + 4.
+        phase = early * (images * early.conj())[inside].sum(0)
+        other = ((images - 2 * noise) * np.exp(-1j * np.angle(phase))).real
+        floor = 1 + np.mean(np.square((2 * noise * np.exp(-1j * np.angle(phase))).real[inside]))
+        found = [ours(kspace, method) for method in ("subspace", "svt", "fft")]
+        found += [peers.bart_reconstruct(kspace, weight) for weight in (0.35, 0.5, 0.7)]
+        errors = [np.mean(np.square(one - other)[inside]) - floor for one in found]
+        totals += [*errors[:3], min(errors[3:])]
+    yield "Squared error, over the default's", *(totals / totals[0])
+
+
+PARTS = {
+    "coils": ("Lines | Error of Z | Error of the images | CPU seconds", coils),
+    "patterns": ("Pattern | Lines | Full scans that it is worth | CPU seconds", patterns),
+    "lesions": ("Share of the peak kept | 24 mm | 12 mm | 6 mm", lesions),
+    "carbon": ("Lactate | Default | `svt` | `fft` | Tuned BART", carbon),
+}
+
+if __name__ == "__main__":
+    for part in sys.argv[1:] or PARTS:
+        header, rows = PARTS[part]
+        show(header, rows())
