@@ -84,6 +84,15 @@ class _Slab:
     def misfit(self) -> np.ndarray:
         return self.part.lines - self.encoding.forward(self.images)
 
+    def noise_energy(self) -> float:
+        """The energy of the misfit that perfect images would leave. Each sample's noise has two parts of variance 1."""
+        thermal = 2.0 * np.count_nonzero(self.part.lines)
+        if self.fit is not None:
+            return thermal
+        # Each voxel has kept its measured phase, and with it one part. The other includes the artifacts.
+        values = self.images.size * self.encoding.sampled.mean()
+        return float(thermal - 2 * values + values * np.mean(np.square(np.fmax(self.total_noise, 1))))
+
     def with_noise(self) -> np.ndarray:
         """The real signal with the misfit projected back, which restores the sampled lines and their noise.
 
@@ -128,9 +137,6 @@ def _denoised(kspace: KSpace, slabs: list[_Slab], share: float, progress: Progre
 def _summary(slabs: list[_Slab], notes: list[str]) -> Estimate:
     history = np.max([slab.fit.history if slab.fit else () for slab in slabs], axis=0)
     energy = sum(_energy(slab.part.lines) for slab in slabs)
-    samples: float = sum(np.count_nonzero(slab.part.lines) for slab in slabs)
-    if not history.size:  # each voxel keeps its measured phase, and with it one of its noise's two parts
-        samples -= sum(slab.images.size * slab.encoding.sampled.mean() for slab in slabs) / 2
     # A full scan in the same time would have this noise.
     noise = [s.part.noise * np.fmax(s.total_noise, 1) * float(s.encoding.sampled.mean() ** -0.5) for s in slabs]
     return Estimate(
@@ -139,7 +145,7 @@ def _summary(slabs: list[_Slab], notes: list[str]) -> Estimate:
         history=tuple(history.tolist()),
         converged=bool((history[-1:] < TOLERANCE).all()),
         noise=_stacked(noise)[..., 0],
-        expected_misfit=float(np.sqrt(2 * samples / energy)),
+        expected_misfit=float(np.sqrt(sum(slab.noise_energy() for slab in slabs) / energy)),
         rank=max(slab.rank for slab in slabs),
         notes=tuple(notes),
     )

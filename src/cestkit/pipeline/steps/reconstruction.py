@@ -37,10 +37,12 @@ def _verdicts(found: Reconstruction) -> list[Verdict]:
     if found.zero_filled:
         advice = "The images are blurred or folded: leave `recon_method` at its default."
         return [Verdict.of(_TOPIC, 2 * _EXCESS_LIMITS[1], _EXCESS_LIMITS, f"zero filling: {_missing(found)}", advice)]
-    if not found.history:
+    if not (found.history or found.denoised):
         return []
     excess = found.misfit / max(found.expected_misfit or 0, _LEAST_EXPECTED_MISFIT)
-    figure = f"converged, {_unexplained(found)}"
+    figure = _unexplained(found)
+    if found.history:
+        figure = f"converged, {figure}"
     if not found.converged:
         excess, figure = max(excess, _EXCESS_IF_UNSETTLED), f"not {figure}"
     advice = "Look for motion between the frames, or an object larger than the field of view."
