@@ -14,13 +14,16 @@ def random(*shape, seed=0):
     return (real + 1j * imaginary).astype(np.complex64)
 
 
-@pytest.fixture(params=["plain", "coils", "coils, partial echo and phase"])
+@pytest.fixture(params=["plain", "coils", "coils, all of kz", "coils, all lines", "coils, partial echo and phase"])
 def encoding(request):
     """7 x 3 lines of 6 samples, in 4 frames."""
     maps = random(7, 3, 1 if request.param == "plain" else 3, 6, seed=2)
     everything = "phase" in request.param
     phase = np.exp(1j * random(7, 3, 4, 6, seed=3).real) if everything else None
-    return Encoding(ck.sampling_pattern((7, 3), 4, 9, 2), np.arange(6) >= 2 * everything, maps, phase)
+    sampled = ck.sampling_pattern((7, 3), 4, 21 if "all lines" in request.param else 9, 2)
+    if "kz" in request.param:
+        sampled = np.repeat(sampled[:, :1], 3, axis=1)
+    return Encoding(sampled, np.arange(6) >= 2 * everything, maps, phase)
 
 
 def test_the_encoding_is_the_sum_that_defines_it(encoding):

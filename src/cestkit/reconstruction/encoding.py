@@ -17,6 +17,7 @@ from cestkit.numerics.parallel import parallel_map
 
 SPACE = (0, 1, -1)
 """The spatial axes of both layouts."""
+_COIL_GROUPS = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,8 +80,8 @@ class Encoding:
         return lambda components: self._filtered(components, lambda lines: by_line @ lines)
 
     def _filtered(self, images: np.ndarray, in_kspace: Operator) -> np.ndarray:
-        """A filter commutes with shifts, so this FFT need not be centered; nor must it transform a whole readout."""
-        axes = [0, 1] if images.shape[1] > 1 else [0]
+        """A filter commutes with shifts, so this FFT need not be centered. It skips axes that have no pattern."""
+        axes = [axis for axis in (0, 1) if np.diff(self.sampled, axis=axis).any()]
         partial_echo = not self.readout.all()
         if partial_echo:
             axes.append(-1)
@@ -99,7 +100,7 @@ class Encoding:
         return self.sensitivities[:, :, coil, None]
 
     def _sum_over_coils(self, term: Callable[[int], np.ndarray]) -> np.ndarray:
-        """In two fixed halves: that bounds the memory, and the order of the sum does not depend on the threads."""
+        """In fixed groups: that bounds the memory, and the order of the sum does not depend on the threads."""
 
         def total(coils: np.ndarray) -> np.ndarray:
             found = term(coils[0])
@@ -110,8 +111,10 @@ class Encoding:
         coils = np.arange(self.sensitivities.shape[2])
         if len(coils) == 1:
             return term(0)
-        first, second = parallel_map(total, np.array_split(coils, 2))
-        return first + second
+        found, *others = parallel_map(total, np.array_split(coils, min(len(coils), _COIL_GROUPS)))
+        for other in others:
+            found += other
+        return found
 
 
 def blurred(images: np.ndarray, sigma: float) -> np.ndarray:
