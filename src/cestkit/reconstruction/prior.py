@@ -12,7 +12,8 @@ import numpy as np
 from cestkit.numerics.jit import kernel
 from cestkit.reconstruction.encoding import blurred
 
-_NEIGHBORHOOD = 0.55  # voxels
+_NEIGHBORHOOD, _WIDEST = 0.32, 1.1
+"""In voxels, times the root of the components' number: a larger covariance needs more voxels to be learned from."""
 _ANY_SPECTRUM = 0.2
 """The share of an edge's power that is granted to spectra that the estimate does not show there."""
 _FLAT = 0.02  # the variance of differences where the estimate has none
@@ -50,14 +51,15 @@ def learned_prior(images: np.ndarray, power: np.ndarray, *, rough: bool = False)
     axes = (0, 1, -1) if images.shape[1] > 1 else (0, -1)
     strength = (power**_STRENGTH_POWER).astype(np.float32)[:, None]
     diagonal, identity = np.arange(len(power)), np.eye(len(power), dtype=np.float32)[..., None]
+    sigma = min(_NEIGHBORHOOD * np.sqrt(len(power)), _WIDEST)
     weights = []
     for axis in axes:
         differences = np.roll(images, -1, axis) - images
-        activity = blurred(np.square(differences).sum(2, keepdims=True), _NEIGHBORHOOD)
+        activity = blurred(np.square(differences).sum(2, keepdims=True), sigma)
         if rough:
             covariance = (_FIRST_VARIANCE * (activity + _FLAT) * strength)[:, :, None] * identity
         else:
-            covariance = blurred(differences[:, :, :, None] * differences[:, :, None], _NEIGHBORHOOD)
+            covariance = blurred(differences[:, :, :, None] * differences[:, :, None], sigma)
             covariance[:, :, diagonal, diagonal] += (_ANY_SPECTRUM * activity + _FLAT) * strength
         precision = inverted(covariance)
         precision *= (_WEIGHT * 2 / len(axes) * (activity + _FLAT) ** _EDGE_POWER)[:, :, None]
