@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 
 import cestkit as ck
+from cestkit.data.progress import silent
+from cestkit.pipeline.steps.reconstruction import reconstructed
 from cestkit.reconstruction.prepared import prepare
 from cestkit.simulation.coils import acquire, ring_sensitivities
 
@@ -159,6 +161,18 @@ def test_a_lesion_keeps_a_peak_that_no_other_tissue_has(lines, coils):
     sampled = ck.sampling_pattern(SIZE, 20, lines, 8)
     well, found = (ck.reconstruct(scan(sampled, s, coils)).series.data for s in (SERIES, replace(SERIES, data=sick)))
     assert (well - found)[lesion, 16].mean() / (2 * NOISE) == pytest.approx(1, abs=0.2)
+
+
+@pytest.mark.parametrize("lines", [LINE >= 0, CALIBRATION | (LINE % 2 == 0)], ids=["full", "regular"])
+def test_an_object_that_folds_over_the_field_of_view_gets_a_bad_verdict(lines):
+    kspace = scan(lines)
+    # Half a field of view away, and seen by other coils.
+    ghost = np.roll(kspace.data, 3, axis=4) * (-1.0) ** LINE[:, None, None, None]
+    grades = [
+        reconstructed(k, "subspace", silent)[1].verdicts[0].grade
+        for k in (kspace, replace(kspace, data=kspace.data + 0.4 * ghost))
+    ]
+    assert grades == ["good", "poor"]
 
 
 def test_the_result_does_not_depend_on_the_threads():
