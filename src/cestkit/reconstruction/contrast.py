@@ -18,24 +18,34 @@ _LINE_WIDTH = 0.8  # frames
 _REGION_SIZE = 3.0  # voxels
 _REGION_SHARE = 0.02
 """Any region may differ from the model by this share of its signal, a CEST effect's size, and need not stand out."""
+_MEDIAN_OF_NOISE = 0.6745  # of its absolute value
+_ARTIFACT_LEVELS = (1.3, 1.8)  # times the noise: none below the first, and certainly some above the second
 _STEPS = 6
 
 
 def restore_contrast(
-    encoding: Encoding, lines: np.ndarray, images: np.ndarray, spectra: np.ndarray, order: np.ndarray
+    encoding: Encoding,
+    lines: np.ndarray,
+    images: np.ndarray,
+    spectra: np.ndarray,
+    order: np.ndarray,
+    *,
+    denoised: bool = False,
 ) -> np.ndarray:
     """`images` (y, z, frame, x) plus a correction that is free along the frames, but confined in space.
 
     The correction is Σ blur(amplitude · w) over a few sizes, with w minimizing ‖misfit‖² + ‖w‖². The amplitude is
     large on spots where the misfit is more than noise, and small and smooth all over the object.
     `spectra` (frame, component) are those that the images were fitted with, and `order` sorts the frames by offset.
+    Where `denoised` images have lost artifacts, they are left alone, as the correction would bring those back.
     """
     phase = np.exp(1j * np.angle(spectra[:, :1]))
     misfit = np.ascontiguousarray((encoding.adjoint(lines - encoding.forward(images)) * phase.conj()).real)
     known = np.linalg.qr((spectra * phase.conj()).real)[0]
-    layers = [(_REGION_SIZE, _region_amplitude(images))]
+    allowed = _free_of_artifacts(encoding, misfit) if denoised else np.float32(1)
+    layers = [(_REGION_SIZE, allowed * _region_amplitude(images))]
     for size in _SPOT_SIZES:
-        spots = _spots(encoding, misfit, size, known, order)
+        spots = allowed * _spots(encoding, misfit, size, known, order)
         if spots.any():
             layers.append((size / 2, _SPOT_AMPLITUDE * spots))
 
@@ -53,6 +63,19 @@ def restore_contrast(
     return images + correction(solve(curvature, to_weights(misfit), _STEPS, tolerance=0.003))
 
 
+def _local_mean(encoding: Encoding, misfit: np.ndarray, size: float) -> np.ndarray:
+    """The blurred misfit, scaled so that noise gives it the variance 1."""
+    variance, _ = noise_passed(encoding.sampled, encoding.readout, size)
+    return blurred(misfit, size) / np.sqrt(variance).astype(np.float32)[:, None]
+
+
+def _free_of_artifacts(encoding: Encoding, misfit: np.ndarray) -> np.ndarray:
+    """(y, z, 1, x) from 0 to 1. Pulsation and ghosts show in most frames, where a lost line shows in a few."""
+    typical = np.median(abs(_local_mean(encoding, misfit, _REGION_SIZE)), axis=2, keepdims=True) / _MEDIAN_OF_NOISE
+    low, high = _ARTIFACT_LEVELS
+    return np.clip((high - blurred(typical, _REGION_SIZE)) / (high - low), 0, 1)
+
+
 def _region_amplitude(images: np.ndarray) -> np.ndarray:
     """(y, z, 1, x). It is capped at the noise, where regions' means already follow the data."""
     deviation = np.minimum(_REGION_SHARE * abs(images).mean(2, keepdims=True), 1)
@@ -66,8 +89,7 @@ def _spots(encoding: Encoding, misfit: np.ndarray, size: int, known: np.ndarray,
     It is tested as a whole, within the spectra that are `known` (frame, component), and for one narrow line.
     """
     frames = misfit.shape[2]
-    variance, _ = noise_passed(encoding.sampled, encoding.readout, size)
-    local = blurred(misfit, size) / np.sqrt(variance).astype(np.float32)[:, None]
+    local = _local_mean(encoding, misfit, size)
     wide = np.array(local.shape) > 1
     wide[2] = False
     chance = min(_FALSE_ALARMS * (np.sqrt(2) * size) ** wide.sum() / local[:, :, 0].size, 0.01)

@@ -53,8 +53,8 @@ def reconstruct_by_default(kspace: KSpace, progress: Progress) -> Estimate:
             slabs = _denoised(kspace, plain, 1.0, progress)
             return _summary(slabs, [*notes, "All lines were sampled, so the default denoiser removed the noise."])
 
-    step = _FIT_SHARE / len(parts)
-    slabs = [_fitted(part, portion(progress, n * step, (n + 1) * step)) for n, part in enumerate(parts)]
+    order, step = np.argsort(kspace.offsets_ppm, kind="stable"), _FIT_SHARE / len(parts)
+    slabs = [_fitted(part, order, portion(progress, n * step, (n + 1) * step)) for n, part in enumerate(parts)]
     if any(partial_fourier_axes(parts[0].encoding.sampled, kspace.readout)):
         notes.append("One end of k-space was left out (partial Fourier), and follows from the images' smooth phase.")
     if any(slab.encoding.frame_phase is not None for slab in slabs):
@@ -62,9 +62,9 @@ def reconstruct_by_default(kspace: KSpace, progress: Progress) -> Estimate:
     if complete or strength >= 1:
         with suppress(UnsupportedError):
             slabs = _denoised(kspace, slabs, min(strength, 1), portion(progress, _FIT_SHARE, 1))
+            slabs = [slab.with_contrast(order, denoised=True) for slab in slabs]
             notes.append("After the fit, the sampled lines were put back and the default denoiser removed their noise.")
-    order = np.argsort(kspace.offsets_ppm, kind="stable")
-    return _summary([slab.with_contrast(order) for slab in slabs], notes)
+    return _summary(slabs, notes)
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,17 +103,18 @@ class _Slab:
         restored = self.encoding.adjoint(self.misfit()) * np.exp(-1j * np.angle(self.images))
         return abs(self.images) + restored.real
 
-    def with_contrast(self, order: np.ndarray) -> "_Slab":
+    def with_contrast(self, order: np.ndarray, *, denoised: bool = False) -> "_Slab":
         assert self.fit is not None
-        return replace(
-            self, images=restore_contrast(self.encoding, self.part.lines, self.images, self.fit.spectra, order)
+        images = restore_contrast(
+            self.encoding, self.part.lines, self.images, self.fit.spectra, order, denoised=denoised
         )
+        return replace(self, images=images)
 
 
-def _fitted(part: Prepared, progress: Progress) -> _Slab:
+def _fitted(part: Prepared, order: np.ndarray, progress: Progress) -> _Slab:
     encoding, basis = find_basis(part.encoding, part.lines, part.calibration)
     fit = fit_subspace(encoding, encoding.adjoint(part.lines), basis, progress)
-    return _Slab(part, encoding, fit.images, len(basis.power), fit)
+    return _Slab(part, encoding, fit.images, len(basis.power), fit).with_contrast(order)
 
 
 def _denoised(kspace: KSpace, slabs: list[_Slab], share: float, progress: Progress) -> list[_Slab]:
