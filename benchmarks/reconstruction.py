@@ -1,8 +1,8 @@
 """Measures the default reconstruction beside BART, and prints the Markdown tables of docs/reconstruction.md.
 
-    python benchmarks/reconstruction.py [coils] [patterns] [lesions] [carbon]
+    python benchmarks/reconstruction.py [coils] [patterns] [lesions] [living] [carbon]
 
-Needs the extra `benchmark`, and BART. The part carbon needs CESTKIT_TEST_DATA. Times are CPU seconds.
+Needs the extra `benchmark`, and BART. The last two need CESTKIT_TEST_DATA. Times are CPU seconds.
 """
 
 import os
@@ -120,6 +120,24 @@ def lesions() -> Rows:
         yield f"{coils} coil(s), {lines} of 128 lines", *kept
 
 
+def living() -> Rows:
+    """The measured 7 T brain, with its own pulsation and ghosts, as simulated coils would have sampled it."""
+    path = Path(os.environ["CESTKIT_TEST_DATA"], "brain7t/Example_data.mat")
+    scan = ck.load(f"{path}::Mz_stack", offsets=f"{path}::P.SEQ.w", m0=f"{path}::M0_stack")
+    series = ck.Series(np.concatenate([scan.m0[..., :1], scan.data], -1), np.r_[-300, scan.offsets_ppm])
+    reference, line = ck.run(series, brain=True), np.arange(108)[:, None, None]
+    frames, noise = len(series.offsets_ppm), 0.002 * np.percentile(scan.m0, 80)
+    for name, lines in {
+        "All lines": line >= 0,
+        "Every third line, and 24 central ones": (abs(line - 53.5) < 12) | (line % 3 == 0),
+        "Random, with 12 central lines": ck.sampling_pattern(108, frames, 30, 12),
+    }.items():
+        kspace = acquire(series, np.broadcast_to(lines, (108, 1, frames)), coils=8, noise=noise)
+        maps = np.array([run.maps["mtr_ld_amide"] for run in (reference, ck.run(kspace, mask=reference.mask))])
+        maps = maps[:, np.isfinite(maps).all(0)]
+        yield name, f"{lines.mean():.0%}", np.corrcoef(maps)[0, 1], np.median(maps[1]) / np.median(maps[0])
+
+
 def carbon() -> Rows:
     """A measured scan has no truth. But plus and minus made-up noise, it gives two copies with independent noise.
 
@@ -150,6 +168,7 @@ PARTS = {
     "coils": ("Lines | Error of Z | Error of the images | CPU seconds", coils),
     "patterns": ("Pattern | Lines | Full scans that it is worth | CPU seconds", patterns),
     "lesions": ("Share of the peak kept | 24 mm | 12 mm | 6 mm", lesions),
+    "living": ("Pattern | Lines | Correlation | Ratio of the medians", living),
     "carbon": ("Lactate | Default | `svt` | `fft` | Tuned BART", carbon),
 }
 

@@ -8,6 +8,8 @@ import pytest
 import cestkit as ck
 from cestkit.data.progress import silent
 from cestkit.pipeline.steps.reconstruction import reconstructed
+from cestkit.reconstruction.contrast import restore_contrast
+from cestkit.reconstruction.encoding import Encoding
 from cestkit.reconstruction.prepared import prepare
 from cestkit.simulation.coils import acquire, ring_sensitivities
 
@@ -173,6 +175,20 @@ def test_an_object_that_folds_over_the_field_of_view_gets_a_bad_verdict(lines):
         for k in (kspace, replace(kspace, data=kspace.data + 0.4 * ghost))
     ]
     assert grades == ["good", "poor"]
+
+
+def test_artifacts_that_the_denoiser_removed_are_not_restored():
+    """A patch whose signal wavers from frame to frame, beside a lesion with a line in one frame."""
+    kspace = scan(LINE >= 0, replace(SERIES, data=abs(SERIES.data)), coils=1)
+    sampled, clean = kspace.sampled, np.moveaxis(abs(SERIES.data) / NOISE, 0, -1).astype(np.complex64)
+    encoding = Encoding(sampled, kspace.readout, np.ones((SIZE, 1, 1, SIZE), np.complex64))
+    rng, seen = np.random.default_rng(0), clean.copy()
+    seen[8:16, :, :, 20:28] += 4 * rng.normal(size=(20, 1))
+    seen[32:40, :, 5, 20:28] -= 3
+    lines = encoding.forward(seen + rng.normal(size=(*seen.shape, 2)) @ [1, 1j]).astype(np.complex64)
+    added = (restore_contrast(encoding, lines, clean, np.ones((20, 1)), np.arange(20), denoised=True) - clean).real
+    assert abs(added[8:16, :, :, 20:28]).max() < 0.3
+    assert added[32:40, :, 5, 20:28].mean() == pytest.approx(-3, rel=0.2)
 
 
 def test_the_result_does_not_depend_on_the_threads():

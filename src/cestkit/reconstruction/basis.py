@@ -27,13 +27,13 @@ _PHASE_PAYS = 0.75
 class Basis:
     """`spectra` (frame, component) is complex, and orthonormal for real weights.
 
-    `power` (component,) is the signal in each, relative to the first. `needed` counts all that stand out from the
-    noise, which can be more than are kept.
+    `power` (component,) is the signal in each, relative to the first. `excess` is how many times the strongest
+    component that is left out exceeds the noise, or 1. In living subjects that is pulsation, ghosts or motion.
     """
 
     spectra: np.ndarray
     power: np.ndarray
-    needed: int
+    excess: float = 1.0
 
 
 def find_basis(encoding: Encoding, lines: np.ndarray, calibration: Calibration) -> tuple[Encoding, Basis]:
@@ -52,7 +52,7 @@ def find_basis(encoding: Encoding, lines: np.ndarray, calibration: Calibration) 
         return replace(encoding, sensitivities=encoding.sensitivities * phase, frame_phase=by_frame), basis
 
     steady = with_phase(None)
-    if steady[1].needed <= 4:  # too few to hide a changing phase
+    if len(steady[1].power) <= 4:  # too few to hide a changing phase
         return steady
     by_frame = frame_phase(previews)
     if _count(previews * by_frame.conj(), variance, independent) > _PHASE_PAYS * _count(
@@ -81,7 +81,7 @@ def plain_components(encoding: Encoding, zero_filled: np.ndarray, basis: Basis) 
 def _complex_components(
     encoding: Encoding, zero_filled: np.ndarray, spectra: np.ndarray, power: np.ndarray
 ) -> np.ndarray:
-    both = Basis(np.hstack([spectra, 1j * spectra]).astype(np.complex64), np.r_[power, power], 2 * len(power))
+    both = Basis(np.hstack([spectra, 1j * spectra]).astype(np.complex64), np.r_[power, power])
     real, imaginary = np.split(plain_components(encoding, zero_filled, both), 2, axis=2)
     return real + 1j * imaginary
 
@@ -120,8 +120,9 @@ def _count(images: np.ndarray, variance: float, independent: float) -> int:
 def _principal_spectra(images: np.ndarray, variance: float, independent: float) -> Basis:
     """Real and imaginary parts count as frames of their own, so a phase that is not quite right costs one component."""
     power, axes = principal_axes(_rows(np.concatenate([images.real, images.imag], 2)))
-    needed = max(int((power > _ABOVE_NOISE * variance * noise_edge(len(power), independent)).sum()), 1)
-    rank = min(needed, _MOST_RANK)
+    edge = _ABOVE_NOISE * variance * noise_edge(len(power), independent)
+    rank = int(np.clip((power > edge).sum(), 1, _MOST_RANK))
+    excess = float(np.sqrt(power[rank:].max(initial=edge) / edge))
     real, imaginary = np.split(axes[:, :rank], 2)
     signal = np.maximum(power[:rank] - variance, 0.1 * variance)
-    return Basis((real + 1j * imaginary).astype(np.complex64), signal / signal[0], needed)
+    return Basis((real + 1j * imaginary).astype(np.complex64), signal / signal[0], excess)

@@ -18,7 +18,7 @@ _ANY_SPECTRUM = 0.2
 """The share of an edge's power that is granted to spectra that the estimate does not show there."""
 _FLAT = 0.02  # the variance of differences where the estimate has none
 _STRENGTH_POWER = 0.43  # weak components are expected to vary less, but not in proportion to their power
-_WEIGHT, _EDGE_POWER = 1.0, 0.08
+_EDGE_POWER = 0.08  # strong edges are not quite free
 _FIRST_VARIANCE = 0.4  # of a rough estimate's differences, which are mostly noise
 
 
@@ -43,10 +43,10 @@ class Prior:
         return total
 
 
-def learned_prior(images: np.ndarray, power: np.ndarray, *, rough: bool = False) -> Prior:
+def learned_prior(images: np.ndarray, power: np.ndarray, *, weight: float = 1.0, rough: bool = False) -> Prior:
     """The prior that suits `images`. `power` (component,) is each component's signal, relative to the first.
 
-    Of a `rough` estimate, only the places of the edges are believed, and not their spectra.
+    `weight` scales its cost. Of a `rough` estimate, only the places of the edges are believed, and not their spectra.
     """
     axes = (0, 1, -1) if images.shape[1] > 1 else (0, -1)
     strength = (power**_STRENGTH_POWER).astype(np.float32)[:, None]
@@ -62,7 +62,7 @@ def learned_prior(images: np.ndarray, power: np.ndarray, *, rough: bool = False)
             covariance = blurred(differences[:, :, :, None] * differences[:, :, None], sigma)
             covariance[:, :, diagonal, diagonal] += (_ANY_SPECTRUM * activity + _FLAT) * strength
         precision = inverted(covariance)
-        precision *= (_WEIGHT * 2 / len(axes) * (activity + _FLAT) ** _EDGE_POWER)[:, :, None]
+        precision *= (weight * 2 / len(axes) * (activity + _FLAT) ** _EDGE_POWER)[:, :, None]
         weights.append(precision)
     return Prior(axes, tuple(weights))
 

@@ -19,6 +19,7 @@ TOLERANCE = 0.05
 """A last round that changes the images by more than this share has not converged."""
 _STEPS = (8, 8, 10, 12, 12)  # of each round; the early ones only have to show where the edges are
 _REFITS = 2
+_MOST_WEIGHT = 8.0
 _FINER = 1.5
 _FINER_UP_TO = 500_000  # voxels times components squared, which is the size of the prior
 _TRUST = 1.0  # in the earlier basis, where a component is too weak to correct it
@@ -45,9 +46,11 @@ def fit_subspace(encoding: Encoding, zero_filled: np.ndarray, basis: Basis, prog
     components = plain_components(encoding, zero_filled, basis)
     grid = _FineGrid.for_components(components)
     fine = grid.refined(components)
+    # What the components lack acts as further noise, against which the prior must weigh more.
+    weight = min(basis.excess, _MOST_WEIGHT)
     history = []
     for number, steps in enumerate(_STEPS):
-        prior = learned_prior(fine, basis.power, rough=number == 0)
+        prior = learned_prior(fine, basis.power, weight=weight, rough=number == 0)
         fine = _most_probable(encoding, zero_filled, spectra, prior, grid, fine, steps)
         before, components = components, grid.coarsened(fine)
         history.append(float(np.linalg.norm(components - before) / np.linalg.norm(components)))

@@ -72,7 +72,7 @@ def _how(found: Reconstruction, coils: int) -> str:
     how = "by Fourier transform and the default denoiser"
     if found.history:
         how = (
-            "in a spectral subspace learned from the scan, with a locally adaptive edge-preserving prior and a last "
+            "in a spectral subspace learned from the scan, with a locally adaptive edge-preserving prior and a "
             "step that restores the sampled data's regional contrast"
         )
     if coils > 1:
