@@ -1,6 +1,6 @@
 """Measures the default reconstruction beside BART, and prints the Markdown tables of docs/reconstruction.md.
 
-    python benchmarks/reconstruction.py [coils] [patterns] [lesions] [living] [carbon]
+    python benchmarks/reconstruction.py [coils] [patterns] [xenon] [lesions] [living] [carbon]
 
 Needs the extra `benchmark`, and BART. The last two need CESTKIT_TEST_DATA. Times are CPU seconds.
 """
@@ -82,6 +82,20 @@ def coils() -> Rows:
         yield f"{size}, cestkit", *own
         yield f"{size}, BART at {weights[0]}", *bart
         yield f"{size}, BART over cestkit", *(bart / own)
+
+
+def xenon() -> Rows:
+    for size in (32, 64, 256):
+        noise = 0.04 * min(1, 64 / size)
+        scan = ck.simulate_xenon(
+            size=size, lines=round(0.34 * size), center_lines=round(0.14 * size), noise=noise, seed=7
+        )
+        repeats = 1 + 256 // size  # the clock is coarse
+        runs = [timed(ours, scan.kspace) for _ in range(1 + repeats)][1:]
+        theirs = [timed(peers.bart_reconstruct, scan.kspace, noise / 2 * 1.4**power) for power in range(-3, 4)]
+        own, bart = (min(np.square(images - scan.truth).sum() for images, _ in found) for found in (runs, theirs))
+        seconds, their_seconds = (np.mean([taken for _, taken in found]) for found in (runs, theirs))
+        yield f"{size} x {size}", bart / own, seconds, their_seconds / seconds
 
 
 def patterns() -> Rows:
@@ -166,6 +180,7 @@ def carbon() -> Rows:
 
 PARTS = {
     "coils": ("Lines | Error of Z | Error of the images | CPU seconds", coils),
+    "xenon": ("Matrix | BART's squared error over ours | CPU seconds | BART's time over ours", xenon),
     "patterns": ("Pattern | Lines | Full scans that it is worth | CPU seconds", patterns),
     "lesions": ("Share of the peak kept | 24 mm | 12 mm | 6 mm", lesions),
     "living": ("Pattern | Lines | Correlation | Ratio of the medians", living),

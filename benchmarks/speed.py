@@ -2,7 +2,7 @@
 
     python benchmarks/speed.py [slice] [slab] [brain] [xenon] [start]
 
-Needs the extras `benchmark` and `cluster`, BART, and Linux for the memory figures.
+Needs the extras `benchmark` and `cluster`, and Linux for the memory figures.
 """
 
 import os
@@ -154,16 +154,10 @@ def xenon(size: int) -> dict[str, str]:
     series = ck.reconstruct(scan.kspace).series
     z, mask = ck.normalize(series), ck.foreground(series)
     ck.write_kspace("kspace.cfl", scan.kspace)
-    weights = [0.02 * 1.4**power * min(1, 64 / size) for power in range(-3, 4)]
-    best = min(np.square(peers.bart_reconstruct(scan.kspace, weight) - scan.truth).sum() for weight in weights)
     return {f"`reconstruct`, {method}": f"{value:.2g}" for method, value in ours.items()} | {
         "`analyze_agents`": f"{seconds(lambda: ck.analyze_agents(z, mask=mask)):.2g}",
         "`cestkit recon`": f"{command('recon kspace.cfl -o out --overwrite')[0]:.2g}",
         "`cestkit run`": f"{command('run kspace.cfl -o out --overwrite')[0]:.2g}",
-        "BART, against subspace": versus(
-            seconds(lambda: peers.bart_reconstruct(scan.kspace, weights[3])), ours["subspace"]
-        ),
-        "BART's squared error at its best weight, over ours": f"{best / np.square(series.data - scan.truth).sum():.1f}",
     }
 
 
