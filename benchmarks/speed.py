@@ -150,7 +150,7 @@ def xenon(size: int) -> dict[str, str]:
     scan = ck.simulate_xenon(
         size=size, lines=round(0.34 * size), center_lines=round(0.14 * size), noise=0.04 * min(1, 64 / size), seed=7
     )
-    ours = {m: seconds(lambda m=m: ck.reconstruct(scan.kspace, method=m)) for m in ("fft", "svt", "subspace")}
+    ours = {m: seconds(lambda m=m: ck.reconstruct(scan.kspace, method=m)) for m in ("fft", "svt")}
     series = ck.reconstruct(scan.kspace).series
     z, mask = ck.normalize(series), ck.foreground(series)
     ck.write_kspace("kspace.cfl", scan.kspace)
