@@ -74,6 +74,22 @@ def test_dim_tubes_stay_even_where_a_ghost_would_lie():
     np.testing.assert_array_equal(ck.foreground(scan_of(np.r_[0, 1000, 700, 400, 140, 100, 50][TUBES])), TUBES > 0)
 
 
+@pytest.mark.parametrize("bath", [1000, 90])
+def test_dim_tubes_stay_in_a_bright_bath_and_a_dim_bath_stays_around_bright_tubes(bath):
+    inside = np.hypot(X - 32, Y - 32) < 30
+    m0 = np.r_[bath, 1000, 700, 400, 140, 100, 60][TUBES] * inside
+    mask = ck.foreground(scan_of(ndimage.gaussian_filter(m0, 0.6)))
+    assert mask[TUBES > 0].all()
+    assert mask[inside].mean() > 0.95  # but for slivers between the bright tubes and the wall
+
+
+def test_a_tube_that_is_too_noisy_to_keep_is_mentioned():
+    scan = scan_of(np.r_[0, 1000, 1000, 1000, 1000, 1000, 100][TUBES], sigma=15)
+    results = ck.run(scan, motion=False, denoiser="none", analysis="asymmetry")
+    assert not results.mask[TUBES == 6].any()
+    assert "faint voxels were left out" in results.steps["mask"].notes[1]
+
+
 def test_ghosts_and_smears_are_no_dim_tubes():
     disc = np.hypot(X - 20, Y - 22) < 10
     smear = 80 * np.exp(-(((X - 48) / 5) ** 2) - ((Y - 30) / 12) ** 2)

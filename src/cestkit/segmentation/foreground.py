@@ -10,7 +10,6 @@ from cestkit.segmentation.dim_parts import dim_parts
 
 _DIMMEST, _SPECK_VOXELS = 0.15, 5
 _DARKEST_PERCENT = 10
-_IN_PLANE = np.pad(ndimage.generate_binary_structure(2, 1)[..., None], ((0, 0), (0, 0), (1, 1)))
 
 
 def bright_image(scan: OffsetImages) -> np.ndarray:
@@ -46,14 +45,6 @@ def object_in(scan: OffsetImages, image: np.ndarray, named: np.ndarray | None = 
     if named is not None:
         mask |= named & with_signal
     return np.asarray(mask)
-
-
-def filled(mask: np.ndarray) -> np.ndarray:
-    """The mask with the holes of each slice closed."""
-    outside, count = ndimage.label(np.pad(~mask, ((1, 1), (1, 1), (0, 0)), constant_values=True), _IN_PLANE)
-    is_open = np.zeros(count + 1, bool)
-    is_open[outside[0, 0]] = True
-    return ~is_open[outside[1:-1, 1:-1]]
 
 
 def _above_background(scan: OffsetImages, image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

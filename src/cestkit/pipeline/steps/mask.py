@@ -12,7 +12,9 @@ from cestkit.data.errors import CestError, UnsupportedError
 from cestkit.data.series import Images, OffsetImages, Series, ZSpectra, as_real
 from cestkit.pipeline.steps.fields import Fields
 from cestkit.segmentation.brain import brain_in
-from cestkit.segmentation.foreground import bright_image, filled, foreground, object_in
+from cestkit.segmentation.dim_parts import faint_outside
+from cestkit.segmentation.foreground import bright_image, foreground, object_in
+from cestkit.segmentation.holes import filled
 from cestkit.segmentation.options import Species
 from cestkit.segmentation.tissue import label_tissue
 
@@ -76,7 +78,10 @@ def outlined(scan: OffsetImages, given: np.ndarray | None, rois: np.ndarray | No
         voxels, note = checked_mask(scan.handover.mask, scan.grid), "The mask is the one that the scan was denoised in."
     else:
         found = Outline(anatomy, object_in(scan, anatomy, None if rois is None else rois > 0), was_found=True)
-        return found, Account(notes=["The mask is the foreground, found automatically."])
+        notes = ["The mask is the foreground, found automatically."]
+        if isinstance(scan, Series) and (faint := faint_outside(anatomy, found.voxels)):
+            notes.append(f"{faint} faint voxels were left out as ghosts or too noisy: `mask` or `rois` keeps them.")
+        return found, Account(notes=notes)
     return Outline(anatomy, voxels, was_found=False), Account(notes=[note])
 
 
