@@ -98,6 +98,11 @@ def grouped(spectra: Sequence[ZSpectra], apart: bool, unlike: Collection[str] = 
     return groups
 
 
+def grouped_like(spectra: Sequence[ZSpectra], apart: bool, names: Collection[str]) -> dict[str, list[ZSpectra]]:
+    """Other spectra with a run's frames, `grouped` as the run's were, whose levels have these `names`."""
+    return grouped(spectra, apart, unlike=grouped(spectra, apart).keys() - set(names))
+
+
 def means_of(groups: Mapping[str, Sequence[ZSpectra]]) -> dict[str, ZSpectra]:
     """One spectrum a voxel for each level, offsets ascending."""
     return {name: average_repeats(*parts) for name, parts in groups.items()}
