@@ -209,11 +209,11 @@ def _unseen(claim: Claim, offsets_ppm: np.ndarray, half_width_ppm: float) -> str
     """Why the offsets miss a line, if they do. Its twins then rest on guesses alone, and prove nothing."""
     if abs(offsets_ppm - claim.offset_ppm).min() > half_width_ppm / 4 and not is_sampled(offsets_ppm, claim.offset_ppm):
         return f"no offset is near {claim.offset_ppm:g} ppm"
-    line = f"the line is about {2 * half_width_ppm:.2g} ppm wide"
     if np.ptp(offsets_ppm[np.argsort(abs(offsets_ppm - claim.center_ppm))[:3]]) > _WIDEST_THREE * half_width_ppm:
-        return f"{line}, and needs offsets at most {half_width_ppm:.1g} ppm apart"
-    if abs(offsets_ppm - claim.center_ppm).max() < _LEAST_REACH * half_width_ppm:
-        return f"{line}, and needs offsets out to ±{2 * half_width_ppm:.0f} ppm"
+        return f"the line is about {2 * half_width_ppm:.2g} ppm wide, and needs offsets {half_width_ppm:.2f} ppm apart"
+    widest_ppm = max(half_width_ppm, claim.width_ppm / 2)  # a line that is cut off looks narrower than it is
+    if abs(offsets_ppm - claim.center_ppm).max() < _LEAST_REACH * widest_ppm:
+        return f"the offsets end within the line, which needs some out to ±{2 * widest_ppm:.0f} ppm"
     return ""
 
 

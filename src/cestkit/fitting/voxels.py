@@ -219,7 +219,8 @@ class VoxelFit:
 
     @cached_property
     def _noise_rows(self) -> np.ndarray:
-        noise = np.sqrt(self._cost / max(self._points - len(self.names), 1))
+        free = sum(np.count_nonzero(np.less(stage.problem.lower, stage.problem.upper)) for stage in self.stages)
+        noise = np.sqrt(self._cost / max(self._points - free, 1))
         if self.noise is not None:
             noise = np.fmax(noise, self.voxels.rows(self.noise))
         return np.where(self._failed_rows, 0, noise)

@@ -80,6 +80,7 @@ def read_extras(settings: JobSettings, scan: OffsetImages | KSpace) -> Extras:
         "tissue": maps.load_map,
         "roi_names": maps.load_region_names,
         "b0_map": partial(maps.load_b0_map, larmor_mhz=scan.larmor_mhz, **b0_units),
+        "b0_map_after": partial(maps.load_b0_map, larmor_mhz=scan.larmor_mhz, **b0_units),
         "b1_map": partial(maps.load_b1_map, unit=settings.b1_unit),
         "t1_map": partial(maps.load_t1_map, unit=settings.t1_unit),
         "wasabi": partial(_calibration, "wasabi_offsets", settings, scan.larmor_mhz, **wasabi),

@@ -37,6 +37,7 @@ class CalibrationOptions(Options):
     """Field maps"""
 
     b0_map: File = Field(None, description="Where water sits on the nominal offsets.")
+    b0_map_after: File = Field(None, description="The same at the end of the scan, to correct drift.")
     b1_map: File = Field(None, description="B1 over its nominal value.")
     t1_map: File = Field(None, description="T1, for AREX.")
     wasabi: File = Field(None, description="A WASABI scan, for B0 and B1.")

@@ -28,6 +28,7 @@ class Given(Brief):
     b0_map: np.ndarray | None = None
     b1_map: np.ndarray | None = None
     t1_map: np.ndarray | None = None
+    b0_map_after: np.ndarray | None = None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -45,6 +46,7 @@ class Extras(Brief):
     wassr: OffsetImages | None = None
     t1_series: RecoverySeries | None = None
     before: OffsetImages | None = None
+    b0_map_after: MapLike = None
 
     def on_grid(self, target: Gridded) -> Given:
         """The masks and maps, resampled where they must be."""

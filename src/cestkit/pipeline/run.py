@@ -26,6 +26,7 @@ def run(
     roi_names: dict[int, str] | None = None,
     tissue: MapLike = None,
     b0_map: MapLike = None,
+    b0_map_after: MapLike = None,
     b1_map: MapLike = None,
     t1_map: MapLike = None,
     wasabi: OffsetImages | None = None,
@@ -48,6 +49,7 @@ def run(
     rois, roi_names : a label image for the region tables, and the name of each label.
     tissue : your own classes: 1 CSF, 2 gray matter, 3 white matter.
     b0_map, b1_map, t1_map : ΔB0 in ppm, B1 over its nominal value, and T1 in seconds.
+    b0_map_after : ΔB0 in ppm again at the end of the scan, to correct drift.
     wasabi, wassr, t1_series : calibration scans, for B0 and B1, for B0, and for T1.
     before : a scan with the same protocol from before an injection, for the analyses `change` and `ph`.
     threads : by default one a core.
@@ -57,7 +59,9 @@ def run(
     -------
     `maps` by name, such as "mtr_ld_amide", each (x, y, z) and NaN outside `mask`; and all that `save` writes.
     """
-    extras = Extras(mask, rois, roi_names or {}, tissue, b0_map, b1_map, t1_map, wasabi, wassr, t1_series, before)
+    extras = Extras(
+        mask, rois, roi_names or {}, tissue, b0_map, b1_map, t1_map, wasabi, wassr, t1_series, before, b0_map_after
+    )
     with parallel.threads(threads):
         return run_chain(scans, extras, Settings.checked(**options), Log(progress))
 

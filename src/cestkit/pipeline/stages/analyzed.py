@@ -17,8 +17,8 @@ from cestkit.pipeline.regions import find_regions
 from cestkit.pipeline.results import Results, results_of
 from cestkit.pipeline.settings import Settings
 from cestkit.pipeline.stages.images import Prepared
-from cestkit.pipeline.stages.spectra import LevelSpectra, Normalized
-from cestkit.pipeline.steps import b1
+from cestkit.pipeline.stages.spectra import B0_CORRECTION, LevelSpectra, Normalized
+from cestkit.pipeline.steps import b1, drift
 from cestkit.pipeline.steps.faults import SPECTRUM_CHECK
 from cestkit.pipeline.steps.fields import Fields
 from cestkit.pipeline.steps.mask import tissue_classes
@@ -37,6 +37,10 @@ def analyze_spectra(normalized: Normalized, settings: Settings, log: Log) -> Res
         level = analyzed_level(spectra, by_level, mask, fields, settings, log, first=first)
         levels.append(level)
     levels = with_true_errors(levels, prepared, settings)
+    for index, spectra in enumerate(normalized.levels):
+        if spectra.field_drift is not None and spectra.measured.b0_ppm is not None:
+            counted = levels[index], spectra.field_drift, mask
+            levels[index] = log.required(B0_CORRECTION, drift.with_unknown_drift, *counted)
     across: Mapping[str, Outcome] = {}
     if (frames := normalized.all_frames) is not None:
         spanning = [analysis for analysis in chosen if analysis.across_levels]

@@ -104,11 +104,12 @@ def _motion(scans: Sequence[OffsetImages], settings: Settings, log: Log) -> list
 
 def _fields(origin: Origin, target: fields.Target, log: Log) -> Fields:
     """A given map wins over WASSR, and WASSR over WASABI."""
-    extras, given, found = origin.extras, origin.given, Fields()
-    if extras.wasabi is not None:
-        found = log.required("WASABI", fields.from_wasabi, extras.wasabi, target)
+    extras, given = origin.extras, origin.given
+    found = Fields(given.b0_map, given.b1_map, given.t1_map, given.b0_map_after)
     if extras.wassr is not None:
-        found = log.required("WASSR", fields.from_wassr, extras.wassr, target).over(found)
+        found = found.over(log.required("WASSR", fields.from_wassr, extras.wassr, target, found))
+    if extras.wasabi is not None:
+        found = found.over(log.required("WASABI", fields.from_wasabi, extras.wasabi, target, found))
     if extras.t1_series is not None:
-        found = log.required("T1 fit", fields.from_recovery, extras.t1_series, target).over(found)
-    return Fields(given.b0_map, given.b1_map, given.t1_map).over(found).within(target.mask)
+        found = found.over(log.required("T1 fit", fields.from_recovery, extras.t1_series, target, found))
+    return found.within(target.mask)

@@ -18,7 +18,7 @@ from cestkit.denoising.denoise import Denoised
 from cestkit.pipeline.log import SWITCHED_OFF, Log
 from cestkit.pipeline.settings import Settings
 from cestkit.pipeline.stages.images import Prepared, denoised_if_wanted
-from cestkit.pipeline.steps import b0, faults, levels
+from cestkit.pipeline.steps import b0, drift, faults, levels
 from cestkit.pipeline.steps.faults import SPECTRUM_CHECK
 
 B0_CORRECTION = "B0 correction"
@@ -35,6 +35,7 @@ class LevelSpectra(Brief):
     measured, z : before and after denoising, with any B0 shift pending.
     is_in_doubt : whether it lacks the saturation or the water dip that its offsets promise. It then gets no contrasts.
     before : the spectra of an earlier scan to compare with.
+    field_drift : what is known of B0 in time, if B0 was corrected.
     """
 
     name: str
@@ -42,6 +43,7 @@ class LevelSpectra(Brief):
     z: ZSpectra
     is_in_doubt: bool = False
     before: "LevelSpectra | None" = None
+    field_drift: drift.Drift | None = None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -87,13 +89,20 @@ def make_spectra(prepared: Prepared, settings: Settings, log: Log) -> Normalized
 
     shifted, denoising = [], list(prepared.denoising)
     shows_noise = not any(found.history and not found.denoised for found in prepared.origin.reconstructions)
+    clocks = levels.means_of(levels.grouped(drift.clocks(measured), apart, unlike))
     for name, z in clean_levels.items():
+        as_measured, field_drift, b0_ppm = measured_levels[name], None, prepared.fields.b0_ppm
+        if settings.b0_correction and name not in in_doubt:
+            field_drift = drift.drift_of(z, clocks[name], mask, prepared.fields)
+            b0_ppm, as_measured = field_drift.b0_ppm, field_drift.removed_from(as_measured)
+            if field_drift.total_ppm:
+                z = log.required(drift.FIELD_DRIFT, drift.corrected, field_drift, z, prepared.fields)
         if name in in_doubt:
             log.leave_out(B0_CORRECTION, _NO_DIP)
             is_in_doubt = True
         else:
-            z, is_in_doubt = with_shift(z, mask, prepared.fields.b0_ppm, settings, log)
-        level = LevelSpectra(name, measured_levels[name].with_shift(z.b0_ppm), z, is_in_doubt)
+            z, is_in_doubt = with_shift(z, mask, b0_ppm, settings, log)
+        level = LevelSpectra(name, as_measured.with_shift(z.b0_ppm), z, is_in_doubt, field_drift=field_drift)
         if settings.denoise_on == "corrected":
             for found in denoised_if_wanted([Spectra(z, mask).corrected], mask, settings, log):
                 level = replace(level, z=found.series)

@@ -6,7 +6,7 @@ from typing import TypeVar
 import numpy as np
 
 from cestkit.corrections.motion import correct_motion_jointly
-from cestkit.data.account import Account
+from cestkit.data.account import Account, listed
 from cestkit.data.brief import Brief
 from cestkit.data.errors import UnsupportedError
 from cestkit.data.geometry import Volume, same_grid
@@ -34,11 +34,15 @@ _KIM = cite(
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Fields(Brief):
-    """(x, y, z) maps, None where unknown: ΔB0 in ppm, B1 over its nominal value, and T1 in seconds."""
+    """(x, y, z) maps, None where unknown: ΔB0 in ppm, B1 over its nominal value, and T1 in seconds.
+
+    `b0_after_ppm` is ΔB0 once more, at the end of the scan.
+    """
 
     b0_ppm: np.ndarray | None = None
     b1_rel: np.ndarray | None = None
     t1_s: np.ndarray | None = None
+    b0_after_ppm: np.ndarray | None = None
 
     def over(self, weaker: "Fields") -> "Fields":
         """These maps, and those of `weaker` where these lack one."""
@@ -64,7 +68,8 @@ class Target:
     register: bool
 
 
-def from_wasabi(wasabi: OffsetImages, target: Target) -> tuple[Fields, Account]:
+def from_wasabi(wasabi: OffsetImages, target: Target, stronger: Fields) -> tuple[Fields, Account]:
+    """The methods credit it only with the maps that the `stronger` sources lack. So do those of the others."""
     wasabi, mask, notes = _prepared(wasabi, target)
     fit = fit_wasabi(replace(wasabi, larmor_mhz=wasabi.larmor_mhz or target.scan.larmor_mhz), mask=mask)
     if np.isnan(fit.residual[mask]).mean() > 0.5:
@@ -74,20 +79,23 @@ def from_wasabi(wasabi: OffsetImages, target: Target) -> tuple[Fields, Account]:
     b0, b1 = (resampled(Volume(values, wasabi.affine), target.scan, "wasabi") for values in (fit.b0_ppm, fit.b1_rel))
     residual = float(np.nanmedian(fit.residual))
     notes.append(f"The fit's median residual is {residual:.3f} of the peak signal.")
-    methods = f"B0 and B1 were mapped with WASABI {_SCHUENKE}."
+    used = [name for name, known in (("B0", stronger.b0_ppm), ("B1", stronger.b1_rel)) if known is None]
+    methods = f"WASABI {_SCHUENKE} was used to map {listed(used)}." if used else ""
     return Fields(b0_ppm=b0, b1_rel=b1), Account(notes=notes, facts={"residual": residual}, methods=methods)
 
 
-def from_wassr(wassr: OffsetImages, target: Target) -> tuple[Fields, Account]:
+def from_wassr(wassr: OffsetImages, target: Target, stronger: Fields) -> tuple[Fields, Account]:
     wassr, mask, notes = _prepared(wassr, target)
     b0 = resampled(Volume(fit_water_line(wassr, mask=mask), wassr.affine), target.scan, "wassr")
-    return Fields(b0_ppm=b0), Account(notes=notes, methods=f"B0 was mapped with WASSR {_KIM}.")
+    methods = f"B0 was mapped with WASSR {_KIM}." if stronger.b0_ppm is None else ""
+    return Fields(b0_ppm=b0), Account(notes=notes, methods=methods)
 
 
-def from_recovery(recovery: RecoverySeries, target: Target) -> tuple[Fields, Account]:
+def from_recovery(recovery: RecoverySeries, target: Target, stronger: Fields) -> tuple[Fields, Account]:
     recovery, mask, notes = _prepared(recovery, target)
     t1 = resampled(Volume(fit_t1(recovery, mask=mask), recovery.affine), target.scan, "t1_series")
-    return Fields(t1_s=t1), Account(notes=notes, methods="T1 was mapped by an exponential fit to a recovery series.")
+    methods = "T1 was mapped by an exponential fit to a recovery series." if stronger.t1_s is None else ""
+    return Fields(t1_s=t1), Account(notes=notes, methods=methods)
 
 
 def _prepared(calibration: Calibration, target: Target) -> tuple[Calibration, np.ndarray, list[str]]:
