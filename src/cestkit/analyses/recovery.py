@@ -32,8 +32,8 @@ _FRAME_ERROR = 0.001
 _WORST_MISFIT = 0.025
 _FAINT_EFFECT, _FOCUS_SHARE, _FOCUS_GAIN = 0.01, 0.01, 4
 """A pool that is faint overall is judged in that share of the voxels where it is most, if it gains so much there."""
-_WIDEST_THREE, _LEAST_REACH = 2.35, 0.85
-"""In a line's half-widths: the most that the three offsets nearest to it may span, and the least that one is away."""
+_WIDEST_STEP, _LEAST_REACH = 1.15, 0.85
+"""In a line's half-widths: the most that the offsets around it may be apart, and the least that they must reach."""
 _HIGH_NUTATION_PPM = 0.2
 _CLEARLY_RIGHT = 0.25
 
@@ -209,7 +209,8 @@ def _unseen(claim: Claim, offsets_ppm: np.ndarray, half_width_ppm: float) -> str
     """Why the offsets miss a line, if they do. Its twins then rest on guesses alone, and prove nothing."""
     if abs(offsets_ppm - claim.offset_ppm).min() > half_width_ppm / 4 and not is_sampled(offsets_ppm, claim.offset_ppm):
         return f"no offset is near {claim.offset_ppm:g} ppm"
-    if np.ptp(offsets_ppm[np.argsort(abs(offsets_ppm - claim.center_ppm))[:3]]) > _WIDEST_THREE * half_width_ppm:
+    nearest = np.sort(offsets_ppm[np.argsort(abs(offsets_ppm - claim.center_ppm))[:4]])
+    if np.median(np.diff(nearest)) > _WIDEST_STEP * half_width_ppm:
         return f"the line is about {2 * half_width_ppm:.2g} ppm wide, and needs offsets {half_width_ppm:.2f} ppm apart"
     widest_ppm = max(half_width_ppm, claim.width_ppm / 2)  # a line that is cut off looks narrower than it is
     if abs(offsets_ppm - claim.center_ppm).max() < _LEAST_REACH * widest_ppm:
