@@ -10,11 +10,13 @@ from cestkit.numerics.parallel import chunks
 COARSE_VOXELS = 2.0
 """A Gaussian's sigma. So many voxels have too little noise in their mean to be worth any loss of contrast."""
 _LARGE_VOXELS, _CLEAR_ERRORS = 30, 8.0
-"""A region this large, with a line of its own or that stands out by this many errors, is no artifact itself."""
+"""A region this large, that stands out by this many errors, is no artifact itself."""
 _THERMAL_VARIANCE = 1.4
 """Up to this many times its expected variance, which chance allows, the noise of a region's mean is thermal."""
+_CHANCE = 3.0
+"""What was lost counts once it has this many times the power that artifacts would give it."""
 _SMALL_SIZE = 1.2
-_LINE_ERRORS, _MOST_LINES = 4.0, 3
+_LINE_ERRORS, _MOST_LINES = 5.0, 3
 
 
 def restore_coarse(noisy: np.ndarray, clean: np.ndarray, region: Region) -> np.ndarray:
@@ -41,23 +43,21 @@ def restore_standout(
     voxels = float(standout.share @ standout.share)
     lost = standout.share @ (white[standout.rows] - clean[standout.rows]) / voxels
     plausible, variance = _plausible_directions(lost, known, lines)
-    real = plausible @ (lost @ plausible)
+    in_known = known @ (lost @ known)
+    in_lines = plausible @ (lost @ plausible) - in_known
     # Thermal noise alone is a small price for a region's exact mean. Artifacts are not.
-    thermal_share = min(_THERMAL_VARIANCE / (voxels * variance), 1)
-    has_a_line = plausible.shape[1] > known.shape[1]
+    thermal_share = min(_THERMAL_VARIANCE / (voxels * variance), 1) ** 2
     is_clear = standout.mean @ standout.unusual > _CLEAR_ERRORS * np.sqrt(variance)
-    if voxels >= _LARGE_VOXELS and (has_a_line or is_clear):
-        real_share = 1.0
-    else:
-        beyond_chance = 1 - 2 * variance * plausible.shape[1] / (real @ real + 1e-20)
-        real_share = max(thermal_share, beyond_chance)
-    restored = real_share * real + thermal_share**2 * (lost - real)
+    known_share = max(thermal_share, 1 - _CHANCE * variance * known.shape[1] / (in_known @ in_known + 1e-20))
+    if voxels >= _LARGE_VOXELS and is_clear:
+        known_share = 1.0
+    restored = in_lines + known_share * in_known + thermal_share * (lost - in_known - in_lines)
     clean[standout.rows] += np.outer(standout.share, restored)
     if standout.size <= _SMALL_SIZE:
         # Most voxels of a small region are at its uncertain edge, so each keeps its own amount of what was lost.
         direction = restored / (np.linalg.norm(restored) + 1e-20)
         amounts = (white[standout.rows] - clean[standout.rows]) @ direction
-        clean[standout.rows] += np.outer(thermal_share**2 * np.minimum(2 * standout.share, 1) * amounts, direction)
+        clean[standout.rows] += np.outer(thermal_share * np.minimum(2 * standout.share, 1) * amounts, direction)
 
 
 def _plausible_directions(lost: np.ndarray, known: np.ndarray, lines: np.ndarray) -> tuple[np.ndarray, float]:
