@@ -9,12 +9,12 @@ from cestkit.numerics.filters import gaussian_matrix
 from cestkit.numerics.lowrank import noise_edge, principal_axes, second_moments
 from cestkit.numerics.parallel import chunks, parallel_map
 
-_NEIGHBORHOODS = (0.6, 1.8)
+_NEIGHBORHOODS = (0.5, 1.4)
 """The Gaussians' sigmas, in voxels."""
 _GROUP_SIZES = (4, 16, 8, 2, 12, 6, 3, 1)
 """Voxels a group, over the length of a stack. Each entry is one random grouping; their results are averaged."""
 _FULL_EFFORT_VOXELS, _FEWEST_GROUPINGS = 60_000, 4  # each further grouping adds about 1 %
-_SHAPE_COMPONENTS = 5
+_SHAPE_COMPONENTS = 8
 
 
 def shrink_in_groups(
