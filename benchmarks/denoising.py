@@ -1,11 +1,12 @@
 """Measures what the default denoiser gains and loses, and prints the Markdown tables of docs/denoising.md.
 
-    python benchmarks/denoising.py
+    python benchmarks/denoising.py [measured] [simulated] [stages] [lesions] [errors]
 
-Needs the extra `benchmark`. The measured scans are included if CESTKIT_TEST_DATA names their folder.
+Needs the extra `benchmark`, and for the measured scans CESTKIT_TEST_DATA.
 """
 
 import os
+import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -13,21 +14,26 @@ from unittest.mock import patch
 
 import numpy as np
 import peers
+from halves import Denoiser, measured_halves
 
 import cestkit as ck
-from cestkit.denoising import grouped, groups, subspace
+from cestkit.denoising import grouped, groups, kinds
 
-SCAN = ck.simulate_brain(motion=0, seed=11)
-MASK = SCAN.head.brain
+HEAD = ck.make_head((104, 128, 1), seed=11)
+MASK = HEAD.brain
+METHODS: dict[str, Denoiser] = {
+    "default": lambda scan, mask: ck.denoise(scan, mask=mask).series.data,
+    "DIPY's MP-PCA": lambda scan, mask: peers.dipy_denoise(scan.data, mask),
+    "The paper's PCA": lambda scan, mask: ck.denoise(scan, method="pca", mask=mask).series.data,
+}
 WITHOUT = {
     "nothing": lambda: patch.object(grouped, "_PATCH_SHARE", grouped._PATCH_SHARE),
-    "the search for blurred components": lambda: patch.object(subspace, "_BLUR", 0),
-    "the wider two neighborhoods": lambda: patch.object(groups, "_NEIGHBORHOODS", (0.5,)),
+    "the artifacts in the noise map": lambda: patch.object(grouped, "whole_noise", lambda rows, *_: 1 + 0 * rows[:, 0]),
+    "that and the smoothing": lambda: patch.object(grouped, "smooth_sweeps", lambda *_: ()),
     "the groups (one for all voxels)": lambda: patch.object(groups, "_GROUP_SIZES", (10**6,) * 8),
-    "the sparing of outliers": lambda: patch.object(groups, "_OUTLIER", np.inf),
-    "the Wiener filter in patches": lambda: patch.object(grouped, "_PATCH_SHARE", 0),
-    "the rescue of blobs": lambda: patch.object(grouped, "rescue_blobs", lambda residual, *_: 0 * residual[:, 0]),
-    "the Rician correction": lambda: patch.object(grouped, "remove_rician_bias", lambda _, spread: spread),
+    "the patches": lambda: patch.object(grouped, "_PATCH_SHARE", 0),
+    "the regions that stand out": lambda: patch.object(grouped, "find_standouts", lambda *_: []),
+    "the Rician correction": lambda: patch.object(kinds, "remove_rician_bias", lambda _, spread: spread),
 }
 
 
@@ -38,117 +44,81 @@ def show(header: str, rows: Iterable[Iterable[object]]) -> None:
     print(flush=True)
 
 
-def error(images: np.ndarray, truth: np.ndarray, mask: np.ndarray) -> float:
-    return float(np.mean((images - truth)[mask] ** 2))
+def averages(scan: object, denoise: Denoiser) -> float:
+    """The squared error in Z of a simulated scan over that of the denoised one."""
+    mask = scan.head.brain
+    clean = replace(scan.series, data=denoise(scan.series, mask))
+    before, after = (np.square(ck.normalize(one).data - scan.z.data)[mask].mean() for one in (scan.series, clean))
+    return float(before / after)
 
 
-def averages(z: ck.ZSpectra) -> float:
-    return error(ck.normalize(SCAN.series).data, SCAN.z.data, MASK) / error(z.data, SCAN.z.data, MASK)
+def measured() -> Iterator[tuple[object, ...]]:
+    gains = []
+    for halves in measured_halves(Path(os.environ["CESTKIT_TEST_DATA"])):
+        gains.append([halves.averages(method) for method in METHODS.values()])
+        yield halves.title, *(f"{gain:.1f}" for gain in gains[-1])
+    yield "Geometric mean", *(f"{gain:.1f}" for gain in np.exp(np.log(gains).mean(0)))
 
 
-def methods() -> Iterator[tuple[str, float]]:
-    yield "default, on raw signal", averages(ck.normalize(ck.denoise(SCAN.series, mask=MASK).series))
-    yield "default, on Z", averages(ck.denoise(ck.normalize(SCAN.series), mask=MASK).series)
-    yield "DIPY's MP-PCA", averages(ck.normalize(replace(SCAN.series, data=peers.dipy_denoise(SCAN.series.data, MASK))))
-    yield "PCA, on raw signal", averages(ck.normalize(ck.denoise(SCAN.series, method="pca", mask=MASK).series))
-    yield "PCA, on Z, as published", averages(ck.denoise(ck.normalize(SCAN.series), method="pca", mask=MASK).series)
+def simulated() -> Iterator[tuple[object, ...]]:
+    slab = {"shape": (70, 86, 6), "voxel_mm": (2.5, 2.5, 3), "seed": 11}
+    sparse, shuffled = np.r_[-50, -15, np.linspace(-6, 6, 25), 15, 50], np.linspace(-8, 8, 81)
+    np.random.default_rng(0).shuffle(shuffled)
+    for title, larmor_mhz, options in (
+        ("7 T, 54 offsets", 298, {}),
+        ("The same at 0.5 % noise, with artifacts", 298, {"noise": 0.005, "artifacts": 1}),
+        ("3 T, 29 offsets", 128, {"offsets_ppm": sparse}),
+        ("9.4 T, 81 shuffled offsets", 400, {"offsets_ppm": shuffled}),
+    ):
+        scan = ck.make_head(**slab, larmor_mhz=larmor_mhz).scan(motion=0, **options)
+        yield title, *(f"{averages(scan, method):.1f}" for method in METHODS.values())
 
 
 def stages() -> Iterator[tuple[object, ...]]:
+    calm, living = HEAD.scan(motion=0), HEAD.scan(noise=0.005, artifacts=1, motion=0)
     for name, removal in WITHOUT.items():
         with removal():
-            peaks = (
-                ck.check_denoising(
-                    SCAN.series, offset_ppm=ppm, diameters_voxels=[3], heights=[0.03], sites=16, mask=MASK
-                )
-                for ppm in (3.5, 5.3)
-            )
-            yield (
-                name,
-                averages(ck.normalize(ck.denoise(SCAN.series, mask=MASK).series)),
-                *(f"{peak[0].kept['grouped']:.2f}" for peak in peaks),
-            )
+            gains = [f"{averages(scan, METHODS['default']):.1f}" for scan in (calm, living)]
+            (peak,) = ck.check_denoising(calm.series, offset_ppm=5.3, diameters_voxels=[5], heights=[0.03], mask=MASK)
+        yield name, *gains, f"{peak.kept['grouped']:.2f}"
 
 
 def lesions() -> Iterator[tuple[object, ...]]:
-    known, new = (ck.check_denoising(SCAN.series, offset_ppm=ppm, sites=5, mask=MASK) for ppm in (3.5, 5.3))
+    series = HEAD.scan(motion=0).series
+    known, new = (ck.check_denoising(series, offset_ppm=ppm, mask=MASK) for ppm in (3.5, 5.3))
     for a, b in zip(known, new, strict=True):
-        yield a.voxels, a.height, *(f"{peak.kept[method]:.2f}" for peak in (a, b) for method in ("grouped", "pca"))
+        kept = (f"{peak.kept[method]:.2f}" for peak in (a, b) for method in ("grouped", "pca"))
+        yield a.voxels, a.height, f"{b.standard_errors:.0f}", *kept
 
 
-def independence() -> Iterator[tuple[object, ...]]:
-    """The difference between two denoised scans of one head is their leftover noise."""
-    other = SCAN.head.scan(motion=0, seed=12).series
-    first, second = (
-        ck.mtr_asym(ck.normalize(ck.denoise(s, mask=MASK).series), mask=MASK) for s in (SCAN.series, other)
-    )
-    noise = first - second
-    yield "correlation", *(f"{np.nanmean(noise[d:] * noise[:-d]) / np.nanvar(noise):.2f}" for d in (1, 2, 4, 8))
+def errors() -> Iterator[tuple[object, ...]]:
+    tissue = MASK & (HEAD.fractions[..., 0] < 0.2)
+
+    def maps(denoiser: str = "grouped", **options: float) -> dict[str, np.ndarray]:
+        return ck.run(HEAD.scan(motion=0, **options).series, mask=MASK, motion=False, denoiser=denoiser).maps
+
+    ideal = maps("none", noise=0)
+    for title, runs in (
+        ("Without denoising", [maps("none")]),
+        ("Denoised", [maps()]),
+        ("Denoised, with artifacts", [maps(noise=0.005, artifacts=1, seed=seed) for seed in range(8)]),
+    ):
+        cells = []
+        for name in ("mtr_ld_amide", "mtr_ld_noe", "mtr_asym"):
+            off = np.array([abs(run[name] - ideal[name])[tissue] for run in runs])
+            error = np.array([run[f"{name}_se"][tissue] for run in runs])
+            cells.append(f"{np.mean(off <= 2 * error):.0%}, {np.nanmedian(error) / np.nanmean(off**2) ** 0.5:.2f}")
+        yield title, *cells
 
 
-def standard_errors() -> Iterator[tuple[object, ...]]:
-    def fitted(z: ck.ZSpectra) -> object:
-        return ck.fit_lorentzian(ck.with_b0(z, SCAN.head.b0_ppm), mask=MASK)
-
-    ideal = fitted(SCAN.z)
-    for name, series in (("without denoising", SCAN.series), ("denoised", ck.denoise(SCAN.series, mask=MASK).series)):
-        fit = fitted(ck.normalize(series))
-        ratios = {key: abs(values - ideal.maps[key])[MASK] / fit.errors[key][MASK] for key, values in fit.maps.items()}
-        covered = [np.mean(ratio <= 2) for ratio in ratios.values()]
-        # A calibrated error would put the median of these ratios at 0.674.
-        yield (
-            name,
-            f"{min(covered):.1%}",
-            *(f"{0.674 / np.median(ratios[f'{pool}_amplitude']):.1f}" for pool in ("amide", "noe")),
-        )
-
-
-def against_dipy(
-    noisy: ck.Series, truth: np.ndarray, mask: np.ndarray, frames: int | slice = slice(None)
-) -> tuple[str, str]:
-    """The errors of the input and of DIPY with its best patch size, over ours."""
-    candidates = (
-        noisy.data,
-        ck.denoise(noisy, mask=mask).series.data,
-        *(peers.dipy_denoise(noisy.data, mask, r) for r in (3, 4, 5)),
-    )
-    before, ours, *theirs = (error(images[..., frames], truth, mask) for images in candidates)
-    return f"{before / ours:.2f}", f"{min(theirs) / ours:.2f}"
-
-
-def measured(folder: Path) -> Iterator[tuple[object, ...]]:
-    scans = {
-        "human brain, 7 T": ("brain7t/Example_data.mat", "Mz_stack", "P.SEQ.w"),
-        "mouse brain": ("mouse_brain/MouseBrain.mat", "zImg", "offs"),
-        "human calf": ("calf3t/Data.mat", "image", "Freq"),
-        "tube phantom, EPI": ("epi3t/PhantomEPI.mat", "img_all", "offs_all"),
-        "mouse, EPI": ("epi3t/MouseEPI.mat", "img_all", "offs_all"),
-    }
-    for title, (name, images, offsets) in scans.items():
-        scan = ck.load(f"{folder / name}::{images}", offsets=f"{folder / name}::{offsets}")
-        mask = ck.foreground(scan)
-        level, own = scan.data[mask].max(1).mean(), np.nanmedian(ck.denoise(scan, mask=mask).noise)
-        real, imaginary = np.random.default_rng(0).normal(0, 0.03 * level, (2, *scan.data.shape))
-        yield (
-            f"{title}, 3 % added",
-            f"{own / level:.1%}",
-            *against_dipy(replace(scan, data=np.hypot(scan.data + real, imaginary)), scan.data, mask),
-        )
-    # That mouse has more noise of its own than was added, so it is judged again by one of its M0 frames, held out.
-    rest = replace(scan, data=np.delete(scan.data, 2, 3), offsets_ppm=np.delete(scan.offsets_ppm, 2))
-    yield "mouse, EPI, one M0 against another", f"{own / level:.1%}", *against_dipy(rest, scan.data[..., 2], mask, 1)
-    scan = ck.load(folder / "bruker7t/4")
-    first, *others = np.split(scan.data, 4, axis=3)
-    one, mask = ck.Series(first, scan.offsets_ppm[:44], scan.affine), ck.foreground(scan)
-    own = np.nanmedian(ck.denoise(one, mask=mask).noise) / first[mask].max(1).mean()
-    yield "mouse tumor, one repeat against the other three", f"{own:.1%}", *against_dipy(one, np.mean(others, 0), mask)
-
+TABLES = {
+    "measured": (f"Scan | {' | '.join(METHODS)}", measured),
+    "simulated": (f"Scan | {' | '.join(METHODS)}", simulated),
+    "stages": ("Without | Averages | With artifacts | Lesion kept", stages),
+    "lesions": ("Voxels | Height | Standard errors | 3.5 ppm, default | PCA | 5.3 ppm, default | PCA", lesions),
+    "errors": ("Run | Amide MTR_LD | NOE MTR_LD | MTRasym", errors),
+}
 
 if __name__ == "__main__":
-    show("Method | Averages", methods())
-    show("Without | Averages | Kept at 3.5 ppm | Kept at 5.3 ppm", stages())
-    show("Voxels | Height | 3.5 ppm, default | PCA | 5.3 ppm, default | PCA", lesions())
-    show("Distance in voxels | 1 | 2 | 4 | 8", independence())
-    show("Fit | Least coverage | Amide amplitude | NOE amplitude", standard_errors())
-    if data := os.environ.get("CESTKIT_TEST_DATA"):
-        show("Scan | Own noise | Input's error over ours | DIPY's over ours", measured(Path(data)))
+    for header, rows in (TABLES[name] for name in sys.argv[1:] or TABLES):
+        show(header, rows())
