@@ -22,7 +22,7 @@ from cestkit.denoising import grouped, groups, kinds
 HEAD = ck.make_head((104, 128, 1), seed=11)
 MASK = HEAD.brain
 METHODS: dict[str, Denoiser] = {
-    "default": lambda scan, mask: ck.denoise(scan, mask=mask).series.data,
+    "Default": lambda scan, mask: ck.denoise(scan, mask=mask).series.data,
     "DIPY's MP-PCA": lambda scan, mask: peers.dipy_denoise(scan.data, mask),
     "The paper's PCA": lambda scan, mask: ck.denoise(scan, method="pca", mask=mask).series.data,
 }
@@ -78,7 +78,7 @@ def stages() -> Iterator[tuple[object, ...]]:
     calm, living = HEAD.scan(motion=0), HEAD.scan(noise=0.005, artifacts=1, motion=0)
     for name, removal in WITHOUT.items():
         with removal():
-            gains = [f"{averages(scan, METHODS['default']):.1f}" for scan in (calm, living)]
+            gains = [f"{averages(scan, METHODS['Default']):.1f}" for scan in (calm, living)]
             (peak,) = ck.check_denoising(calm.series, offset_ppm=5.3, diameters_voxels=[5], heights=[0.03], mask=MASK)
         yield name, *gains, f"{peak.kept['grouped']:.2f}"
 
