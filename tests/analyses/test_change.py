@@ -50,6 +50,17 @@ def test_an_earlier_scan_on_another_grid_is_resampled():
     assert np.std((maps["change_2ppm"] / maps["change_2ppm_se"])[outside]) == pytest.approx(1, abs=0.35)
 
 
+def test_each_scan_has_its_own_separate_m0(cli):
+    for name, images in (("after", signal(0.1)), ("before", 1.3 * signal(seed=1))):
+        save_nifti(f"{name}.nii", images[..., 1:])
+        save_nifti(f"{name}_m0.nii", images[..., 0])
+    np.savetxt("offsets.txt", OFFSETS)
+    command = "fit after.nii --offsets offsets.txt --m0 after_m0.nii --before before.nii --analysis change --no-report"
+    assert "--before-m0" in cli(f"{command} -o out", fails=True)
+    cli(f"{command} --before-m0 before_m0.nii -o out")
+    assert nifti("out/change_4.25ppm.nii.gz")[CORE].mean() == pytest.approx(0.1, abs=0.003)
+
+
 def test_an_earlier_scan_at_another_power_is_refused():
     with pytest.raises(ck.CestError, match="2 µT and `before` has 1 µT"):
         ck.run(series(signal(), b1_ut=2), before=series(signal(), b1_ut=1))

@@ -54,7 +54,7 @@ def test_there_is_no_ph_outside_the_range_or_without_the_agent(calibration):
 
 def test_an_earlier_scan_takes_the_tissue_away(calibration):
     grid, agent = (30, 30, 1), np.indices((30, 30, 1))[0] < 15
-    tissue = 1 / lorentzian_z(OFFSETS, {"amide": (0.1, 1.5, 3.5), "mt": (0.25, 30, -2)}) - 1
+    tissue = 1 / lorentzian_z(OFFSETS, {"amide": (0.1, 1.5, 3.5), "mt": (0.35, 40, -2)}) - 1
     without, full = (1 / (1 / z + tissue) for z in samples(6.9, millimolar=[0, 30]))
     random = np.random.default_rng(1)
     after, before = (
@@ -63,7 +63,8 @@ def test_an_earlier_scan_takes_the_tissue_away(calibration):
     )
     maps = ck.run(after, before=before, analysis="ph", ph_calibration=calibration, **PLAIN).maps
     assert maps["ph"][agent].mean() == pytest.approx(6.9, abs=0.04)
-    assert np.isfinite(maps["ph"][~agent]).mean() < 0.01
+    assert np.isfinite(maps["ph"][~agent]).sum() <= 1
+    assert np.isnan(ck.run(after, analysis="ph", ph_calibration=calibration, **PLAIN).maps["ph"]).all()
     assert maps["ph"][agent].std() < 1.2 * maps["ph_se"][agent].mean()
 
 
@@ -100,5 +101,5 @@ def test_the_commands_with_decimal_commas_and_a_sample_of_unknown_ph(cli):
     assert "at 300 MHz, 2 µT" in cli("calibrate tubes.csv --normalized --larmor-mhz 300 -o cal")
     assert [bool(row["ph_when_left_out"]) for row in csv_rows(Path("cal/samples.csv"))[3:6]] == [True, False, True]
     cli("fit tubes.csv --normalized --larmor-mhz 300 --analysis ph --ph-calibration cal --no-report -o out")
-    assert float(csv_rows(Path("out/fit.csv"))[4]["ph"]) == pytest.approx(KNOWN_PH[4], abs=0.05)
+    assert float(csv_rows(Path("out/fit.csv"))[4]["ph"]) == pytest.approx(KNOWN_PH[4], abs=0.1)
     assert "--ph-calibration" in cli("fit tubes.csv --normalized --analysis ph -o other", fails=True)

@@ -64,7 +64,7 @@ def test_a_narrow_window_gets_muscle_maps_unasked_with_b0_from_the_peaks():
     pcr = np.where(np.indices(GRID)[1] < 12, 0.05, 0.025)
     data = noisy(muscle(NARROW - b0[..., None], pcr[..., None]), 0.001)
     maps = ck.run(ck.ZSpectra(data, NARROW, **PROTOCOL), mask=np.ones(GRID), **PLAIN).maps
-    assert np.abs(maps["b0_from_peaks"] - b0)[4:-4].max() < 0.03
+    assert np.abs(maps["b0"] - b0)[4:-4].max() < 0.03
     np.testing.assert_allclose(maps["plof_pcr"][4:-4].mean(0), (muscle(2.5, 0) - muscle(2.5, pcr))[0], atol=0.0015)
     assert maps["plof_cr"].mean() == pytest.approx(muscle(1.95, cr=0) - muscle(1.95), rel=0.15)
 
@@ -80,7 +80,7 @@ def test_a_peak_that_is_absent_or_elsewhere_is_withheld():
     def withheld(spectrum):
         return set(ck.run(ck.ZSpectra(noisy(spectrum, 0.001), NARROW, **PROTOCOL), **PLAIN).withheld)
 
-    assert withheld(muscle(NARROW, 0, 0)) == {"plof_pcr", "plof_cr", "b0_from_peaks"}
+    assert withheld(muscle(NARROW, 0, 0)) == {"plof_pcr", "plof_cr", "b0"}
     assert "plof_pcr" in withheld(z_of(NARROW, 0.95, 0, 1.5, 0.4, 0.05, 0.5, 2.0))  # guanidinium alone, as in brain
 
 

@@ -58,6 +58,7 @@ class Dynamic(Analysis):
     )
 
     offsets_ppm: tuple[float, ...]
+    were_given: bool
     baseline_passes: int
     pass_s: float | None
     follow_b0: bool
@@ -79,7 +80,7 @@ class Dynamic(Analysis):
             raise UnsupportedError(f"The scan has {passes} pass(es), so `baseline_passes` cannot be {count}.")
         require_sampled(z.offsets_ppm, options.change_ppm)
         offsets = options.change_ppm or (_strongest(spectra, count),)
-        return cls(offsets, count, options.pass_s, options.b0_correction)
+        return cls(offsets, bool(options.change_ppm), count, options.pass_s, options.b0_correction)
 
     def run(self, spectra: Spectra) -> Findings:
         import numpy as np
@@ -105,6 +106,8 @@ class Dynamic(Analysis):
             fall = from_casorati(course.fall, voxels)
             profiles.append(Profile(f"time_course_{pool}", f"Fall of Z at {offset:g} ppm", "fraction", axis, fall))
         notes = [f"{baseline.sum()} of {len(passes)} passes are the baseline; Z is read at {signed(self.offsets_ppm)}."]
+        if not self.were_given:
+            notes.append("Z falls most there; `change_ppm` takes other offsets.")
         if AREA not in sums:
             notes.append("The times are unknown, so there is no area: give `pass_s`.")
         if not follows_b0:

@@ -17,8 +17,11 @@ from cestkit.data.references import cite
 from cestkit.io.options import File
 
 if TYPE_CHECKING:
+    import numpy as np
+
     from cestkit.analyses.spectra import Spectra
     from cestkit.contrasts.ph_calibration import PhCalibration
+    from cestkit.contrasts.two_peaks import TwoPeaks
     from cestkit.data.series import ZSpectra
 
 PH = Quantity("ph", "pH", "pH", b1_scaling="none", place="analysis", rank=1, colors="plasma", least_span=0.6)
@@ -27,6 +30,10 @@ PEAK = Quantity("ph_peak_{pool}", "Agent's peak at {pool}", "1 / Z", place="anal
 _TOLERANCES = {"larmor_mhz": ("MHz", 0.02), "b1_ut": ("µT", 0.05), "saturation_s": ("s", 0.25)}
 """By what share a scan may differ from its calibration. The ratio depends steeply on B1, and little on the time."""
 _MOST_B1_ERROR = 0.15
+_LEAST_FAR_Z = 0.82
+"""Below it there is MT, and so tissue, whose own amines and amides can pass for the agent's peaks."""
+_SMALLEST_PATCH = 3
+"""Among thousands of voxels, some show two peaks by chance. Those are alone."""
 _LONGO = cite(
     "Longo DL, Dastrù W, Digilio G, et al. Iopamidol as a responsive MRI-chemical exchange saturation transfer "
     "contrast agent for pH mapping of kidneys: in vivo studies in mice at 7 T. Magn Reson Med 2011;65:202-211."
@@ -48,7 +55,7 @@ class Ph(Analysis):
     by_default = True
     caption = (
         "pH is shown only where both peaks stand above their errors and it lies in the calibrated range. So a region's "
-        "mean is that of the voxels that took up the agent. Lone voxels are likely to be noise."
+        "mean is that of the voxels that took up the agent."
     )
 
     calibration: PhCalibration
@@ -86,8 +93,7 @@ class Ph(Analysis):
         agent = self.calibration.agent
         peaks = fit_two_peaks(spectra.z, agent, spectra.mask, earlier_scan(spectra) if self.on_difference else None)
         ph, slope = self.calibration.ph(peaks.share)
-        if spectra.b1_rel is not None:
-            ph = np.where(abs(spectra.b1_rel - 1) > _MOST_B1_ERROR, np.nan, ph)
+        ph = np.where(self._can_be_trusted(spectra, peaks), ph, np.nan)
         error = np.where(np.isnan(ph), np.nan, abs(slope) * peaks.share_error)
         maps = [Map(PH, ph.astype(np.float32), error=error.astype(np.float32))]
         for name, peak in zip(HEIGHTS, agent.peaks, strict=True):
@@ -106,6 +112,21 @@ class Ph(Analysis):
             ),
         )
 
+    def _can_be_trusted(self, spectra: Spectra, peaks: TwoPeaks) -> np.ndarray:
+        """(x, y, z): where peaks that stand out are the agent's, saturated as in the calibration."""
+        import numpy as np
+        from scipy import ndimage
+
+        trusted = peaks.stand_out
+        if not self.on_difference:
+            trusted = trusted & (peaks.far_z > _LEAST_FAR_Z)
+        if not spectra.separate:
+            with_neighbors = ndimage.convolve(trusted.astype(np.uint8), np.ones((3, 3, 3), np.uint8), mode="constant")
+            trusted = trusted & (with_neighbors >= _SMALLEST_PATCH)
+        if spectra.b1_rel is not None:
+            trusted = trusted & ~(abs(spectra.b1_rel - 1) > _MOST_B1_ERROR)
+        return trusted
+
     def _notes(self, spectra: Spectra, with_peaks: int, with_ph: int) -> list[str]:
         calibration = self.calibration
         notes = [
@@ -115,7 +136,7 @@ class Ph(Analysis):
         if spectra.b1_rel is not None:
             notes.append(f"There is no pH where B1 is over {_MOST_B1_ERROR:.0%} from its nominal value.")
         if not self.on_difference and not spectra.separate:
-            notes.append("Tissue's own amide and MT bias the ratio: for a living subject, give `before`.")
+            notes.append("Tissue has peaks of its own, so it gets a pH only with `before`.")
         return notes
 
 

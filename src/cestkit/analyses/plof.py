@@ -14,6 +14,7 @@ from cestkit.data.account import listed
 from cestkit.data.errors import UnsupportedError
 from cestkit.data.maps import Map, Quantity, pool_label
 from cestkit.data.options import Options
+from cestkit.data.quantities import B0
 from cestkit.data.references import cite
 from cestkit.io.options import File
 
@@ -24,9 +25,6 @@ if TYPE_CHECKING:
     from cestkit.fitting.plof_model import PlofModel
 
 PLOF = Quantity("plof_{pool}", "PLOF {pool}", "fraction", place="analysis", rank=8, least_span=0.02)
-PEAK_B0 = Quantity(
-    "b0_from_peaks", "ΔB0 from the peaks", "ppm", b1_scaling="none", place="fields", colors="RdBu_r", scale="symmetric"
-)
 _parameter = partial(Quantity, b1_scaling="none", place="viewer")
 _PARAMETERS = (
     _parameter("level", "background level", "1/s"),
@@ -62,11 +60,11 @@ class Plof(Analysis):
     name = "plof"
     title = "PLOF"
     options = PlofOptions
-    quantities = (PLOF, PEAK_B0)
+    quantities = (PLOF,)
     by_default = True
     caption = (
-        "Each map is by how much Z would be higher without that pool. The fit should follow the points, and the "
-        "background should meet them on both sides of the peaks. Voxels that do not fit, such as vessels, are empty."
+        "Each map is by how much Z would be higher without that pool. Its level depends on the model, so compare "
+        "regions. The fit should follow the points. Voxels that do not fit, such as vessels, are empty."
     )
     remedy = "Try another `plof_model`."
 
@@ -130,7 +128,7 @@ class Plof(Analysis):
         maps = [Map(PLOF, fit.effect(pool), pool, fit.effect_error(pool)) for pool in self.model.pools]
         notes = list(self.notes)
         if fit.b0_ppm is not None:
-            maps.append(Map(PEAK_B0, fit.b0_ppm))
+            maps.append(Map(B0, fit.b0_ppm))
             notes.append("The offsets do not sample the water dip and there is no B0 map, so B0 is from the peaks.")
         free = [name for name, (_, lower, upper) in self.model.parameters.items() if lower < upper]
         return Findings(
@@ -138,7 +136,7 @@ class Plof(Analysis):
             parameters=[_parameter_map(fit, name) for name in free],
             fit=fit,
             model=self.model.model_dump(mode="json", exclude_none=True),
-            curves=fit.curves,
+            curves=fit.curves if spectra.separate else fit.curves_around(None),  # an image is shown B0-corrected
             table=self._shared_shapes(),
             notes=notes,
             facts={"model": self.model.name, "pools": list(self.model.pools), "b0_from_peaks": self.b0_from_peaks},
@@ -159,7 +157,7 @@ class Plof(Analysis):
             if not one.values.flat[index] > max(_LEAST_OVER_ERROR * one.error.flat[index], _LEAST_EFFECT):
                 doubts[one.name] = "the spectrum shows no such peak"
         if fit.b0_ppm is not None and len(doubts) == len(self.model.pools):
-            doubts[PEAK_B0.name] = "there is no peak to show it"
+            doubts[B0.name] = "there is no peak to show it"
         return doubts
 
     def _shared_shapes(self) -> list[dict[str, object]]:

@@ -48,6 +48,11 @@ class TwoPeaks(VoxelFit):
         return self.error_of(dict(zip(HEIGHTS, (-self.share / total, (1 - self.share) / total), strict=True)))
 
     @property
+    def far_z(self) -> np.ndarray:
+        """(x, y, z): Z far from water and the peaks, unless a difference was fitted."""
+        return -1 / self.maps["baseline"]
+
+    @property
     def _sum(self) -> np.ndarray:
         return self.maps[HEIGHTS[0]] + self.maps[HEIGHTS[1]]
 

@@ -85,8 +85,13 @@ class PlofFit(VoxelFit):
 
     @property
     def curves(self) -> list[Curve]:
-        """The fitted Z, the background, and each pool's effect, for figures and the viewer."""
-        b0_ppm = np.zeros_like(self.residual) if self.b0_ppm is None else self.b0_ppm
+        """The fitted Z, the background, and each pool's effect, to be drawn over the spectra that were fitted."""
+        return self.curves_around(self.b0_ppm)
+
+    def curves_around(self, b0_ppm: np.ndarray | None) -> list[Curve]:
+        """The `curves` for spectra that have water at these offsets (x, y, z), or else at 0."""
+        if b0_ppm is None:
+            b0_ppm = np.zeros_like(self.residual)
         values, drawn = {**self.maps, **self.known, "b0_ppm": b0_ppm}, self._equations.drawn
         return [
             Curve("PLOF fit", partial(drawn, "", ()), values),

@@ -22,7 +22,13 @@ from cestkit.io.sources import holds_spectra, read_protocol, source_kind
 from cestkit.jobs.settings import FILE_OPTIONS, JobSettings
 from cestkit.pipeline.extras import Extras
 
-_NEEDS = {"wasabi_offsets": "wasabi", "wassr_offsets": "wassr", "t1_delays_s": "t1_series", "roi_names": "rois"}
+_NEEDS = {
+    "before_m0": "before",
+    "wasabi_offsets": "wasabi",
+    "wassr_offsets": "wassr",
+    "t1_delays_s": "t1_series",
+    "roi_names": "rois",
+}
 
 
 def are_tables(settings: JobSettings) -> bool:
@@ -95,9 +101,9 @@ def read_extras(settings: JobSettings, scan: OffsetImages | KSpace) -> Extras:
 
 
 def _earlier_scan(settings: JobSettings, source: str) -> OffsetImages:
-    if settings.m0:
-        raise CestError("A separate `m0` belongs to one scan, so with `before` each needs its M0 among its frames.")
-    return load(source, **_read_options(settings))
+    if settings.m0 and not settings.before_m0:
+        raise CestError("`m0` belongs to the later scan: give the earlier one's as `before_m0`.")
+    return load(source, **_read_options(settings.model_copy(update={"m0": settings.before_m0})))
 
 
 def _calibration(

@@ -31,6 +31,7 @@ class BeforeOptions(Options):
     """Before an injection"""
 
     before: File = Field(None, description="An earlier scan with the same protocol, which is read as the inputs are.")
+    before_m0: File = Field(None, description="Its separate M0, if it has one.")
 
 
 class CalibrationOptions(Options):

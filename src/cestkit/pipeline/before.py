@@ -41,8 +41,9 @@ def spectra_with_before(prepared: Prepared, settings: Settings, log: Log) -> Nor
     """
     later = replace(prepared, measured=prepared.measured[:-1], denoising=prepared.denoising[:-1])
     earlier = replace(prepared, measured=prepared.measured[-1:], denoising=prepared.denoising[-1:])
+    earlier = replace(earlier, fields=replace(earlier.fields, b0_after_ppm=None))
     if not water_dip_problem(earlier.measured[0].offsets_ppm):
-        earlier = replace(earlier, fields=replace(prepared.fields, b0_ppm=None))
+        earlier = replace(earlier, fields=replace(earlier.fields, b0_ppm=None))
     spectra = make_spectra(later, settings, log)
     before, *others = make_spectra(earlier, settings.model_copy(update={"repeats": "average"}), log).levels
     if others or len({level.z.b1_ut for level in spectra.levels}) > 1:

@@ -25,12 +25,14 @@ class Level:
     measured : before denoising, with the B0 shift pending.
     z : denoised and B0-corrected, offsets ascending, NaN outside the mask.
     outcomes : each analysis that ran, by its name.
+    before : the spectra of an earlier scan, as `measured` has those of this one.
     """
 
     name: str
     measured: ZSpectra
     z: ZSpectra
     outcomes: Mapping[str, Outcome]
+    before: ZSpectra | None = None
 
     def __repr__(self) -> str:
         return f"<Level {self.name!r}: {len(self.z.offsets_ppm)} offsets; {', '.join(self.outcomes) or 'no analysis'}>"

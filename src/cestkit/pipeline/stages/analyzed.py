@@ -91,7 +91,11 @@ def analyzed_level(
     """A level with its outcomes. `first` are those of the run's first level, and `separate` is as in `Spectra`."""
     spectra = replace(_spectra(level, mask, fields, log), separate=separate)
     outcomes = _outcomes(level, analyses, spectra, settings, log, first)
-    return Level(level.name, level.measured, spectra.corrected, outcomes)
+    measured, before = level.measured, None if level.before is None else level.before.measured
+    found_b0 = [one.values for outcome in outcomes.values() for one in outcome.maps if one.quantity is B0]
+    if found_b0 and level.z.b0_ppm is None and not separate:  # an image without B0 takes what an analysis found
+        measured, spectra = measured.with_shift(found_b0[0]), replace(spectra, z=level.z.with_shift(found_b0[0]))
+    return Level(level.name, measured, spectra.corrected, outcomes, before)
 
 
 def _spectra(level: LevelSpectra, mask: np.ndarray, fields: Fields, log: Log) -> Spectra:
