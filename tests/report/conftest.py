@@ -24,7 +24,7 @@ def opened(browser, tmp_path):
     context = browser.new_context(offline=True, viewport={"width": 1280, "height": 1400})
     problems, page = [], context.new_page()
     page.on("console", lambda message: message.type == "error" and problems.append(message.text))
-    page.on("pageerror", problems.append)
+    page.on("pageerror", lambda error: problems.append(error.stack))
     local = ("file:", "data:", "blob:")
     page.on("request", lambda request: request.url.startswith(local) or problems.append(request.url))
 

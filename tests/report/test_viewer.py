@@ -71,7 +71,7 @@ def test_limits_zoom_and_back(opened, two_levels, tmp_path):
     report.do("press", "#high", "ArrowUp")
     assert 0.08 < report.limits()[1] < 0.082
     typed = report.limits()
-    report.do("fill", "#low", "0.5")
+    report.do("fill", "#low", "5")
     assert "must be the lower" in report.text("#limits-problem") and report.limits() == typed
     report.do("select_option", "#level", "b1-0.6uT")
     assert report.limits() == typed
@@ -158,6 +158,7 @@ def test_xenon_without_geometry(opened):
 
 def test_a_page_that_must_be_small_keeps_its_bounds_and_says_what_it_lacks(opened, two_levels, monkeypatch):
     monkeypatch.setattr(viewer, "_SLAB_BYTES", 4e5)
+    monkeypatch.setattr(viewer, "_MOST_REPEATED_SPECTRA", 3000)
     results = two_levels[0]
     report, level = opened(results), results.levels[1]
     note = report.text("#viewer > .muted")
@@ -169,6 +170,10 @@ def test_a_page_that_must_be_small_keeps_its_bounds_and_says_what_it_lacks(opene
     report.do("fill", "#slice", "2")
     assert "no spectra in this slice" in report.text("#remarks")
     assert report.numbers("mtr_ld_noe")[0] == pytest.approx(level.maps["mtr_ld_noe"][VOXEL], abs=6e-4)
+    report.do("check", "#undenoised")
+    assert "slice 1 was" in report.text("#remarks") and np.isnan(report.picture()).all()
+    report.do("fill", "#slice", "1")
+    assert np.isfinite(report.picture()).sum() == results.mask[:, :, 1].sum()
 
 
 def test_the_viewer_draws_any_formula_sampled_curve_chart_and_profile(opened, monkeypatch):

@@ -12,12 +12,12 @@ from cestkit.pipeline.results import Results
 from cestkit.pipeline.steps.b1 import corrected_maps
 
 
-def without_denoising(results: Results) -> Results:
-    """The results with each level's analyses repeated on its measured spectra.
+def without_denoising(results: Results, voxels: np.ndarray) -> Results:
+    """The results with each level's analyses repeated on its measured spectra, in `voxels` (x, y, z).
 
     B0 and `Level.z` stay those of the denoised run. Analyses across levels are left out, with their maps.
     """
-    levels = [_repeated(level, results) for level in results.levels]
+    levels = [_repeated(level, results, voxels) for level in results.levels]
     of_analyses = {one.name for _, outcome in results.outcomes() for one in outcome.maps}
     maps = {name: one for name, one in results.typed_maps.items() if name not in of_analyses}
     for level in levels:
@@ -29,8 +29,8 @@ def without_denoising(results: Results) -> Results:
     return replace(results, levels=levels, typed_maps=maps, across_levels={}, denoising=())
 
 
-def _repeated(level: Level, results: Results) -> Level:
-    inside = results.mask & np.isfinite(level.z.data[..., 0])
+def _repeated(level: Level, results: Results, voxels: np.ndarray) -> Level:
+    inside = voxels & np.isfinite(level.z.data[..., 0])
     if not inside.any():
         return replace(level, outcomes={})
     spectra = Spectra(level.measured, inside, t1_s=results.fields.t1_s, b1_rel=results.fields.b1_rel)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from textwrap import fill
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -15,6 +16,7 @@ from cestkit.plot.images import draw_map, fullest_slice
 from cestkit.report.figures import Panel
 
 _MARGIN_VOXELS = 3
+_TITLE_LETTERS = 24
 _BRIGHTNESS_QUANTILES = (0.3, 0.6, 0.9)
 
 
@@ -36,8 +38,7 @@ def map_panel(results: Results, one: Map, title: str = "", limits: tuple[float, 
         box = () if one.quantity is ANATOMY else bounding_box(results.mask, _MARGIN_VOXELS)[:2]
         cut = Map(one.quantity, one.values[box], one.pool)
         draw_map(ax, cut, fullest_slice(results.mask), results.affine, limits)
-        if title:
-            ax.set_title(title, y=1.0)
+        ax.set_title(title or fill(one.label, _TITLE_LETTERS), y=1.0)
 
     return draw
 

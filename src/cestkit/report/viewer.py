@@ -4,7 +4,7 @@ import json
 import math
 import zlib
 from bisect import bisect_left
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import cache
 from typing import Any
 
@@ -30,17 +30,21 @@ from cestkit.report.packing import Block, Values, pack, pack_bits
 from cestkit.report.page import REGION_COLORS
 from cestkit.report.viewer_sets import Detail, Store, analysis_entry, look_of, map_entries
 
-_SLAB_VOXELS, _SLAB_BYTES, _LARGE_BYTES = 200_000, 21e6, 55e6  # the script and the figures take 4 MB more
+_SLAB_VOXELS, _SLAB_BYTES, _LARGE_BYTES = 200_000, 21.5e6, 55e6  # the script and the figures take 4 MB more
+_COARSE = Detail(z_step=0.004, noise_share=1, levels=30, digits=1, parameter_digits=1, profiles=False)
 _DETAILS = (
     Detail(z_step=0.0001, noise_share=0, levels=1000),
     Detail(z_step=0.001, noise_share=0.2, levels=100),
     Detail(z_step=0.001, noise_share=0.5, levels=50, parameter_digits=1),
     Detail(z_step=0.002, noise_share=1, levels=30, parameter_digits=1, profiles=False),
-    Detail(z_step=0.004, noise_share=1, levels=30, digits=1, parameter_digits=1, profiles=False),
-    Detail(z_step=0.004, noise_share=1, levels=30, digits=1, parameter_digits=0, profiles=False),
-    Detail(z_step=0.004, noise_share=1, levels=30, digits=1, parameter_digits=0, profiles=False, both_fits=False),
+    _COARSE,
+    replace(_COARSE, undenoised="fits"),
+    replace(_COARSE, undenoised="fits", parameter_digits=0),
+    replace(_COARSE, undenoised="maps", parameter_digits=0),
 )
 """From fine to coarse. The page takes the first that fits."""
+_MOST_REPEATED_SPECTRA = 150_000
+"""Analyzing them again without denoising is most of a report's time, so a larger scan gets it in some slices."""
 _SAMPLE_VOXELS = 2000
 _TRIAL_RUNS, _TRIAL_RUN_VOXELS = 12, 100
 _ANATOMY_LEVELS = 25
@@ -51,14 +55,20 @@ def viewer_data(results: Results) -> dict[str, Any]:
     """As values for JSON."""
     mask = results.mask
     by_slice = [np.flatnonzero(mask[:, :, z]) * mask.shape[2] + z for z in range(mask.shape[2])]
-    undenoised = without_denoising(results) if results.denoising else None
-    store, content, stride = _fitting_the_page(results, undenoised, np.concatenate(by_slice))
     middle, anatomy = fullest_slice(mask), Map(ANATOMY, results.reference)
+    repeat_stride = math.ceil(mask.sum() * len(results.levels) / _MOST_REPEATED_SPECTRA)
+    is_repeated = (np.arange(mask.shape[2]) - middle) % repeat_stride == 0
+    undenoised = without_denoising(results, mask & is_repeated) if results.denoising else None
+    voxels = np.concatenate(by_slice)
+    store, content, stride = _fitting_the_page(results, undenoised, voxels, voxels[is_repeated[voxels % mask.shape[2]]])
     whole_image = Values([anatomy.values], store.sample, _ANATOMY_LEVELS)
 
     def one_slice(z: int) -> dict[str, Any]:
-        kept = range(len(store.blocks)) if (z - middle) % stride == 0 else store.essential
+        kept = set(range(len(store.blocks))) if (z - middle) % stride == 0 else store.essential
+        if not is_repeated[z]:
+            kept = kept - store.undenoised
         return {
+            "isRepeated": bool(is_repeated[z]),
             "mask": pack_bits(mask[:, :, z]),
             "anatomy": whole_image.packed(np.arange(z, mask.size, mask.shape[2])),
             "blocks": {index: store.blocks[index].packed(by_slice[z]) for index in kept if len(by_slice[z])},
@@ -83,27 +93,29 @@ def viewer_data(results: Results) -> dict[str, Any]:
         "slices": slices,
         "given": given,
         "regionFile": {"format_version": FORMAT_VERSION, "kind": KIND},
-        "note": _note(results, store, content, stride),
+        "note": _note(results, store, content, stride, repeat_stride if not is_repeated.all() else 1),
     }
 
 
 def _fitting_the_page(
-    results: Results, undenoised: Results | None, voxels: np.ndarray
+    results: Results, undenoised: Results | None, voxels: np.ndarray, repeated: np.ndarray
 ) -> tuple[Store, dict[str, Any], int]:
-    """The blocks and their content at the finest detail that fits, and every how manieth slice can have them all."""
+    """The blocks and their content at the finest detail that fits, and the stride of the slices that can have all.
+
+    `voxels` are those of the mask, and `repeated` those of them that were analyzed without denoising.
+    """
     budget = _SLAB_BYTES if len(voxels) <= _SLAB_VOXELS else _LARGE_BYTES
     sample = voxels[:: 1 + len(voxels) // _SAMPLE_VOXELS]
-    runs = np.array_split(voxels, _TRIAL_RUNS)  # neighbors, since smooth maps pack better
-    trial = np.concatenate([run[len(run) // 3 :][:_TRIAL_RUN_VOXELS] for run in runs])
-
-    def size(block: Block) -> float:
-        return len(json.dumps(block.packed(trial))) * len(voxels) / len(trial)
 
     @cache
     def tried(detail: Detail) -> tuple[Store, dict[str, Any], list[float]]:
         store = Store(sample, detail)
         content = _content(store, results, undenoised)
-        return store, content, [size(block) for block in store.blocks]
+        return (
+            store,
+            content,
+            [_size(block, repeated if n in store.undenoised else voxels) for n, block in enumerate(store.blocks)],
+        )
 
     first_that_fits = bisect_left(_DETAILS, True, hi=len(_DETAILS) - 1, key=lambda one: sum(tried(one)[2]) <= budget)
     store, content, sizes = tried(_DETAILS[first_that_fits])
@@ -111,6 +123,12 @@ def _fitting_the_page(
         return store, content, 1
     essential = sum(sizes[index] for index in store.essential)
     return store, content, math.ceil((sum(sizes) - essential) / max(budget - essential, budget / 4))
+
+
+def _size(block: Block, voxels: np.ndarray) -> float:
+    """About how many bytes it takes. It is tried on runs of neighbors, since smooth maps pack better."""
+    trial = np.concatenate([run[len(run) // 3 :][:_TRIAL_RUN_VOXELS] for run in np.array_split(voxels, _TRIAL_RUNS)])
+    return len(json.dumps(block.packed(trial))) * len(voxels) / len(trial)
 
 
 def _content(store: Store, results: Results, undenoised: Results | None) -> dict[str, Any]:
@@ -126,18 +144,22 @@ def _content(store: Store, results: Results, undenoised: Results | None) -> dict
             entry["spectra"] = _spectra(store, one.level)
             if one.level.measured.b0_ppm is not None:
                 entry["own"] = map_entries(store, [Map(B0, one.level.measured.b0_ppm)], "Fields")
-        entry["results"] = _found(store, one, with_curves=True)
-        entry["undenoised"] = _found(store, twins.get(one.name), store.detail.both_fits)
+        entry["results"] = _found(store, one, "all")
+        first_undenoised = len(store.blocks)
+        entry["undenoised"] = _found(store, twins.get(one.name), store.detail.undenoised)
+        store.undenoised.update(range(first_undenoised, len(store.blocks)))
         sets.append(entry)
     return {"common": common, "sets": sets, "denoised": undenoised is not None}
 
 
-def _found(store: Store, data_set: DataSet | None, with_curves: bool) -> dict[str, Any]:
+def _found(store: Store, data_set: DataSet | None, extent: str) -> dict[str, Any]:
+    """`extent` is as `Detail.undenoised`."""
     if data_set is None:
         return {"maps": [], "analyses": []}
+    digits = store.detail.parameter_digits if extent == "all" else 0
     return {
         "maps": map_entries(store, data_set.maps, "Contrasts"),
-        "analyses": [analysis_entry(store, outcome) for outcome in data_set.outcomes if with_curves],
+        "analyses": [analysis_entry(store, outcome, digits) for outcome in data_set.outcomes if extent != "maps"],
     }
 
 
@@ -192,7 +214,7 @@ def _start_voxel(mask: np.ndarray, level: Level, z: int) -> list[int]:
     return [*places[np.square(places - aim).sum(1).argmin()].tolist(), z]
 
 
-def _note(results: Results, store: Store, content: dict[str, Any], stride: int) -> str:
+def _note(results: Results, store: Store, content: dict[str, Any], stride: int, repeat_stride: int) -> str:
     """What the page lacks of the files."""
 
     def rounding(kind: str) -> str:
@@ -205,7 +227,11 @@ def _note(results: Results, store: Store, content: dict[str, Any], stride: int) 
     sentences = [f"{note}, and values to their last digit."]
     if not store.detail.parameter_digits:
         sentences.append("To stay small, it leaves out the errors of fitted parameters.")
-    if content["denoised"] and not store.detail.both_fits:
+    elif content["denoised"] and store.detail.undenoised == "fits":
+        sentences.append("To stay small, it has the errors of fitted parameters only with denoising.")
+    if content["denoised"] and repeat_stride > 1:
+        sentences.append(f"Maps without denoising were made for one slice in {repeat_stride}.")
+    if content["denoised"] and store.detail.undenoised == "maps":
         sentences.append("Without denoising it has maps and spectra, but no fitted curves or parameters.")
     profiles = dict.fromkeys(one.label for _, outcome in results.outcomes() for one in outcome.findings.profiles)
     if profiles and not store.detail.profiles:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -33,7 +33,8 @@ class Detail:
     levels : as in `Values`.
     digits, parameter_digits : the significant digits of the errors of maps and of parameters; 0 leaves them out.
     profiles : whether it has the analyses' profiles.
-    both_fits : whether the view without denoising has parameters and curves, or only maps.
+    undenoised : what the view without denoising has besides spectra and maps with their errors: "all",
+        "fits" without their parameters' errors, or nothing more than those "maps".
     """
 
     z_step: float
@@ -42,7 +43,7 @@ class Detail:
     digits: int = 2
     parameter_digits: int = 2
     profiles: bool = True
-    both_fits: bool = True
+    undenoised: Literal["all", "fits", "maps"] = "all"
 
 
 @dataclass
@@ -52,12 +53,14 @@ class Store:
     Attributes
     ----------
     essential : the indices of the blocks that each slice keeps, even if the page must be thinned.
+    undenoised : those of the view without denoising.
     """
 
     sample: np.ndarray
     detail: Detail
     blocks: list[Block] = field(default_factory=list)
     essential: set[int] = field(default_factory=set)
+    undenoised: set[int] = field(default_factory=set)
 
     def add(self, block: Block) -> int:
         self.blocks.append(block)
@@ -115,10 +118,10 @@ def _entries(store: Store, maps: Sequence[Map], group: str, error_digits: int) -
     return entries
 
 
-def analysis_entry(store: Store, outcome: Outcome) -> dict[str, Any]:
+def analysis_entry(store: Store, outcome: Outcome, error_digits: int) -> dict[str, Any]:
     """What an analysis has besides its maps: parameters, the state of its fit, curves, charts and profiles."""
     findings, title = outcome.findings, title_of(outcome)
-    parameters = _entries(store, findings.parameters, title, store.detail.parameter_digits)
+    parameters = _entries(store, findings.parameters, title, error_digits)
     places = {id(one.values): entry["values"] for one, entry in zip(findings.parameters, parameters, strict=True)}
     status = _status(store, outcome, parameters)
     for entry in parameters:

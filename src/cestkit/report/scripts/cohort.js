@@ -26,7 +26,7 @@ function figureOf({ map, grouping, points }) {
   const axis = { showline: true, linecolor: FONT.color, ticks: "outside", ticklen: 3, zeroline: false };
   const layout = {
     font: FONT, showlegend: false, margin: { l: 64, r: 8, t: 8, b: 48 },
-    xaxis: { ...axis, type: "category", title: { text: plain(grouping) } },
+    xaxis: { ...axis, type: "category", title: { text: plain(grouping), standoff: 4 } },
     yaxis: { ...axis, title: { text: plain(joined([map.quantity, map.unit && `(${map.unit})`], " ")) } },
   };
   return { data: traces, layout };

@@ -6,7 +6,7 @@ const COLUMN_MM = 85;
 export const COLUMN_PIXELS = 400; // at which the font prints at 7 points
 const PRINT_DPI = 600;
 const LINE_PIXELS = 15;
-const LETTER_PIXELS = 6; // a little more than the mean
+const LETTER_PIXELS = 6.8; // a little more than the mean
 const MOST_NAME_LETTERS = 180;
 
 // The file is named by the page's subject and the `parts`. Returns that name.

@@ -82,6 +82,7 @@ export function imageFigure(state, view, image, { width, height, forPrint = fals
   annotations.push(...(data.view.sides ?? []).map((text, side) => note(text, side, 0)));
   if (view.map.withheld) annotations.push(note(view.map.values ? "unsupported" : "withheld", 0.5, view.map.values ? 1 : 0.5));
   else if (view.map.absent) annotations.push(note("only with denoising", 0.5, 0.5));
+  else if (view.nearestRepeated !== state.z && view.map.group !== "Fields") annotations.push(note(`without denoising, see slice ${view.nearestRepeated}`, 0.5, 0.5));
   const layout = {
     font: FONT, margin, shapes, annotations, showlegend: false, plot_bgcolor: data.outside,
     width: frame.width + margin.l + margin.r, height: frame.height + margin.t + margin.b,

@@ -43,11 +43,11 @@ export function plotFigure(state, view, series, width) {
   const across = axes ? { autorange: axes.falling ? "reversed" : true } : { range: [...view.sources[0].range] };
   const layout = {
     font: FONT,
-    margin: { l: 58, r: 8, t: 8, b: 40 },
+    margin: { l: 64, r: 8, t: 8, b: 44 },
     uirevision: axes ? view.plot.name : "spectra",
     showlegend: true,
     legend: atSide ? { tracegroupgap: 0 } : { orientation: "h", y: 1.01, yanchor: "bottom", tracegroupgap: 0 },
-    xaxis: { ...axis, ...across, title: { text: xLabel }, anchor: hasResidual ? "y2" : "y" },
+    xaxis: { ...axis, ...across, title: { text: xLabel, standoff: 4 }, anchor: hasResidual ? "y2" : "y" },
     yaxis: { ...axis, title: { text: yLabel }, domain: [hasResidual ? 0.25 : 0, 1], rangemode: axes ? "normal" : "tozero" },
     yaxis2: { ...axis, title: { text: "Residual" }, domain: [0, 0.2], visible: hasResidual, zeroline: true, nticks: 4 },
   };

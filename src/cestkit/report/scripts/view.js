@@ -43,6 +43,12 @@ function plotsOf(analyses, sources, subject) {
   return [...plots.values()];
 }
 
+// A large scan was analyzed without denoising in only some slices.
+function nearestRepeated(z) {
+  const repeated = [...data.slices.keys()].filter((other) => data.slices[other].isRepeated);
+  return repeated.reduce((best, other) => (Math.abs(other - z) < Math.abs(best - z) ? other : best));
+}
+
 export function viewOf(state) {
   const set = data.sets.find((one) => one.name === state.set) ?? data.sets[0];
   const undenoised = data.denoised && state.undenoised;
@@ -60,6 +66,7 @@ export function viewOf(state) {
     plot: plots.find((plot) => plot.name === state.plot) ?? plots[0],
     limits: state.limits[map.name] ?? map.limits?.map((limit) => rounded(limit, map.limits)),
     label: joined([set.label, denoising]),
+    nearestRepeated: undenoised ? nearestRepeated(state.z) : state.z,
   };
 }
 

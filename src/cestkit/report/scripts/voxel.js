@@ -28,6 +28,7 @@ export async function voxelValues(state, view) {
     if ((await valueAt(status?.failed)) === 1) remarks.push(`${title} failed here, so it has no values or curves.`);
     if ((await valueAt(status?.unsettled)) === 1) remarks.push(`${title} did not settle here.`);
   }
+  if (view.nearestRepeated !== state.z) remarks.push(`This slice was not analyzed without denoising; slice ${view.nearestRepeated} was.`);
   if (!(await rowOf(view.sources[0].measured))) remarks.push("To stay small, the page has no spectra in this slice.");
   return { values, remarks };
 }
