@@ -8,10 +8,12 @@ import { byId } from "page";
 import { state, update } from "state";
 
 const LEAST_DRAG_PIXELS = 8;
+const DOUBLE_TAP_MS = 500; // not every browser counts taps as it does clicks
 const pad = byId("pad");
 let shown = null;
 let stroke = null; // the points of the drag so far, in pixels of the pad
 let clicked = null; // where the last press ended, if it was no drag
+let lastClick = {};
 let beforeClick = {};
 
 export function placePad(frame, map, image) {
@@ -61,7 +63,9 @@ function finish() {
 // The first click of a double click cannot be told from a single one, so the second takes it back.
 function click(event) {
   if (!clicked) return;
-  if (event.detail === 2 && state.zoom) return update({ ...beforeClick, zoom: null });
+  const isQuickRepeat = event.timeStamp - lastClick.time < DOUBLE_TAP_MS && String(voxelOf(clicked)) === lastClick.voxel;
+  lastClick = { time: event.timeStamp, voxel: String(voxelOf(clicked)) };
+  if ((event.detail === 2 || isQuickRepeat) && state.zoom) return update({ ...beforeClick, zoom: null });
   beforeClick = { x: state.x, y: state.y, subject: state.subject };
   const [x, y] = voxelOf(clicked);
   return update({ x, y, subject: "voxel" });
