@@ -61,6 +61,12 @@ def test_each_scan_has_its_own_separate_m0(cli):
     assert nifti("out/change_4.25ppm.nii.gz")[CORE].mean() == pytest.approx(0.1, abs=0.003)
 
 
+def test_scans_of_one_offset_can_be_compared():
+    at = np.full(4, 1.2)
+    after, before = (series(signal(height, offsets=at, agent_ppm=1.2), at) for height in (0.05, 0))
+    assert ck.run(after, before=before, **PLAIN).maps["change_1.2ppm"][CORE].mean() == pytest.approx(0.05, abs=0.002)
+
+
 def test_an_earlier_scan_at_another_power_is_refused():
     with pytest.raises(ck.CestError, match="2 µT and `before` has 1 µT"):
         ck.run(series(signal(), b1_ut=2), before=series(signal(), b1_ut=1))

@@ -35,15 +35,12 @@ class TimeCourse:
     @classmethod
     def of(cls, passes: list[ZSpectra], offset_ppm: float, baseline: np.ndarray, voxels: np.ndarray) -> "TimeCourse":
         """Its noise is the larger of what the scan knows and what the steps from pass to pass show."""
-        z = np.column_stack([_z_at(one, offset_ppm, voxels) for one in passes])
+        z = np.hstack([spectra_at(one, np.array([offset_ppm]), voxels) for one in passes])
         noise = np.full(len(z), np.nan, np.float32)
         if len(passes) >= _FEWEST_FOR_SCATTER:
             noise = np.median(abs(np.diff(z, 2)), 1) / np.float32(np.sqrt(6) * _MEDIAN_DEVIATION)
-        if len(np.unique(passes[0].offsets_ppm)) > 1:
-            noise = np.fmax(noise, to_casorati(Readings.of(passes[0], [offset_ppm], voxels).error(1), voxels))
-        elif passes[0].noise is not None:
-            noise = np.fmax(noise, to_casorati(passes[0].noise, voxels))
-        return cls(z, baseline, noise)
+        of_a_frame = to_casorati(Readings.of(passes[0], [offset_ppm], voxels).error(1), voxels)
+        return cls(z, baseline, np.fmax(noise, of_a_frame))
 
     @property
     def fall(self) -> np.ndarray:
@@ -70,9 +67,3 @@ def passes_of(z: ZSpectra, voxels: np.ndarray, *, follow_b0: bool) -> tuple[list
             shifts = [z.b0_ppm + from_casorati(drift, voxels) for drift in drifts]
             return [one.with_shift(shift) for one, shift in zip(passes, shifts, strict=True)], True
     return passes, False
-
-
-def _z_at(z: ZSpectra, offset_ppm: float, voxels: np.ndarray) -> np.ndarray:
-    if len(np.unique(z.offsets_ppm)) == 1:  # nothing to interpolate
-        return to_casorati(z.data, voxels).mean(1)
-    return spectra_at(z, np.array([offset_ppm]), voxels)[:, 0]

@@ -44,6 +44,8 @@ def sample_rows(x: np.ndarray, rows: np.ndarray, at: ArrayLike, shifts: np.ndarr
     """
     x, rows = merge_repeats(x, rows)
     targets = np.atleast_1d(np.asarray(at, float))
+    if len(x) == 1:
+        return np.repeat(rows, len(targets), 1).astype(np.float32)
     shift = np.zeros(len(rows)) if shifts is None else shifts.astype(float)
     derivative = _derivative(x)
     out = np.empty((len(rows), len(targets)), np.float32)
