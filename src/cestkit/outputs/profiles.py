@@ -6,8 +6,8 @@ from pathlib import Path
 
 from cestkit.data.profile import Profile
 from cestkit.io.cells import write_rows
+from cestkit.io.map_sidecar import write_map_sidecar
 from cestkit.io.nifti import write_nifti
-from cestkit.io.text import write_json
 from cestkit.pipeline.results import Results, Row, TableResults
 
 
@@ -16,12 +16,9 @@ def profile_writers(results: Results) -> Iterator[tuple[Path, Callable[[Path], o
     for level, outcome in results.outcomes():
         for profile in outcome.findings.profiles:
             axis = profile.axis
-            sidecar = {"quantity": profile.label, "unit": profile.unit, "along": {axis.name: axis.values.tolist()}}
-            yield (
-                Path(level, f"{profile.name}.nii.gz"),
-                partial(write_nifti, data=profile.values, affine=results.affine),
-            )
-            yield Path(level, f"{profile.name}.json"), partial(write_json, content=sidecar)
+            path, along = Path(level, f"{profile.name}.nii.gz"), {axis.name: axis.values.tolist()}
+            yield path, partial(write_nifti, data=profile.values, affine=results.affine)
+            yield path, partial(write_map_sidecar, description=profile.label, unit=profile.unit, along=along)
             yield Path(level, f"roi_{profile.name}.csv"), partial(write_rows, rows=_region_rows(profile, results))
 
 

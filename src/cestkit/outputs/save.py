@@ -1,16 +1,20 @@
 """The files of a results folder."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from cestkit.data.maps import arrays_by_name
+from cestkit.data.maps import ERROR_SUFFIX, Map
+from cestkit.data.quantities import B0, LEFT_SLAB, NOISE, RESIDUAL, TISSUE
+from cestkit.data.series import OffsetImages, ZSpectra
 from cestkit.io.cells import write_rows
+from cestkit.io.map_sidecar import write_map_sidecar
 from cestkit.io.nifti import write_nifti
-from cestkit.io.text import write_json
+from cestkit.io.sidecar import sidecar_path
+from cestkit.io.text import read_json
 from cestkit.io.write import write_series
 from cestkit.numerics.parallel import parallel_map, threads
 from cestkit.outputs.folder import replacing
@@ -24,6 +28,7 @@ from cestkit.pipeline.results import Results, Row, TableResults
 
 Writer = tuple[Path, Callable[[Path], object]]
 """A file within the results folder, and what writes it."""
+_MASK = ("Mask", "1 yes, 0 no")
 
 
 def save(results: Results | TableResults, folder: str | Path, *, overwrite: bool = False, report: bool = True) -> None:
@@ -96,8 +101,22 @@ def _write_images(results: Results, stage: Path, log: Log, report: bool, names: 
             (stage / "report.html").write_text(scan_report(results, regions, names, subject), encoding="utf-8")
 
 
-def _image(folder: Path, name: str, values: np.ndarray, affine: np.ndarray | None) -> Writer:
-    return folder / f"{name}.nii.gz", partial(write_nifti, data=values, affine=affine)
+def _image(path: Path, values: np.ndarray, affine: np.ndarray | None, label: str, unit: str, **more: Any) -> Writer:
+    """An image with its sidecar. `path` has no suffix yet."""
+
+    def write(target: Path) -> None:
+        write_nifti(target, values, affine)
+        write_map_sidecar(target, label, unit, **more)
+
+    return path.with_name(f"{path.name}.nii.gz"), write
+
+
+def _with_errors(folder: Path, maps: Iterable[Map], affine: np.ndarray | None) -> Iterator[Writer]:
+    for one in maps:
+        unit = one.quantity.unit
+        yield _image(folder / one.name, one.values, affine, one.label, unit)
+        if one.error is not None:
+            yield _image(folder / (one.name + ERROR_SUFFIX), one.error, affine, f"Error of {one.label}", unit)
 
 
 def _series(results: Results) -> Iterator[Writer]:
@@ -108,20 +127,39 @@ def _series(results: Results) -> Iterator[Writer]:
         stem = "corrected"
     for index, scan in enumerate(results.series):
         suffix = f"-{index + 1}" if len(results.series) > 1 else ""
-        yield Path(f"{stem}{suffix}.nii.gz"), partial(write_series, scan=scan)
+        yield Path(f"{stem}{suffix}.nii.gz"), partial(_write_series, scan=scan)
         if results.denoising:
-            yield _image(Path(), f"residual{suffix}", results.denoising[index].residual, results.affine)
+            residual = results.denoising[index].residual
+            yield _image(Path(f"residual{suffix}"), residual, results.affine, "Removed by denoising", _unit_of(scan))
     for level in results.levels:
-        yield Path(level.name, "z.nii.gz"), partial(write_series, scan=level.z)
+        yield Path(level.name, "z.nii.gz"), partial(_write_series, scan=level.z)
+
+
+def _unit_of(scan: OffsetImages) -> str:
+    return "fraction" if isinstance(scan, ZSpectra) else NOISE.unit
+
+
+def _write_series(path: Path, scan: OffsetImages) -> None:
+    """The series, and a sidecar for each of the maps that go beside it."""
+    write_series(path, scan)
+    named = read_json(sidecar_path(path))
+    companions = {
+        "m0_file": ("M0", NOISE.unit),
+        "noise_file": (NOISE.label, _unit_of(scan)),
+        "b0_file": (B0.label, B0.unit),
+        "mask_file": _MASK,
+        "left_slab_file": (LEFT_SLAB.label, LEFT_SLAB.unit),
+    }
+    for key in companions.keys() & named.keys():
+        write_map_sidecar(path.with_name(named[key]), *companions[key])
 
 
 def _maps(results: Results) -> Iterator[Writer]:
-    yield _image(Path(), "mask", results.mask, results.affine)
+    yield _image(Path("mask"), results.mask, results.affine, *_MASK)
     if results.tissue is not None:
-        yield _image(Path(), "tissue", results.tissue, results.affine)
+        yield _image(Path("tissue"), results.tissue, results.affine, TISSUE.label, TISSUE.unit)
     for level, maps in results.maps_by_level().items():
-        for name, values in arrays_by_name(maps.values()).items():
-            yield _image(Path(level), name, values, results.affine)
+        yield from _with_errors(Path(level), maps.values(), results.affine)
     for level, outcome in results.outcomes():
         yield from _model(Path(level, outcome.analysis.folder), outcome, results.affine)
 
@@ -129,13 +167,11 @@ def _maps(results: Results) -> Iterator[Writer]:
 def _model(folder: Path, outcome: Outcome, affine: np.ndarray | None) -> Iterator[Writer]:
     """An analysis' parameters, and the residual and status of its fit."""
     findings = outcome.findings
-    maps = arrays_by_name(findings.parameters)
+    yield from _with_errors(folder, findings.parameters, affine)
     if findings.fit is not None:
-        maps |= {"residual": findings.fit.residual, "status": findings.fit.status}
+        yield from _with_errors(folder, [Map(RESIDUAL, findings.fit.residual)], affine)
         key = findings.fit.status_key | {"model": findings.model}
-        yield folder / "status.json", partial(write_json, content=key)
-    for name, values in maps.items():
-        yield _image(folder, name, values, affine)
+        yield _image(folder / "status", findings.fit.status, affine, "Status of the fit", "code", **key)
 
 
 def _motion_table(results: Results) -> list[Row]:
