@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from cestkit.batch.bids import DESCRIPTION, IGNORED, bids_scans, write_derivatives
 from cestkit.batch.cluster import connected
 from cestkit.batch.cohort import SUMMARY_FILES, Member, find_members, named_files
 from cestkit.batch.options import ClusterOptions
@@ -37,7 +38,7 @@ def run_batch(
     source
         A table with a row for each scan, or a folder that is searched for scans.
     output
-        The cohort's folder.
+        The cohort's folder. It becomes a BIDS derivative if the scans lie in a BIDS data set.
     config
         A TOML file of settings for all scans.
     overwrite
@@ -65,9 +66,11 @@ def run_batch(
     inputs = [source, *filter(None, [shared.config]), *scan_inputs]
     inputs_under = _by_subfolder(scan_inputs, output.resolve())
     members = [replace(member, protected=tuple(inputs_under.get(member.folder, ()))) for member in members]
+    in_bids = bids_scans(members)
+    own_files = (*SUMMARY_FILES, DESCRIPTION, IGNORED) if in_bids else SUMMARY_FILES
     outcomes: dict[str, Outcome] = {}
     with replacing(output, {"command": "batch"}, overwrite=replace_summary, inputs=inputs) as stage:
-        check_free(output, replace_summary, SUMMARY_FILES, inputs)  # now, and not after hours of work
+        check_free(output, replace_summary, own_files, inputs)  # now, and not after hours of work
         with connected(options_of_cluster, len(members), threads) as cluster:
             work = partial(process_member, shared=shared, output=output, overwrite=overwrite, threads=cluster.threads)
             with closing(cluster.outcomes(work, members)) as finishing:
@@ -76,6 +79,8 @@ def run_batch(
                     on_scan(outcomes[member.name], len(members))
         ordered = [outcomes[member.name] for member in members]
         _write_summary(stage, output, members, ordered)
+        if in_bids:
+            write_derivatives(stage, output, in_bids, ordered)
     return ordered
 
 
