@@ -32,6 +32,7 @@ Made by `python docs/make_reference.py`.
 | `cestkit simulate brain`, `xenon` | A simulated scan and its truth |
 | `cestkit simulate spectrum` | The spectrum that a sequence gives with a spin system |
 | `cestkit batch SOURCE -o OUT` | A cohort, from a table or a folder |
+| `cestkit export RESULTS --dicom SOURCE -o OUT` | [Maps as DICOM](export.md), in the source's study |
 
 `--overwrite` replaces earlier results, and `--threads` limits the cores.
 `--config FILE.toml` takes options from a file.

@@ -21,7 +21,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCKS = {
     page.name: re.findall(r"```(sh|python|toml)\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
     for page in PAGES
-    if page.name != "recipes.md"  # test_recipes runs those
+    if page.name not in ("recipes.md", "export.md")  # test_recipes and tests/export run those
 }
 
 

@@ -25,6 +25,7 @@ from .data.series import ZSpectra as ZSpectra
 from .denoising.check import check_denoising as check_denoising
 from .denoising.denoise import denoise as denoise
 from .denoising.denoise import denoise_jointly as denoise_jointly
+from .export.run import export_dicom as export_dicom
 from .fitting.exchange import fit_exchange as fit_exchange
 from .fitting.exchange_xenon import fit_hypercest as fit_hypercest
 from .fitting.lorentzian import fit_lorentzian as fit_lorentzian

@@ -13,11 +13,13 @@ from cestkit.cli.batch import batch
 from cestkit.cli.calibrate import calibrate
 from cestkit.cli.demo import demo
 from cestkit.cli.design import design
+from cestkit.cli.export import export
+from cestkit.cli.flags import Command
 from cestkit.cli.info import info
 from cestkit.data.errors import CestError, as_flags
 
 BAD_INPUT, INTERRUPTED = 2, 130
-COMMANDS = (
+COMMANDS: tuple[Command, ...] = (
     demo,
     info,
     process.run,
@@ -28,6 +30,7 @@ COMMANDS = (
     calibrate,
     design,
     batch,
+    export,
 )
 
 app = App(

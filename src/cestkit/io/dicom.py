@@ -30,7 +30,7 @@ _SIEMENS_PROTOCOL = ((0x0029, 0x1020), (0x0021, 0x1019))  # up to the software V
 
 def read_dicom(path: Path, series: int | None, role: Role) -> Stored:
     with reading(path, "DICOM"):
-        frames = read_frames(sorted(p for p in path.rglob("*") if p.is_file()) if path.is_dir() else [path])
+        frames = _frames_under(path)
         if not frames:
             raise CestError(f"{path.name or path} holds no DICOM, NIfTI, PAR/REC or ParaVision images.")
         volumes = volumes_in_order(choose_series(frames, series, role))
@@ -46,6 +46,22 @@ def read_dicom(path: Path, series: int | None, role: Role) -> Stored:
         if role == "b0":
             return StoredB0(data, converted[0].affine, _protocol(first.header), _b0_unit(first), _delta_te_ms(first))
         return Stored(data, converted[0].affine, _protocol(first.header))
+
+
+def read_first_volume(path: Path, series: int | None) -> tuple[Stored, tuple[Frame, ...]]:
+    """The volume that gives a series its geometry, and the frames that it is made of."""
+    with reading(path, "DICOM"):
+        frames = _frames_under(path)
+        if not frames:
+            raise CestError(f"{path.name or path} holds no DICOM images.")
+        volume = volumes_in_order(choose_series(frames, series, "signal"))[0]
+        with tempfile.TemporaryDirectory() as scratch:
+            (folder,) = staged([volume], Path(scratch), displayed=False)
+            return _convert(folder, 0, volume), volume
+
+
+def _frames_under(path: Path) -> list[Frame]:
+    return read_frames(sorted(p for p in path.rglob("*") if p.is_file()) if path.is_dir() else [path])
 
 
 def _convert(folder: Path, number: int, volume: tuple[Frame, ...]) -> Stored:

@@ -45,6 +45,10 @@ class Frame:
     def series(self) -> tuple[int, str]:
         return int(self.header.get("SeriesNumber") or 0), str(self.header.get("SeriesInstanceUID"))
 
+    def value(self, *names: str) -> Any:
+        """The first of these attributes that the image has, in its functional groups or its file. Else None."""
+        return _first_value(_places(self.header, self.index), names)
+
     @property
     def is_mosaic(self) -> bool:
         """Whether the image is a whole volume in tiles, as Siemens and UIH write them."""
@@ -72,14 +76,24 @@ def read_frames(paths: list[Path]) -> list[Frame]:
     return list(frames.values())
 
 
-def _frames_of(path: Path, header: pydicom.Dataset) -> Iterator[Frame]:
+def _places(header: pydicom.Dataset, index: int) -> list[pydicom.Dataset]:
+    """Where an attribute of a frame may stand, the most specific first."""
+    own = (header.get("PerFrameFunctionalGroupsSequence") or [])[index : index + 1]
     shared = header.get("SharedFunctionalGroupsSequence") or []
-    for index, own in enumerate(header.get("PerFrameFunctionalGroupsSequence") or [pydicom.Dataset()]):
-        macros = (item for groups in (own, *shared) for macro in groups if macro.VR == "SQ" for item in macro.value)
-        places = [*macros, header]
+    macros = (item for groups in (*own, *shared) for macro in groups if macro.VR == "SQ" for item in macro.value)
+    return [*macros, header]
+
+
+def _first_value(places: list[pydicom.Dataset], names: tuple[str, ...], default: Any = None) -> Any:
+    return next((p.get(name) for name in names for p in places if p.get(name) not in (None, "")), default)
+
+
+def _frames_of(path: Path, header: pydicom.Dataset) -> Iterator[Frame]:
+    for index in range(len(header.get("PerFrameFunctionalGroupsSequence") or [header])):
+        places = _places(header, index)
 
         def value(*names: str, places: list[Any] = places) -> Any:
-            return next((p.get(name) for name in names for p in places if p.get(name) not in (None, "")), 0)
+            return _first_value(places, names, 0)
 
         kinds = [*list(value("FrameType", "ImageType") or [])[2:], value("ComplexImageComponent")]
         stamp = value("FrameAcquisitionDateTime", "AcquisitionDateTime")

@@ -1,0 +1,1 @@
+"""Maps as DICOM, for the archive. The only output with patient identity."""

@@ -1,0 +1,143 @@
+"""From a results folder and its DICOM source to new series in the source's study."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from pydicom import Dataset
+
+from cestkit.data.errors import CestError
+from cestkit.data.maps import Map
+from cestkit.export.color import color_series
+from cestkit.export.quantitative import Scale, quantitative_series
+from cestkit.export.source import read_source
+from cestkit.export.stored_maps import chosen_maps
+from cestkit.outputs.folder import PROVENANCE, check_free, finished, replacing
+from cestkit.outputs.provenance import hashes
+from cestkit.plot.style import color_limits
+
+_FIRST_NUMBER, _NUMBERS_A_SOURCE = 1000, 100
+"""New series are listed after the scanner's own, and those of one source together."""
+_CONVERTED = (".nii", ".nii.gz", ".hdr", ".img", ".par", ".rec")
+_PERCENT = 100
+
+
+@dataclass(frozen=True)
+class Exported:
+    """`series` has the description of each new series by its folder. `notes` should be read before sending."""
+
+    series: dict[Path, str]
+    notes: list[str]
+
+
+def export_dicom(
+    results: str | Path,
+    dicom: str | Path,
+    output: str | Path,
+    *,
+    maps: str | Sequence[str] = (),
+    series: int | None = None,
+    trust_source: bool = False,
+    overwrite: bool = False,
+) -> Exported:
+    """Write maps as DICOM into the study of their source, each with its values and in color.
+
+    The files carry the patient's identity. Fractions are written in percent.
+
+    Parameters
+    ----------
+    results : a finished results folder.
+    dicom : the folder or file of the series that they were made from.
+    output : the folder to write, with a folder for each new series.
+    maps : names such as "aptw", "aptw_se" or "fit/amide_width". By default the contrasts and the field maps.
+    series : the source's number, if its folder holds several. By default the one that the run took.
+    trust_source : whether to accept a source whose checksum is not that of the run's input.
+    overwrite : whether to replace an earlier export.
+
+    Returns
+    -------
+    The folders that were written, and notes.
+    """
+    results, dicom, output = (Path(path).expanduser() for path in (results, dicom, output))
+    provenance = finished(results)
+    if provenance is None:
+        raise CestError(f"{results} holds no finished results of cestkit's, or one of their files is missing.")
+    _check_output(output, results, dicom, overwrite)
+    chosen = chosen_maps(results, provenance["files"], [maps] if isinstance(maps, str) else maps)
+    source = read_source(dicom, provenance.get("settings", {}).get("series") if series is None else series)
+    laid_out = []
+    for stored in chosen:
+        one, affine = stored.read()
+        laid_out.append(_as_shown(replace(one, values=source.laid_out(one.values, affine))))
+    doubts = _doubts(provenance)
+    exported = Exported({}, [*_check_origin(dicom, provenance, trust_source), *doubts])
+
+    number = _FIRST_NUMBER + _NUMBERS_A_SOURCE * int(source.value("SeriesNumber") or 0)
+    record = {"command": "export", "maps": [stored.name for stored in chosen], "inputs": hashes([results / PROVENANCE])}
+    with replacing(output, record, overwrite=overwrite) as stage:
+        for stored, one in zip(chosen, laid_out, strict=True):
+            limits = color_limits(one)
+            scale = Scale.of(one, limits)
+            if beyond := scale.count_beyond(one.values):
+                exported.notes.append(f"{stored.name}: {beyond} extreme voxels are stored as having no value.")
+            made = f"CEST map {stored.name} [{one.quantity.unit}], made by cestkit {provenance['cestkit']}."
+            derivation = " ".join([made, *doubts])
+            for kind, images in (
+                ("values", quantitative_series(one, limits, scale, source, number + 1, derivation)),
+                ("color", color_series(one, limits, source, number + 2, derivation)),
+            ):
+                folder = Path(stored.name, kind)
+                exported.series[output / folder] = _write_series(stage / folder, images)
+            number += 2
+    return exported
+
+
+def _check_output(output: Path, results: Path, dicom: Path, overwrite: bool) -> None:
+    if output.resolve() == results.resolve():
+        raise CestError(f"{output} holds the results, and the export would replace them: choose another folder.")
+    if output.resolve().is_relative_to(dicom.resolve()):
+        raise CestError(f"{output} lies in the source's folder, which must stay as it is: choose another folder.")
+    check_free(output, overwrite)
+
+
+def _check_origin(dicom: Path, provenance: dict[str, Any], trust_source: bool) -> list[str]:
+    """Two patients can share a geometry, so the source should be the very files that the run read. Returns notes."""
+    inputs = provenance.get("inputs", [])
+    if hashes([dicom])[0]["sha256"] in {entry["sha256"] for entry in inputs}:
+        return []
+    could_be_dicom = bool(inputs) and not inputs[0]["name"].lower().endswith(_CONVERTED)
+    if could_be_dicom and not trust_source:
+        raise CestError(
+            f"{dicom} differs from the input of these results, {inputs[0]['name']}, and may be another patient's: "
+            "give that input, or `trust_source=True` if it is the same scan."
+        )
+    return [f"Only its geometry links {dicom} to these results: make sure that it is the same patient's scan."]
+
+
+def _doubts(provenance: dict[str, Any]) -> list[str]:
+    """The images leave their report behind, so they carry its poor verdicts."""
+    poor = dict.fromkeys(verdict["topic"] for verdict in provenance.get("quality", []) if verdict["grade"] == "poor")
+    return [f"Quality was judged poor: {', '.join(poor)}."] if poor else []
+
+
+def _as_shown(one: Map) -> Map:
+    """Fractions in percent: viewers round what they measure to a decimal or two."""
+    quantity = one.quantity
+    if not quantity.unit.startswith("fraction"):
+        return one
+    in_percent = replace(
+        quantity,
+        unit=quantity.unit.replace("fraction", "%"),
+        least_span=_PERCENT * quantity.least_span,
+        limits=quantity.limits and (_PERCENT * quantity.limits[0], _PERCENT * quantity.limits[1]),
+    )
+    return replace(one, quantity=in_percent, values=_PERCENT * one.values)
+
+
+def _write_series(folder: Path, images: Iterable[Dataset]) -> str:
+    """Returns the series' description."""
+    folder.mkdir(parents=True)
+    for image in images:
+        image.save_as(folder / f"{int(image.InstanceNumber):04}.dcm", enforce_file_format=True)
+    return str(image.SeriesDescription)
