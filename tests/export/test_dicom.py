@@ -135,6 +135,8 @@ def test_a_reoriented_map_gets_the_rows_and_columns_of_its_source(slices, tmp_pa
         {"SpecificCharacterSet": "ISO_IR 100", "PatientName": "Müller^Jörg", "BodyPartExamined": "BRAIN"},
         {"SpecificCharacterSet": "ISO_IR 192", "PatientName": "山田^太郎", "BodyPartExamined": "KNEE"},
         {"BodyPartExamined": "KNEE", "Laterality": "L"},
+        {"PatientSpeciesDescription": "RODENT", "AnatomicalOrientationType": "QUADRUPED"},
+        {"PatientSpeciesDescription": "RODENT", "ResponsiblePerson": "A^B", "ResponsiblePersonRole": "OWNER"},
     ],
 )
 def test_the_series_are_new_derived_ones_of_the_same_patient_and_study(tags, cli, tmp_path):
@@ -190,8 +192,8 @@ def test_results_without_sidecars_export_their_contrasts_and_fields(source, tmp_
         "delta B0 [ppm] (research)",
     ]
     assert list(ck.export_dicom(tmp_path / "maps", source, tmp_path / "b", maps=names[5]).series.values()) == [
-        "amide width fit [ppm] (research)",
-        "amide width fit color (research)",
+        "amide width, fit [ppm] (research)",
+        "amide width, fit color (research)",
     ]
 
 
@@ -238,6 +240,13 @@ def test_another_scan_is_refused(source, cli, tmp_path):
 def test_bad_input_is_refused(command, message, source, cli, tmp_path):
     write_results(tmp_path / "maps", source)
     assert message in cli(command, fails=True)
+
+
+@pytest.mark.parametrize("name", ["StudyInstanceUID", "SOPInstanceUID", "ImageOrientationPatient"])
+def test_a_source_that_was_stripped_of_what_links_it_is_refused(name, source, cli, tmp_path):
+    write_results(tmp_path / "maps", source)
+    rewrite(source, lambda ds: delattr(ds, name))
+    assert "so maps cannot be" in cli("export maps --dicom scan --trust-source -o out", fails=True)
 
 
 def test_only_an_unchanged_export_is_replaced(source, cli, tmp_path):

@@ -36,6 +36,7 @@ def color_series(
     pixel_mm = voxel_mm / zoom
     width, height = zoom * source.shape[:2]
     colors = ScalarMappable(Normalize(*limits), colormaps[one.quantity.colors].with_extremes(bad=_NO_VALUE_COLOR))
+    left, top = max(_LEAST_PIXELS - width, 0) // 2, _TITLE_PIXELS
     legend = _legend(one, colors, max(width, _LEAST_PIXELS), max(height, _LEAST_BAR_HEIGHT))
 
     header = series_header(source, SecondaryCaptureImageStorage, number, f"{one.label} color", derivation)
@@ -44,11 +45,11 @@ def color_series(
     header.PixelSpacing = decimals(pixel_mm[::-1])
     header.PatientOrientation = None
     # From the center of the first voxel to that of the picture's first pixel, which lies above the title.
-    corner_mm = (pixel_mm - voxel_mm) / 2 - pixel_mm * (0, _TITLE_PIXELS)
+    corner_mm = (pixel_mm - voxel_mm) / 2 - pixel_mm * (left, top)
     for z, where in enumerate(source.slices):
         plane = colors.to_rgba(one.values[:, :, z].T, bytes=True)[..., :3]
         picture = legend.copy()
-        picture[_TITLE_PIXELS : _TITLE_PIXELS + height, :width] = plane.repeat(zoom[1], 0).repeat(zoom[0], 1)
+        picture[top : top + height, left : left + width] = plane.repeat(zoom[1], 0).repeat(zoom[0], 1)
         yield image_of(header, z + 1, replace(where, position=where.position + corner_mm @ source.directions), picture)
 
 

@@ -27,10 +27,10 @@ _OPTIONAL = (
     *("PatientAge", "PatientSize", "PatientWeight", "BodyPartExamined", "AnatomicalOrientationType"),
     *("PatientIdentityRemoved", "DeidentificationMethod", "DeidentificationMethodCodeSequence"),
 )
-_OF_AN_ANIMAL = (
-    *("PatientSpeciesDescription", "PatientSpeciesCodeSequence", "PatientBreedDescription", "PatientBreedCodeSequence"),
-    *("BreedRegistrationSequence", "ResponsiblePerson", "ResponsiblePersonRole", "ResponsibleOrganization"),
-    "PatientSexNeutered",
+_SPECIES = ("PatientSpeciesDescription", "PatientSpeciesCodeSequence")
+_REQUIRED_OF_AN_ANIMAL = (
+    *("PatientBreedDescription", "PatientBreedCodeSequence", "BreedRegistrationSequence", "PatientSexNeutered"),
+    *("ResponsiblePerson", "ResponsibleOrganization"),
 )
 _SPELLED_OUT = str.maketrans({"Δ": "delta ", "μ": "u", "\\": "/"})
 
@@ -38,11 +38,15 @@ _SPELLED_OUT = str.maketrans({"Δ": "delta ", "μ": "u", "\\": "/"})
 def series_header(source: Source, sop_class: UID, number: int, title: str, derivation: str) -> Dataset:
     """What the images of one new series in the source's study share."""
     original, header = source.slices[0].frame.header, Dataset()
-    for name in _REQUIRED:
+    is_animal = any(original.get(name) for name in _SPECIES)
+    required = (*_REQUIRED, *_REQUIRED_OF_AN_ANIMAL) if is_animal else _REQUIRED
+    for name in required:
         setattr(header, name, None)
-    for name in (*_REQUIRED, *_OPTIONAL, *_OF_AN_ANIMAL):
+    for name in (*required, *_OPTIONAL, *_SPECIES):
         if name in original:
             header.add(deepcopy(original[name]))
+    if header.get("ResponsiblePerson"):
+        header.ResponsiblePersonRole = original.get("ResponsiblePersonRole") or "INVESTIGATOR"
     header.ImageLaterality = source.value("ImageLaterality", "FrameLaterality", "Laterality")
     header.FrameOfReferenceUID = source.value("FrameOfReferenceUID") or _new_uid()
 

@@ -76,8 +76,9 @@ def read_source(path: Path, series: int | None) -> Source:
     orientation = frames[0].value("ImageOrientationPatient")
     if volume.affine is None or orientation is None or frames[0].value("ImagePositionPatient") is None:
         raise CestError(f"The images of {path.name} have no position in the patient, so maps cannot be placed on them.")
-    if not frames[0].value("StudyInstanceUID"):
-        raise CestError(f"The images of {path.name} name no study, so maps cannot join it.")
+    for name in ("StudyInstanceUID", "SOPClassUID", "SOPInstanceUID"):
+        if not all(frame.header.get(name) for frame in frames):
+            raise CestError(f"The images of {path.name} have no {name}, so maps cannot be linked to them.")
     directions = np.array(orientation, float).reshape(2, 3)
     normal = np.cross(*directions)
     axes = np.eye(4)

@@ -75,7 +75,7 @@ def _quantity(name: PurePosixPath, described: tuple[str, str] | None) -> Quantit
         quantity = replace(quantity or Quantity("", "", "", place="viewer"), label=label, unit=unit)
     if quantity is None:
         return None
-    label = " ".join([quantity.label, *name.parts[:-1]])
+    label = ", ".join([quantity.label, *name.parts[:-1]])
     return replace(quantity, label=label.replace("{", "{{").replace("}", "}}"))  # a label is a template
 
 
