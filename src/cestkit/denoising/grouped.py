@@ -77,7 +77,7 @@ def _stages(rows: np.ndarray, region: Region, axis: FrameAxis, progress: Progres
     restore_lines(white, clean, region, subspace.lines)
     known, lines = orthonormal_span(np.hstack([subspace.signal, subspace.lines])), line_shapes(axis.order)
     for standout in find_standouts(white, region, subspace.signal, lines):
-        restore_standout(white, clean, standout, known, lines)
+        restore_standout(white, clean, standout, known, lines, artifact_factor)
     progress(1)
 
     by_voxel = thermal * artifact_factor

@@ -13,7 +13,7 @@ _LARGE_VOXELS, _CLEAR_ERRORS = 30, 8.0
 """A region this large, that stands out by this many errors, is no artifact itself."""
 _THERMAL_VARIANCE = 1.4
 """Up to this many times its expected variance, which chance allows, the noise of a region's mean is thermal."""
-_CHANCE = 3.0
+_CHANCE = 5.0
 """What was lost counts once it has this many times the power that artifacts would give it."""
 _SMALL_SIZE = 1.2
 _LINE_ERRORS, _MOST_LINES = 5.0, 3
@@ -34,11 +34,17 @@ def restore_lines(white: np.ndarray, clean: np.ndarray, region: Region, lines: n
 
 
 def restore_standout(
-    white: np.ndarray, clean: np.ndarray, standout: Standout, known: np.ndarray, lines: np.ndarray
+    white: np.ndarray,
+    clean: np.ndarray,
+    standout: Standout,
+    known: np.ndarray,
+    lines: np.ndarray,
+    artifact_factor: np.ndarray,
 ) -> None:
     """Give a region of `clean` (voxel, frame) the mean that it has in `white`, but for that mean's artifacts.
 
     `known` (frame, direction) spans the scan's own spectra, and `lines` (frame, line) are what else may be real.
+    `artifact_factor` (voxel,) is the whole noise over its thermal part.
     """
     voxels = float(standout.share @ standout.share)
     lost = standout.share @ (white[standout.rows] - clean[standout.rows]) / voxels
@@ -46,7 +52,8 @@ def restore_standout(
     in_known = known @ (lost @ known)
     in_lines = plausible @ (lost @ plausible) - in_known
     # Thermal noise alone is a small price for a region's exact mean. Artifacts are not.
-    thermal_share = min(_THERMAL_VARIANCE / (voxels * variance), 1) ** 2
+    over_thermal = voxels * variance * np.average(artifact_factor[standout.rows], weights=standout.share) ** 2
+    thermal_share = min(_THERMAL_VARIANCE / over_thermal, 1) ** 2
     is_clear = standout.mean @ standout.unusual > _CLEAR_ERRORS * np.sqrt(variance)
     known_share = max(thermal_share, 1 - _CHANCE * variance * known.shape[1] / (in_known @ in_known + 1e-20))
     if voxels >= _LARGE_VOXELS and is_clear:
