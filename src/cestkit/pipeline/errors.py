@@ -42,8 +42,8 @@ class Trials:
     by_level: Mapping[str, ZSpectra]
 
     @classmethod
-    def of(cls, scans: Sequence[OffsetImages], mask: np.ndarray, settings: Settings) -> "Trials":
-        """For the `scans` as they are normalized, which is after denoising."""
+    def of(cls, scans: Sequence[OffsetImages], mask: np.ndarray, settings: Settings, names: Sequence[str]) -> "Trials":
+        """For the `scans` as they are normalized, which is after denoising. `names` are those of the levels."""
         inside = np.flatnonzero(mask)
         voxels = np.repeat(inside[np.linspace(0, len(inside) - 1, _VOXELS).astype(int)], _COPIES)
         is_noisy = np.arange(len(voxels)) % _COPIES > 0
@@ -51,7 +51,7 @@ class Trials:
         # Series that were denoised jointly share their errors' modes, and so these weights.
         weights = rng.standard_normal((len(voxels), max(len(scan.handover.leftover) for scan in scans)))
         copies = [_copies(scan, voxels, is_noisy, weights, rng) for scan in scans]
-        groups = levels.grouped(levels.as_spectra(copies, settings.m0_drift), settings.repeats == "apart")
+        groups = levels.grouped_like(levels.as_spectra(copies, settings.m0_drift), settings.repeats == "apart", names)
         return cls(voxels, levels.means_of(groups))
 
     def spectra(self, level: Level, fields: Fields) -> Spectra:
@@ -75,7 +75,7 @@ def with_true_errors(found: Sequence[Level], prepared: Prepared, settings: Setti
     if not any(level.outcomes for level in found):
         return list(found)
     clean = [one.series for one in prepared.denoising] or prepared.measured
-    trials = Trials.of(clean, prepared.mask.voxels, settings)
+    trials = Trials.of(clean, prepared.mask.voxels, settings, [level.name for level in found])
     scaled = []
     for level in found:
         spectra = trials.spectra(level, prepared.fields)

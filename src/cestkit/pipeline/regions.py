@@ -74,7 +74,9 @@ def _of_measured_means(level: Level, results: Results) -> dict[str, Map]:
     if not level.outcomes or not results.regions:
         return {}
     regions, has_values = [region.voxels for region in results.regions], np.isfinite(level.z.data[..., 0])
-    measured = Spectra(replace(level.measured, noise=level.z.noise), has_values, t1_s=results.maps.get("t1"))
+    measured = Spectra(
+        replace(level.measured, noise=level.z.noise), has_values, t1_s=results.maps.get("t1"), before=level.before
+    )
     means = measured.means(regions)
     if means.z.noise is not None and np.array_equal(means.z.offsets_ppm, level.z.offsets_ppm):
         # Artifacts do not average out over a region. What denoising took from its mean shows their size.
