@@ -189,10 +189,15 @@ class Recovery:
         claim, error = self._claims[pool], self.errors[pool][index]
         if unseen := _unseen(claim, self._offsets, self._half_widths[pool][index]):
             return unseen
-        if error <= (_CLEARLY_RIGHT if claim.is_minor else MOST_ERROR):
+        must_be_clear = claim.is_minor or self._misses_background(index)
+        if error <= (_CLEARLY_RIGHT if must_be_clear else MOST_ERROR):
             return ""
         amount = f"by {error:.0%}" if error < 1 else "by more than the pool's whole effect"
         return f"in simulations of this scan the result is off {amount}{self._cause(pool, index)}"
+
+    def _misses_background(self, index: int) -> bool:
+        """Whether the offsets end within the MT line. The twins then guess at what lies under every pool."""
+        return bool(abs(self._offsets).max() < _LEAST_REACH * self._twins.half_width_ppm()[index])
 
     def _cause(self, pool: str, index: int) -> str:
         for words, errors in self._alternatives.items():

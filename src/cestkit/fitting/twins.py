@@ -17,7 +17,7 @@ _MISFIT = 0.0015
 """How closely in Z a twin must match. Errors of this size are in any scan, and in the model."""
 _BLUR_PPM = 0.03
 """An uneven B0 and interpolation move a spectrum by about this much, so its steep parts count less."""
-_SAME_POOL_PPM, _SAME_POOL_WIDTHS = 0.35, 3
+_SAME_POOL_PPM, _SAME_POOL_WIDTHS = 0.35, 6
 _BROAD_PPM = 5.0
 _TYPICAL_T1_S, _MT_HALF_WIDTH_HZ = 1.5, 5500
 _MOST_DEVIATIONS = 6
@@ -80,9 +80,9 @@ class Twins:
         """(set,): the strength of the saturation, below which no line's half-width can be."""
         return np.exp(self.parameters[..., model.LOG_POWER].mean(1) / 2)
 
-    def half_width_ppm(self, pool: str) -> np.ndarray:
-        """(set,): the typical half-width of the pool's line at this power."""
-        index = self.pools[pool]
+    def half_width_ppm(self, pool: str | None = None) -> np.ndarray:
+        """(set,): the typical half-width at this power of a pool's line, or by default of the twins' MT."""
+        index = 0 if pool is None else self.pools[pool]
         own = np.exp(self.parameters[..., model.FIRST_POOL + model.PER_POOL * index + model.LOG_SQUARED_WIDTH])
         return np.sqrt(np.median(own + self.known[..., 2 * index] * np.exp(self.parameters[..., model.LOG_POWER]), 1))
 
@@ -182,7 +182,7 @@ def _are_alike(pool: Guess, own: Guess) -> bool:
     if own.is_broad or pool.is_broad:
         return own.is_broad and pool.is_broad and abs(pool.center_ppm - own.center_ppm) <= _BROAD_PPM
     is_near = abs(pool.center_ppm - own.center_ppm) <= _SAME_POOL_PPM
-    return is_near and own.half_width_ppm <= 2 * _SAME_POOL_WIDTHS * pool.half_width_ppm
+    return is_near and own.half_width_ppm <= _SAME_POOL_WIDTHS * pool.half_width_ppm
 
 
 def _priors(guesses: Sequence[Guess], scan: Acquisition) -> np.ndarray:
