@@ -19,7 +19,7 @@ from cestkit.data.casorati import some_rows
 from cestkit.data.errors import UnsupportedError
 from cestkit.data.offsets import repeat_labels
 from cestkit.data.series import ZSpectra
-from cestkit.fitting.twins import Guess, Twins, deviates, twins_of
+from cestkit.fitting.twins import BROAD_PPM, Guess, Twins, deviates, twins_of
 from cestkit.numerics.interpolate import merge_repeats
 
 MOST_ERROR = 1 / 3
@@ -35,7 +35,7 @@ _FAINT_EFFECT, _FOCUS_SHARE, _FOCUS_GAIN = 0.01, 0.01, 4
 _WIDEST_STEP, _LEAST_REACH = 1.15, 0.85
 """In a line's half-widths: the most that the offsets around it may be apart, and the least that they must reach."""
 _HIGH_NUTATION_PPM = 0.2
-_CLEARLY_RIGHT = 0.25
+_CLEARLY_RIGHT, _LIMIT_ON_GUESSED_MT = 0.25, 0.18
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -189,15 +189,18 @@ class Recovery:
         claim, error = self._claims[pool], self.errors[pool][index]
         if unseen := _unseen(claim, self._offsets, self._half_widths[pool][index]):
             return unseen
-        must_be_clear = claim.is_minor or self._misses_background(index)
-        if error <= (_CLEARLY_RIGHT if must_be_clear else MOST_ERROR):
+        if error <= self._limit(claim, index):
             return ""
         amount = f"by {error:.0%}" if error < 1 else "by more than the pool's whole effect"
         return f"in simulations of this scan the result is off {amount}{self._cause(pool, index)}"
 
-    def _misses_background(self, index: int) -> bool:
-        """Whether the offsets end within the MT line. The twins then guess at what lies under every pool."""
-        return bool(abs(self._offsets).max() < _LEAST_REACH * self._twins.half_width_ppm()[index])
+    def _limit(self, claim: Claim, index: int) -> float:
+        """Less than `MOST_ERROR` where the twins rest more on guesses, and so show less than the whole error."""
+        covered = abs(self._offsets).max() / self._twins.half_width_ppm()[index]  # of the MT line, under every pool
+        limit = float(np.interp(covered, (_LEAST_REACH / 2, _LEAST_REACH), (_LIMIT_ON_GUESSED_MT, MOST_ERROR)))
+        if claim.is_minor or claim.width_ppm / 2 >= BROAD_PPM:
+            return min(limit, _CLEARLY_RIGHT)
+        return limit
 
     def _cause(self, pool: str, index: int) -> str:
         for words, errors in self._alternatives.items():

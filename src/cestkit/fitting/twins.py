@@ -18,7 +18,8 @@ _MISFIT = 0.0015
 _BLUR_PPM = 0.03
 """An uneven B0 and interpolation move a spectrum by about this much, so its steep parts count less."""
 _SAME_POOL_PPM, _SAME_POOL_WIDTHS = 0.35, 6
-_BROAD_PPM = 5.0
+BROAD_PPM = 5.0
+"""From this half-width on, a line is a background."""
 _TYPICAL_T1_S, _MT_HALF_WIDTH_HZ = 1.5, 5500
 _MOST_DEVIATIONS = 6
 _MOST_CUSP = 1.1  # a super-Lorentzian line has 0.9
@@ -46,7 +47,7 @@ class Guess:
 
     @property
     def is_broad(self) -> bool:
-        return self.half_width_ppm >= _BROAD_PPM
+        return self.half_width_ppm >= BROAD_PPM
 
 
 _TISSUE = {
@@ -132,7 +133,7 @@ def twins_of(
     sets, count, _ = spectra.shape
     guesses, places = _with_tissue(pools)
     if scan.larmor_mhz:
-        guesses[0] = replace(guesses[0], half_width_ppm=max(_MT_HALF_WIDTH_HZ / scan.larmor_mhz, _BROAD_PPM))
+        guesses[0] = replace(guesses[0], half_width_ppm=max(_MT_HALF_WIDTH_HZ / scan.larmor_mhz, BROAD_PPM))
     typical, spread = _priors(guesses, scan)
     lower, upper = typical - _MOST_DEVIATIONS * spread, typical + _MOST_DEVIATIONS * spread
     lower[[model.FLUID, model.CUSP]], upper[model.CUSP] = 0, _MOST_CUSP
@@ -180,7 +181,7 @@ def _with_tissue(pools: Mapping[str, Guess]) -> tuple[list[Guess], dict[str, int
 
 def _are_alike(pool: Guess, own: Guess) -> bool:
     if own.is_broad or pool.is_broad:
-        return own.is_broad and pool.is_broad and abs(pool.center_ppm - own.center_ppm) <= _BROAD_PPM
+        return own.is_broad and pool.is_broad and abs(pool.center_ppm - own.center_ppm) <= BROAD_PPM
     is_near = abs(pool.center_ppm - own.center_ppm) <= _SAME_POOL_PPM
     return is_near and own.half_width_ppm <= _SAME_POOL_WIDTHS * pool.half_width_ppm
 
