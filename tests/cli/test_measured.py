@@ -73,7 +73,7 @@ def test_the_spectrum_tables(cli, measured):
     cli("fit -o brain", measured / "spectra/XLS_qCEST_MultiB0B1.xlsx")
     rows = {(row["sheet"], row["column"]): row for row in csv_rows(Path("brain/fit.csv"))}
     assert len(rows) == 28
-    assert float(rows["WM_7T", "0.6"]["mtr_ld_mt"]) > float(rows["GM_7T", "0.6"]["mtr_ld_mt"]) > 0.02
+    assert float(rows["WM_7T", "0.9"]["mtr_ld_mt"]) > float(rows["GM_7T", "0.9"]["mtr_ld_mt"]) > 0.02
     path = measured / "spectra/TableofData_SatP2SatT6002.csv"
     cli("fit -o agent --asym-ppm 6 --no-b0-correction", path)
     expected = [(float(row["-6"]) - float(row["6"])) / float(row["100"]) for row in csv_rows(path)]
