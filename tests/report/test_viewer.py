@@ -204,7 +204,7 @@ def test_the_viewer_draws_any_formula_sampled_curve_chart_and_profile(opened, mo
     np.testing.assert_allclose(report.trace("half"), [OFFSETS, z / 2], atol=1e-4)
     report.do("select_option", "#plot", label="MTRasym: large")
     np.testing.assert_allclose(report.trace("all fit")[1], 800 * z, atol=0.1)
-    report.do("select_option", "#plot", label="MTRasym: small")
+    report.do("select_option", "#plot", "asymmetry profile 0")
     report.do("check", "#tool-brush")
     report.click(2, 2)
     np.testing.assert_allclose(report.trace("region 1")[1], z / 100, atol=2e-5)

@@ -89,6 +89,8 @@ def fit(
     offsets, curves = np.linspace(*shown_range(z), _CURVE_POINTS), result.curves
     for curve, color in zip(curves, curve_colors(curve.pool for curve in curves), strict=True):
         label, linestyle = curve.label, "-"
+        if not curve.pool and curve is not next(one for one in curves if not one.pool):
+            linestyle = "--"  # such as a background, which has the color of the fit
         if curve.pool in withheld:
             label, linestyle = f"{curve.label} (withheld)", ":"
         ax.plot(*curve.at(tuple(voxel), offsets), color=color, linewidth=1, linestyle=linestyle, label=label)

@@ -38,7 +38,7 @@ function plotsOf(analyses, sources, subject) {
   if (!plots.size) offer({ name: "spectra", title: "Spectra" });
   for (const { name, title, charts, profiles } of analyses) {
     if (subject === "voxel") charts.forEach((axes, n) => offer({ name: `${name} chart ${n}`, title: `${title}: ${axes.yLabel}`, analysis: name, axes, isChart: true }));
-    profiles.forEach((axes, n) => offer({ name: `${name} profile ${n}`, title: `${title}: ${axes.label}`, axes }));
+    profiles.forEach((axes, n) => offer({ name: `${name} profile ${n}`, title: profiles.length > 1 ? `${title}: ${axes.label}` : title, axes }));
   }
   return [...plots.values()];
 }

@@ -77,7 +77,8 @@ async function curveSeries(curves, { offsets, range }, read) {
     const drawn = "formula" in curve ? await formulaLine(curve, fine, read) : await sampledLine(curve, read);
     if (!drawn.y.some(Number.isFinite)) continue;
     const name = curve.withheld ? `${curve.label} (withheld)` : curve.label;
-    series.push({ ...drawn, name, pool: curve.pool, color: curve.color, style: curve.withheld ? "doubtful" : "line" });
+    const isFurtherWhole = !curve.pool && series.some((one) => !one.pool); // such as a background; all have one color
+    series.push({ ...drawn, name, dash: isFurtherWhole ? "dash" : "solid", pool: curve.pool, color: curve.color, style: curve.withheld ? "doubtful" : "line" });
   }
   return series;
 }
