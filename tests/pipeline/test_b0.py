@@ -7,7 +7,7 @@ import pytest
 
 import cestkit as ck
 from cestkit.pipeline.quality import verdicts
-from tests.builders import lorentzian_z
+from tests.builders import lorentzian_z, nifti, save_nifti
 
 STEPS = np.arange(-6, 6.1, 0.5)
 ALTERNATING = STEPS[np.argsort(-abs(STEPS), kind="stable")]
@@ -86,3 +86,12 @@ def test_a_jagged_water_line_does_not_speak_against_wasabi(siemens):
     results, judged = run(aptw, wasabi=wasabi, motion=False)
     assert {judged[topic].grade for topic in judged if topic.startswith("B0")} == {"good"} and "B0 map" in judged
     assert "field drift" not in results.steps
+
+
+def test_the_command_takes_a_map_from_after(cli, tmp_path):
+    ck.write_series(tmp_path / "z.nii.gz", scan(drift_ppm=0.1))
+    for name, values in (("before", FIELD), ("after", FIELD + 0.1)):
+        save_nifti(tmp_path / f"{name}.nii", values)
+    out = cli("run z.nii.gz --b0-map before.nii --b0-map-after after.nii --analysis asymmetry --no-report -o out")
+    assert "drifted by +0.100 ppm" in out
+    np.testing.assert_allclose(nifti("out/mtr_asym.nii.gz"), ASYMMETRY, atol=0.0012)

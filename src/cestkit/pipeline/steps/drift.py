@@ -17,7 +17,7 @@ from cestkit.pipeline.steps.fields import Fields
 
 FIELD_DRIFT = "field drift"
 UNKNOWN_DRIFT_PPM = 0.05
-"""The standard deviation that is assumed over a scan: about 0.01 ppm a minute, as after demanding sequences."""
+"""The standard deviation that is assumed over a scan whose drift was not measured."""
 _LEAST_PPM, _MOST_PPM = 0.025, 0.3
 """Less is within the water line's own bias, and more is another adjustment of the frequency."""
 _MOST_UNEVEN_PPM = 0.03
