@@ -33,7 +33,9 @@ def _repeated(level: Level, results: Results, voxels: np.ndarray) -> Level:
     inside = voxels & np.isfinite(level.z.data[..., 0])
     if not inside.any():
         return replace(level, outcomes={})
-    spectra = Spectra(level.measured, inside, t1_s=results.fields.t1_s, b1_rel=results.fields.b1_rel)
+    spectra = Spectra(
+        level.measured, inside, t1_s=results.fields.t1_s, b1_rel=results.fields.b1_rel, before=level.before
+    )
     outcomes = {}
     for name, outcome in level.outcomes.items():
         with suppress(UnsupportedError):  # the noise may hide what an analysis needs
