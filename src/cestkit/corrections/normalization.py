@@ -64,7 +64,7 @@ def check_scale(z: ZSpectra, mask: np.ndarray | None, *, by_user: bool) -> None:
         advice = (
             "`normalized=True` needs fractions of M0, not percent or raw signal"
             if by_user
-            else "check that M0 is unsaturated and has the scan's scaling (`m0`, `m0_frames`)"
+            else "check the order of the offsets, and that M0 is unsaturated and has the scan's scaling (`m0`, `m0_frames`)"
         )
         raise CestError(f"Z reaches {typical:.3g} in the typical spectrum, but cannot be much above 1: {advice}.")
 

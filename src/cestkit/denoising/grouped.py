@@ -14,11 +14,11 @@ from cestkit.denoising.leftover import leftover_covariance
 from cestkit.denoising.noise import frame_noise, voxel_noise
 from cestkit.denoising.patches import wiener_in_patches
 from cestkit.denoising.region import Region
-from cestkit.denoising.restore import restore_coarse, restore_lines, restore_standout
+from cestkit.denoising.restore import restore_coarse, restore_standout
 from cestkit.denoising.standouts import find_standouts
 from cestkit.denoising.subspace import find_subspace
 from cestkit.denoising.surprise import line_shapes
-from cestkit.numerics.lowrank import orthonormal_span, second_moments
+from cestkit.numerics.lowrank import second_moments
 
 FEWEST_FRAMES, FEWEST_VOXELS = 12, 200
 _PATCH_SHARE = 0.4
@@ -74,10 +74,9 @@ def _stages(rows: np.ndarray, region: Region, axis: FrameAxis, progress: Progres
     # 4. Give regions back their means.
     clean += restore_coarse(scores, clean, region)
     clean = clean @ subspace.spectra
-    restore_lines(white, clean, region, subspace.lines)
-    known, lines = orthonormal_span(np.hstack([subspace.signal, subspace.lines])), line_shapes(axis.order)
+    lines = line_shapes(axis.order)
     for standout in find_standouts(white, region, subspace.signal, lines):
-        restore_standout(white, clean, standout, known, lines, artifact_factor)
+        restore_standout(white, clean, standout, subspace.signal, lines, artifact_factor)
     progress(1)
 
     by_voxel = thermal * artifact_factor

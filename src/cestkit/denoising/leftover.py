@@ -33,8 +33,7 @@ def leftover_covariance(
     white_share = 1 / region.voxels_in_blur(COARSE_VOXELS)
     unfiltered = max(min(coarse_share, artifact_share + white_share), white_share) / 2
     in_scores = passed + unfiltered * (np.eye(len(passed)) - passed)
-    in_lines = subspace.lines - subspace.signal @ (subspace.signal.T @ subspace.lines)
-    in_maps = subspace.spectra.T @ in_scores @ subspace.spectra + unfiltered * in_lines @ in_lines.T
+    in_maps = subspace.spectra.T @ in_scores @ subspace.spectra
     return _UNSEEN_LOSS * (in_maps + subspace.uncertainty)
 
 

@@ -5,7 +5,6 @@ import numpy as np
 from cestkit.denoising.region import Region
 from cestkit.denoising.standouts import Standout
 from cestkit.numerics.lowrank import orthonormal_span
-from cestkit.numerics.parallel import chunks
 
 COARSE_VOXELS = 2.0
 """A Gaussian's sigma. So many voxels have too little noise in their mean to be worth any loss of contrast."""
@@ -23,14 +22,6 @@ def restore_coarse(noisy: np.ndarray, clean: np.ndarray, region: Region) -> np.n
     """The coarse part of what `clean` lacks of `noisy`. All three are (voxel, component)."""
     lacking = region.blur(np.column_stack([noisy - clean, np.ones(len(noisy), np.float32)]), COARSE_VOXELS)
     return lacking[:, :-1] / lacking[:, -1:]
-
-
-def restore_lines(white: np.ndarray, clean: np.ndarray, region: Region, lines: np.ndarray) -> None:
-    """Give `clean` (voxel, frame) the coarse maps that the narrow `lines` (frame, line) have in `white`."""
-    if lines.size:
-        lacking = restore_coarse(white @ lines, clean @ lines, region)
-        for part in chunks(len(clean), 8192):
-            clean[part] += lacking[part] @ lines.T
 
 
 def restore_standout(

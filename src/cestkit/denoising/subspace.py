@@ -27,7 +27,6 @@ class Subspace:
     ----------
     signal : (frame, rank), orthonormal.
     spectra : (rank, frame).
-    lines : (frame, a few), orthonormal: the narrow lines that the spectra hold.
     noise : (frame, a few), orthonormal and free of signal: they show how the noise is correlated in space.
     uncertainty : (frame, frame), the covariance of the error that the spectra's own noise gives a typical row.
     eigenvalues : of the rows, descending.
@@ -35,7 +34,6 @@ class Subspace:
 
     signal: np.ndarray
     spectra: np.ndarray
-    lines: np.ndarray
     noise: np.ndarray
     uncertainty: np.ndarray
     eigenvalues: np.ndarray
@@ -62,13 +60,17 @@ def find_subspace(
     real = (smooth_share > _LEAST_SMOOTH_SHARE) | (smooth_share * power > 1)
     components, spectra = components[:, real], smooth.spectra[real]
 
-    complete = np.linalg.svd(spectra)[2].T
-    signal, rest = complete[:, : len(spectra)], complete[:, len(spectra) :]
+    # A narrow line may vary from voxel to voxel in ways that are too weak for a component of its own.
+    lines = orthonormal_span(smooth.lines)
+    keeps = components @ spectra
+    keeps += (np.eye(len(keeps)) - keeps) @ lines @ lines.T
+    rank = min(len(spectra) + lines.shape[1], len(directions.T) - 2)
+    complete = np.linalg.svd(np.vstack([spectra, lines.T]))[2].T
+    signal, rest = complete[:, :rank], complete[:, rank:]
     signal = signal @ descending_eigh(signal.T @ blurred @ signal)[1]
     return Subspace(
         signal=signal.astype(np.float32),
-        spectra=(signal.T @ components @ spectra).astype(np.float32),
-        lines=orthonormal_span(smooth.lines).astype(np.float32),
+        spectra=(signal.T @ keeps).astype(np.float32),
         noise=_roughest(rest, axis.order).astype(np.float32),
         uncertainty=smooth.uncertainty,
         eigenvalues=eigenvalues,
