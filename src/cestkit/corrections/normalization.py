@@ -61,11 +61,9 @@ def check_scale(z: ZSpectra, mask: np.ndarray | None, *, by_user: bool) -> None:
     """Refuse spectra that lie well above 1. They were normalized `by_user`, or else here."""
     typical = float(np.median(some_rows(z.data, z.usable(mask), 2000), axis=0).max())
     if typical > _LARGEST_Z:
-        advice = (
-            "`normalized=True` needs fractions of M0, not percent or raw signal"
-            if by_user
-            else "check the order of the offsets, and that M0 is unsaturated and has the scan's scaling (`m0`, `m0_frames`)"
-        )
+        advice = "check the order of the offsets, and that M0 is unsaturated and has the scan's scaling (`m0`)"
+        if by_user:
+            advice = "`normalized=True` needs fractions of M0, not percent or raw signal"
         raise CestError(f"Z reaches {typical:.3g} in the typical spectrum, but cannot be much above 1: {advice}.")
 
 
