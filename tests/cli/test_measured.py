@@ -31,7 +31,7 @@ def test_the_human_brain(cli, measured):
             "mtr_ld_noe",
             "tissue",
         ),
-        ("calf3t/Data.mat", "image", "Freq", {}, "z", "b0"),
+        ("calf3t/Data.mat", "image", "Freq", {}, "b0", "mtr_asym"),
         ("epi3t/MouseEPI.mat", "img_all", "offs_all", {}, "mtr_asym", "tissue"),
         ("epi3t/PhantomEPI.mat", "img_all", "offs_all", {}, "mtr_asym", "tissue"),
     ],

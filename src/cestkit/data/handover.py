@@ -23,4 +23,4 @@ class Handover(Brief):
     mask: np.ndarray | None = None
     left_slab: np.ndarray | None = None
     corrupt_frames: tuple[int, ...] = ()
-    leftover: np.ndarray = field(default_factory=lambda: np.empty((0, 0)))
+    leftover: np.ndarray = field(default_factory=lambda: np.empty(0))

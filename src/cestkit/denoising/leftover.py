@@ -9,6 +9,8 @@ from cestkit.numerics.lowrank import descending_eigh
 
 _UNSEEN_LOSS = 1.7
 """Detail under the noise edge is lost without showing in the gain. Simulated errors have this much more variance."""
+_HIDDEN_ARTIFACTS = 7.0
+"""The smoothing errs toward calling an artifact a line. In simulations it misses this many times what it sees."""
 _MOST_MODES = 32
 _DECIMALS = 4  # so that they are the same once stored as text
 
@@ -34,7 +36,7 @@ def leftover_covariance(
     unfiltered = max(min(coarse_share, artifact_share + white_share), white_share) / 2
     in_scores = passed + unfiltered * (np.eye(len(passed)) - passed)
     in_maps = subspace.spectra.T @ in_scores @ subspace.spectra
-    return _UNSEEN_LOSS * (in_maps + subspace.uncertainty)
+    return _UNSEEN_LOSS * in_maps + (1 + _HIDDEN_ARTIFACTS * artifact_share) * subspace.uncertainty
 
 
 def as_modes(covariance: np.ndarray) -> np.ndarray:
