@@ -11,9 +11,8 @@ from cestkit.data.casorati import from_casorati, to_casorati
 from cestkit.data.errors import UnsupportedError
 from cestkit.data.series import ZSpectra
 from cestkit.fitting.water_line import fit_water_line
+from cestkit.numerics.robust import noise_in_bends
 
-_MEDIAN_DEVIATION = 0.6745
-"""The median of |x| for a standard normal x."""
 _FEWEST_FOR_SCATTER = 3
 
 
@@ -38,7 +37,7 @@ class TimeCourse:
         z = np.hstack([spectra_at(one, np.array([offset_ppm]), voxels) for one in passes])
         noise = np.full(len(z), np.nan, np.float32)
         if len(passes) >= _FEWEST_FOR_SCATTER:
-            noise = np.median(abs(np.diff(z, 2)), 1) / np.float32(np.sqrt(6) * _MEDIAN_DEVIATION)
+            noise = noise_in_bends(z)
         of_a_frame = to_casorati(Readings.of(passes[0], [offset_ppm], voxels).error(1), voxels)
         return cls(z, baseline, np.fmax(noise, of_a_frame))
 

@@ -7,6 +7,7 @@ import numpy as np
 from cestkit.data.casorati import from_casorati, to_casorati
 from cestkit.data.series import ZSpectra
 from cestkit.numerics.interpolate import merge_repeats, sample_rows
+from cestkit.numerics.robust import noise_in
 
 _WIDEST_GAP_PPM, _REACH_PPM = 1.5, 0.15
 _SHIFTS_TRIED = 257
@@ -14,7 +15,6 @@ _ROUGHNESS_POINTS = 5
 """So many neighboring offsets lie on a cubic, but for their noise."""
 _FEWEST_ROUGHNESSES = 6
 _DIP_PPM = 1.3  # nearer to water, the spectrum itself is rough
-_MEDIAN_OVER_SIGMA = 0.6745
 
 
 def is_sampled(offsets_ppm: np.ndarray, at_ppm: float | np.ndarray) -> np.ndarray:
@@ -68,5 +68,5 @@ def frame_noise(z: ZSpectra, voxels: np.ndarray) -> np.ndarray | None:
         differences[points, column] = 1 / distances.prod(1)  # a divided difference
     differences = merged @ differences
     differences /= np.linalg.norm(differences, axis=0)
-    roughness = abs(to_casorati(z.data, voxels) @ differences.astype(np.float32))
-    return from_casorati(np.median(roughness, 1) / _MEDIAN_OVER_SIGMA, voxels)  # the median passes over peaks
+    roughness = to_casorati(z.data, voxels) @ differences.astype(np.float32)
+    return from_casorati(noise_in(roughness), voxels)  # the median passes over peaks

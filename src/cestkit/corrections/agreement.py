@@ -6,6 +6,7 @@ import numpy as np
 
 from cestkit.data.series import ZSpectra
 from cestkit.numerics.interpolate import shared_points
+from cestkit.numerics.robust import noise_in_bends
 
 _PATCH, _SCALES = 3, 2
 """Patches are 3 voxels wide for a small tube, and 9 for a region whose mean shows a faint change."""
@@ -80,7 +81,7 @@ def _allowance(one: np.ndarray, other: np.ndarray, is_known: np.ndarray, offsets
     """(known patch, frame): the most by which true repeats differ."""
     mean = (one + other) / 2
     # The bends of the difference show its noise, artifacts and correlation between voxels included.
-    noise = np.median(abs(np.diff((other - one)[is_known], 2)), 1) / (0.6745 * np.sqrt(6))
+    noise = noise_in_bends((other - one)[is_known])
     noise = np.maximum(noise, np.median(noise))[:, None]
 
     slopes = np.pad(abs(np.diff(mean[is_known]) / np.diff(offsets)), ((0, 0), (1, 1)), mode="edge")

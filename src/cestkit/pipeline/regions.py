@@ -10,12 +10,12 @@ from cestkit.data.errors import CestError
 from cestkit.data.maps import Map
 from cestkit.data.series import ZSpectra
 from cestkit.numerics.parallel import parallel_map
+from cestkit.numerics.robust import noise_in
 from cestkit.pipeline.level import Level
 from cestkit.pipeline.results import Region, Results, Row
 from cestkit.segmentation.tissue import TISSUE_NAMES
 
 _MOST_REGIONS = 2000
-_MEDIAN_OVER_SIGMA = 0.6745
 
 
 def find_regions(
@@ -81,7 +81,7 @@ def _of_measured_means(level: Level, results: Results) -> dict[str, Map]:
     if means.z.noise is not None and np.array_equal(means.z.offsets_ppm, level.z.offsets_ppm):
         # Artifacts do not average out over a region. What denoising took from its mean shows their size.
         removed = means.z.data - Spectra(level.z, has_values).means(regions).z.data
-        noise = np.fmax(means.z.noise, np.median(abs(removed), -1) / _MEDIAN_OVER_SIGMA)
+        noise = np.fmax(means.z.noise, noise_in(removed))
         means = replace(means, z=replace(means.z, noise=noise))
     written = results.maps_by_level().get(level.name, {})
     return {

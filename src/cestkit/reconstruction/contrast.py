@@ -9,6 +9,7 @@ from scipy.special import chdtri
 
 from cestkit.numerics.conjugate_gradients import solve
 from cestkit.numerics.filters import gaussian_matrix
+from cestkit.numerics.robust import noise_in
 from cestkit.reconstruction.encoding import Encoding, blurred, noise_passed
 
 _SPOT_SIZES = (1, 2, 4)  # voxels
@@ -18,7 +19,6 @@ _LINE_WIDTH = 0.8  # frames
 _REGION_SIZE = 3.0  # voxels
 _REGION_SHARE = 0.02
 """Any region may differ from the model by this share of its signal, a CEST effect's size, and need not stand out."""
-_MEDIAN_OF_NOISE = 0.6745  # of its absolute value
 _ARTIFACT_LEVELS = (1.3, 1.8)  # times the noise: none below the first, and certainly some above the second
 _STEPS = 6
 
@@ -71,7 +71,7 @@ def _local_mean(encoding: Encoding, misfit: np.ndarray, size: float) -> np.ndarr
 
 def _free_of_artifacts(encoding: Encoding, misfit: np.ndarray) -> np.ndarray:
     """(y, z, 1, x) from 0 to 1. Pulsation and ghosts show in most frames, where a lost line shows in a few."""
-    typical = np.median(abs(_local_mean(encoding, misfit, _REGION_SIZE)), axis=2, keepdims=True) / _MEDIAN_OF_NOISE
+    typical = np.expand_dims(noise_in(_local_mean(encoding, misfit, _REGION_SIZE), axis=2), 2)
     low, high = _ARTIFACT_LEVELS
     return np.clip((high - blurred(typical, _REGION_SIZE)) / (high - low), 0, 1)
 

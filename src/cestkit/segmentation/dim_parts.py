@@ -7,6 +7,7 @@ import numpy as np
 from scipy import ndimage
 
 from cestkit.data.series import OffsetImages
+from cestkit.numerics.robust import noise_in_bends
 from cestkit.segmentation.holes import filled
 
 _SURELY_BRIGHT = 0.2  # of the bright level
@@ -69,7 +70,7 @@ def _steady(scan: OffsetImages, image: np.ndarray, voxels: np.ndarray) -> np.nda
         return np.zeros_like(voxels)
     steady = voxels.copy()
     spectra = abs(scan.data[voxels][:, scan.frame_table.spectral_order()])
-    noise = np.median(abs(np.diff(spectra, 2)), 1) / (0.6745 * np.sqrt(6))  # most bends are too sharp to be signal
+    noise = noise_in_bends(spectra)
     steady[voxels] = image[voxels] > _LEAST_SNR * noise
     return np.asarray(ndimage.binary_opening(steady, _THICK))
 
