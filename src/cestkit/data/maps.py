@@ -95,6 +95,16 @@ class Map:
         return self.quantity.rank, self.pool != _LEADING_POOL
 
 
+def map_named(
+    name: str, quantities: Iterable[Quantity], values: np.ndarray, error: np.ndarray | None = None
+) -> Map | None:
+    """These values as the map of one of the `quantities` that has this name, or None if none has."""
+    for quantity in quantities:
+        if (pool := quantity.pool_in(name)) is not None:
+            return Map(quantity, values, pool, error)
+    return None
+
+
 def pool_label(pool: str) -> str:
     """A pool's name as it is written in text."""
     return _POOL_LABELS.get(pool, pool.replace("_", " "))

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from cestkit.analyses.registry import QUANTITIES
 from cestkit.data.geometry import as_map
-from cestkit.data.maps import ERROR_SUFFIX, Map, Quantity
+from cestkit.data.maps import ERROR_SUFFIX, Map, Quantity, map_named
 from cestkit.plot.style import OUTSIDE_COLOR, axes, color_limits, view_of
 
 
@@ -77,10 +77,10 @@ def draw_map(ax: Axes, one: Map, z: int, affine: np.ndarray | None, limits: tupl
 
 def _typed(values: np.ndarray, name: str) -> Map:
     """The map that a run would write under this name. Any other name is only a title."""
-    for quantity in QUANTITIES:
-        pool = quantity.pool_in(name.removesuffix(ERROR_SUFFIX))
-        if pool is not None and name.endswith(ERROR_SUFFIX):
-            return Map(Quantity(name, f"Error of {quantity.label}", quantity.unit, scale="from zero"), values, pool)
-        if pool is not None:
-            return Map(quantity, values, pool)
-    return Map(Quantity("{pool}", "{pool}", "fraction"), values, name)
+    one = map_named(name.removesuffix(ERROR_SUFFIX), QUANTITIES, values)
+    if one is None:
+        return Map(Quantity("{pool}", "{pool}", "fraction"), values, name)
+    if name.endswith(ERROR_SUFFIX):
+        error = Quantity(name, f"Error of {one.quantity.label}", one.quantity.unit, scale="from zero")
+        return Map(error, values, one.pool)
+    return one

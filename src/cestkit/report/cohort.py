@@ -8,7 +8,7 @@ import numpy as np
 
 from cestkit.analyses.registry import QUANTITIES
 from cestkit.data.account import Verdict
-from cestkit.data.maps import Map
+from cestkit.data.maps import map_named
 from cestkit.report.page import REGION_COLORS, render
 
 _STATISTICS = ("mean", "median")
@@ -84,11 +84,8 @@ def _link(scan: Scan) -> str | None:
 def _described(level: str, name: str) -> dict[str, Any]:
     """The table has only a map's name, so its quantity is looked up."""
     text, unit, order = name, "", (_RANK_OF_UNKNOWN, True)
-    for quantity in QUANTITIES:
-        if (pool := quantity.pool_in(name)) is not None:
-            one = Map(quantity, np.empty(0), pool)
-            text, unit, order = one.label, quantity.unit, one.order
-            break
+    if (one := map_named(name, QUANTITIES, np.empty(0))) is not None:
+        text, unit, order = one.label, one.quantity.unit, one.order
     label = f"{text}, {level}" if level else text
     return {"name": f"{name} {level}".strip(), "label": label, "quantity": text, "unit": unit, "order": (level, *order)}
 
