@@ -14,7 +14,7 @@ from cestkit.denoising.leftover import leftover_covariance
 from cestkit.denoising.noise import frame_noise, voxel_noise
 from cestkit.denoising.patches import wiener_in_patches
 from cestkit.denoising.region import Region
-from cestkit.denoising.restore import restore_coarse, restore_standout
+from cestkit.denoising.restore import COARSE_VOXELS, restore_standout
 from cestkit.denoising.standouts import find_standouts
 from cestkit.denoising.subspace import find_subspace
 from cestkit.denoising.surprise import line_shapes
@@ -72,7 +72,7 @@ def _stages(rows: np.ndarray, region: Region, axis: FrameAxis, progress: Progres
     progress(0.8)
 
     # 4. Give regions back their means.
-    clean += restore_coarse(scores, clean, region)
+    clean += region.local_mean(scores - clean, COARSE_VOXELS)
     clean = clean @ subspace.spectra
     lines = line_shapes(axis.order)
     for standout in find_standouts(white, region, subspace.signal, lines):

@@ -3,14 +3,14 @@
 import numpy as np
 
 from cestkit.denoising.region import Region
-from cestkit.denoising.restore import COARSE_VOXELS, restore_coarse
+from cestkit.denoising.restore import COARSE_VOXELS
 from cestkit.denoising.subspace import Subspace
 from cestkit.numerics.lowrank import descending_eigh
 
 _UNSEEN_LOSS = 1.7
-"""Detail under the noise edge is lost without showing in the gain. Simulated errors have this much more variance."""
+"""Detail under the noise edge is lost without showing in the gain. This factor on the variance is empirical."""
 _HIDDEN_ARTIFACTS = 7.0
-"""The smoothing errs toward calling an artifact a line. In simulations it misses this many times what it sees."""
+"""The smoothing errs toward calling an artifact a line. This weight is empirical, like the last."""
 _MOST_MODES = 32
 _DECIMALS = 4  # so that they are the same once stored as text
 
@@ -28,7 +28,7 @@ def leftover_covariance(
     noise : (voxel, a few) components without signal.
     artifact_factor : (voxel,), the whole noise over its thermal part.
     """
-    coarse = restore_coarse(noise, np.zeros_like(noise), region)
+    coarse = region.local_mean(noise, COARSE_VOXELS)
     coarse_share = float(np.mean(coarse * noise) / (np.mean(noise * noise) + 1e-30))
     # Artifacts are alike in neighbors, so no filter in space tells them from signal.
     artifact_share = float(np.mean(1 - artifact_factor**-2))

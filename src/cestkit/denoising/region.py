@@ -64,6 +64,6 @@ class Region:
         return float(np.prod(np.maximum(1, np.sqrt(2 * np.pi) * sigma * self.steps)))
 
     def local_mean(self, values: np.ndarray, sigma: float) -> np.ndarray:
-        """The Gaussian-weighted mean of one value a voxel, over the mask."""
-        total, weight = self.blur(np.column_stack([values, np.ones_like(values)]), sigma).T
-        return total / weight
+        """The Gaussian-weighted mean over the mask of `values`, which are (voxel,) or (voxel, column)."""
+        blurred = self.blur(np.column_stack([values, np.ones(len(values), values.dtype)]), sigma)
+        return (blurred[:, :-1] / blurred[:, -1:]).reshape(values.shape)

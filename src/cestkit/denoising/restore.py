@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from cestkit.denoising.region import Region
 from cestkit.denoising.standouts import Standout
 from cestkit.numerics.lowrank import orthonormal_span
 
@@ -15,13 +14,8 @@ _THERMAL_VARIANCE = 1.4
 _CHANCE = 5.0
 """What was lost counts once it has this many times the power that artifacts would give it."""
 _SMALL_SIZE = 1.2
+"""A region that was found at this sigma or less is mostly edge."""
 _LINE_ERRORS, _MOST_LINES = 5.0, 3
-
-
-def restore_coarse(noisy: np.ndarray, clean: np.ndarray, region: Region) -> np.ndarray:
-    """The coarse part of what `clean` lacks of `noisy`. All three are (voxel, component)."""
-    lacking = region.blur(np.column_stack([noisy - clean, np.ones(len(noisy), np.float32)]), COARSE_VOXELS)
-    return lacking[:, :-1] / lacking[:, -1:]
 
 
 def restore_standout(
