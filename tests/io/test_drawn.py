@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import cestkit as ck
-from cestkit.io.maps import load_region_names
+from cestkit.io.region_names import load_region_names
 
 FORMAT_1 = """{"format_version":1,"kind":"cestkit regions","grid":[4,5,2],
 "affine":[[2,0,0,-3],[0,2,0,0],[0,0,4,1],[0,0,0,1]],

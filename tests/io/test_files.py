@@ -11,7 +11,7 @@ import pytest
 from scipy.io import savemat
 
 import cestkit as ck
-from cestkit.io.maps import load_region_names
+from cestkit.io.region_names import load_region_names
 from tests.builders import save_nifti
 
 DATA = np.random.default_rng(0).uniform(1, 2, (8, 6, 2, 5))

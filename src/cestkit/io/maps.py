@@ -7,10 +7,9 @@ import numpy as np
 from cestkit.data.errors import CestError
 from cestkit.data.geometry import Volume
 from cestkit.io import b0_units
-from cestkit.io.cells import read_cells
 from cestkit.io.drawn import is_drawn, read_drawn
-from cestkit.io.numbers import to_number
 from cestkit.io.options import B0Unit, B1Unit, T1Unit
+from cestkit.io.region_names import load_region_names as load_region_names
 from cestkit.io.sources import read_stored, split_source
 from cestkit.io.stored import Stored, StoredB0
 from cestkit.io.text import blaming
@@ -138,35 +137,3 @@ def _only(physical: dict[str, bool], typical: float, option: str) -> str:
 
 def _said(name: str, chosen: str, given: str | None) -> tuple[str, ...]:
     return () if given else (f"The unit of the {name} map was taken from its values: {chosen}.",)
-
-
-def load_region_names(path: str | Path) -> dict[int, str]:
-    """Read the name of each label, from a table or from the regions that a report saved.
-
-    Parameters
-    ----------
-    path
-        A table has rows of a label and its name, in either order, under any header. A space may stand for the
-        delimiter.
-    """
-    if is_drawn(path):
-        return read_drawn(path).names
-    with blaming(path):
-        grid = next(iter(read_cells(Path(path)).values()), [])
-        rows = [
-            cells for row in grid if len(cells := list(filter(None, row if len(row) > 1 else row[0].split(maxsplit=1))))
-        ]
-        while rows and len(rows[0]) == 1 and to_number(rows[0][0]) is None:  # a title
-            rows.pop(0)
-        names: dict[int, str] = {}
-        for index, row in enumerate(rows):
-            label, name, *_ = *(row if to_number(row[0]) is not None else row[1::-1]), ""
-            number = to_number(label)
-            if number is None and index == 0:
-                continue
-            if number is None or number % 1 or not name or int(number) in names:
-                raise CestError(f"The row {' '.join(row)[:60]!r} is not a new whole number and a name.")
-            names[int(number)] = " ".join(name.split())
-        if not names:
-            raise CestError("It has no row with a label and a name.")
-    return names

@@ -1,0 +1,52 @@
+"""The names of a label image's regions."""
+
+from pathlib import Path
+
+from cestkit.data.errors import CestError
+from cestkit.io.cells import Grid, read_cells
+from cestkit.io.drawn import is_drawn, read_drawn
+from cestkit.io.numbers import to_number
+from cestkit.io.text import blaming
+
+
+def load_region_names(path: str | Path) -> dict[int, str]:
+    """Read the name of each label, from a table or from the regions that a report saved.
+
+    Parameters
+    ----------
+    path
+        A table has rows of a label and its name, in either order, under any header. A space may stand for the
+        delimiter.
+    """
+    if is_drawn(path):
+        return read_drawn(path).names
+    with blaming(path):
+        first_sheet = next(iter(read_cells(Path(path)).values()), [])
+        names: dict[int, str] = {}
+        for row in _rows_below_the_header(first_sheet):
+            label, name = _label_and_name(row)
+            if label is None or label % 1 or not name or int(label) in names:
+                raise CestError(f"The row {' '.join(row)[:60]!r} is not a new whole number and a name.")
+            names[int(label)] = " ".join(name.split())
+        if not names:
+            raise CestError("It has no row with a label and a name.")
+    return names
+
+
+def _rows_below_the_header(grid: Grid) -> Grid:
+    """The cells that are not empty. Titles have one cell, and a header has no label."""
+    if grid and len(grid[0]) == 1:
+        grid = [line.split(maxsplit=1) for (line,) in grid]
+    rows = [list(filter(None, row)) for row in grid]
+    while rows and len(rows[0]) == 1 and to_number(rows[0][0]) is None:
+        del rows[0]
+    if rows and _label_and_name(rows[0])[0] is None:
+        del rows[0]
+    return rows
+
+
+def _label_and_name(row: list[str]) -> tuple[float | None, str]:
+    first, second, *_ = *row, ""
+    if to_number(first) is None:
+        return to_number(second), first
+    return to_number(first), second
