@@ -1,6 +1,6 @@
 """Repeats the experiments of Döpfert et al. 2014 on the simulator: its Figures 2 and 3, and its SNR figures.
 
-python examples/doepfert2014.py OUT
+Run it as `python examples/doepfert2014.py OUT`.
 """
 
 import sys
@@ -80,10 +80,8 @@ def main(folder: Path) -> None:
         first[size, lines] = scans[0].kspace, repeats[0]
         snr.append((plain.mean, filtered.mean))
     small, full, sparse = snr
-    print(
-        f"Gain by PCA {small[1] / small[0]:.1f} (paper 2.2), by sub-sampling {sparse[0] / full[0]:.1f} (2.5), ", end=""
-    )
-    print(f"by both {sparse[1] / full[0]:.1f} (4.9)")
+    by_pca, by_sampling, by_both = small[1] / small[0], sparse[0] / full[0], sparse[1] / full[0]
+    print(f"Gain by PCA {by_pca:.1f} (paper 2.2), by sub-sampling {by_sampling:.1f} (2.5), by both {by_both:.1f} (4.9)")
     folder.mkdir(parents=True, exist_ok=True)
     figure2(first[32, 32][1]).savefig(folder / "figure2.png", dpi=90)
     figure3(first[64, 22][0], first[64, 64][1]).savefig(folder / "figure3.png", dpi=90)

@@ -99,6 +99,14 @@ def test_the_local_cluster_listens_on_loopback_only_and_leaves_no_trace(monkeypa
     assert {name for name, _ in os.environ.items() ^ before.items()} <= {"__DASK_PARENT_PID"}  # set on import
 
 
+def test_a_spreadsheets_commas_and_spaces_in_a_cohorts_table(tmp_path):
+    rows = ["name;input;saturation_s;check_ppm;offsets;group", "p;a;0,8;2,5;-1,0,1;no\u00a0drug", "p;b;0.8;;;no drug"]
+    (tmp_path / "t.csv").write_text("\n".join(rows), encoding="utf-8")
+    (member,) = find_members(tmp_path / "t.csv", tmp_path)
+    assert member.values == {"inputs": ["a", "b"], "saturation_s": "0.8", "check_ppm": "2.5", "offsets": "-1,0,1"}
+    assert member.labels == {"group": "no drug"}
+
+
 def test_a_column_named_center_may_be_a_hospital(tmp_path):
     for column, cells, values, labels in (
         ("Center", ("Berlin", "2"), {}, {"center": "Berlin"}),

@@ -146,6 +146,11 @@ def test_region_names(tmp_path, text):
     assert load_region_names(tmp_path / "names.txt") == {1: "left lobe", 2: "core"}
 
 
+def test_a_regions_accents_have_one_spelling(tmp_path):
+    (tmp_path / "names.txt").write_text("1,La\u0308sion", encoding="utf-8")
+    assert load_region_names(tmp_path / "names.txt") == {1: "L\u00e4sion"}
+
+
 def damaged_files(folder):
     for name, shape in (("huge", (10_000, 10_000, 100, 100)), ("short", (256, 256, 200, 200))):
         header = nib.Nifti1Header()

@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 import cestkit as ck
 from cestkit.io.cells import read_cells
 from cestkit.io.lists import parse_numbers
+from cestkit.io.protocol_files import read_protocol
 from cestkit.io.pulseq import parse_pulseq
 from cestkit.io.sidecar import read_sidecar
-from cestkit.io.sources import read_protocol
 from cestkit.jobs.settings import job_settings
 
 NEARLY_VALID = st.lists(

@@ -3,27 +3,20 @@
 import os
 import re
 from dataclasses import dataclass, field
-from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
-from unicodedata import normalize
 
+from cestkit.batch.table import read_examinations
 from cestkit.data.errors import CestError
-from cestkit.data.options import choices_of
-from cestkit.io.cells import read_cells
 from cestkit.io.nifti import is_nifti
 from cestkit.io.sidecar import read_sidecar, sidecar_path
-from cestkit.io.text import blaming, key_name
-from cestkit.jobs.settings import FILE_OPTIONS, JobSettings, with_absolute_paths
+from cestkit.io.text import blaming
+from cestkit.jobs.settings import FILE_OPTIONS
 from cestkit.outputs.folder import PROVENANCE
 
 SUMMARY_FILES = ("rois.csv", "status.csv", "index.html")
 _DEVICE = re.compile(r"\A(con|prn|aux|nul|com\d|lpt\d)(?=\.|\Z)", re.IGNORECASE)
 """Names that Windows gives to no folder. CON is a common name for a control."""
-_NAME_COLUMNS = ("name", "scan", "subject", "participant_id", "id")
-_INPUT_COLUMNS = ("input", "inputs", "path", "file")
-_PER_INPUT = ("inputs", "b1_ut")
-_OPTIONS_TO_SUGGEST = [name for name in JobSettings.model_fields if name != "center"]  # a centre is no typing error
 
 
 @dataclass(frozen=True)
@@ -56,7 +49,10 @@ def named_files(values: dict[str, Any]) -> list[Path]:
 
 def find_members(source: Path, output: Path) -> list[Member]:
     with blaming(source):
-        members = _from_folder(source, output) if source.is_dir() else _from_table(source)
+        if source.is_dir():
+            members = _from_folder(source, output)
+        else:
+            members = [Member(*examination) for examination in read_examinations(source)]
         taken = dict.fromkeys((PROVENANCE, *SUMMARY_FILES), "")
         for member in members:
             if taken.setdefault(member.folder.lower(), member.name) != member.name:
@@ -66,19 +62,16 @@ def find_members(source: Path, output: Path) -> list[Member]:
 
 def _from_folder(folder: Path, output: Path) -> list[Member]:
     """NIfTI files whose sidecar lists offsets, or that are named as CEST. Derived files are passed over."""
-    results = {
-        output.resolve(),
-        *(path.parent.resolve() for path in folder.rglob("settings.toml") if path.with_name(PROVENANCE).exists()),
-    }
-    paths = [
-        path
-        for path in sorted(folder.rglob("*"))
-        if is_nifti(path)
-        and path.suffix != ".hdr"  # its .img stands for the pair
-        and not any(part in ("derivatives", "truth") or part.startswith(".") for part in path.relative_to(folder).parts)
-        and not (results - {folder.resolve()}) & set(path.resolve().parents)
-        and _is_scan(path)
-    ]
+    finished = [path.parent for path in folder.rglob("settings.toml") if path.with_name(PROVENANCE).exists()]
+    results = {path.resolve() for path in (output, *finished)} - {folder.resolve()}
+
+    def is_derived(path: Path) -> bool:
+        parts = path.relative_to(folder).parts
+        is_set_aside = any(part in ("derivatives", "truth") or part.startswith(".") for part in parts)
+        return is_set_aside or not results.isdisjoint(path.resolve().parents)
+
+    images = [path for path in sorted(folder.rglob("*")) if is_nifti(path) and path.suffix != ".hdr"]  # a pair once
+    paths = [path for path in images if not is_derived(path) and _is_scan(path)]
     if not paths:
         raise CestError("It holds no NIfTI file with offsets_ppm in a sidecar.")
     names = [sidecar_path(path).stem for path in paths]
@@ -99,56 +92,3 @@ def _is_scan(path: Path) -> bool:
         return sidecar.is_file() and read_sidecar(sidecar).offsets is not None
     except CestError:
         return True
-
-
-def _from_table(path: Path) -> list[Member]:
-    """Rows with the same name are the B1 levels or repeats of one examination."""
-    grid = next(iter(read_cells(path).values()), [])
-    top = next((i for i, row in enumerate(grid) if set(map(key_name, row)) & set(_INPUT_COLUMNS)), None)
-    if top is None or top == len(grid) - 1:
-        raise CestError("It needs a column named input, with a row for each scan.")
-    keys = ["inputs" if key in _INPUT_COLUMNS else key for key in map(key_name, grid[top])]
-    for key in keys:
-        if key and keys.count(key) > 1:
-            raise CestError(f"It has the column {key} twice.")
-        if key not in JobSettings.model_fields and (close := get_close_matches(key, _OPTIONS_TO_SUGGEST, 1, 0.85)):
-            raise CestError(f"The column '{key}' is no option: did you mean '{close[0]}'?")
-    name_key = next((key for key in _NAME_COLUMNS if key in keys), None)
-    rows: dict[str, list[dict[str, str]]] = {}
-    for cells in grid[top + 1 :]:
-        row = {key: cell for key, cell in zip(keys, cells, strict=True) if key and cell}
-        name = row.pop(name_key or "", "") or re.sub(
-            r"\.(nii(\.gz)?|hdr|img|PAR|REC|mat|np[yz])\b", "", row.get("inputs", "unnamed")
-        )
-        if name.lower() != "total" or "inputs" in row:
-            rows.setdefault(normalize("NFC", name), []).append(row)
-    options = set(JobSettings.model_fields)
-    if "center" in keys and _names_hospitals([cells[keys.index("center")] for cells in grid[top + 1 :]]):
-        options.remove("center")
-    return [_member(name, own, options, path.parent) for name, own in rows.items()]
-
-
-def _names_hospitals(cells: list[str]) -> bool:
-    """A column named center is PCA's option only if it holds that option's words, or nearly."""
-    choices = choices_of(JobSettings.model_fields["center"].annotation)
-    return not any(get_close_matches(cell.lower(), choices, 1, 0.75) for cell in cells)
-
-
-def _member(name: str, rows: list[dict[str, str]], options: set[str], base: Path) -> Member:
-    merged: dict[str, Any] = {}
-    for key in dict.fromkeys(key for row in rows for key in row):
-        cells = [_with_point(key, row[key]) for row in rows if key in row]
-        if key not in options:  # an accent has two spellings, but a path must keep its own
-            cells = [normalize("NFC", cell) for cell in cells]
-        if (key in _PER_INPUT and len(cells) != len(rows)) or (key not in _PER_INPUT and len(set(cells)) > 1):
-            raise CestError(
-                f"The rows named '{name}' are one examination, but disagree on {key}: give them other names."
-            )
-        merged[key] = cells if key in _PER_INPUT else cells[0]
-    values = {key: value for key, value in merged.items() if key in options}
-    return Member(name, with_absolute_paths(values, base), {key: merged[key] for key in merged if key not in values})
-
-
-def _with_point(key: str, cell: str) -> str:
-    """An option that holds one quantity can only mean a decimal by a comma."""
-    return cell.replace(",", ".") if key.endswith(("_ut", "_mhz", "_ms", "_tp_s", "pulse_s", "asym_ppm")) else cell

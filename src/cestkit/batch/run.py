@@ -1,6 +1,5 @@
 """A whole cohort: every scan through the same job as a single run, then the group's table and page."""
 
-import csv
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import replace
@@ -10,14 +9,13 @@ from typing import Any
 
 from cestkit.batch.bids import DESCRIPTION, IGNORED, bids_scans, write_derivatives
 from cestkit.batch.cluster import connected
-from cestkit.batch.cohort import SUMMARY_FILES, Member, find_members, named_files
+from cestkit.batch.cohort import SUMMARY_FILES, find_members, named_files
 from cestkit.batch.options import ClusterOptions
+from cestkit.batch.summary import write_summary
 from cestkit.batch.worker import Outcome, Shared, failure, process_member
 from cestkit.data.options import with_keywords
-from cestkit.io.cells import write_rows
 from cestkit.jobs.settings import JobSettings, layered_values
 from cestkit.outputs.folder import check_free, read_provenance, replacing
-from cestkit.report.cohort import cohort_report
 
 
 @with_keywords(ClusterOptions, JobSettings, without=("inputs",))
@@ -75,10 +73,12 @@ def run_batch(
             work = partial(process_member, shared=shared, output=output, overwrite=overwrite, threads=cluster.threads)
             with closing(cluster.outcomes(work, members)) as finishing:
                 for member, result in finishing:
-                    outcomes[member.name] = failure(member, result) if isinstance(result, Exception) else result
-                    on_scan(outcomes[member.name], len(members))
+                    if isinstance(result, Exception):
+                        result = failure(member, result)
+                    outcomes[member.name] = result
+                    on_scan(result, len(members))
         ordered = [outcomes[member.name] for member in members]
-        _write_summary(stage, output, members, ordered)
+        write_summary(stage, output, members, ordered)
         if in_bids:
             write_derivatives(stage, output, in_bids, ordered)
     return ordered
@@ -90,27 +90,3 @@ def _by_subfolder(paths: list[Path], folder: Path) -> dict[str, set[Path]]:
         if folder in path.parents:
             found.setdefault(path.relative_to(folder).parts[0], set()).add(path)
     return found
-
-
-def _write_summary(stage: Path, output: Path, members: list[Member], outcomes: list[Outcome]) -> None:
-    regions: list[dict[str, str]] = []
-    for member, outcome in zip(members, outcomes, strict=True):
-        if not outcome.cause and (table := output / member.folder / "rois.csv").is_file():
-            with table.open(encoding="utf-8", newline="") as stream:
-                for row in csv.DictReader(stream):
-                    labels = {
-                        f"scan_{name}" if name in row or name == "scan" else name: text
-                        for name, text in member.labels.items()
-                    }
-                    regions.append({"scan": member.name} | labels | row)
-    write_rows(stage / "rois.csv", regions)
-    write_rows(
-        stage / "status.csv",
-        [
-            {"scan": o.name, "status": o.status, "quality": o.grade, "cause": o.cause, "doubts": o.doubts}
-            for o in outcomes
-        ],
-    )
-    ranked = sorted(outcomes, key=lambda outcome: outcome.urgency, reverse=True)
-    page = cohort_report(ranked, {member.name: member.labels for member in members}, regions)
-    (stage / "index.html").write_text(page, encoding="utf-8")

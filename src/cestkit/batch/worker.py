@@ -32,7 +32,9 @@ class Outcome:
     @property
     def grade(self) -> str:
         """The worst of the verdicts. A scan that nothing has judged needs a look."""
-        return "failed" if self.cause else max((v.grade for v in self.verdicts), key=GRADES.index, default="check")
+        if self.cause:
+            return "failed"
+        return max((verdict.grade for verdict in self.verdicts), key=GRADES.index, default="check")
 
     @property
     def doubts(self) -> str:
@@ -68,7 +70,7 @@ def process_member(member: Member, shared: Shared, output: Path, overwrite: bool
         job = Job(settings, config=shared.config, in_batch=True, subject=member.name)
         provenance = None if overwrite else finished(folder)
         if provenance is None or not _is_current(provenance, job.identity):
-            may_replace = overwrite or _is_a_batchs(read_provenance(folder))
+            may_replace = overwrite or _is_from_a_batch(read_provenance(folder))
             check_free(folder, may_replace, inputs=member.protected)
             process(job, folder, overwrite=may_replace, threads=threads)
             provenance, status = read_provenance(folder), "processed"
@@ -78,7 +80,7 @@ def process_member(member: Member, shared: Shared, output: Path, overwrite: bool
     return Outcome(member.name, member.folder, status, "", quality, "report.html" in provenance.get("files", []))
 
 
-def _is_a_batchs(provenance: dict[str, Any]) -> bool:
+def _is_from_a_batch(provenance: dict[str, Any]) -> bool:
     """Results that the user made by hand are replaced only on request. Release 0.1.0 did not tell them apart."""
     return provenance.get("command") == "run" and provenance.get("in_batch", True)
 

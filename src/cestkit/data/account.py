@@ -1,6 +1,5 @@
 """What a step says about its own work: notes, verdicts, and a sentence for the methods."""
 
-from bisect import bisect_left
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -21,8 +20,13 @@ class Verdict:
     @classmethod
     def of(cls, topic: str, value: float, limits: tuple[float, float], figure: str, advice: str) -> "Verdict":
         """Grade a value that is good up to the first of `limits`, and poor beyond the second or if it is NaN."""
-        grade = GRADES[bisect_left(limits, value)] if value <= limits[1] else GRADES[-1]
-        return cls(topic, grade, value / limits[0], figure, "Nothing to do." if grade == GRADES[0] else advice)
+        if value <= limits[0]:
+            grade, advice = "good", "Nothing to do."
+        elif value <= limits[1]:
+            grade = "check"
+        else:
+            grade = "poor"
+        return cls(topic, grade, value / limits[0], figure, advice)
 
     @classmethod
     def fault(cls, topic: str, grade: str, figure: str, advice: str) -> "Verdict":

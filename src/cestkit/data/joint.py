@@ -10,6 +10,9 @@ from cestkit.data.errors import CestError
 from cestkit.data.geometry import same_grid
 from cestkit.data.series import Images, OffsetImages, Series
 
+_SAME_SCANNER = 0.01
+"""Frequencies within this share of each other count as one."""
+
 
 def check_one_examination(scans: Sequence[OffsetImages]) -> None:
     """Refuse series that cannot be processed together."""
@@ -18,7 +21,8 @@ def check_one_examination(scans: Sequence[OffsetImages]) -> None:
     for number, scan in enumerate(scans[1:], 2):
         if type(scan) is not type(scans[0]) or scan.nucleus != scans[0].nucleus:
             raise CestError(f"Series 1 and {number} must be of one nucleus, and both raw or both normalized.")
-        if abs((scan.larmor_mhz or np.nan) / (scans[0].larmor_mhz or np.nan) - 1) > 0.01:
+        own_mhz, first_mhz = scan.larmor_mhz, scans[0].larmor_mhz
+        if own_mhz and first_mhz and abs(own_mhz / first_mhz - 1) > _SAME_SCANNER:
             raise CestError(f"Series 1 and {number} were measured at different frequencies: run them apart.")
         if not same_grid(scan, scans[0]):
             raise CestError(
@@ -28,7 +32,9 @@ def check_one_examination(scans: Sequence[OffsetImages]) -> None:
 
 def single_m0(scan: OffsetImages) -> np.ndarray | None:
     """A separate M0 that is one measured image. A stack with one for each frame may be interpolated, and is not."""
-    return scan.m0 if isinstance(scan, Series) and scan.m0 is not None and scan.m0.shape[3] == 1 else None
+    if isinstance(scan, Series) and scan.m0 is not None and scan.m0.shape[3] == 1:
+        return scan.m0
+    return None
 
 
 def frame_slices(scans: Sequence[OffsetImages]) -> list[slice]:

@@ -13,7 +13,7 @@ from cestkit.data.errors import CestError
 
 Nucleus = Literal["1H", "129Xe", "13C"]
 FORMAT_VERSION = 1
-"""Written into every sidecar, settings and provenance file."""
+"""Written into every JSON and TOML file, and checked when one is read."""
 _UNION_MEMBER = re.compile(r"[-\[]|^(str|int|float)$")  # pydantic's names for them in an error's location
 
 
@@ -39,13 +39,12 @@ class Options(BaseModel):
         """Spell each choice as it is declared, however it was typed."""
         if not isinstance(values, dict):
             return values
-        choices = {name: choices_of(field.annotation) for name, field in cls.model_fields.items()}
-        return {
-            name: {choice.lower(): choice for choice in choices.get(name, ())}.get(value.strip().lower(), value)
-            if isinstance(value, str)
-            else value
-            for name, value in values.items()
-        }
+        spelled = dict(values)
+        for name, value in values.items():
+            if isinstance(value, str) and name in cls.model_fields:
+                choices = {choice.lower(): choice for choice in choices_of(cls.model_fields[name].annotation)}
+                spelled[name] = choices.get(value.strip().lower(), value)
+        return spelled
 
     @classmethod
     def checked(cls, **values: Any) -> Self:
@@ -111,4 +110,6 @@ def _first_problem(error: ValidationError) -> str:
     alike = (p for p in error.errors() if p["loc"][:1] == first["loc"][:1] and p["input"] is first["input"])
     reasons = dict.fromkeys(problem["msg"].removeprefix("Value error, ") for problem in alike)
     reason = ", or ".join(text[0].lower() + text[1:] for text in reasons).rstrip(".")
-    return f"{name} cannot be {first['input']!r:.80}: {reason}." if name else f"{reason[0].upper()}{reason[1:]}."
+    if not name:  # the options contradict each other
+        return f"{reason[0].upper()}{reason[1:]}."
+    return f"{name} cannot be {first['input']!r:.80}: {reason}."

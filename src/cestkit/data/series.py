@@ -94,9 +94,12 @@ class OffsetImages(Acquisition):
         return unsaturated(self.offsets_ppm, self.nucleus)
 
     def _set_map(self, name: str, given: ArrayLike | None) -> None:
-        values = None if given is None else as_map(given).astype(np.float32, copy=False)
-        if values is not None and values.shape != self.grid:
-            raise CestError(f"{name} has the shape {values.shape}, but the images have {self.grid}.")
+        if given is None:
+            values = None
+        else:
+            values = as_map(given).astype(np.float32, copy=False)
+            if values.shape != self.grid:
+                raise CestError(f"{name} has the shape {values.shape}, but the images have {self.grid}.")
         object.__setattr__(self, name, values)
 
 
@@ -145,7 +148,9 @@ class Series(OffsetImages):
             return M0Choice((), "a separate image" if self.m0.shape[3] == 1 else "a separate image for each offset")
         if self.m0_frames is None:
             return m0_frames_by_offset(self.offsets_ppm, self.nucleus)
-        return M0Choice(self.m0_frames, "the frames named by the user or the protocol") if self.m0_frames else None
+        if not self.m0_frames:
+            return None
+        return M0Choice(self.m0_frames, "the frames named by the user or the protocol")
 
     def _at_frames(self, indices: np.ndarray) -> dict[str, Any]:
         """The M0 frames stay those that were chosen, even where the rules would now choose others."""

@@ -4,11 +4,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from cestkit.data.brief import Brief
 from cestkit.data.series import Series, ZSpectra
 
 
-@dataclass(frozen=True, eq=False)
-class SpectrumTable:
+@dataclass(frozen=True, eq=False, repr=False)
+class SpectrumTable(Brief):
     """Spectra that share their offsets: one CSV file, or one sheet of a workbook.
 
     Attributes

@@ -65,7 +65,9 @@ def export_dicom(
         raise CestError(f"{results} holds no finished results of cestkit's, or one of their files is missing.")
     _check_output(output, results, dicom, overwrite)
     chosen = chosen_maps(results, provenance["files"], [maps] if isinstance(maps, str) else maps)
-    source = read_source(dicom, provenance.get("settings", {}).get("series") if series is None else series)
+    if series is None:
+        series = provenance.get("settings", {}).get("series")
+    source = read_source(dicom, series)
     laid_out = []
     for stored in chosen:
         one, affine = stored.read()

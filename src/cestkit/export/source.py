@@ -13,8 +13,9 @@ from cestkit.data.errors import CestError
 from cestkit.data.geometry import voxel_size
 from cestkit.io.dicom import read_first_volume
 from cestkit.io.dicom_order import Frame
+from cestkit.io.stored import LPS_TO_RAS
 
-_RAS_TO_LPS = np.diag([-1.0, -1, 1, 1])
+_RAS_TO_LPS = LPS_TO_RAS  # it is its own inverse
 _SAME_PLACE_VOXELS = 0.05
 """Converters round positions by far less, and a slab that was planned anew differs by far more."""
 
@@ -29,7 +30,8 @@ class Slice:
 
 @dataclass(frozen=True, eq=False)
 class Source:
-    """
+    """The first volume of the series, which gives exported images their place.
+
     Attributes
     ----------
     affine : (4, 4) from the (column, row, slice) of the source's images to LPS mm.

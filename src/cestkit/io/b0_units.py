@@ -6,6 +6,9 @@ from cestkit.data.errors import CestError
 
 _STEPS = 4096
 """Siemens stores -π to π as 0 to 4095, which the DICOM rescale, and so dcm2niix, turns into -4096 to 4094."""
+_WIDEST_GUESSED_PPM, _WIDEST_STATED_PPM = 2.5, 10
+_USUAL_HZ = (5, 900)
+"""Limits for the size that nine tenths of a map's values stay under."""
 NAMES = {"ppm": "in ppm", "hz": "in Hz", "rad/s": "in rad/s", "rad": "a phase in rad", "raw": "Siemens' phase"}
 
 
@@ -25,10 +28,10 @@ def unit_of_values(values: np.ndarray, *, is_phase: bool) -> str:
     if is_phase:
         return "rad" if _is_radians(values) else "raw"
     typical = _typical(values)
-    if typical <= 2.5:
+    if typical <= _WIDEST_GUESSED_PPM:
         return "ppm"
     # A shimmed field lies on both sides of 0. Siemens' rescaled phase does too, but has no odd values.
-    if 5 <= typical <= 900 and values.min() < 0 < values.max() and (values % 2).any():
+    if _USUAL_HZ[0] <= typical <= _USUAL_HZ[1] and values.min() < 0 < values.max() and (values % 2).any():
         return "hz"
     raise CestError(f"Values around {typical:.4g} do not tell the unit: give `b0_unit` {', '.join(NAMES)}.")
 
@@ -38,7 +41,7 @@ def in_ppm(
 ) -> np.ndarray:
     """The map `data` in ppm. `values` are those of its voxels that are finite and not 0."""
     if unit == "ppm":
-        if _typical(values) > 10:
+        if _typical(values) > _WIDEST_STATED_PPM:
             raise CestError(f"Values around {_typical(values):.4g} cannot be in ppm: check `b0_unit`.")
         return data
     hz = _in_hz(data, values, unit, delta_te_ms)
@@ -62,8 +65,10 @@ def _in_hz(data: np.ndarray, values: np.ndarray, unit: str, delta_te_ms: float |
         return data / (2 * np.pi)
     if not delta_te_ms:
         raise CestError("It is a phase difference, and the time between its echoes is unknown: give `b0_delta_te_ms`.")
-    cycles = data / (2 * np.pi) if unit == "rad" else _siemens_cycles(data, values)
-    return cycles * 1000 / delta_te_ms
+    echo_gap_s = delta_te_ms / 1000
+    if unit == "rad":
+        return data / (2 * np.pi * echo_gap_s)
+    return _siemens_cycles(data, values) / echo_gap_s
 
 
 def _siemens_cycles(data: np.ndarray, values: np.ndarray) -> np.ndarray:

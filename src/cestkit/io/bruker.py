@@ -23,8 +23,11 @@ def read_bruker(scan: Path, images: Path) -> Stored:
         dataset = Dataset(images)
         data, groups = dataset.data, [str(name).strip("<>") for name in dataset.dim_type]  # as brukerapi 0.4.2 has them
         slices = [axis for axis, name in enumerate(groups) if name == "FG_SLICE"]
-        if len(size) == 3:  # 2-D frames: the slices are a frame group, which may come after the offsets
-            data = np.moveaxis(data, slices[0], 2) if slices else data[:, :, None]
+        frames_are_2d = len(size) == 3
+        if frames_are_2d and slices:  # the slices are a frame group, which may come after the offsets
+            data = np.moveaxis(data, slices[0], 2)
+        elif frames_are_2d:
+            data = data[:, :, None]
         elif slices and data.shape[slices[0]] > 1:
             raise CestError("It has several 3-D slabs, which cestkit cannot place on one grid.")
         data = data.reshape((*data.shape[:3], -1), order="F")

@@ -27,8 +27,11 @@ class _Method:
         return np.asarray(self.parameters.get_value(key, []), float).ravel()
 
     def positive(self, key: str) -> float | None:
+        """The key's first value, unless that is not above 0 or its module is off."""
         values = self.numbers(key)
-        return float(values[0]) if len(values) and values[0] > 0 else None
+        if not len(values) or values[0] <= 0 or self.is_switched_off(key):
+            return None
+        return float(values[0])
 
     def text(self, key: str) -> str:
         return str(self.parameters.get_value(key, "")).lower()
@@ -43,14 +46,17 @@ def read_method(scan: Path, frames: int) -> Protocol:
     with reading(scan / "method", "a ParaVision method file"), warnings.catch_warnings(action="ignore"):
         method = _Method(JCAMPDX(scan / "method"))
         key = next((key for key in _LISTS if _is_live(method, key, frames)), None)
+        module = _module(method, key)
         known = Protocol(
             larmor_mhz=method.positive("PVM_FrqWork"),
             nucleus="129Xe" if "129xe" in method.text("PVM_Nucleus1") else None,
-            b1_ut=_b1_ut(method, key),
-            saturation_s=_saturation_s(method, key),
+            b1_ut=method.positive(_AMPLITUDES[module]),
+            saturation_s=_saturation_s(method, module),
             hint=f" No list of offsets in its method file fits its {frames} frames.",
         )
-        return _offsets(method, key, frames).over(known) if key else known
+        if key is None:
+            return known
+        return _offsets(method, key, frames).over(known)
 
 
 def _has_reference(method: _Method, key: str) -> bool:
@@ -66,19 +72,14 @@ def _is_live(method: _Method, key: str, frames: int) -> bool:
 
 
 def _module(method: _Method, key: str | None) -> str:
-    is_sat_trans = key == _SAT_TRANS_LIST or method.text("PVM_SatTransOnOff") == "on"
-    return "PVM_SatTrans" if is_sat_trans else "PVM_MagTrans"
+    if key == _SAT_TRANS_LIST or method.text("PVM_SatTransOnOff") == "on":
+        return "PVM_SatTrans"
+    return "PVM_MagTrans"
 
 
-def _b1_ut(method: _Method, key: str | None) -> float | None:
-    amplitude = _AMPLITUDES[_module(method, key)]
-    return None if method.is_switched_off(amplitude) else method.positive(amplitude)
-
-
-def _saturation_s(method: _Method, key: str | None) -> float | None:
-    duration = f"{_module(method, key)}ModuleTime"
-    milliseconds = None if method.is_switched_off(duration) else method.positive(duration)
-    return None if milliseconds is None else milliseconds / 1000
+def _saturation_s(method: _Method, module: str) -> float | None:
+    milliseconds = method.positive(f"{module}ModuleTime")
+    return milliseconds and milliseconds / 1000
 
 
 def _unit(method: _Method, key: str) -> str | None:
@@ -92,16 +93,19 @@ def _unit(method: _Method, key: str) -> str | None:
 def _offsets(method: _Method, key: str, frames: int) -> Protocol:
     offsets, unit = method.numbers(key), _unit(method, key)
     note = f"The offsets are {key} of the method file"
+    m0_frames = None
     if _has_reference(method, key):
-        per_ppm = (method.positive("PVM_FrqWork") or 1) if unit == "hz" else 1
-        offsets = np.r_[_REFERENCE_PPM * per_ppm, offsets]
+        reference = _REFERENCE_PPM
+        if unit == "hz":
+            reference *= method.positive("PVM_FrqWork") or 1
+        offsets = np.r_[reference, offsets]
         note += f", after a reference scan without saturation that is listed at {_REFERENCE_PPM:g} ppm"
+        # The module switches the power off for the very first frame only, so that of a later repeat is no M0.
+        m0_frames = (0,)
     repeats = frames // len(offsets)
     repetitions = method.positive("PVM_NRepetitions")
     if repeats not in (method.positive("Number_CESTrepetitions"), repetitions) and frames != repetitions:
         repeats = 1  # the header does not confirm them, so the user has to
     if repeats > 1:
         note += f", repeated {repeats} times"
-    # The module switches the power off for the very first frame only, so that of a later repeat is no M0.
-    m0_frames = (0,) if _has_reference(method, key) else None
     return Protocol(np.tile(offsets, repeats), unit, m0_frames=m0_frames, notes=(f"{note}.",))

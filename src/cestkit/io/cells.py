@@ -2,6 +2,7 @@
 
 import csv
 import io
+import math
 import re
 import warnings
 from collections.abc import Iterable, Mapping
@@ -16,16 +17,20 @@ Grid = list[list[str]]
 _MOST_CELLS, _MOST_BYTES = 25_000_000, 256 * 2**20
 """A table of that size takes about 2 GB as text cells."""
 _LINES_TO_JUDGE = 1000
+_STARTS_A_FORMULA = ("=", "+", "-", "@")
 
 
 def read_cells(path: Path) -> dict[str, Grid]:
     """By sheet name ("" for a CSV file), the rows that are not empty, all of one length."""
     with reading(path, "a table"):
-        sheets = _workbook(path) if path.suffix.lower() == ".xlsx" else {"": split_csv(read_text(path, _MOST_BYTES))}
+        if path.suffix.lower() == ".xlsx":
+            sheets = _workbook(path)
+        else:
+            sheets = {"": _split_csv(read_text(path, _MOST_BYTES))}
         return {name: _rectangular(rows) for name, rows in sheets.items()}
 
 
-def split_csv(text: str) -> Grid:
+def _split_csv(text: str) -> Grid:
     """The delimiter is the one that most lines have: a tab or semicolon rather than a comma, which may be decimal."""
     text = re.sub(r"\Asep=.\s", "", text)
     first_lines = islice(filter(str.strip, io.StringIO(text, newline=None)), _LINES_TO_JUDGE)
@@ -77,8 +82,8 @@ def write_rows(path: Path, rows: Iterable[Mapping[str, object]]) -> None:
 
 
 def _cell(value: object) -> object:
-    if isinstance(value, str):
-        return f"'{value}" if value.lstrip().startswith(("=", "+", "-", "@")) and to_number(value) is None else value
+    if isinstance(value, str) and value.lstrip().startswith(_STARTS_A_FORMULA) and to_number(value) is None:
+        return f"'{value}"
     if isinstance(value, float):
-        return "" if value != value else f"{value:.7g}"
+        return "" if math.isnan(value) else f"{value:.7g}"
     return value

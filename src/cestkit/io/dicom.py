@@ -25,6 +25,7 @@ from cestkit.io.text import reading
 
 # Ignore the user's saved defaults, and keep the slices together and unrotated.
 _OPTIONS = "-g i -m y -x i -b n -z n -f volume"
+_MOST_CONVERTERS = 4
 _SIEMENS_PROTOCOL = ((0x0029, 0x1020), (0x0021, 0x1019))  # up to the software VE, and from XA on
 
 
@@ -34,7 +35,8 @@ def read_dicom(path: Path, series: int | None, role: Role) -> Stored:
         if not frames:
             raise CestError(f"{path.name or path} holds no DICOM, NIfTI, PAR/REC or ParaVision images.")
         volumes = volumes_in_order(choose_series(frames, series, role))
-        with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(min(os.cpu_count() or 1, 4)) as pool:
+        converters = min(os.cpu_count() or 1, _MOST_CONVERTERS)
+        with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(converters) as pool:
             folders = staged(volumes, Path(scratch), displayed=role != "signal")
             jobs = [
                 pool.submit(_convert, folder, number, volume)
@@ -61,7 +63,9 @@ def read_first_volume(path: Path, series: int | None) -> tuple[Stored, tuple[Fra
 
 
 def _frames_under(path: Path) -> list[Frame]:
-    return read_frames(sorted(p for p in path.rglob("*") if p.is_file()) if path.is_dir() else [path])
+    if not path.is_dir():
+        return read_frames([path])
+    return read_frames(sorted(file for file in path.rglob("*") if file.is_file()))
 
 
 def _convert(folder: Path, number: int, volume: tuple[Frame, ...]) -> Stored:
@@ -71,9 +75,10 @@ def _convert(folder: Path, number: int, volume: tuple[Frame, ...]) -> Stored:
     shutil.rmtree(folder)
     if done.returncode or len(results) != 1:
         raise CestError(f"dcm2niix could not convert volume {number + 1}, of {volume[0].path.name}: a file is damaged.")
-    data = results[0].data.reshape((*results[0].data.shape, 1)[:3]) if results[0].data.ndim < 4 else np.empty((0, 0, 0))
-    if data.shape[2] != len(volume) and not (volume[0].is_mosaic and data.size):
-        raise CestError(f"Volume {number + 1} gave {data.shape[2]} of its {len(volume)} slices: a file is damaged.")
+    data = np.atleast_3d(results[0].data)
+    has_every_slice = data.shape[2] == len(volume) or volume[0].is_mosaic
+    if data.ndim > 3 or not has_every_slice:
+        raise CestError(f"Volume {number + 1} did not give its {len(volume)} slices: a file is damaged.")
     return Stored(np.array(data, np.float32), results[0].affine)
 
 
@@ -95,9 +100,9 @@ def _siemens_protocol(header: pydicom.Dataset) -> bytes:
 
 
 def _b0_unit(frame: Frame) -> str | None:
-    if frame.part == "phase":
-        return "siemens phase" if "SIEMENS" in str(frame.header.get("Manufacturer")).upper() else "phase"
-    return "hz" if frame.part == "B0" else None
+    if frame.part == "phase" and "SIEMENS" in str(frame.header.get("Manufacturer")).upper():
+        return "siemens phase"
+    return {"phase": "phase", "B0": "hz"}.get(frame.part)
 
 
 def _delta_te_ms(frame: Frame) -> float | None:

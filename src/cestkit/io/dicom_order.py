@@ -1,7 +1,6 @@
 """The slice-by-time table of a DICOM series, from its headers alone."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -69,10 +68,10 @@ def read_frames(paths: list[Path]) -> list[Frame]:
             syntax = header.file_meta.TransferSyntaxUID
             if not (syntax.is_compressed or syntax.is_deflated):
                 check_complete(path.stat().st_size, count * header.BitsAllocated // 8)
-            for f in _frames_of(path, header):
-                frames.setdefault(
-                    (header.get("SOPInstanceUID") or path, f.index, f.position, f.counters, f.instance, f.series), f
-                )
+            for index in range(len(header.get("PerFrameFunctionalGroupsSequence") or [header])):
+                frame = _frame(path, header, index)
+                file = header.get("SOPInstanceUID") or path  # some anonymizers give all files one UID
+                frames.setdefault((file, index, frame.position, frame.counters, frame.instance, frame.series), frame)
     return list(frames.values())
 
 
@@ -88,29 +87,25 @@ def _first_value(places: list[pydicom.Dataset], names: tuple[str, ...], default:
     return next((p.get(name) for name in names for p in places if p.get(name) not in (None, "")), default)
 
 
-def _frames_of(path: Path, header: pydicom.Dataset) -> Iterator[Frame]:
-    for index in range(len(header.get("PerFrameFunctionalGroupsSequence") or [header])):
-        places = _places(header, index)
+def _frame(path: Path, header: pydicom.Dataset, index: int) -> Frame:
+    places = _places(header, index)
 
-        def value(*names: str, places: list[Any] = places) -> Any:
-            return _first_value(places, names, 0)
+    def value(*names: str) -> Any:
+        return _first_value(places, names, 0)
 
-        kinds = [*list(value("FrameType", "ImageType") or [])[2:], value("ComplexImageComponent")]
-        stamp = value("FrameAcquisitionDateTime", "AcquisitionDateTime")
-        yield Frame(
-            path,
-            header,
-            index,
-            position=tuple(round(float(x), 1) for x in value("ImagePositionPatient") or (0, 0, 0)),
-            part=_part(header, kinds, str(value("RescaleType"))),
-            echo=float(value("EffectiveEchoTime", "EchoTime")),
-            counters=(
-                int(value("TemporalPositionIndex", "TemporalPositionIdentifier")),
-                int(value("AcquisitionNumber")),
-            ),
-            clock=(str(stamp or f"{value('AcquisitionDate')}{value('AcquisitionTime')}"), float(value("TriggerTime"))),
-            instance=int(value("InstanceNumber")),
-        )
+    kinds = [*list(value("FrameType", "ImageType") or [])[2:], value("ComplexImageComponent")]
+    stamp = value("FrameAcquisitionDateTime", "AcquisitionDateTime")
+    return Frame(
+        path,
+        header,
+        index,
+        position=tuple(round(float(x), 1) for x in value("ImagePositionPatient") or (0, 0, 0)),
+        part=_part(header, kinds, str(value("RescaleType"))),
+        echo=float(value("EffectiveEchoTime", "EchoTime")),
+        counters=(int(value("TemporalPositionIndex", "TemporalPositionIdentifier")), int(value("AcquisitionNumber"))),
+        clock=(str(stamp or f"{value('AcquisitionDate')}{value('AcquisitionTime')}"), float(value("TriggerTime"))),
+        instance=int(value("InstanceNumber")),
+    )
 
 
 def _part(header: pydicom.Dataset, kinds: list[str], rescale_type: str) -> str:
@@ -173,14 +168,19 @@ def _in_time(column: list[Frame]) -> list[Frame]:
     if len(set(map(when, column))) < len(column):
         raise CestError("Two images of one slice have the same time and number, so their order is unknown.")
     column = sorted(column, key=when)
-    temporal, acquisition = np.diff([frame.counters for frame in column], axis=0).T
-    instance = np.diff([frame.instance for frame in column])
-    for steps in (temporal, acquisition, instance):
-        if len(steps) and (steps > 0).all():
-            # Instance numbers may be dealt out in any pattern; only an even one with a hole shows a gap.
-            if steps.max() > steps.min() and (
-                steps is not instance or (not (steps % steps.min()).any() and np.median(steps) == steps.min())
-            ):
-                raise CestError(f"A volume is missing after volume {steps.argmax() + 1} of the {len(column)} found.")
-            break
+    if (steps := _steps_with_a_gap(column)) is not None:
+        raise CestError(f"A volume is missing after volume {steps.argmax() + 1} of the {len(column)} found.")
     return column
+
+
+def _steps_with_a_gap(column: list[Frame]) -> np.ndarray | None:
+    """The steps of the first counter that rises from frame to frame, if they show that a frame is missing."""
+    if len(column) < 2:
+        return None
+    for steps in np.diff([frame.counters for frame in column], axis=0).T:
+        if (steps > 0).all():
+            return steps if np.ptp(steps) else None
+    # Instance numbers may be dealt out in any pattern; only an even one with a hole shows a gap.
+    steps = np.diff([frame.instance for frame in column])
+    is_even = (steps > 0).all() and np.median(steps) == steps.min() and not (steps % steps.min()).any()
+    return steps if is_even and np.ptp(steps) else None

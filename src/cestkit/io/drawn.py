@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import numpy as np
 from pydantic import BaseModel, Field, NonNegativeInt, PositiveInt, ValidationError
@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field, NonNegativeInt, PositiveInt, ValidationEr
 from cestkit.data.errors import CestError
 from cestkit.data.geometry import Volume
 from cestkit.io.stored import check_size
-from cestkit.io.text import blaming, read_json
+from cestkit.io.text import blaming, plain_name, read_json
 
 KIND = "cestkit regions"
 _Row = tuple[float, float, float, float]
@@ -25,7 +25,6 @@ class _Region(BaseModel):
 
 
 class _Drawing(BaseModel):
-    kind: Literal["cestkit regions"]
     grid: tuple[PositiveInt, PositiveInt, PositiveInt]
     affine: tuple[_Row, _Row, _Row, _Row] | None
     regions: list[_Region]
@@ -52,7 +51,7 @@ def read_drawn(source: str | Path) -> Drawn:
         for region in drawing.regions:
             if region.label in names:
                 raise CestError(f"Two regions have the label {region.label}.")
-            names[region.label] = " ".join(region.name.split()) or f"region {region.label}"
+            names[region.label] = plain_name(region.name) or f"region {region.label}"
             _paint(labels, region)
         return Drawn(Volume(labels, None if drawing.affine is None else np.array(drawing.affine)), names)
 

@@ -16,19 +16,13 @@ from cestkit.data.table import SpectrumTable
 from cestkit.io import tables
 from cestkit.io.options import ReadOptions
 from cestkit.io.protocol import acquisition_of, settled_protocol
-from cestkit.io.sources import (
-    ARRAY_SUFFIXES,
-    Source,
-    first_path,
-    protocol_beside,
-    read_protocol,
-    read_stored,
-    source_kind,
-    split_source,
-)
+from cestkit.io.protocol_files import protocol_beside, read_protocol
+from cestkit.io.sources import ARRAY_SUFFIXES, Source, first_path, read_stored, source_kind, split_source
 from cestkit.io.spectra import array_as_table
 from cestkit.io.stored import Protocol, Stored
 from cestkit.io.text import blaming
+
+_OTHER_READERS = {"table": "`cestkit fit` or load_tables", "kspace": "`cestkit recon` or load_kspace"}
 
 
 @with_keywords(ReadOptions)
@@ -46,9 +40,8 @@ def load(
     fallback_mhz : the scanner's frequency, if nothing else gives it.
     """
     given = ReadOptions.checked(**options)
-    if source_kind(source) != "images":
-        other = "`cestkit fit` or load_tables" if source_kind(source) == "table" else "`cestkit recon` or load_kspace"
-        raise CestError(f"{first_path(source).name} holds no images: read it with {other}.")
+    if reader := _OTHER_READERS.get(source_kind(source)):
+        raise CestError(f"{first_path(source).name} holds no images: read it with {reader}.")
     stored = read_stored(source, given.series)
     with blaming(first_path(source)):
         if stored.data.ndim < 3 and first_path(source).suffix.lower() in ARRAY_SUFFIXES:
@@ -94,8 +87,12 @@ def load_recovery(source: Source, delays_s: str | tuple[float, ...] | None = Non
     """
     stored, listed = read_stored(source), read_protocol(delays_s)
     with blaming(first_path(source)):
-        known = stored.protocol.over(protocol_beside(source)) if delays_s is None else listed
-        delays = known.delays_s if known.delays_s is not None else listed.offsets
+        if delays_s is None:
+            delays = stored.protocol.over(protocol_beside(source)).delays_s
+        elif listed.delays_s is None:  # a plain list
+            delays = listed.offsets
+        else:
+            delays = listed.delays_s
         if delays is None:
             raise CestError("The recovery delays are unknown: give `t1_delays_s`.")
         return RecoverySeries(stored.data, delays, stored.affine)

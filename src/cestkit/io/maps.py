@@ -14,6 +14,8 @@ from cestkit.io.sources import read_stored, split_source
 from cestkit.io.stored import Stored, StoredB0
 from cestkit.io.text import blaming
 
+_LEEWAY_OF_A_STATED_UNIT = 3
+
 
 def load_map(source: str | Path) -> Volume:
     """Read a mask, label image or map as it is stored.
@@ -109,31 +111,26 @@ def load_t1_map(source: str | Path, *, unit: T1Unit | None = None) -> Volume:
 def _positive_map(
     source: str | Path, name: str, unit: str | None, per_unit: dict[str, int], usual: tuple[float, float]
 ) -> Volume:
+    """`per_unit` has how many of each unit make 1, and the median of such maps lies in the range `usual`."""
     volume, option = load_map(source), f"`{name.lower()}_unit`"
     values = _values(volume)
     with blaming(split_source(source)[0]):
         if not (values > 0).any():
             raise CestError(f"The {name} map has no positive value.")
         typical = float(np.median(values[values > 0]))
-        chosen = unit or _only(
-            {u: usual[0] <= typical / per <= usual[1] for u, per in per_unit.items()}, typical, option
-        )
-        if not usual[0] / 3 <= typical / per_unit[chosen] <= usual[1] * 3:
+        chosen, notes = unit, []
+        if chosen is None:
+            physical = [word for word, per in per_unit.items() if usual[0] <= typical / per <= usual[1]]
+            if len(physical) != 1:
+                choices = " or ".join(per_unit)
+                raise CestError(f"Values around {typical:.4g} do not tell the unit: give {option} {choices}.")
+            chosen = physical[0]
+            notes.append(f"The unit of the {name} map was taken from its values: {chosen}.")
+        if not usual[0] / _LEEWAY_OF_A_STATED_UNIT <= typical / per_unit[chosen] <= usual[1] * _LEEWAY_OF_A_STATED_UNIT:
             raise CestError(f"Values around {typical:.4g} cannot be {chosen} for {name}: check {option}.")
     data = np.where(np.isfinite(volume.data) & (volume.data > 0), volume.data / per_unit[chosen], np.nan)
-    return Volume(data.astype(np.float32), volume.affine, _said(name, chosen, unit))
+    return Volume(data.astype(np.float32), volume.affine, tuple(notes))
 
 
 def _values(volume: Volume) -> np.ndarray:
     return volume.data[np.isfinite(volume.data) & (volume.data != 0)].astype(float)
-
-
-def _only(physical: dict[str, bool], typical: float, option: str) -> str:
-    fitting = [unit for unit, fits in physical.items() if fits]
-    if len(fitting) != 1:
-        raise CestError(f"Values around {typical:.4g} do not tell the unit: give {option} {' or '.join(physical)}.")
-    return fitting[0]
-
-
-def _said(name: str, chosen: str, given: str | None) -> tuple[str, ...]:
-    return () if given else (f"The unit of the {name} map was taken from its values: {chosen}.",)

@@ -9,8 +9,9 @@ from cestkit.data.acquisition import PER_FRAME, Nucleus, PerFrame
 from cestkit.data.errors import CestError
 from cestkit.data.offsets import UNSATURATED_PPM
 from cestkit.io.options import ReadOptions
+from cestkit.io.protocol_files import protocol_beside, read_protocol
 from cestkit.io.sidecar import frame_indices
-from cestkit.io.sources import Source, protocol_beside, read_protocol
+from cestkit.io.sources import Source
 from cestkit.io.stored import Protocol
 
 _FEWEST_TO_JUDGE_STEPS = 7

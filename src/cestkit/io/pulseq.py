@@ -43,7 +43,7 @@ def parse_pulseq(text: str) -> Protocol:
     offsets, is_m0 = np.resize(listed, frames), np.resize(is_m0, frames)  # levels go through the list in turn
     if readouts is not None and len(readouts) == frames:
         played = _played_offsets(offsets, readouts, design_mhz)
-        if played is not offsets:
+        if (played != offsets).any():
             notes.append("The protocol plays other offsets than it lists, and the played ones were taken.")
         offsets = played
     saturation_s, recovery = settings["saturation_s"], file.numbers("Trec")
@@ -102,10 +102,13 @@ def _played_settings(
     settings: dict[str, PerFrame] = {}
     for name, values in played.items():
         stated, of_spectrum = listed[name], values[is_spectrum]
-        if np.ptp(of_spectrum) > _SAME_SETTING * of_spectrum.max():
-            settings[name] = stated if _count(stated) == len(values) and _alike(stated, values) else values
+        varies = np.ptp(of_spectrum) > _SAME_SETTING * of_spectrum.max()
+        if varies and not (_count(stated) == len(values) and _alike(stated, values)):
+            settings[name] = values
+        elif varies or isinstance(stated, float):
+            settings[name] = stated
         else:
-            settings[name] = stated if isinstance(stated, float) else float(np.median(of_spectrum))
+            settings[name] = float(np.median(of_spectrum))
     return settings
 
 
@@ -164,9 +167,9 @@ def _readouts(file: PulseqFile) -> Readouts | None:
 
 
 def _played_offsets(listed: np.ndarray, readouts: Readouts, design_mhz: float | None) -> np.ndarray:
-    """`listed` itself if it agrees with what is played, as it is the more exact."""
+    """A listed offset stays where it agrees with what is played, as it is the more exact."""
     if design_mhz is None and readouts.hz.any():
         return listed
     played = readouts.ppm + readouts.hz / (design_mhz or 1)
     agrees = (readouts.nutation_hz == 0) | np.isclose(played, listed, rtol=1e-3, atol=_SAME_OFFSET_PPM)
-    return listed if agrees.all() else np.where(agrees, listed, played)
+    return np.where(agrees, listed, played)

@@ -6,7 +6,7 @@ from cestkit.data.errors import CestError
 from cestkit.io.cells import Grid, read_cells
 from cestkit.io.drawn import is_drawn, read_drawn
 from cestkit.io.numbers import to_number
-from cestkit.io.text import blaming
+from cestkit.io.text import blaming, plain_name
 
 
 def load_region_names(path: str | Path) -> dict[int, str]:
@@ -27,7 +27,7 @@ def load_region_names(path: str | Path) -> dict[int, str]:
             label, name = _label_and_name(row)
             if label is None or label % 1 or not name or int(label) in names:
                 raise CestError(f"The row {' '.join(row)[:60]!r} is not a new whole number and a name.")
-            names[int(label)] = " ".join(name.split())
+            names[int(label)] = plain_name(name)
         if not names:
             raise CestError("It has no row with a label and a name.")
     return names

@@ -87,7 +87,11 @@ def _tuple_as_array(value: Any) -> Any:
 
 
 def frame_indices(frames: str | tuple[float, ...] | None) -> tuple[int, ...] | None:
-    values = parse_numbers(frames.replace(",", " "))[0].tolist() if isinstance(frames, str) else frames or ()
+    """The M0 frames from numbers or typed text, in which a comma can only separate."""
+    if isinstance(frames, str):
+        values = tuple(parse_numbers(frames.replace(",", " "))[0].tolist())
+    else:
+        values = frames or ()
     if any(value % 1 or abs(value) > 1e6 for value in values):
         raise CestError(f"The M0 frames must be whole numbers, counted from 0, not {frames}.")
     return tuple(map(int, values)) or None

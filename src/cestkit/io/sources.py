@@ -19,17 +19,11 @@ from cestkit.io.text import blaming, read_json, read_text
 Source = str | Path | Sequence[str | Path]
 """A file or folder, `FILE::NAME` for a variable or sheet, or the 3-D files of one series."""
 
-TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx")
+_TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx")
 ARRAY_SUFFIXES = (".mat", ".npy", ".npz")
-KSPACE_SUFFIXES = (".cfl", ".h5", ".mrd", ".ismrmrd")
-_READERS = {  # suffixes: the module, its function, and what that takes after the path
-    (".nii", ".nii.gz", ".img"): ("nifti", "read_nifti", ()),
-    (".par", ".rec"): ("parrec", "read_parrec", ("role",)),
-    (".mat",): ("matlab", "read_matlab", ("name",)),
-    (".npy", ".npz"): ("npy", "read_numpy", ("name",)),
-    (".cfl", ".hdr"): ("bart", "read_cfl", ()),
-    (".h5", ".mrd", ".ismrmrd"): ("ismrmrd", "read_ismrmrd", ()),
-}
+_NIFTI_SUFFIXES = (".nii", ".nii.gz", ".img")
+_PHILIPS_SUFFIXES = (".par", ".rec")
+_ISMRMRD_SUFFIXES = (".h5", ".mrd", ".ismrmrd")
 
 
 def split_source(source: str | Path) -> tuple[Path, str | None]:
@@ -55,9 +49,11 @@ def is_file(text: str) -> bool:
 def source_kind(source: Source) -> str:
     """One of "table", "kspace" or "images", by the file's suffix."""
     suffix = first_path(source).suffix.lower()
-    if suffix in TABLE_SUFFIXES:
+    if suffix in _TABLE_SUFFIXES:
         return "table"
-    return "kspace" if suffix in KSPACE_SUFFIXES else "images"
+    if suffix in (".cfl", *_ISMRMRD_SUFFIXES):
+        return "kspace"
+    return "images"
 
 
 def holds_spectra(source: str | Path) -> bool:
@@ -79,7 +75,7 @@ def files_of(source: str | Path) -> list[Path]:
     if path.is_file():
         sidecar = sidecar_path(path)
         found += [sidecar, *(path.with_suffix(suffix) for suffix in (".hdr", ".img", ".cfl"))]
-        if path.suffix.lower() in (".par", ".rec"):
+        if path.suffix.lower() in _PHILIPS_SUFFIXES:
             found += _module("parrec").pair_of(path)
         named = read_json(sidecar) if sidecar.is_file() else {}
         found += [sidecar.parent / str(file) for name in ("m0", *MAPS) if (file := named.get(f"{name}_file"))]
@@ -105,7 +101,10 @@ def read_stored(source: Source, series: int | None = None, role: Role = "signal"
     scan = _paravision_scan(path)
     if scan and (path.name == "2dseq" or (path / "2dseq").is_file()):
         return _module("bruker").read_bruker(scan, path if path.is_file() else path / "2dseq")
-    stored = _read_folder(path, series, role) if path.is_dir() else _read_file(path, name, series, role)
+    if path.is_dir():
+        stored = _read_folder(path, series, role)
+    else:
+        stored = _read_file(path, name, series, role)
     if scan and role == "signal" and stored.data.ndim > 2:  # its DICOM or NIfTI export
         method = _module("bruker_method").read_method(scan, stored.data.shape[-1])
         return replace(stored, protocol=stored.protocol.over(method))
@@ -125,15 +124,29 @@ def _read_file(path: Path, name: str | None, series: int | None, role: Role) -> 
         return _module("dicom").read_dicom(path, series, role)
     if path.suffix.lower() == ".hdr" and path.with_suffix(".img").is_file():  # BART has .hdr files too
         path = path.with_suffix(".img")
-    for suffixes, (module, function, takes) in _READERS.items():
-        if path.name.lower().endswith(suffixes):
-            known = {"name": name, "role": role}
-            stored = getattr(_module(module), function)(path, *(known[argument] for argument in takes))
-            sidecar = sidecar_path(path)
-            if not sidecar.is_file():
-                return stored
-            stored = replace(stored, protocol=read_sidecar(sidecar).over(stored.protocol))
-            return described(stored, sidecar, role) if module == "nifti" else stored
+    stored, sidecar = _read_by_suffix(path, name, role), sidecar_path(path)
+    if not sidecar.is_file():
+        return stored
+    stored = replace(stored, protocol=read_sidecar(sidecar).over(stored.protocol))
+    if path.name.lower().endswith(_NIFTI_SUFFIXES):
+        return described(stored, sidecar, role)
+    return stored
+
+
+def _read_by_suffix(path: Path, name: str | None, role: Role) -> Stored:
+    suffix = path.suffix.lower()
+    if path.name.lower().endswith(_NIFTI_SUFFIXES):
+        return _module("nifti").read_nifti(path)
+    if suffix in _PHILIPS_SUFFIXES:
+        return _module("parrec").read_parrec(path, role)
+    if suffix == ".mat":
+        return _module("matlab").read_matlab(path, name)
+    if suffix in (".npy", ".npz"):
+        return _module("npy").read_numpy(path, name)
+    if suffix in (".cfl", ".hdr"):
+        return _module("bart").read_cfl(path)
+    if suffix in _ISMRMRD_SUFFIXES:
+        return _module("ismrmrd").read_ismrmrd(path)
     raise CestError(f"{path.name} is none of NIfTI, PAR/REC, MATLAB, NumPy, DICOM, ParaVision, ISMRMRD or BART.")
 
 
@@ -172,11 +185,9 @@ def protocol_beside(source: Source) -> Protocol:
     found = [file for file in files if file.name.lower() == "list.txt" or file.suffix.lower() == ".seq"]
     if len(found) > 1:
         raise CestError(f"Both {found[0].name} and {found[1].name} may hold the offsets: pick one with `offsets`.")
-    return (
-        Protocol(notes=(f"The offsets are from {found[0].name}.",)).over(read_protocol(str(found[0])))
-        if found
-        else Protocol()
-    )
+    if not found:
+        return Protocol()
+    return Protocol(notes=(f"The offsets are from {found[0].name}.",)).over(read_protocol(str(found[0])))
 
 
 def read_protocol(given: str | tuple[float, ...] | None) -> Protocol:
@@ -184,13 +195,16 @@ def read_protocol(given: str | tuple[float, ...] | None) -> Protocol:
     if not isinstance(given, str):
         return Protocol(None if given is None else np.array(given))
     if not is_file(given):
-        if Path(given.partition("::")[0]).suffix[1:2].isalpha() and not given.rstrip()[-1].isdigit():
+        has_a_suffix = Path(given.partition("::")[0]).suffix[1:2].isalpha()
+        if has_a_suffix and not given.rstrip()[-1].isdigit():  # 1.e3 is a number
             raise CestError(f"{given} does not exist.")
         return Protocol(*parse_numbers(given))
     path = split_source(given)[0]
     suffix = path.suffix.lower()
-    if suffix in (".seq", ".json"):
-        return (read_pulseq if suffix == ".seq" else read_sidecar)(path)
+    if suffix == ".seq":
+        return read_pulseq(path)
+    if suffix == ".json":
+        return read_sidecar(path)
     with blaming(path):
         if suffix == ".xlsx":
             rows = next(iter(_module("cells").read_cells(path).values()))

@@ -4,7 +4,7 @@ import numpy as np
 
 from cestkit.data.errors import CestError
 from cestkit.io.stored import Stored
-from cestkit.io.tables import StoredTable
+from cestkit.io.tables import StoredTable, counted
 
 
 def array_as_table(stored: Stored, offset_count: int, layout: str | None) -> StoredTable:
@@ -22,5 +22,5 @@ def array_as_table(stored: Stored, offset_count: int, layout: str | None) -> Sto
     if len(fitting) > 1:
         raise CestError("The spectra may be its rows or its columns: give `table_layout` rows or columns.")
     spectra = candidates[fitting[0]]
-    numbers = tuple(str(number) for number in range(1, len(spectra) + 1))
-    return StoredTable(Stored(spectra[:, None, None], protocol=stored.protocol), {fitting[0][:-1]: numbers})
+    labels = {fitting[0].removesuffix("s"): counted(len(spectra))}
+    return StoredTable(Stored(spectra[:, None, None], protocol=stored.protocol), labels)

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from cestkit.io.cells import Grid
-from cestkit.io.numbers import tidy, to_number
+from cestkit.io.numbers import THOUSANDS, Comma, tidy, to_number
 
 _MICROTESLA = r"[uµμ]t\b"
 _NAMES = {  # a name counts only with its unit, which for times is added below
@@ -34,8 +34,11 @@ def condition_named(name: str) -> tuple[str, float] | None:
     return next(((condition, factor) for unit, factor in _SECONDS.items() if re.search(unit, text)), None)
 
 
-def conditions_of(above: Grid, labels: Labels) -> dict[str, np.ndarray]:
-    """(spectrum,) for each of "b1_ut", "saturation_s", "recovery_s", "t1_s" and "pulses" that is given for them all."""
+def conditions_of(above: Grid, labels: Labels, comma: Comma = "decimal") -> dict[str, np.ndarray]:
+    """(spectrum,) for each of "b1_ut", "saturation_s", "recovery_s", "t1_s" and "pulses" that is given for them all.
+
+    `comma` is what a comma means in the table's spectra.
+    """
     count = len(next(iter(labels.values())))
     settings = {row[0]: [row[1]] * count for row in above if len(row) > 1}
     columns = settings | dict(labels)
@@ -48,10 +51,22 @@ def conditions_of(above: Grid, labels: Labels) -> dict[str, np.ndarray]:
             columns["B1 (µT)"] = labels["column"]
     conditions = {}
     for name, texts in columns.items():
-        found, values = condition_named(name), [to_number(text) for text in texts]
+        found, values = condition_named(name), [_value(text, comma) for text in texts]
         if found and all(value is not None and value > 0 for value in values):
             conditions[found[0]] = np.array(values) * found[1]
     return conditions
+
+
+def _value(text: str, comma: Comma) -> float | None:
+    """A number such as 6,000 is read as the spectra are. In 0,5 the comma can only be decimal."""
+    if THOUSANDS.fullmatch(tidy(text)):
+        return to_number(text, comma)
+    return to_number(text)
+
+
+def _is_about_saturation(name: str) -> bool:
+    found = condition_named(name)
+    return found is not None and found[0] != "t1_s"
 
 
 def sample_labels(labels: Labels) -> dict[str, tuple[str, ...]]:
@@ -62,6 +77,6 @@ def sample_labels(labels: Labels) -> dict[str, tuple[str, ...]]:
             rest = [_B1_IN_NAME.sub("", text).strip(" _,;()[]") for text in texts]
             if not all(to_number(text) is not None or not text for text in rest):
                 kept[name] = tuple(rest)
-        elif (condition_named(name) or ["t1_s"])[0] == "t1_s":
+        elif not _is_about_saturation(name):
             kept[name] = tuple(texts)
     return kept

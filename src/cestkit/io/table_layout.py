@@ -27,6 +27,7 @@ class Block:
     numeric : (column,) whether it is mostly numbers.
     names : the columns' names: the text above, or else the first row, or else empty.
     first : the first row below the names, 0 or 1.
+    comma : what a comma means in its numbers.
     """
 
     above: Grid
@@ -35,6 +36,7 @@ class Block:
     numeric: np.ndarray
     names: list[str]
     first: int
+    comma: Comma
 
     @cached_property
     def axis(self) -> int:
@@ -52,9 +54,8 @@ class Block:
         """Whether the row above has a cell over most of the numbers, unlike a title."""
         if not self.above:
             return False
-        return sum(bool(cell) for cell, use in zip(self.above[-1], self.numeric, strict=True) if use) > max(
-            1, self.numeric.sum() / 2
-        )
+        named = sum(bool(cell) for cell, use in zip(self.above[-1], self.numeric, strict=True) if use)
+        return named > max(1, self.numeric.sum() / 2)
 
 
 def find_block(grid: Grid) -> Block | None:
@@ -72,7 +73,7 @@ def find_block(grid: Grid) -> Block | None:
     rows = top + np.flatnonzero(counts[top:])
     cells = [grid[row] for row in rows]
     numeric = is_number[rows].sum(0) > len(rows) / 2
-    comma = "decimal"
+    comma: Comma = "decimal"
     if has_commas:
         columns = np.flatnonzero(numeric).tolist()
         comma = comma_meaning(map(without_unit, dict.fromkeys(row[i] for row in cells for i in columns)))
@@ -82,7 +83,7 @@ def find_block(grid: Grid) -> Block | None:
         names, first = cells[0], 1
     if names is None and top and sum(map(bool, grid[top - 1])) > 1 and _is_short_header(grid[top - 1], numeric):
         raise CestError("Its rows have more cells than its header: name each column, or put decimal commas in quotes.")
-    return Block(grid[:top], cells, readings[comma][rows], numeric, names or [""] * len(numeric), first)
+    return Block(grid[:top], cells, readings[comma][rows], numeric, names or [""] * len(numeric), first, comma)
 
 
 def _is_short_header(row: list[str], numeric: np.ndarray) -> bool:

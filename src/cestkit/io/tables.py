@@ -52,9 +52,13 @@ def parse_table(grid: Grid, layout: str | None = None) -> StoredTable | None:
     if block is None:
         return None
     block, notes = _without_totals(block)
-    table = _by_rows(block) if (layout or layout_of(block)) == "rows" else _by_columns(block)
+    if (layout or layout_of(block)) == "rows":
+        table = _by_rows(block)
+    else:
+        table = _by_columns(block)
     protocol = table.stored.protocol.over(Protocol(notes=notes)).over(_settings(block.above))
-    return StoredTable(replace(table.stored, protocol=protocol), table.labels, conditions_of(block.above, table.labels))
+    conditions = conditions_of(block.above, table.labels, block.comma)
+    return StoredTable(replace(table.stored, protocol=protocol), table.labels, conditions)
 
 
 def _without_totals(block: Block) -> tuple[Block, tuple[str, ...]]:
@@ -96,11 +100,13 @@ def _by_rows(block: Block) -> StoredTable:
             raise CestError(f"The column name {header[i]!r} stands among the offsets but is not a number.")
         if i > columns[-1] and holds_numbers and not header[i]:
             raise CestError(f"Column {i + 1} has numbers but no name: name it, or put cells with a comma in quotes.")
-        name = header[i] if header[i] and header[i] not in labels else f"{header[i] or 'column'} {i + 1}"
+        name = header[i]
+        if not name or name in labels:
+            name = f"{name or 'column'} {i + 1}"
         labels[name] = tuple(row[i] for row in body)
     _check_numbers(body, numbers[1:], columns)
     unit = _unit_of_cells([header[i] for i in columns])
-    return _table(numbers[1:, columns], numbers[0, columns], unit, labels or {"row": _counted(len(body))})
+    return _table(numbers[1:, columns], numbers[0, columns], unit, labels or {"row": counted(len(body))})
 
 
 def _by_columns(block: Block) -> StoredTable:
@@ -140,7 +146,8 @@ def _unit_of_cells(offsets: list[str]) -> str | None:
     return next(iter(units), None)
 
 
-def _counted(count: int) -> tuple[str, ...]:
+def counted(count: int) -> tuple[str, ...]:
+    """The labels of spectra that have none: their numbers, from 1."""
     return tuple(map(str, range(1, count + 1)))
 
 
@@ -161,6 +168,8 @@ def _settings(rows: Grid) -> Protocol:
     """Name-and-value rows above the table, as in qCEST workbooks."""
     pairs = [(row[0].lower(), to_number(row[1])) for row in rows if len(row) > 1]
     frequency = next((value for name, value in pairs if "mhz" in name and value), None)
-    normalized = any(re.match(r"normali[sz]ed", name) and (value is not None) for name, value in pairs)
-    notes = ("The settings above the table say that it is normalized.",) * normalized
-    return Protocol(larmor_mhz=frequency, normalized=normalized or None, notes=notes)
+    # Its value is the offset of the reference, or 0 for M0.
+    if any(re.match(r"normali[sz]ed", name) and value is not None for name, value in pairs):
+        note = "The settings above the table say that it is normalized."
+        return Protocol(larmor_mhz=frequency, normalized=True, notes=(note,))
+    return Protocol(larmor_mhz=frequency)

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+from unicodedata import normalize
 
 from cestkit.data.errors import CestError
 from cestkit.data.options import FORMAT_VERSION
@@ -56,6 +57,11 @@ def key_name(key: str) -> str:
     return re.sub(r"[\s-]+", "_", key.strip().lstrip("-")).lower()
 
 
+def plain_name(name: str) -> str:
+    """A typed name with single spaces, and one spelling of each accent, so that names that look alike are equal."""
+    return normalize("NFC", " ".join(name.split()))
+
+
 def read_toml(path: Path) -> dict[str, Any]:
     with reading(path, "TOML"):
         return _current(_plain_keys(tomllib.loads(read_text(path))))
@@ -79,7 +85,9 @@ def _plain_keys(content: dict[str, Any]) -> dict[str, Any]:
     for key, value in content.items():
         if key_name(key) in plain:
             raise CestError(f"'{key}' is given twice, in different spellings.")
-        plain[key_name(key)] = _plain_keys(value) if isinstance(value, dict) else value
+        if isinstance(value, dict):
+            value = _plain_keys(value)
+        plain[key_name(key)] = value
     return plain
 
 

@@ -1,0 +1,94 @@
+"""A cohort's table: a row for each input, with columns that name it, set its options or describe it."""
+
+import re
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any, get_args
+
+from cestkit.data.errors import CestError
+from cestkit.data.options import choices_of
+from cestkit.io.cells import read_cells
+from cestkit.io.text import key_name, plain_name
+from cestkit.jobs.settings import JobSettings, with_absolute_paths
+
+Row = dict[str, str]
+"""The cells that are not empty, by their column's key."""
+_NAME_COLUMNS = ("name", "scan", "subject", "participant_id", "id")
+_INPUT_COLUMNS = ("input", "inputs", "path", "file")
+_PER_INPUT = ("inputs", "b1_ut")
+_OPTIONS_TO_SUGGEST = [name for name in JobSettings.model_fields if name != "center"]  # a centre is no typing error
+_SUFFIX = re.compile(r"\.(nii(\.gz)?|hdr|img|PAR|REC|mat|np[yz])\b")
+
+
+def read_examinations(path: Path) -> list[tuple[str, dict[str, Any], dict[str, str]]]:
+    """The name, settings and labels of each. Rows with the same name are its B1 levels or repeats."""
+    keys, rows = _keys_and_rows(path)
+    name_key = next((key for key in _NAME_COLUMNS if key in keys), "")
+    by_name: dict[str, list[Row]] = {}
+    for row in rows:
+        name = row.pop(name_key, "") or _SUFFIX.sub("", row.get("inputs", "unnamed"))
+        if name.lower() != "total" or "inputs" in row:
+            by_name.setdefault(plain_name(name), []).append(row)
+    options = set(JobSettings.model_fields)
+    if _names_hospitals([row["center"] for row in rows if "center" in row]):
+        options.remove("center")
+    examinations = []
+    for name, own in by_name.items():
+        merged = _merged(name, [_tidied(row, options) for row in own])
+        values = {key: value for key, value in merged.items() if key in options}
+        labels = {key: value for key, value in merged.items() if key not in options}
+        examinations.append((name, with_absolute_paths(values, path.parent), labels))
+    return examinations
+
+
+def _keys_and_rows(path: Path) -> tuple[list[str], list[Row]]:
+    grid = next(iter(read_cells(path).values()), [])
+    top = next((i for i, row in enumerate(grid) if set(map(key_name, row)) & set(_INPUT_COLUMNS)), None)
+    if top is None or top == len(grid) - 1:
+        raise CestError("It needs a column named input, with a row for each scan.")
+    keys = ["inputs" if key in _INPUT_COLUMNS else key for key in map(key_name, grid[top])]
+    for key in keys:
+        if key and keys.count(key) > 1:
+            raise CestError(f"It has the column {key} twice.")
+        if key not in JobSettings.model_fields and (close := get_close_matches(key, _OPTIONS_TO_SUGGEST, 1, 0.85)):
+            raise CestError(f"The column '{key}' is no option: did you mean '{close[0]}'?")
+    rows = [{key: cell for key, cell in zip(keys, cells, strict=True) if key and cell} for cells in grid[top + 1 :]]
+    return keys, rows
+
+
+def _names_hospitals(cells: list[str]) -> bool:
+    """A column named center is PCA's option only if it holds that option's words, or nearly."""
+    choices = choices_of(JobSettings.model_fields["center"].annotation)
+    return not any(get_close_matches(cell.lower(), choices, 1, 0.75) for cell in cells)
+
+
+def _tidied(row: Row, options: set[str]) -> Row:
+    """Labels in one spelling, and quantities with a decimal point. A path must keep its own spelling."""
+    tidied = dict(row)
+    for key, cell in row.items():
+        if key not in options:
+            tidied[key] = plain_name(cell)
+        elif _is_one_quantity(key):
+            tidied[key] = cell.replace(",", ".")
+    return tidied
+
+
+def _is_one_quantity(option: str) -> bool:
+    """Whether a comma in its cell can only mark decimals. A row has one B1, though the option is a list."""
+    kind = JobSettings.model_fields[option].annotation
+    return option == "b1_ut" or float in (kind, *get_args(kind))
+
+
+def _merged(name: str, rows: list[Row]) -> dict[str, Any]:
+    merged: dict[str, Any] = {}
+    for key in dict.fromkeys(key for row in rows for key in row):
+        cells = [row[key] for row in rows if key in row]
+        if key in _PER_INPUT:
+            agree, merged[key] = len(cells) == len(rows), cells
+        else:
+            agree, merged[key] = len(set(cells)) == 1, cells[0]
+        if not agree:
+            raise CestError(
+                f"The rows named '{name}' are one examination, but disagree on {key}: give them other names."
+            )
+    return merged
