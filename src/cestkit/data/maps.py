@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Literal
 if TYPE_CHECKING:
     import numpy as np
 
-ERROR_SUFFIX = "_se"
+ERROR_SUFFIX, ERROR_COLORS = "_se", "magma"
 _POOL_LABELS = {"noe": "NOE", "mt": "MT", "pcr": "phosphocreatine", "cr": "creatine", "guan": "guanidinium"}
 _LEADING_POOL = "amide"
 
@@ -49,6 +49,12 @@ class Quantity:
     least_span: float = 0.0
     limits: tuple[float, float] | None = None
     whole_numbers: bool = False
+
+    @property
+    def of_error(self) -> Quantity:
+        """The quantity of its standard error."""
+        name, label = self.name + ERROR_SUFFIX, f"Error of {self.label}"
+        return Quantity(name, label, self.unit, place="viewer", colors=ERROR_COLORS, scale="from zero")
 
     def pool_in(self, map_name: str) -> str | None:
         """The pool for which a map of this quantity has that name ("" for none), or None if there is no such map."""
@@ -98,10 +104,10 @@ class Map:
 def map_named(
     name: str, quantities: Iterable[Quantity], values: np.ndarray, error: np.ndarray | None = None
 ) -> Map | None:
-    """These values as the map of one of the `quantities` that has this name, or None if none has."""
+    """These values as the map of one of the `quantities`, or of its error, that has this name. None if none has."""
     for quantity in quantities:
-        if (pool := quantity.pool_in(name)) is not None:
-            return Map(quantity, values, pool, error)
+        if (pool := quantity.pool_in(name.removesuffix(ERROR_SUFFIX))) is not None:
+            return Map(quantity.of_error if name.endswith(ERROR_SUFFIX) else quantity, values, pool, error)
     return None
 
 

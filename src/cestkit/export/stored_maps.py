@@ -9,7 +9,7 @@ import numpy as np
 from cestkit.analyses.registry import QUANTITIES
 from cestkit.data.errors import CestError
 from cestkit.data.geometry import as_map
-from cestkit.data.maps import ERROR_SUFFIX, Map, Quantity, map_named
+from cestkit.data.maps import Map, Quantity, map_named
 from cestkit.io.map_sidecar import read_map_sidecar
 from cestkit.io.nifti import read_nifti, stored_shape
 
@@ -80,10 +80,7 @@ def _quantity(name: PurePosixPath, described: tuple[str, str] | None) -> Quantit
 
 
 def _declared(name: str) -> Quantity | None:
-    one = map_named(name.removesuffix(ERROR_SUFFIX), QUANTITIES, np.empty(0))
+    one = map_named(name, QUANTITIES, np.empty(0))
     if one is None:
         return None
-    if name.endswith(ERROR_SUFFIX):
-        label = f"Error of {one.label}"
-        return Quantity(name, label, one.quantity.unit, place="viewer", colors="magma", scale="from zero")
     return replace(one.quantity, label=one.label)
