@@ -1,22 +1,53 @@
-"""How every Numba kernel is compiled."""
+"""How every Numba kernel is compiled: when it is first used, and into a cache on disk."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
-import numba
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.registry import CPUDispatcher
+
+_SETTINGS = {"nopython": True, "nogil": True, "error_model": "numpy", "fastmath": {"contract"}}
+Decorator = Callable[[Callable[..., Any]], Any]
 
 
-def kernel(*signature: Any, **options: Any) -> Callable[[Callable[..., Any]], Any]:
+class _Declared(CPUDispatcher):
+    """A kernel with one signature. `numba.njit` would compile it at import, even for a run that never calls it."""
+
+    signature: Any
+
+    @global_compiler_lock
+    def compile(self, _: Any) -> "_Declared":
+        """Whatever types Numba asks for, it gets the kernel itself, which from now on converts or refuses them."""
+        if not self.overloads:
+            super().compile(self.signature)
+            self.disable_compile()
+        return self
+
+
+def kernel(signature: Any = None, **options: Any) -> Decorator:
     """`numba.njit` with a disk cache and without the GIL, so that `parallel_map` can thread it.
 
     Numba caches beside the source, or in the user's cache folder where the install is read-only.
     """
-    settings: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}} | options
 
     def compiled(function: Callable[..., Any]) -> Any:
-        try:
-            return numba.njit(*signature, cache=True, **settings)(function)
-        except RuntimeError:  # no writable folder at all: compile in each process
-            return numba.njit(*signature, **settings)(function)
+        dispatcher = _dispatcher(function, signature, options)
+        with suppress(RuntimeError):  # no writable folder at all: compile in each process
+            dispatcher.enable_caching()
+        return dispatcher
 
     return compiled
+
+
+def subroutine(signature: Any = None, **options: Any) -> Decorator:
+    """A `kernel` that only other kernels call. It is cached as part of them, and compiles in half the time."""
+    return lambda function: _dispatcher(function, signature, {"no_cpython_wrapper": True} | options)
+
+
+def _dispatcher(function: Callable[..., Any], signature: Any, options: dict[str, Any]) -> Any:
+    if signature is None:  # only a kernel with a signature can be handed to another as a C function
+        return CPUDispatcher(function, targetoptions=_SETTINGS | {"no_cfunc_wrapper": True} | options)
+    dispatcher = _Declared(function, targetoptions=_SETTINGS | options)
+    dispatcher.signature = signature
+    return dispatcher

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from cestkit.numerics.jit import kernel
+from cestkit.numerics.jit import subroutine
 from cestkit.numerics.simd import every
 
 
-@kernel()
+@subroutine()
 def weigh(rows: np.ndarray, weights: np.ndarray) -> None:
     """Multiply each row by the weights of its points."""
     for a in range(len(rows)):
@@ -14,7 +14,7 @@ def weigh(rows: np.ndarray, weights: np.ndarray) -> None:
             rows[a, i] *= weights[i]
 
 
-@kernel()
+@subroutine()
 def gram(rows: np.ndarray, out: np.ndarray) -> None:
     """The lower triangle of rows rowsᵀ. With residuals as the last row, that row gets gradient and cost.
 
@@ -36,7 +36,7 @@ def gram(rows: np.ndarray, out: np.ndarray) -> None:
             out[a2, b0], out[a2, b1], out[a2, b2] = s20, s21, s22
 
 
-@kernel()
+@subroutine()
 def cholesky(normal: np.ndarray, ridge: np.ndarray, free: np.ndarray, factor: np.ndarray) -> None:
     """Factor the leading block of `normal` plus a diagonal `ridge`.
 
@@ -56,7 +56,7 @@ def cholesky(normal: np.ndarray, ridge: np.ndarray, free: np.ndarray, factor: np
                 factor[a, b] = rest * inverse_pivot
 
 
-@kernel()
+@subroutine()
 def back_substitute(factor: np.ndarray, solution: np.ndarray) -> None:
     """Finish the solve that `cholesky` began. Uses up the last row of `factor`."""
     size = len(solution)
@@ -66,7 +66,7 @@ def back_substitute(factor: np.ndarray, solution: np.ndarray) -> None:
             factor[size, b] -= factor[a, b] * value
 
 
-@kernel()
+@subroutine()
 def invert_factor(factor: np.ndarray, out: np.ndarray) -> None:
     """The inverse of the triangle that `cholesky` made, transposed, so that out outᵀ inverts the matrix itself.
 

@@ -12,7 +12,7 @@ from collections.abc import Callable
 import numpy as np
 from numba import types
 
-from cestkit.numerics.jit import kernel
+from cestkit.numerics.jit import kernel, subroutine
 from cestkit.numerics.lanes import back_substitute, cholesky, gram, invert_factor, weigh
 from cestkit.numerics.simd import LANES, Lanes, as_lanes, every, lane_zeros, where
 
@@ -34,7 +34,7 @@ Model = Callable[[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray], N
 _PROBLEMS = (types.FunctionType(MODEL), _VECTOR, _MATRIX, _VECTOR, _VECTOR, _MATRIX, _VECTOR, _VECTOR)
 
 
-@kernel()
+@subroutine()
 def _load_points(x: np.ndarray, shifts: np.ndarray, weights: np.ndarray, row: int, to: np.ndarray, lane: int) -> None:
     for i in range(len(x)):
         to[_POSITION, i, lane] = x[i] - shifts[row]
@@ -42,13 +42,13 @@ def _load_points(x: np.ndarray, shifts: np.ndarray, weights: np.ndarray, row: in
         to[_WEIGHT, i, lane] = weights[row, i]
 
 
-@kernel()
+@subroutine()
 def _load_row(values: np.ndarray, to: np.ndarray, lane: int) -> None:
     for i in range(len(values)):
         to[i, lane] = values[i]
 
 
-@kernel()
+@subroutine()
 def _judge(trial: np.ndarray, normal: np.ndarray, work: np.ndarray, state: np.ndarray, tolerance: float) -> None:
     """Keep the proposals that lowered the cost, adapt the damping, and mark the lanes that are done."""
     size = work.shape[1]
@@ -70,7 +70,7 @@ def _judge(trial: np.ndarray, normal: np.ndarray, work: np.ndarray, state: np.nd
             normal[b, a] = where(better, trial[b, a], normal[b, a])
 
 
-@kernel()
+@subroutine()
 def _propose(
     normal: np.ndarray, lower: np.ndarray, upper: np.ndarray, work: np.ndarray, state: np.ndarray, factor: np.ndarray
 ) -> None:

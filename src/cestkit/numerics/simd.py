@@ -13,10 +13,10 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 from numba.np.arrayobj import populate_array
 
-from cestkit.numerics.jit import kernel
+from cestkit.numerics.jit import subroutine
 
 LANES, DOUBLE_LANES = 16, 4
 _ALIGNMENT = 64
@@ -47,12 +47,16 @@ class _LanesModel(models.PrimitiveModel):
         super().__init__(manager, numba_type, numba_type.vector)
 
 
-def _operation(emit: Callable[..., Any]) -> Any:
-    """An intrinsic that broadcasts a tuple of operands and hands them to `emit(builder, *vectors)`."""
+def _result(*kinds: Any) -> Any:
+    return Doubles if Doubles in kinds else Lanes
+
+
+def _lowered(emit: Callable[..., Any]) -> Callable[..., Any]:
+    """Code that broadcasts the operands and hands them to `emit(builder, *vectors)`."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         lanes, vectors = signature.return_type, []
-        for value, kind in zip(cgutils.unpack_tuple(builder, arguments[0]), signature.args[0], strict=True):
+        for value, kind in zip(arguments, signature.args, strict=True):
             if kind != lanes:
                 scalar = context.cast(builder, value, kind, lanes.number)
                 first = builder.insert_element(lanes.vector(None), scalar, ir.IntType(32)(0))
@@ -60,16 +64,18 @@ def _operation(emit: Callable[..., Any]) -> Any:
             vectors.append(value)
         return emit(builder, *vectors)
 
-    return intrinsic(lambda _, operands: ((Doubles if Doubles in operands else Lanes)(operands), generate))
+    return generate
 
 
 def _teach(function: Any, emit: Callable[..., Any], unary: bool = False) -> None:
     """Make a Python operator or function work on `Lanes`."""
-    apply = _operation(emit)
     if unary:
-        overload(function, inline="never")(lambda a: (lambda a: apply((a,))) if _in_lanes(a) else None)
-    else:
-        overload(function, inline="never")(lambda a, b: (lambda a, b: apply((a, b))) if _in_lanes(a, b) else None)
+        type_callable(function)(lambda _: lambda a: a if _in_lanes(a) else None)
+        lower_builtin(function, _LanesType)(_lowered(emit))
+        return
+    type_callable(function)(lambda _: lambda a, b: _result(a, b) if _in_lanes(a, b) else None)
+    for kinds in ((_LanesType, _LanesType), (_LanesType, types.Number), (types.Number, _LanesType)):
+        lower_builtin(function, *kinds)(_lowered(emit))
 
 
 def _comparison(sign: str) -> Callable[..., Any]:
@@ -103,22 +109,24 @@ for _name in ("sqrt", "sin", "cos", "exp"):
     _teach(getattr(np, _name), _library(_name), unary=True)
 _teach(operator.neg, _arithmetic("fneg"), unary=True)
 
-_broadcast = _operation(lambda _, a: a)
-_select = _operation(lambda builder, flag, a, b: builder.select(builder.fcmp_ordered(">", flag, flag.type(None)), a, b))
 
-
-@kernel(inline="always")
-def every(number: float) -> Any:
+@intrinsic
+def every(_: Any, number: Any) -> Any:
     """The same number in every lane."""
-    return _broadcast((number,))
+    return _result(number)(number), _lowered(lambda _, a: a)
 
 
-@kernel(inline="always")
-def where(flag: Any, a: Any, b: Any) -> Any:
-    return _select((flag, a, b))
+@intrinsic
+def where(_: Any, flag: Any, a: Any, b: Any) -> Any:
+    """`a` in the lanes whose `flag` is above 0, and `b` in the others."""
+
+    def emit(builder: Any, flag: Any, a: Any, b: Any) -> Any:
+        return builder.select(builder.fcmp_ordered(">", flag, flag.type(None)), a, b)
+
+    return _result(flag, a, b)(flag, a, b), _lowered(emit)
 
 
-@kernel()
+@subroutine()
 def _aligned_zeros(shape: tuple[int, int, int], dtype: Any) -> np.ndarray:
     size = shape[0] * shape[1] * shape[2]
     memory = np.zeros(size + LANES, dtype)
@@ -126,13 +134,13 @@ def _aligned_zeros(shape: tuple[int, int, int], dtype: Any) -> np.ndarray:
     return memory[skip : skip + size].reshape(shape)
 
 
-@kernel()
+@subroutine("float32[:, :, ::1](int64, int64)")  # else it is compiled anew for each constant size
 def lane_zeros(rows: int, columns: int) -> np.ndarray:
     """Float32 zeros (rows, columns, lane), aligned for `as_lanes`."""
     return _aligned_zeros((rows, columns, LANES), np.float32)
 
 
-@kernel()
+@subroutine("float64[:, :, ::1](int64, int64)")
 def double_zeros(rows: int, columns: int) -> np.ndarray:
     """Float64 zeros (rows, columns, lane), aligned for `as_lanes`."""
     return _aligned_zeros((rows, columns, DOUBLE_LANES), np.float64)

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import ndimage
 
 from cestkit.numerics.filters import along_axis, gaussian_matrix
-from cestkit.numerics.jit import kernel
+from cestkit.numerics.jit import kernel, subroutine
 
 _PAD = 2
 _ONE, _HALF, _SIXTH = np.float32(1), np.float32(1 / 2), np.float32(1 / 6)
@@ -34,7 +34,7 @@ def _prefilter(length: int) -> np.ndarray:
     return np.where(abs(matrix) < 1e-8, np.float32(0), matrix)  # denormal products are very slow
 
 
-@kernel(fastmath=True, inline="always")
+@subroutine(fastmath=True, forceinline=True)
 def _locate(matrix: np.ndarray, axis: int, x: float, y: float, z: float, length: int) -> tuple[int, np.float32]:
     """The first of the four coefficients along `axis`, and the fraction past the second."""
     position = matrix[axis, 0] * x + matrix[axis, 1] * y + matrix[axis, 2] * z + matrix[axis, 3]
@@ -42,21 +42,21 @@ def _locate(matrix: np.ndarray, axis: int, x: float, y: float, z: float, length:
     return int(position) + _PAD - 1, np.float32(position - int(position))
 
 
-@kernel(fastmath=True, inline="always")
+@subroutine(fastmath=True, forceinline=True)
 def _weights(t: np.float32) -> tuple[np.float32, ...]:
     first, last = (_ONE - t) * (_ONE - t) * (_ONE - t) * _SIXTH, t * t * t * _SIXTH
     second = np.float32(2 / 3) - t * t + np.float32(3) * last
     return first, second, _ONE - first - second - last, last
 
 
-@kernel(fastmath=True, inline="always")
+@subroutine(fastmath=True, forceinline=True)
 def _slopes(t: np.float32) -> tuple[np.float32, ...]:
     first, last = -(_ONE - t) * (_ONE - t) * _HALF, t * t * _HALF
     second = np.float32(3) * last - t - t
     return first, second, -first - second - last, last
 
 
-@kernel(fastmath=True, inline="always")
+@subroutine(fastmath=True, forceinline=True)
 def _line(flat: np.ndarray, start: int, w: tuple[np.float32, ...]) -> np.float32:
     i, one = np.uint64(start), np.uint64(1)  # unsigned indices need no check for negatives
     return w[0] * flat[i] + w[1] * flat[i + one] + w[2] * flat[i + one + one] + w[3] * flat[i + one + one + one]
