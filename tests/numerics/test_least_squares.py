@@ -81,10 +81,13 @@ def test_a_row_does_not_depend_on_its_company_or_the_thread_count():
     assert not np.isfinite(together.cost[::2]).any()
 
 
-def test_a_second_process_compiles_nothing():
+def test_a_second_process_compiles_nothing_and_an_import_loads_nothing():
+    evaluate(lorentzians, [0], [[1, 1, 1, 0]], [0])
     code = (
-        "from cestkit.numerics.levenberg import minimize; from cestkit.fitting.lines import lorentzians;"
-        "assert all(k.stats.cache_hits and not k.stats.cache_misses for k in (minimize, lorentzians))"
+        "from cestkit.numerics.levenberg import values; from cestkit.fitting.lines import lorentzians;"
+        "from cestkit.numerics.least_squares import evaluate; assert not values.signatures + lorentzians.signatures;"
+        "evaluate(lorentzians, [0], [[1, 1, 1, 0]], [0]);"
+        "assert all(k.stats.cache_hits and not k.stats.cache_misses for k in (values, lorentzians))"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
 

@@ -19,6 +19,7 @@ from cestkit.cli.info import info
 from cestkit.data.errors import CestError, as_flags
 
 BAD_INPUT, INTERRUPTED = 2, 130
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 COMMANDS: tuple[Command, ...] = (
     demo,
     info,
@@ -51,7 +52,8 @@ _simulate.command(simulate.spectrum)
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Bad input gives one sentence and the exit status 2."""
-    if arguments is None:  # the process ends with the command, and a last collection of all modules is time lost
+    if arguments is None:  # the process is ours, and looking for garbage among its modules is time lost
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
         atexit.register(gc.freeze)
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(errors="replace")  # not every console has µ

@@ -67,6 +67,7 @@ def correct_motion(scan: Series, *, progress: Progress = silent) -> Motion:
     return correct_motion_jointly([scan], progress=progress)[0]
 
 
+@threads()
 def correct_motion_jointly(scans: Sequence[Series], *, progress: Progress = silent) -> list[Motion]:
     """`correct_motion` for several series, all to the first M0 of the first.
 
@@ -84,8 +85,7 @@ def correct_motion_jointly(scans: Sequence[Series], *, progress: Progress = sile
     broken = ~sound
     broken[broken] = images[broken].any(-1)  # a voxel that is zero throughout harms no neighbor
     frames, size = _frames_first(images, broken), voxel_size(first.affine)
-    with threads():
-        found = register(as_real(frames), size / size[:2].mean(), _series_starts(parts), portion(progress, 0, 0.7))
+    found = register(as_real(frames), size / size[:2].mean(), _series_starts(parts), portion(progress, 0, 0.7))
     matrices = found.matrices @ np.linalg.inv(found.matrices[_reference_frame(first)])
     transforms, shifts, displacement = _in_the_world(matrices, found.points, first.affine)
     turns_deg = np.degrees(rotation_vectors(transforms))
@@ -179,11 +179,14 @@ def _with_m0_stack_moved(scan: Series, matrices: np.ndarray) -> Series:
 
 def _left_slab(grid: tuple[int, ...], matrices: np.ndarray) -> np.ndarray:
     """Along each column, the positions that stay inside form an interval, which each pose and face narrows."""
-    x, y = np.indices(grid[:2])
+    x, y = np.indices(grid[:2], sparse=True)
     low, high = np.full(grid[:2], -np.inf), np.full(grid[:2], np.inf)
     for matrix in matrices:
         for (by_x, by_y, by_z, shift), length in zip(matrix[:3], grid, strict=True):
-            ends = [(face - by_x * x - by_y * y - shift) / (by_z or 1e-12) for face in (-0.5, length - 0.5)]
-            low, high = np.maximum(low, np.minimum(*ends)), np.minimum(high, np.maximum(*ends))
+            slope = by_z or 1e-12
+            crosses_zero = -(by_x * x + shift) / slope - by_y * y / slope
+            enters, leaves = sorted([-0.5 / slope, (length - 0.5) / slope])
+            np.maximum(low, crosses_zero + enters, out=low)
+            np.minimum(high, crosses_zero + leaves, out=high)
     z = np.arange(grid[2])
     return (z < low[..., None]) | (z > high[..., None])

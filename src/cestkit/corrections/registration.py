@@ -170,7 +170,9 @@ def _step(normal: np.ndarray, gradient: np.ndarray, poses: np.ndarray, gaps: np.
         if loose and round_ == 0:
             variances += _LOOSE_VARIANCE
         stiffness = np.where(np.isinf(gaps), _STIFFNESS_BETWEEN_SERIES, 1 / variances)
-        prior = np.kron(differences.T @ (stiffness[:, None] * differences), np.eye(size))
-        change = np.linalg.solve((normal + prior)[size:, size:], (gradient + prior @ poses.ravel())[size:])
+        prior, matrix = differences.T @ (stiffness[:, None] * differences), normal.astype(float)
+        for parameter in range(size):
+            matrix[parameter::size, parameter::size] += prior
+        change = np.linalg.solve(matrix[size:, size:], (gradient + (prior @ poses).ravel())[size:])
         new[1:] = poses[1:] - change.reshape(-1, size)
     return new

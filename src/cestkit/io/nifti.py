@@ -8,14 +8,21 @@ from typing import Any
 import nibabel as nib
 import numpy as np
 from isal import igzip
+from nibabel.arrayproxy import ArrayProxy
+from nibabel.volumeutils import apply_read_scaling
 
 from cestkit.data.errors import CestError
+from cestkit.data.layout import relaid
 from cestkit.io.stored import Protocol, Stored, check_complete, check_size
 from cestkit.io.text import reading
+from cestkit.numerics.parallel import chunks
 
 SUFFIXES = (".nii", ".nii.gz")
 _PAIR = (".hdr", ".img")
 _MM = {"meter": 1000.0, "micron": 0.001}
+_BYTES_AT_ONCE = 2**20
+_FRAMES_AT_ONCE = 8
+"""A voxel's frames lie side by side, so fetching one takes as long as fetching several."""
 
 
 def is_nifti(path: Path) -> bool:
@@ -40,16 +47,25 @@ def read_nifti(path: Path) -> Stored:
         zipped = voxels.name.lower().endswith(".gz")
         needed = int(image.dataobj.offset) + check_size(image.shape) * header.get_data_dtype().itemsize
         check_complete(_unzipped_size(voxels, needed) if zipped else voxels.stat().st_size, needed)
-        if zipped:
-            with igzip.open(voxels) as stream:  # several times quicker than nibabel's own
-                data = np.asanyarray(type(image).from_stream(stream).dataobj)
-        else:
-            data = np.asanyarray(image.dataobj)
+        with igzip.open(voxels) if zipped else voxels.open("rb") as stream:
+            data = _read_voxels(stream, image.dataobj)
         if data.ndim > 4:  # some tools put frames on the fifth axis
             data = data.reshape(*data.shape[:3], *(n for n in data.shape[3:] if n > 1))
         if not isinstance(image, nib.Nifti1Pair) or not (header["sform_code"] or header["qform_code"]):
             return Stored(data)
         return Stored(data, np.diag([*[_MM.get(header.get_xyzt_units()[0], 1.0)] * 3, 1]) @ image.affine)
+
+
+def _read_voxels(stream: Any, proxy: ArrayProxy) -> np.ndarray:
+    """Piece by piece into their place. nibabel would unpack a second copy, and take several times as long."""
+    stored = np.empty(proxy.shape, proxy.dtype, order="F")
+    octets = stored.ravel("F").view(np.uint8)
+    stream.seek(proxy.offset)
+    for piece in chunks(len(octets), _BYTES_AT_ONCE):
+        if stream.readinto(octets[piece].data) < len(octets[piece]):
+            raise EOFError
+    stream.read(1)  # gzip compares its checksum at the end
+    return np.asarray(apply_read_scaling(stored, proxy.slope, proxy.inter))
 
 
 def _opened(path: Path) -> Any:
@@ -68,7 +84,7 @@ def _unzipped_size(path: Path, expected: int) -> int:
         if int.from_bytes(stream.read(4), "little") == expected % 2**32 and expected <= 1032 * size:
             return expected
     with igzip.open(path) as stream:
-        return sum(iter(lambda: len(stream.read(2**22)), 0))
+        return sum(iter(lambda: len(stream.read(_BYTES_AT_ONCE)), 0))
 
 
 def read_split_series(paths: Sequence[Path], *, listed: bool) -> Stored:
@@ -114,5 +130,10 @@ def write_nifti(path: Path, data: np.ndarray, affine: np.ndarray | None) -> None
     image = nib.Nifti1Image(array, affine, dtype=array.dtype)
     if affine is not None:
         image.header.set_xyzt_units("mm")
+    image.update_header()
+    image.header.set_slope_inter(1, 0)
     with igzip.IGzipFile(path, "wb", compresslevel=1, mtime=0) if path.suffix == ".gz" else path.open("wb") as stream:
-        image.to_stream(stream)
+        image.header.write_to(stream)
+        for frames in chunks(array.shape[-1], _FRAMES_AT_ONCE):
+            for frame in relaid(array[..., frames].T):  # the file has x fastest
+                stream.write(frame.tobytes())

@@ -18,7 +18,9 @@ from cestkit.io.kspace import load_kspace
 from cestkit.io.load import load, load_recovery, load_tables
 from cestkit.io.nifti import is_nifti, stored_shape
 from cestkit.io.options import ReadOptions
-from cestkit.io.sources import holds_spectra, read_protocol, source_kind
+from cestkit.io.protocol_files import read_protocol
+from cestkit.io.region_names import load_region_names
+from cestkit.io.sources import holds_spectra, source_kind
 from cestkit.jobs.settings import FILE_OPTIONS, JobSettings
 from cestkit.pipeline.extras import Extras
 
@@ -84,7 +86,7 @@ def read_extras(settings: JobSettings, scan: OffsetImages | KSpace) -> Extras:
         "mask": maps.load_map,
         "rois": maps.load_map,
         "tissue": maps.load_map,
-        "roi_names": maps.load_region_names,
+        "roi_names": load_region_names,
         "b0_map": partial(maps.load_b0_map, larmor_mhz=scan.larmor_mhz, **b0_units),
         "b0_map_after": partial(maps.load_b0_map, larmor_mhz=scan.larmor_mhz, **b0_units),
         "b1_map": partial(maps.load_b1_map, unit=settings.b1_unit),
@@ -96,7 +98,7 @@ def read_extras(settings: JobSettings, scan: OffsetImages | KSpace) -> Extras:
     }
     found = {name: read(getattr(settings, name)) for name, read in readers.items() if getattr(settings, name)}
     if settings.rois and is_drawn(settings.rois):
-        found["roi_names"] = maps.load_region_names(settings.rois) | found.get("roi_names", {})
+        found["roi_names"] = load_region_names(settings.rois) | found.get("roi_names", {})
     return Extras(**found)
 
 

@@ -1,1 +1,1 @@
-"""Numerical building blocks that know nothing about CEST."""
+"""Numerical building blocks: least squares, interpolation, FFT, sampling patterns and threads."""

@@ -1,5 +1,6 @@
 """Separable filters as small matrix products, which is several times faster than SciPy's on image stacks."""
 
+import math
 from collections.abc import Iterable
 from functools import lru_cache
 
@@ -10,9 +11,9 @@ from scipy import ndimage
 def along_axis(matrix: np.ndarray, array: np.ndarray, axis: int) -> np.ndarray:
     """`matrix` (m, n) applied to every line of length n along `axis`."""
     before, length, after = array.shape[:axis], array.shape[axis], array.shape[axis + 1 :]
-    if not after:
-        return (array.reshape(-1, length) @ matrix.T).reshape(*before, len(matrix))
-    return (matrix @ array.reshape(int(np.prod(before)), length, -1)).reshape(*before, len(matrix), *after)
+    if math.prod(after) == 1:
+        return (array.reshape(-1, length) @ matrix.T).reshape(*before, len(matrix), *after)
+    return (matrix @ array.reshape(math.prod(before), length, -1)).reshape(*before, len(matrix), *after)
 
 
 @lru_cache(maxsize=128)

@@ -2,7 +2,7 @@
 
 Kernels use it like a scalar, and each operation is a vector instruction. Ordinary numbers are broadcast.
 A comparison gives 1 or 0 in each lane; `&`, `|` and `where` work on those.
-`Doubles` is the same with one float64 for each of `DOUBLE_LANES` problems.
+`Doubles` is the same with one float64 for each of `DOUBLE_LANES` problems, and `Four` holds four neighbors in an array.
 """
 
 import operator
@@ -35,6 +35,7 @@ class _LanesType(types.Type):
 
 Lanes: Any = _LanesType("Lanes", types.float32, LANES)
 Doubles: Any = _LanesType("Doubles", types.float64, DOUBLE_LANES)
+Four: Any = _LanesType("Four", types.float32, 4)
 
 
 def _in_lanes(*kinds: Any) -> bool:
@@ -48,7 +49,7 @@ class _LanesModel(models.PrimitiveModel):
 
 
 def _result(*kinds: Any) -> Any:
-    return Doubles if Doubles in kinds else Lanes
+    return next(filter(_in_lanes, kinds), Lanes)
 
 
 def _lowered(emit: Callable[..., Any]) -> Callable[..., Any]:
@@ -124,6 +125,25 @@ def where(_: Any, flag: Any, a: Any, b: Any) -> Any:
         return builder.select(builder.fcmp_ordered(">", flag, flag.type(None)), a, b)
 
     return _result(flag, a, b)(flag, a, b), _lowered(emit)
+
+
+@intrinsic
+def four_from(_: Any, array: Any, start: Any) -> Any:
+    """`array.flat[start : start + 4]` of a contiguous float32 array, as `Four`."""
+    if array.dtype != types.float32 or array.layout != "C":
+        return None
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        first = builder.gep(context.make_array(array)(context, builder, arguments[0]).data, [arguments[1]])
+        return builder.load(builder.bitcast(first, Four.vector.as_pointer()), align=4)
+
+    return Four(array, start), generate
+
+
+@intrinsic
+def in_lane(_: Any, lanes: Any, index: Any) -> Any:
+    """The number in one lane."""
+    return lanes.number(lanes, index), lambda _, builder, __, arguments: builder.extract_element(*arguments)
 
 
 @subroutine()

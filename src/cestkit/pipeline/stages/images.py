@@ -45,11 +45,7 @@ class Prepared(Brief):
 def prepare(read: Read, settings: Settings, log: Log) -> Prepared:
     scans, origin = read.scans, read.origin
     del read  # so that the raw images are freed once they are aligned
-    for scan in scans:
-        if isinstance(scan, ZSpectra):
-            check_scale(scan, origin.given.mask, by_user=True)
-        elif isinstance(scan, Series) and not is_fingerprinting(settings):
-            require_m0(scan)
+    _check_normalizable(scans, origin.given, settings)
     scans = [mask.without_bad_m0(scan) for scan in scans]
     found_motion = _motion(scans, settings, log)
     if found_motion:
@@ -90,6 +86,14 @@ def denoised_if_wanted(
         log.leave_out(DENOISING, reason)
         return []
     return log.optional(DENOISING, denoising.denoised, scans, voxels, settings, log.progress) or []
+
+
+def _check_normalizable(scans: Sequence[OffsetImages], given: Given, settings: Settings) -> None:
+    for scan in scans:
+        if isinstance(scan, ZSpectra):
+            check_scale(scan, given.mask, by_user=True)
+        elif isinstance(scan, Series) and not is_fingerprinting(settings):
+            require_m0(scan)
 
 
 def _motion(scans: Sequence[OffsetImages], settings: Settings, log: Log) -> list[Motion]:
