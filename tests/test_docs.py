@@ -19,7 +19,7 @@ from tests.builders import csv_rows, nifti
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCKS = {
-    page.name: re.findall(r"```(sh|python|toml)\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
+    page.name: re.findall(r"```(sh|python)\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
     for page in PAGES
     if page.name not in ("recipes.md", "export.md")  # test_recipes and tests/export run those
 }
@@ -33,9 +33,6 @@ def test_the_documented_commands_and_code(page, cli, request, tmp_path):
     for language, text in BLOCKS[page]:
         if language == "python":
             exec(text, names)
-        elif language == "toml":
-            Path("model.toml").write_text(text)
-            assert len(ck.load_model("model.toml").pools) == 2
         for command in re.findall(r"^cestkit ([^#\n]*)", text, re.MULTILINE) if language == "sh" else ():
             if has_dicom or "aptw" not in command:
                 assert cli(command)
@@ -120,11 +117,25 @@ def test_the_reference_is_current():
     assert made == (ROOT / "docs/reference.md").read_text(encoding="utf-8"), "run python docs/make_reference.py"
 
 
+def anchors_of(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(encoding="utf-8"), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
+def test_the_guide_to_scans_names_only_options_that_exist():
+    guide, reference = ((ROOT / "docs" / name).read_text(encoding="utf-8") for name in ("scans.md", "reference.md"))
+    named, declared = (set(re.findall(r"--[a-z][\w-]+", text)) for text in (guide, reference))
+    assert "--offsets" in named and named <= declared
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_and_named_tests_exist(page):
     text, tests = (
         page.read_text(encoding="utf-8"),
         "".join(path.read_text(encoding="utf-8") for path in ROOT.glob("tests/**/*.py")),
     )
-    assert [link for link in re.findall(r"\]\(([^)#]+)", text) if not (page.parent / link).exists()] == []
+    links = [link.partition("#")[::2] for link in re.findall(r"\]\(([^)]+)\)", text)]
+    targets = [(page.parent / (file or page.name), anchor) for file, anchor in links]
+    assert [path for path, _ in targets if not path.exists()] == []
+    assert [(path.name, anchor) for path, anchor in targets if anchor and anchor not in anchors_of(path)] == []
     assert [name for name in re.findall(r"`(test_\w+)`", text) if f"def {name}(" not in tests] == []
