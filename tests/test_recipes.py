@@ -36,6 +36,15 @@ def test_every_recipe_is_run_here():
     assert [heading for heading in RECIPES if f'recipe("{heading}")' not in source] == []
 
 
+def test_brain(recipe):
+    said = recipe("Pool maps of a brain")
+    theirs = loadmat("brain7t/Example_data.mat")["dB0_stack_ext"]
+    assert np.nanmedian(abs(nifti("brain/b0.nii.gz")[..., 0] - theirs)) == pytest.approx(0.011, abs=0.003)
+    medians = [np.nanmedian(nifti(f"brain/mtr_ld_{pool}.nii.gz")) for pool in ("amide", "noe")]
+    assert medians == pytest.approx([0.032, 0.14], rel=0.05)
+    assert "B1 (check)" in said and not Path("brain/mtr_ld_amine.nii.gz").exists()
+
+
 def test_stroke(recipe):
     recipe("Stroke")
     theirs, lesion, mirror = loadmat("stroke9t/stroke.mat"), np.s_[26:34, 37:44], np.s_[26:34, 20:27]
