@@ -84,7 +84,7 @@ def test_region_means_and_undenoised_spectra_get_the_same_analyses(small_scan):
     results = ck.run(small_scan.series, rois=small_scan.head.lesions, b0_correction=False)
     (only,) = results.levels
     measured = 1 - only.measured.data[..., abs(only.z.offsets_ppm - 5).argmin()]
-    plain = without_denoising(results, results.mask).typed_maps
+    plain = without_denoising(results).typed_maps
     assert list(plain) == ["depth_far"]
     np.testing.assert_array_equal(plain["depth_far"].values[results.mask], measured[results.mask])
     regions = [region.voxels for region in results.regions if len(region.voxels)]

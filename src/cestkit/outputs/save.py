@@ -116,7 +116,8 @@ def _with_errors(folder: Path, maps: Iterable[Map], affine: np.ndarray | None) -
         unit = one.quantity.unit
         yield _image(folder / one.name, one.values, affine, one.label, unit)
         if one.error is not None:
-            yield _image(folder / (one.name + ERROR_SUFFIX), one.error, affine, f"Error of {one.label}", unit)
+            error = Map(one.quantity.of_error, one.error, one.pool)
+            yield _image(folder / (one.name + ERROR_SUFFIX), error.values, affine, error.label, unit)
 
 
 def _series(results: Results) -> Iterator[Writer]:

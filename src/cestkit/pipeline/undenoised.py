@@ -7,34 +7,42 @@ import numpy as np
 
 from cestkit.analyses.spectra import Spectra
 from cestkit.data.errors import UnsupportedError
+from cestkit.data.maps import Map
 from cestkit.pipeline.level import Level
 from cestkit.pipeline.results import Results
+from cestkit.pipeline.slices import map_in, scan_in
 from cestkit.pipeline.steps.b1 import corrected_maps
+from cestkit.pipeline.steps.fields import Fields
 
 
-def without_denoising(results: Results, voxels: np.ndarray) -> Results:
-    """The results with each level's analyses repeated on its measured spectra, in `voxels` (x, y, z).
+def without_denoising(results: Results, slices: slice = slice(None)) -> Results:
+    """The results with each level's analyses repeated on its measured spectra.
 
-    B0 and `Level.z` stay those of the denoised run. Analyses across levels are left out, with their maps.
+    They have only the maps of analyses, and those only for the `slices` along z. B0 and the levels' spectra stay those
+    of the denoised run. Analyses across levels are left out.
     """
-    levels = [_repeated(level, results, voxels) for level in results.levels]
-    of_analyses = {one.name for _, outcome in results.outcomes() for one in outcome.maps}
-    maps = {name: one for name, one in results.typed_maps.items() if name not in of_analyses}
-    for level in levels:
-        if not level.name:
-            maps |= level.typed_maps
-    if results.b1_interpolation is not None:
-        corrected = corrected_maps([level.typed_maps for level in levels], results.b1_interpolation)
-        maps |= {one.name: one for one in corrected}
+    levels = [_repeated(level, results.fields, slices) for level in results.levels]
+    by_level = [{one.name: one for outcome in level.outcomes.values() for one in outcome.maps} for level in levels]
+    maps: dict[str, Map] = {}
+    if not levels[0].name:
+        maps |= by_level[0]
+    if (whole := results.b1_interpolation) is not None:
+        line, parabola = whole.line_weights[..., slices], whole.parabola_weights[..., slices]
+        interpolation = replace(whole, line_weights=line, parabola_weights=parabola)
+        maps |= {one.name: one for one in corrected_maps(by_level, interpolation)}
     return replace(results, levels=levels, typed_maps=maps, across_levels={}, denoising=())
 
 
-def _repeated(level: Level, results: Results, voxels: np.ndarray) -> Level:
-    inside = voxels & np.isfinite(level.z.data[..., 0])
+def _repeated(level: Level, fields: Fields, slices: slice) -> Level:
+    inside = np.isfinite(level.z.data[:, :, slices, 0])
     if not inside.any():
         return replace(level, outcomes={})
     spectra = Spectra(
-        level.measured, inside, t1_s=results.fields.t1_s, b1_rel=results.fields.b1_rel, before=level.before
+        scan_in(slices, level.measured),
+        inside,
+        t1_s=map_in(slices, fields.t1_s),
+        b1_rel=map_in(slices, fields.b1_rel),
+        before=None if level.before is None else scan_in(slices, level.before),
     )
     outcomes = {}
     for name, outcome in level.outcomes.items():

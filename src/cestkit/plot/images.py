@@ -1,7 +1,5 @@
 """One slice of a map."""
 
-from dataclasses import replace
-
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
@@ -9,15 +7,9 @@ from numpy.typing import ArrayLike
 
 from cestkit.analyses.registry import QUANTITIES
 from cestkit.data.geometry import as_map
-from cestkit.data.maps import ERROR_SUFFIX, Map, Quantity, map_named
+from cestkit.data.maps import Map, Quantity, map_named
+from cestkit.pipeline.slices import fullest_slice
 from cestkit.plot.style import OUTSIDE_COLOR, axes, color_limits, view_of
-
-
-def fullest_slice(values: np.ndarray) -> int:
-    """The middle one of the slices that show about as much as any."""
-    counts = (np.isfinite(values) & (values != 0)).sum((0, 1))
-    full = np.flatnonzero(counts >= 0.8 * counts.max())
-    return int(full[len(full) // 2])
 
 
 def maps(
@@ -41,15 +33,10 @@ def maps(
     ax : by default pyplot's current axes.
     """
     one = values if isinstance(values, Map) else _typed(as_map(values), name)
-    ax = axes(ax)
-    draw_map(ax, one, fullest_slice(one.values) if slice_index is None else slice_index, affine, limits)
-    return ax
-
-
-def draw_map(ax: Axes, one: Map, z: int, affine: np.ndarray | None, limits: tuple[float, float] | None) -> None:
-    """`maps` for slice `z` of a typed map."""
-    one = replace(one, values=one.values.astype(np.float32, copy=False))
-    quantity, view, plane = one.quantity, view_of(affine), one.values[:, :, z]
+    if slice_index is None:
+        slice_index = fullest_slice(one.values)
+    ax, quantity, view = axes(ax), one.quantity, view_of(affine)
+    plane = one.values[:, :, slice_index].astype(np.float32)
     low, high = limits or color_limits(one)
     image = ax.imshow(
         plane.T if view.across == 0 else plane,
@@ -73,14 +60,9 @@ def draw_map(ax: Axes, one: Map, z: int, affine: np.ndarray | None, limits: tupl
         label=quantity.unit,
         ticks=MaxNLocator(4, integer=quantity.whole_numbers),
     )
+    return ax
 
 
 def _typed(values: np.ndarray, name: str) -> Map:
     """The map that a run would write under this name. Any other name is only a title."""
-    one = map_named(name.removesuffix(ERROR_SUFFIX), QUANTITIES, values)
-    if one is None:
-        return Map(Quantity("{pool}", "{pool}", "fraction"), values, name)
-    if name.endswith(ERROR_SUFFIX):
-        error = Quantity(name, f"Error of {one.quantity.label}", one.quantity.unit, scale="from zero")
-        return Map(error, values, one.pool)
-    return one
+    return map_named(name, QUANTITIES, values) or Map(Quantity("{pool}", "{pool}", "fraction"), values, name)

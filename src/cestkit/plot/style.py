@@ -12,7 +12,6 @@ from cestkit.data.maps import Map
 
 POOL_COLORS = ("#0072B2", "#D55E00", "#009E73", "#7F7F7F", "#CC79A7", "#E69F00", "#56B4E9")
 CURVE_COLOR, OUTSIDE_COLOR = "#222222", "#c9ccd1"
-ERROR_COLORS = "magma"
 _COMMON_POOLS = dict(zip(("water", "amide", "noe", "mt", "amine", "guan"), POOL_COLORS, strict=False))
 _OTHER_POOL_COLORS = ("#56B4E9", "#882255", "#999933", "#332288", "#44AA99", "#AA4499", "#8C510A", "#EE6677")
 _OPPOSITE = {"R": "L", "A": "P", "S": "I"}
@@ -30,6 +29,14 @@ class View:
     sides: tuple[str, str] | None
     aspect: float
 
+    def upright(self, plane: np.ndarray) -> np.ndarray:
+        """An (x, y) slice as the rows of a picture, from top to bottom."""
+        if self.across == 0:
+            plane = plane.T
+        if self.reverse_across:
+            plane = plane[:, ::-1]
+        return plane if self.reverse_up else plane[::-1]
+
 
 def color_limits(one: Map) -> tuple[float, float]:
     """Limits that hold nearly all values, as the map's quantity wants them."""
@@ -38,7 +45,8 @@ def color_limits(one: Map) -> tuple[float, float]:
         return quantity.limits
     low, high = 0.0, 1.0
     if finite.size:
-        low, high = np.percentile(finite[:: 1 + finite.size // _VALUES_FOR_LIMITS], _SHOWN_PERCENTILES).tolist()
+        sample = finite[:: 1 + finite.size // _VALUES_FOR_LIMITS].astype(np.float32)
+        low, high = np.percentile(sample, _SHOWN_PERCENTILES).tolist()
     if quantity.scale == "symmetric":
         reach = max(-low, high, quantity.least_span / 2, _LEAST_SYMMETRIC_LIMIT)
         return -reach, reach

@@ -11,6 +11,8 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from cestkit.numerics.robust import noise_in
+
 Packed = dict[str, Any]
 _LARGEST_COUNT = 2**28  # differences of two such, doubled for the sign, fit in 32 bits
 _SPREAD_PERCENTILES = (5, 95)
@@ -19,7 +21,6 @@ _COARSER_WEIGHTS = 4
 """The residual makes up for the rounding of the components' weights, so these can be coarse."""
 _LARGEST_Z = 30.0
 """A wild spectrum beyond this must not choose the components for all."""
-_SD_PER_MEDIAN = 1.4826
 
 
 class Block(Protocol):
@@ -89,8 +90,8 @@ class Rows:
         count = min(_MOST_COMPONENTS, 1 + rows.shape[1] // _POINTS_PER_COMPONENT)
         tame = rows[abs(rows).max(1, initial=0) < _LARGEST_Z]
         components = np.linalg.eigh(tame.T @ tame)[1][:, ::-1][:, :count].T
-        left = abs(tame - tame @ components.T @ components)
-        noise = _SD_PER_MEDIAN * float(np.median(left)) if left.size else 0.0
+        left = (tame - tame @ components.T @ components).ravel()
+        noise = float(noise_in(left)) if left.size else 0.0
         self.step = float(f"{max(step, noise_share * noise):.1g}")
         self._components = components.round(4)
 

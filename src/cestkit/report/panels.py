@@ -2,45 +2,31 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from textwrap import fill
 
 import numpy as np
 from matplotlib.axes import Axes
 
-from cestkit.data.casorati import bounding_box
 from cestkit.data.curves import Voxel
-from cestkit.data.maps import Map
-from cestkit.data.quantities import ANATOMY
 from cestkit.pipeline.results import Results
-from cestkit.plot.images import draw_map, fullest_slice
+from cestkit.pipeline.slices import fullest_slice
 from cestkit.report.figures import Panel
+from cestkit.report.map_panels import MapPanel
 
-_MARGIN_VOXELS = 3
-_TITLE_LETTERS = 24
 _BRIGHTNESS_QUANTILES = (0.3, 0.6, 0.9)
 
 
 @dataclass(frozen=True)
 class Section:
-    """A part of the page, with a caption that says what to look for. A `heading` says more than the `title`."""
+    """A part of the page, with a caption that says what to look for.
+
+    Each of its `figures` is an image's URL, or a row of maps. A `heading` says more than the `title`.
+    """
 
     title: str
     caption: str
-    figures: Sequence[str] = ()
+    figures: Sequence[str | Sequence[MapPanel]] = ()
     table: Sequence[Mapping[str, object]] = ()
     heading: str = ""
-
-
-def map_panel(results: Results, one: Map, title: str = "", limits: tuple[float, float] | None = None) -> Panel:
-    """The fullest slice of a map, cut to the mask unless it is anatomy. The title is by default its label."""
-
-    def draw(ax: Axes) -> None:
-        box = () if one.quantity is ANATOMY else bounding_box(results.mask, _MARGIN_VOXELS)[:2]
-        cut = Map(one.quantity, one.values[box], one.pool)
-        draw_map(ax, cut, fullest_slice(results.mask), results.affine, limits)
-        ax.set_title(title or fill(one.label, _TITLE_LETTERS), y=1.0)
-
-    return draw
 
 
 def titled(title: str, panel: Panel) -> Panel:

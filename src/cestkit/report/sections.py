@@ -8,10 +8,11 @@ from cestkit.data.account import listed
 from cestkit.data.quantities import B0, B1, B1_EXTRAPOLATION
 from cestkit.pipeline.outcome import Outcome
 from cestkit.pipeline.results import Results, Row
-from cestkit.plot.images import fullest_slice
+from cestkit.pipeline.slices import fullest_slice
 from cestkit.report.data_sets import DataSet, data_sets, field_maps, title_of, withheld_pools
-from cestkit.report.figures import grid
-from cestkit.report.panels import Section, at_level, example_voxels, map_panel, titled
+from cestkit.report.figures import grid, limited
+from cestkit.report.map_panels import MapPanel, map_panel
+from cestkit.report.panels import Section, at_level, example_voxels, titled
 from cestkit.report.region_section import profile_figure, region_section
 from cestkit.report.step_sections import step_sections
 
@@ -58,7 +59,7 @@ def _contrasts(results: Results, sets: Sequence[DataSet]) -> Iterator[Section]:
         title = "Contrast maps"
     if withheld := dict.fromkeys(one.label for data_set in sets for one in data_set.maps if one.withheld):
         caption += f" Withheld where the scan does not support them: {listed(withheld)}."
-    figure, cut = grid(panels, images=True)
+    figure, cut = limited(panels)
     yield Section("Contrast maps", caption + cut, [figure], heading=title)
 
 
@@ -73,28 +74,29 @@ def _fields(results: Results) -> Iterator[Section]:
         caption += (
             " Where the extrapolation is not 0, the voxel never saw the target B1, and its contrasts are less sure."
         )
-    figure, cut = grid([map_panel(results, one) for one in maps], images=True)
+    figure, cut = limited([map_panel(results, one) for one in maps])
     yield Section("Field maps", caption + _which_slice(results) + cut, [figure])
 
 
 def _analysis(results: Results, data_set: DataSet, outcome: Outcome) -> Iterator[Section]:
     """Its own maps, its curves and charts in a few voxels, its profiles by region, and its table."""
-    findings, grids = outcome.findings, []
+    findings = outcome.findings
+    grids: list[tuple[str | Sequence[MapPanel], str]] = []
     with_values = findings.maps[0].values if findings.maps else None
     voxels = example_voxels(results, among=with_values)
     if maps := [one for one in outcome.maps if one.quantity.place == "analysis"]:
-        grids.append(grid([map_panel(results, one) for one in maps], images=True))
+        grids.append(limited([map_panel(results, one) for one in maps]))
     if findings.curves and data_set.level is not None:
         fit = partial(plot.fit, findings, data_set.level.z, withheld=withheld_pools(outcome))
         panels = [titled(title, partial(fit, voxel, legend=n == 0)) for n, (title, voxel) in enumerate(voxels.items())]
-        grids.append(grid(panels, images=False))
+        grids.append(grid(panels))
     if findings.charts:
         panels = [
             titled(title, partial(plot.chart, chart, voxel))
             for chart in findings.charts
             for title, voxel in voxels.items()
         ]
-        grids.append(grid(panels, images=False))
+        grids.append(grid(panels))
     if findings.profiles:
         grids.append(profile_figure(results, findings.profiles))
     if grids or findings.table:

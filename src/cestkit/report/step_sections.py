@@ -13,8 +13,10 @@ from cestkit.data.quantities import ANATOMY, LEFT_SLAB, NOISE, REMOVED, TISSUE
 from cestkit.denoising.denoise import Denoised
 from cestkit.denoising.options import COLUMNS_EXPLAINED
 from cestkit.pipeline.results import Results
+from cestkit.pipeline.slices import denoised_in, fullest_slice
 from cestkit.report.figures import Panel, embedded
-from cestkit.report.panels import Section, example_voxels, map_panel, titled
+from cestkit.report.map_panels import map_panel
+from cestkit.report.panels import Section, example_voxels, titled
 
 _SHOWN_PROTON_PPM = (3.5, -3.5, 0.6)
 
@@ -47,7 +49,7 @@ def _reconstruction(results: Results) -> Section:
         caption += " The curve should fall. Spots of a few voxels lose part of their contrast."
     if len(results.reconstructions) > 1:
         caption += f" This is the first of {len(results.reconstructions)} series."
-    return Section("Reconstruction", caption, [embedded(plots), embedded(images, images=True)])
+    return Section("Reconstruction", caption, [embedded(plots), images])
 
 
 def _motion(results: Results) -> Section:
@@ -79,13 +81,13 @@ def _mask(results: Results) -> Section:
     if left := results.typed_maps.get(LEFT_SLAB.name):
         anywhere = np.broadcast_to(np.fmax.reduce(left.values, 2, keepdims=True), anatomy.shape)
         panels.append(map_panel(results, Map(LEFT_SLAB, anywhere), f"{left.label} in any slice"))
-    return Section(title, caption, [embedded(panels, images=True)])
+    return Section(title, caption, [panels])
 
 
 def _denoising(results: Results) -> Section:
-    found = results.denoising[0]
+    found = denoised_in(fullest_slice(results.mask), results.denoising[0])
     examples = list(example_voxels(results).items())[-2:]
-    plots = [titled(title, partial(_before_and_after, found, voxel)) for title, voxel in examples]
+    plots = [titled(title, partial(_before_and_after, found, (x, y, 0))) for title, (x, y, _) in examples]
     plots.append(titled("Eigenvalues", partial(plot.eigenvalues, found)))
     offsets, frames = found.series.offsets_ppm, np.flatnonzero(found.series.saturated)
     aims = _SHOWN_PROTON_PPM if found.series.nucleus == "1H" else np.percentile(offsets[frames], [25, 50, 75])
@@ -102,7 +104,7 @@ def _denoising(results: Results) -> Section:
         caption += " Near water it is a little positive, because the Rician floor is removed too."
     if len(results.denoising) > 1:
         caption += f" This is the first of {len(results.denoising)} series."
-    return Section("Denoising", caption, [embedded(plots), embedded(images, images=True)])
+    return Section("Denoising", caption, [embedded(plots), images])
 
 
 def _before_and_after(found: Denoised, voxel: Voxel, ax: Axes) -> None:

@@ -14,17 +14,17 @@ from matplotlib.colors import to_hex
 
 from cestkit.data.account import listed
 from cestkit.data.casorati import bounding_box
-from cestkit.data.maps import Map
+from cestkit.data.maps import ERROR_COLORS, Map
 from cestkit.data.options import FORMAT_VERSION
 from cestkit.data.quantities import ANATOMY, B0, TISSUE
 from cestkit.io.drawn import KIND
 from cestkit.numerics.parallel import parallel_map
 from cestkit.pipeline.level import Level
 from cestkit.pipeline.results import Results
+from cestkit.pipeline.slices import fullest_slice
 from cestkit.pipeline.undenoised import without_denoising
-from cestkit.plot.images import fullest_slice
 from cestkit.plot.spectra import shown_range
-from cestkit.plot.style import ERROR_COLORS, OUTSIDE_COLOR, view_of
+from cestkit.plot.style import OUTSIDE_COLOR, view_of
 from cestkit.report.data_sets import DataSet, data_sets, field_maps
 from cestkit.report.packing import Block, Values, pack, pack_bits
 from cestkit.report.page import REGION_COLORS
@@ -54,24 +54,28 @@ _COLOR_STOPS = np.linspace(0, 1, 17).tolist()
 def viewer_data(results: Results) -> dict[str, Any]:
     """As values for JSON."""
     mask = results.mask
-    by_slice = [np.flatnonzero(mask[:, :, z]) * mask.shape[2] + z for z in range(mask.shape[2])]
     middle, anatomy = fullest_slice(mask), Map(ANATOMY, results.reference)
     repeat_stride = math.ceil(mask.sum() * len(results.levels) / _MOST_REPEATED_SPECTRA)
-    is_repeated = (np.arange(mask.shape[2]) - middle) % repeat_stride == 0
-    undenoised = without_denoising(results, mask & is_repeated) if results.denoising else None
-    voxels = np.concatenate(by_slice)
-    store, content, stride = _fitting_the_page(results, undenoised, voxels, voxels[is_repeated[voxels % mask.shape[2]]])
+    thinned = slice(middle % repeat_stride, None, repeat_stride)
+    undenoised = without_denoising(results, thinned) if results.denoising else None
+    by_slice = _by_slice(mask)
+    repeated = dict(zip(range(mask.shape[2])[thinned], _by_slice(mask[:, :, thinned]), strict=True))
+    voxels, repeated_voxels = np.concatenate(by_slice), np.concatenate(list(repeated.values()))
+    store, content, stride = _fitting_the_page(results, undenoised, voxels, repeated_voxels)
     whole_image = Values([anatomy.values], store.sample, _ANATOMY_LEVELS)
 
     def one_slice(z: int) -> dict[str, Any]:
-        kept = set(range(len(store.blocks))) if (z - middle) % stride == 0 else store.essential
-        if not is_repeated[z]:
+        kept = set(range(len(store.blocks)))
+        if (z - middle) % stride:
+            kept = store.essential
+        if z not in repeated:
             kept = kept - store.undenoised
+        rows = {index: repeated[z] if index in store.undenoised else by_slice[z] for index in kept}
         return {
-            "isRepeated": bool(is_repeated[z]),
+            "isRepeated": z in repeated,
             "mask": pack_bits(mask[:, :, z]),
             "anatomy": whole_image.packed(np.arange(z, mask.size, mask.shape[2])),
-            "blocks": {index: store.blocks[index].packed(by_slice[z]) for index in kept if len(by_slice[z])},
+            "blocks": {index: store.blocks[index].packed(own) for index, own in rows.items() if len(own)},
         }
 
     slices = parallel_map(one_slice, range(mask.shape[2]))
@@ -93,8 +97,17 @@ def viewer_data(results: Results) -> dict[str, Any]:
         "slices": slices,
         "given": given,
         "regionFile": {"format_version": FORMAT_VERSION, "kind": KIND},
-        "note": _note(results, store, content, stride, repeat_stride if not is_repeated.all() else 1),
+        "note": _note(results, store, content, stride, repeat_stride if len(repeated) < len(by_slice) else 1),
     }
+
+
+def _by_slice(mask: np.ndarray) -> list[np.ndarray]:
+    """The mask's voxels in each slice, as indices into a flattened map."""
+    return [np.flatnonzero(mask[:, :, z]) * mask.shape[2] + z for z in range(mask.shape[2])]
+
+
+def _sample(voxels: np.ndarray) -> np.ndarray:
+    return voxels[:: 1 + len(voxels) // _SAMPLE_VOXELS]
 
 
 def _fitting_the_page(
@@ -102,22 +115,26 @@ def _fitting_the_page(
 ) -> tuple[Store, dict[str, Any], int]:
     """The blocks and their content at the finest detail that fits, and the stride of the slices that can have all.
 
-    `voxels` are those of the mask, and `repeated` those of them that were analyzed without denoising.
+    `voxels` are those of the mask, and `repeated` those of the fewer slices that `undenoised` has.
     """
     budget = _SLAB_BYTES if len(voxels) <= _SLAB_VOXELS else _LARGE_BYTES
-    sample = voxels[:: 1 + len(voxels) // _SAMPLE_VOXELS]
 
     @cache
     def tried(detail: Detail) -> tuple[Store, dict[str, Any], list[float]]:
-        store = Store(sample, detail)
-        content = _content(store, results, undenoised)
+        store = Store(_sample(voxels), detail)
+        content = _content(store, results, undenoised, _sample(repeated))
         return (
             store,
             content,
             [_size(block, repeated if n in store.undenoised else voxels) for n, block in enumerate(store.blocks)],
         )
 
-    first_that_fits = bisect_left(_DETAILS, True, hi=len(_DETAILS) - 1, key=lambda one: sum(tried(one)[2]) <= budget)
+    def fits(detail: Detail) -> bool:
+        return sum(tried(detail)[2]) <= budget
+
+    first_that_fits = 0
+    if not fits(_DETAILS[0]):
+        first_that_fits = bisect_left(_DETAILS, True, 1, len(_DETAILS) - 1, key=fits)
     store, content, sizes = tried(_DETAILS[first_that_fits])
     if sum(sizes) <= budget:
         return store, content, 1
@@ -131,7 +148,7 @@ def _size(block: Block, voxels: np.ndarray) -> float:
     return len(json.dumps(block.packed(trial))) * len(voxels) / len(trial)
 
 
-def _content(store: Store, results: Results, undenoised: Results | None) -> dict[str, Any]:
+def _content(store: Store, results: Results, undenoised: Results | None, its_sample: np.ndarray) -> dict[str, Any]:
     fields = field_maps(results)
     if results.tissue is not None:
         fields.append(Map(TISSUE, results.tissue))
@@ -146,7 +163,7 @@ def _content(store: Store, results: Results, undenoised: Results | None) -> dict
                 entry["own"] = map_entries(store, [Map(B0, one.level.measured.b0_ppm)], "Fields")
         entry["results"] = _found(store, one, "all")
         first_undenoised = len(store.blocks)
-        entry["undenoised"] = _found(store, twins.get(one.name), store.detail.undenoised)
+        entry["undenoised"] = _found(replace(store, sample=its_sample), twins.get(one.name), store.detail.undenoised)
         store.undenoised.update(range(first_undenoised, len(store.blocks)))
         sets.append(entry)
     return {"common": common, "sets": sets, "denoised": undenoised is not None}

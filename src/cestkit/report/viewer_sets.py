@@ -8,7 +8,7 @@ import numpy as np
 
 from cestkit.data.chart import Chart
 from cestkit.data.curves import Curve, SampledCurve
-from cestkit.data.maps import Map, Quantity
+from cestkit.data.maps import Map
 from cestkit.data.profile import Profile
 from cestkit.fitting.voxels import UNSETTLED
 from cestkit.pipeline.outcome import Outcome
@@ -20,7 +20,6 @@ from cestkit.report.packing import Block, Errors, Flags, Rows, Values
 
 Place = tuple[int, int]
 """Where the page finds a map: the index of a block, and a column in it."""
-_ERROR = Quantity("error", "Error", "", scale="from zero")
 
 
 @dataclass(frozen=True)
@@ -113,7 +112,7 @@ def _entries(store: Store, maps: Sequence[Map], group: str, error_digits: int) -
     ]
     errors = {index: one.error for index, one in enumerate(maps) if one.error is not None and error_digits}
     for index, place in zip(errors, store.errors(list(errors.values()), error_digits), strict=True):
-        limits = color_limits(Map(_ERROR, errors[index].take(store.sample)))
+        limits = color_limits(Map(maps[index].quantity.of_error, errors[index].take(store.sample)))
         entries[index] |= {"error": place, "errorLimits": limits}
     return entries
 
