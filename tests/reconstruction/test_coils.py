@@ -83,6 +83,21 @@ def test_a_pattern_that_stays_folded_is_refused(coils, method):
         ck.reconstruct(scan(CALIBRATION | (LINE % 3 == 0), coils=coils), method=method)
 
 
+@pytest.mark.parametrize(("central", "grade", "errors"), [(0, "poor", (1.8, np.inf)), (3, "good", (0, 1.3))])
+def test_a_pattern_without_enough_central_lines_gets_a_poor_verdict(central, grade, errors):
+    found, account = reconstructed(scan(ck.sampling_pattern(SIZE, len(OFFSETS), 14, central)), "subspace", silent)
+    assert errors[0] < error(found) < errors[1]
+    assert {verdict.topic: verdict.grade for verdict in account.verdicts}["Sampling pattern"] == grade
+
+
+def test_fewer_coils_at_each_position_see_the_same_object():
+    part = prepare(scan(RANDOM, coils=12), slice(None))
+    fewer = part.with_fewer_coils()
+    assert fewer.lines.shape[3] < part.lines.shape[3]
+    images, same = (abs(one.encoding.adjoint(one.lines)) for one in (part, fewer))
+    assert np.sqrt(np.mean(np.square(same - images)[np.moveaxis(BRAIN, 0, -1)[:, :, None].repeat(20, 2)])) < 0.1
+
+
 def test_a_phase_that_changes_from_frame_to_frame():
     a, b, c, d = np.random.default_rng(0).normal(size=(4, len(OFFSETS)))
     wavering = replace(SERIES, data=SERIES.data * np.exp(1j * (a + 0.5 * (b * X + c * Y) + 0.2 * d * X * Y)))

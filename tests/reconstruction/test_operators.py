@@ -6,7 +6,8 @@ import cestkit as ck
 from cestkit.numerics.fourier import interpolation_matrix
 from cestkit.reconstruction.encoding import Encoding, blurred, noise_passed
 from cestkit.reconstruction.patterns import central_block, folding, is_complete
-from cestkit.reconstruction.prior import inverted, learned_prior
+from cestkit.reconstruction.prior import inverted, learned_edges
+from cestkit.reconstruction.texture import learned_texture, texture_share
 
 
 def random(*shape, seed=0):
@@ -57,7 +58,7 @@ def test_the_noise_that_a_blur_passes():
 @pytest.mark.parametrize("partitions", [1, 4])
 def test_the_priors_gradient_is_that_of_its_cost(partitions):
     images, direction = (random(5, partitions, 3, 6, seed=seed).real.copy() for seed in (0, 1))
-    prior = learned_prior(random(5, partitions, 3, 6, seed=2).real.copy(), np.array([1, 0.1, 0.01]))
+    prior = learned_edges(random(5, partitions, 3, 6, seed=2).real.copy(), np.array([1, 0.1, 0.01]))
 
     def cost(u):
         differences = [np.roll(u, -1, axis) - u for axis in prior.axes]
@@ -67,6 +68,20 @@ def test_the_priors_gradient_is_that_of_its_cost(partitions):
     prior.add_gradient(images, gradient)
     slope = (cost(images + direction) - cost(images - direction)) / 2  # exact for a quadratic
     assert np.vdot(gradient, direction) == pytest.approx(slope, rel=1e-3)
+
+
+def test_the_texture_priors_curvature_is_its_response_within_a_voxel():
+    prior = learned_texture(random(10, 2, 3, 7).real.copy())
+    impulse, response = np.zeros((2, 10, 2, 3, 7), np.float32)
+    impulse[9, 1, 2, 4] = 1
+    prior.add_gradient(impulse, response)
+    np.testing.assert_allclose(prior.curvature()[9, 1, :, 2, 4], response[9, 1, :, 4], rtol=1e-3)
+
+
+def test_steps_are_told_from_slopes():
+    radius = np.hypot(*np.indices((32, 32), np.float32) - 16)[:, None, None]
+    assert texture_share(10.0 * (radius < 9), 1) == 0
+    assert texture_share(10 * np.exp(-((radius / 6) ** 2)), 1) == 1
 
 
 def test_the_inverse_is_lapacks():

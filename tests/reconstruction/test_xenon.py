@@ -2,8 +2,14 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy import ndimage
 
 import cestkit as ck
+from cestkit.data.progress import silent
+from cestkit.reconstruction.basis import find_basis
+from cestkit.reconstruction.prepared import prepare
+from cestkit.reconstruction.subspace import fit_subspace
+from cestkit.simulation.coils import acquire
 
 
 def random(*shape, seed=0):
@@ -60,6 +66,17 @@ def test_the_scale_does_not_matter(scale):
     kspace = ck.simulate_xenon(size=32, lines=12, center_lines=5).kspace
     scaled = ck.reconstruct(replace(kspace, data=kspace.data * scale)).series.data
     np.testing.assert_allclose(scaled / scale, ck.reconstruct(kspace).series.data, atol=1e-3)
+
+
+def test_faint_anatomy_gains_from_the_prior_on_patches():
+    rough = ndimage.gaussian_filter(np.random.default_rng(0).normal(size=(2, 48, 48, 1)), (0, 1.5, 1.5, 0), mode="wrap")
+    level, rate = np.exp(rough / rough.std() * np.array([0.5, 0.2])[:, None, None, None])[..., None]
+    series = ck.Series(6 * level * np.exp(-rate * np.arange(12) / 4), np.arange(12), nucleus="13C")
+    part = prepare(acquire(series, ck.sampling_pattern(48, 12, 16, 8), coils=1, noise=1), slice(None))
+    encoding, basis = find_basis(part.encoding, part.lines, part.calibration)
+    fits = (fit_subspace(encoding, encoding.adjoint(part.lines), basis, silent, texture=on) for on in (False, True))
+    stairs, slopes = (np.square(abs(fit.images) * part.noise - np.moveaxis(series.data, 0, -1)).sum() for fit in fits)
+    assert slopes < 0.85 * stairs
 
 
 def test_a_spot_with_an_agent_of_its_own_keeps_its_effect():

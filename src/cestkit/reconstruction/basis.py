@@ -9,13 +9,12 @@ from cestkit.numerics.conjugate_gradients import solve
 from cestkit.numerics.lowrank import noise_edge, principal_axes
 from cestkit.reconstruction.calibration import Calibration
 from cestkit.reconstruction.encoding import Encoding, blurred, noise_passed
-from cestkit.reconstruction.patterns import by_axis, central_block, mirrored, spans
+from cestkit.reconstruction.patterns import by_axis, mirrored, shared_center
 from cestkit.reconstruction.phase import frame_phase, smooth_phase
 
 _BLUR = 2.0  # voxels; it takes away more noise than signal, and so shows the weak components of whole regions
 _ABOVE_NOISE = 1.2
 _MOST_RANK = 16
-_FEWEST_SHARED = 5  # central lines
 _RIDGE, _FRAME_RIDGE = 1e-5, 0.01
 _STEPS, _FAVOR = 12, 0.5
 _CLOSE = 0.1  # noise levels; beyond this, plain least squares only fits noise
@@ -94,10 +93,8 @@ def _symmetric_part(encoding: Encoding) -> Encoding:
 
 def _previews(encoding: Encoding, lines: np.ndarray, calibration: Calibration) -> tuple[np.ndarray, np.ndarray]:
     """Images of each frame that are unfolded but may be blurred, and the pattern whose noise they have."""
-    block = central_block(np.all(encoding.sampled, -1))
-    if spans(block, encoding.sampled.shape, _FEWEST_SHARED):
-        shared = np.zeros_like(encoding.sampled)
-        shared[block] = True
+    shared = shared_center(encoding.sampled)
+    if shared.any():
         shared &= mirrored(shared[..., 0])[..., None]
         return replace(encoding, sampled=shared).adjoint(lines), shared
     zero_filled, spectra = encoding.adjoint(lines), calibration.basis.astype(np.complex64)

@@ -6,6 +6,7 @@ from cestkit.numerics.lowrank import principal_axes, second_moments
 
 _LEAST_VARIANCE = 1e-3  # of the mean, so that a dead or duplicated coil is not amplified without bound
 _SIGNAL_KEPT, _ALWAYS_KEPT, _MOST_KEPT = 0.999, 8, 16
+_SENSITIVITY_LOST = 3e-4  # of its power; more than this shows in the noise of a fourfold acceleration
 _MOST_LINES = 96
 _SAMPLES_A_COIL = 50  # with fewer, the covariance's own error does more harm than whitening does good
 
@@ -45,3 +46,14 @@ def virtual_coils(center: np.ndarray, covariance: np.ndarray | None) -> tuple[np
     kept = min(max(needed, _ALWAYS_KEPT), _MOST_KEPT, alive)
     mixing, unmixing = mixtures[:, :kept].T @ whiten, np.linalg.solve(whiten, mixtures[:, :kept].conj())
     return mixing.astype(np.complex64), unmixing.astype(np.complex64)
+
+
+def coils_by_position(sensitivities: np.ndarray) -> np.ndarray:
+    """(x, mixture, coil): orthonormal mixtures that hold `sensitivities` (y, z, coil, x) at each position x.
+
+    This is geometric coil compression (Zhang et al., doi 10.1002/mrm.24267).
+    """
+    by_x = sensitivities.reshape(-1, *sensitivities.shape[2:]).T.astype(complex, order="C")
+    power, mixtures = np.linalg.eigh(by_x @ by_x.conj().swapaxes(1, 2))
+    dropped = int(np.searchsorted(np.cumsum(power.sum(0)), _SENSITIVITY_LOST * power.sum()))
+    return mixtures[:, :, dropped:].conj().swapaxes(1, 2).astype(np.complex64)

@@ -15,6 +15,7 @@ from cestkit.reconstruction.contrast import restore_contrast
 from cestkit.reconstruction.encoding import Encoding
 from cestkit.reconstruction.patterns import check_unfoldable, is_complete, partial_fourier_axes
 from cestkit.reconstruction.prepared import Prepared, prepare
+from cestkit.reconstruction.rehearsal import needs_rehearsal, rehearsed_error
 from cestkit.reconstruction.subspace import TOLERANCE, SubspaceFit, fit_subspace
 
 _STRONG_SNR = 10.0  # below this, magnitudes are biased and their noise is no longer Gaussian
@@ -33,6 +34,7 @@ class Estimate:
     expected_misfit: float | None = None
     rank: int | None = None
     notes: tuple[str, ...] = ()
+    rehearsed_error: float | None = None
 
 
 def reconstruct_by_default(kspace: KSpace, progress: Progress) -> Estimate:
@@ -112,8 +114,10 @@ class _Slab:
 
 
 def _fitted(part: Prepared, order: np.ndarray, progress: Progress) -> _Slab:
+    texture = part.snr < _STRONG_SNR
+    part = part.with_fewer_coils()
     encoding, basis = find_basis(part.encoding, part.lines, part.calibration)
-    fit = fit_subspace(encoding, encoding.adjoint(part.lines), basis, progress)
+    fit = fit_subspace(encoding, encoding.adjoint(part.lines), basis, progress, texture=texture)
     return _Slab(part, encoding, fit.images, len(basis.power), fit).with_contrast(order)
 
 
@@ -140,6 +144,7 @@ def _summary(slabs: list[_Slab], notes: list[str]) -> Estimate:
     energy = sum(_energy(slab.part.lines) for slab in slabs)
     # A full scan in the same time would have this noise.
     noise = [s.part.noise * np.fmax(s.total_noise, 1) * float(s.encoding.sampled.mean() ** -0.5) for s in slabs]
+    rehearsed = [rehearsed_error(s.encoding, s.images) for s in slabs if needs_rehearsal(s.encoding.sampled)]
     return Estimate(
         _stacked([abs(slab.images) * slab.part.noise for slab in slabs]),
         misfit=float(np.sqrt(sum(_energy(slab.misfit()) for slab in slabs) / energy)),
@@ -149,6 +154,7 @@ def _summary(slabs: list[_Slab], notes: list[str]) -> Estimate:
         expected_misfit=float(np.sqrt(sum(slab.noise_energy() for slab in slabs) / energy)),
         rank=max(slab.rank for slab in slabs),
         notes=tuple(notes),
+        rehearsed_error=max(rehearsed, default=None),
     )
 
 

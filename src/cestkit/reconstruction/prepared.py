@@ -1,17 +1,20 @@
 """One slice or volume of k-space, made ready: virtual coils, unit noise, and the encoding that explains it."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from cestkit.data.kspace import KSpace
+from cestkit.numerics.fourier import to_images, to_kspace
 from cestkit.reconstruction.calibration import Calibration, calibrate, center_outward, noise_in_images
-from cestkit.reconstruction.coils import noise_covariance, virtual_coils
+from cestkit.reconstruction.coils import coils_by_position, noise_covariance, virtual_coils
 from cestkit.reconstruction.encoding import Encoding, blurred
 from cestkit.reconstruction.patterns import tied_frames
 from cestkit.reconstruction.sensitivities import estimate_sensitivities
 
 _FEWEST_FRAMES = 12  # to tell noise from signal by comparing them
+_DIM = 0.2  # of the typical signal; dimmer voxels count less in the choice of coils
 _LEAST_SHARE = 0.01  # noise-free images must still have a scale
 
 
@@ -36,8 +39,32 @@ class Prepared:
     @property
     def snr(self) -> float:
         """The signal over the noise in a typical voxel of the object, as a root mean square over the frames."""
-        power = np.square(abs(blurred(self.encoding.adjoint(self.lines), 1.0))).mean(2, dtype=float)
-        return float(np.sqrt(np.square(power).sum() / power.sum()))
+        return float(np.sqrt(np.square(self._power).sum() / self._power.sum()))
+
+    def with_fewer_coils(self) -> "Prepared":
+        """The same scan in the few mixtures of coils that see the object at each position along the readout.
+
+        The readout is not sub-sampled, so each position is a problem of its own, and far coils add nothing to it.
+        """
+        encoding = self.encoding
+        if self.lines.shape[3] == 1 or not encoding.readout.all():
+            return self
+        in_object = np.minimum(np.sqrt(self._power) / (_DIM * self.snr), 1).astype(np.float32)
+        mixing = coils_by_position(encoding.sensitivities * in_object)
+        if mixing.shape[1] == self.lines.shape[3]:
+            return self
+
+        def mixed(values: np.ndarray) -> np.ndarray:
+            return np.ascontiguousarray(np.einsum("xmc,...cx->...mx", mixing, values, optimize=True))
+
+        lines = np.zeros((*encoding.sampled.shape, mixing.shape[1], len(mixing)), np.complex64)
+        lines[encoding.sampled] = to_kspace(mixed(to_images(self.lines[encoding.sampled], (-1,))), (-1,))
+        return replace(self, lines=lines, encoding=replace(encoding, sensitivities=mixed(encoding.sensitivities)))
+
+    @cached_property
+    def _power(self) -> np.ndarray:
+        """(y, z, 1, x): the mean square of the zero-filled images over the frames."""
+        return np.square(abs(blurred(self.encoding.adjoint(self.lines), 1.0))).mean(2, float, keepdims=True)
 
 
 def prepare(kspace: KSpace, part: slice) -> Prepared:

@@ -23,7 +23,7 @@ _FIRST_VARIANCE = 0.4  # of a rough estimate's differences, which are mostly noi
 
 
 @dataclass(frozen=True, eq=False)
-class Prior:
+class EdgePrior:
     """`weights` holds W as (y, z, component, component, x) for each of `axes`."""
 
     axes: tuple[int, ...]
@@ -43,7 +43,7 @@ class Prior:
         return total
 
 
-def learned_prior(images: np.ndarray, power: np.ndarray, *, weight: float = 1.0, rough: bool = False) -> Prior:
+def learned_edges(images: np.ndarray, power: np.ndarray, *, weight: float = 1.0, rough: bool = False) -> EdgePrior:
     """The prior that suits `images`. `power` (component,) is each component's signal, relative to the first.
 
     `weight` scales its cost. Of a `rough` estimate, only the places of the edges are believed, and not their spectra.
@@ -64,7 +64,7 @@ def learned_prior(images: np.ndarray, power: np.ndarray, *, weight: float = 1.0,
         precision = inverted(covariance)
         precision *= (weight * 2 / len(axes) * (activity + _FLAT) ** _EDGE_POWER)[:, :, None]
         weights.append(precision)
-    return Prior(axes, tuple(weights))
+    return EdgePrior(axes, tuple(weights))
 
 
 def inverted(matrices: np.ndarray) -> np.ndarray:
@@ -72,6 +72,11 @@ def inverted(matrices: np.ndarray) -> np.ndarray:
     matrices = np.ascontiguousarray(matrices)
     _invert(matrices.reshape(-1, *matrices.shape[2:]))
     return matrices
+
+
+def weighted(matrices: np.ndarray, images: np.ndarray) -> np.ndarray:
+    """Each voxel of `images` (y, z, n, x), times its matrix in (y, z, n, n, x)."""
+    return np.einsum("yzabx,yzbx->yzax", matrices, images)
 
 
 @kernel(fastmath=True)

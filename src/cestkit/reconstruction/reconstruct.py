@@ -31,6 +31,8 @@ class Reconstruction:
     expected_misfit, rank : for "subspace", the misfit that the noise alone would give, and the components used.
     zero_filled : whether missing lines were left at zero, which blurs or folds the images and leaves no misfit.
     notes : what was done about coils, noise and phase, as sentences for the user.
+    rehearsed_error : for "subspace", if the frames share no central lines: the error of regions in a simulated repeat,
+        over their noise in a full scan of the same duration. Above 1, the pattern does more harm than noise.
     """
 
     series: Series
@@ -43,6 +45,7 @@ class Reconstruction:
     rank: int | None = None
     zero_filled: bool = False
     notes: tuple[str, ...] = ()
+    rehearsed_error: float | None = None
 
     @property
     def denoised(self) -> bool:
@@ -104,6 +107,7 @@ def reconstruct(
         # SVT takes a missing line from other frames, and leaves one that none has at zero.
         zero_filled=not complete and (method == "fft" or (method == "svt" and bool(same_lines))),
         notes=found.notes,
+        rehearsed_error=found.rehearsed_error,
     )
 
 

@@ -13,12 +13,14 @@ from cestkit.numerics.filters import along_axis
 from cestkit.numerics.fourier import interpolation_matrix
 from cestkit.reconstruction.basis import Basis, plain_components
 from cestkit.reconstruction.encoding import Encoding
-from cestkit.reconstruction.prior import Prior, inverted, learned_prior
+from cestkit.reconstruction.prior import EdgePrior, inverted, learned_edges, weighted
+from cestkit.reconstruction.texture import TexturePrior, learned_texture, texture_share
 
 TOLERANCE = 0.05
 """A last round that changes the images by more than this share has not converged."""
 _STEPS = (8, 8, 10, 12, 12)  # of each round; the early ones only have to show where the edges are
 _REFITS = 2
+_TEXTURE_STEPS = 8
 _MOST_WEIGHT = 8.0
 _FINER = 1.5
 _FINER_UP_TO = 500_000  # voxels times components squared, which is the size of the prior
@@ -37,10 +39,13 @@ class SubspaceFit:
     history: tuple[float, ...]
 
 
-def fit_subspace(encoding: Encoding, zero_filled: np.ndarray, basis: Basis, progress: Progress) -> SubspaceFit:
+def fit_subspace(
+    encoding: Encoding, zero_filled: np.ndarray, basis: Basis, progress: Progress, *, texture: bool = False
+) -> SubspaceFit:
     """Minimize ‖E B u - k‖² / 2 + Σ ∇uᵀ W ∇u / 2 over real u, learning W anew from u before each round.
 
     `zero_filled` is Eᴴ k. After the last rounds B is fitted again too, which gives back contrast that the prior took.
+    With `texture`, a last round gives back slopes and faint detail, as far as the object has any.
     """
     spectra = basis.spectra
     components = plain_components(encoding, zero_filled, basis)
@@ -50,14 +55,26 @@ def fit_subspace(encoding: Encoding, zero_filled: np.ndarray, basis: Basis, prog
     weight = min(basis.excess, _MOST_WEIGHT)
     history = []
     for number, steps in enumerate(_STEPS):
-        prior = learned_prior(fine, basis.power, weight=weight, rough=number == 0)
+        prior = learned_edges(fine, basis.power, weight=weight, rough=number == 0)
         fine = _most_probable(encoding, zero_filled, spectra, prior, grid, fine, steps)
         before, components = components, grid.coarsened(fine)
         history.append(float(np.linalg.norm(components - before) / np.linalg.norm(components)))
         if number >= len(_STEPS) - _REFITS:
             spectra = _refitted(encoding, zero_filled, spectra, components)
         progress((number + 1) / len(_STEPS))
-    return SubspaceFit(spectra @ components, spectra, tuple(history))
+    images = spectra @ components
+    if texture and (share := texture_share(fine, grid.density**-0.5)):
+        images += share * (_with_texture(encoding, zero_filled, spectra, images) - images)
+    return SubspaceFit(images, spectra, tuple(history))
+
+
+def _with_texture(encoding: Encoding, zero_filled: np.ndarray, spectra: np.ndarray, images: np.ndarray) -> np.ndarray:
+    """`images` fitted once more, under the prior on patches that they suggest."""
+    real, imaginary = np.split(np.linalg.qr(np.concatenate([spectra.real, spectra.imag]))[0], 2)
+    spectra = real + 1j * imaginary
+    start = np.ascontiguousarray((spectra.conj().T @ images).real)
+    prior = learned_texture(start)
+    return spectra @ _most_probable(encoding, zero_filled, spectra, prior, _OWN_GRID, start, _TEXTURE_STEPS)
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,7 +88,7 @@ class _FineGrid:
     def for_components(cls, components: np.ndarray) -> "_FineGrid":
         """Large scans keep their own grid: the gain is smallest where components are many."""
         if components.size * components.shape[2] > _FINER_UP_TO:
-            return cls({}, 1.0)
+            return _OWN_GRID
         lengths = {axis: components.shape[axis] for axis in (0, 3)}
         matrices = {axis: interpolation_matrix(length, round(_FINER * length)) for axis, length in lengths.items()}
         return cls(matrices, float(np.prod([len(matrix) / matrix.shape[1] for matrix in matrices.values()])))
@@ -88,11 +105,14 @@ class _FineGrid:
         return images / self.density
 
 
+_OWN_GRID = _FineGrid({}, 1.0)
+
+
 def _most_probable(
     encoding: Encoding,
     zero_filled: np.ndarray,
     spectra: np.ndarray,
-    prior: Prior,
+    prior: EdgePrior | TexturePrior,
     grid: _FineGrid,
     start: np.ndarray,
     steps: int,
@@ -109,9 +129,7 @@ def _most_probable(
     within_voxel = ((spectra.conj().T * share) @ spectra).real.astype(np.float32)
     inverse = inverted(prior.curvature() + within_voxel[..., None])
     target = grid.refined((spectra.conj().T @ zero_filled).real)
-    return solve(
-        curvature, target, steps, start=start, preconditioner=lambda x: np.einsum("yzabx,yzbx->yzax", inverse, x)
-    )
+    return solve(curvature, target, steps, start=start, preconditioner=lambda x: weighted(inverse, x))
 
 
 def _refitted(encoding: Encoding, zero_filled: np.ndarray, spectra: np.ndarray, components: np.ndarray) -> np.ndarray:

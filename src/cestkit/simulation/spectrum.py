@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from cestkit.data.errors import CestError
-from cestkit.io.sources import read_protocol
+from cestkit.io.protocol_files import read_protocol
 from cestkit.physics.options import SpectrumOptions
 from cestkit.physics.pool_files import chosen_system, shipped_systems
 from cestkit.physics.pulseq import load_sequence

@@ -11,13 +11,17 @@ _EXCESS_LIMITS = (1.3, 2)
 """For the misfit over that of noise alone."""
 _LEAST_EXPECTED_MISFIT = 0.02
 _EXCESS_IF_UNSETTLED = 1.5
+_REHEARSAL_LIMITS = (1.25, 2.5)
+"""For the error of regions over their noise. Patterns with shared central lines stay below 1."""
+_FACTS = ("method", "converged", "misfit", "expected_misfit", "rank", "rehearsed_error")
 
 
 def reconstructed(kspace: KSpace, method: str, progress: Progress) -> tuple[Reconstruction, Account]:
     found = reconstruct(kspace, method=method, progress=progress)
-    facts = {name: getattr(found, name) for name in ("method", "converged", "misfit", "expected_misfit", "rank")}
+    facts = {name: getattr(found, name) for name in _FACTS}
     methods = f"Images were reconstructed {_how(found, coils=kspace.data.shape[4])}."
-    return found, Account(notes=[*_notes(found), *found.notes], facts=facts, verdicts=_verdicts(found), methods=methods)
+    verdicts = [*_fit_verdicts(found), *_pattern_verdicts(found)]
+    return found, Account(notes=[*_notes(found), *found.notes], facts=facts, verdicts=verdicts, methods=methods)
 
 
 def _notes(found: Reconstruction) -> list[str]:
@@ -33,7 +37,7 @@ def _notes(found: Reconstruction) -> list[str]:
     ]
 
 
-def _verdicts(found: Reconstruction) -> list[Verdict]:
+def _fit_verdicts(found: Reconstruction) -> list[Verdict]:
     if found.zero_filled:
         advice = "The images are blurred or folded: leave `recon_method` at its default."
         return [Verdict.of(_TOPIC, 2 * _EXCESS_LIMITS[1], _EXCESS_LIMITS, f"zero filling: {_missing(found)}", advice)]
@@ -47,6 +51,17 @@ def _verdicts(found: Reconstruction) -> list[Verdict]:
         excess, figure = max(excess, _EXCESS_IF_UNSETTLED), f"not {figure}"
     advice = "Look for motion between the frames, or an object larger than the field of view."
     return [Verdict.of(_TOPIC, excess, _EXCESS_LIMITS, figure, advice)]
+
+
+def _pattern_verdicts(found: Reconstruction) -> list[Verdict]:
+    if found.rehearsed_error is None:
+        return []
+    figure = (
+        "the frames share no central lines, and in a simulated repeat regions were off by "
+        f"{found.rehearsed_error:.1f} times their noise"
+    )
+    advice = "Whole regions can be wrong in single frames. Acquire 8 or more central lines in every frame."
+    return [Verdict.of("Sampling pattern", found.rehearsed_error, _REHEARSAL_LIMITS, figure, advice)]
 
 
 def _missing(found: Reconstruction) -> str:
