@@ -8,6 +8,7 @@ import pytest
 import cestkit as ck
 from cestkit.pipeline.quality import verdicts
 from tests.builders import lorentzian_z, nifti, save_nifti
+from tests.pulseq_files import Writer
 
 STEPS = np.arange(-6, 6.1, 0.5)
 ALTERNATING = STEPS[np.argsort(-abs(STEPS), kind="stable")]
@@ -72,20 +73,68 @@ def test_unmeasured_drift_is_in_the_error_where_the_order_lets_it_in():
     assert "drift" not in ascending.steps["B0 correction"].notes[-1]
 
 
-@pytest.mark.parametrize("offsets", [STEPS, np.array([-4, -3.5, -3, 3, 3.5, 4])], ids=["dip", "no dip"])
-def test_a_map_of_the_wrong_sign_is_named_and_not_taken_for_drift(offsets):
-    assert run(scan(offsets), b0_map=FIELD)[1]["B0 sign"].grade == "good"
-    results, judged = run(scan(offsets), b0_map=-FIELD)
-    assert judged["B0 sign"].grade == "poor" and "field drift" not in results.steps
+@pytest.mark.parametrize(
+    ("wrong", "topic"),
+    [(-FIELD, "B0 sign"), (5 * FIELD, "B0 map"), (FIELD + 0.5, "B0 map")],
+    ids=["sign", "unit", "shimmed anew"],
+)
+@pytest.mark.parametrize("with_map_after", [False, True])
+def test_a_map_that_the_water_line_contradicts_gives_way_to_it(wrong, topic, with_map_after):
+    after = {"b0_map_after": wrong - 0.1} if with_map_after else {}
+    results, judged = run(scan(), b0_map=wrong, **after)
+    assert judged[topic].grade == "poor" and "field drift" not in results.steps
+    np.testing.assert_allclose(results.maps["b0"], FIELD, atol=0.02)
+    np.testing.assert_allclose(results.maps["mtr_asym"], ASYMMETRY, atol=0.003)
 
 
-def test_a_jagged_water_line_does_not_speak_against_wasabi(siemens):
+def test_without_a_dip_a_map_of_the_wrong_sign_gives_no_maps_unless_the_user_insists():
+    z = scan(np.array([-4, -3.5, -3, 3, 3.5, 4]))
+    assert run(z, b0_map=FIELD)[1]["B0 sign"].grade == "good"
+    results, judged = run(z, b0_map=-FIELD)
+    assert judged["B0 sign"].grade == "poor" and not results.maps
+    assert "`b0_check=False`" in results.steps["MTRasym"].notes[0]
+    np.testing.assert_allclose(run(z, b0_map=-FIELD, b0_check=False)[0].maps["b0"], -FIELD, atol=1e-6)
+
+
+@cache
+def pulsed(folder):
+    """(field, 1, offset) spectra of a fluid and of a gel under a train of Gaussian pulses, and their fields."""
+    offsets, fields = np.arange(-4, 4.01, 0.25), np.linspace(-0.2, 0.2, 24)
+    shape, writer = np.exp(-(np.linspace(-2.5, 2.5, 20_000) ** 2) / 2).astype(complex), Writer(B0=3)
+    for offset in offsets:
+        for _ in range(30):
+            writer.pulse(70, shape, hz=offset * 127.7).wait(5000)
+        writer.spoil().read()
+    (folder / "train.seq").write_text(writer.text())
+    sequence = ck.load_sequence(folder / "train.seq")
+    systems = (ck.SpinSystem(pools={"water": ck.Pool(t1=2, t2=t2)}, larmor_mhz=127.7) for t2 in (1.2, 0.03))
+    fluid, gel = (abs(ck.bloch_mcconnell(one, sequence, vary={"b0_ppm": fields}))[:, None] for one in systems)
+    return fluid, gel, offsets, fields[:, None, None]
+
+
+@pytest.mark.parametrize(
+    ("fluid_columns", "grade"), [(slice(18, 22), "good"), (slice(14), "check"), (slice(34), "poor")]
+)
+def test_jagged_dips_give_the_right_b0_or_none(tmp_path_factory, fluid_columns, grade):
+    fluid, gel, offsets, field = pulsed(tmp_path_factory.getbasetemp())
+    data = np.repeat(gel, 40, axis=1)
+    data[:, fluid_columns] = fluid
+    results, judged = run(ck.ZSpectra(data[:, :, None], offsets, denoised=True), mask=np.ones((24, 40, 1)))
+    assert judged["Water line"].grade == grade
+    if grade == "poor":
+        assert not results.maps
+    else:
+        assert np.nanmax(abs(results.maps["b0"] - field)) < 0.06
+        assert np.isfinite(results.maps["b0"][3:-3]).all() == (grade == "good")
+
+
+def test_the_measured_fluid_gets_its_b0_from_wasabi_alone(siemens):
     aptw, wasabi = (ck.load(siemens / name, offsets=siemens / f"{name}.seq") for name in ("aptw", "wasabi"))
-    alone = run(aptw, motion=False)[1]["Water line"]
-    assert alone.grade == "check" and "`wasabi`" in alone.advice
-    results, judged = run(aptw, wasabi=wasabi, motion=False)
-    assert {judged[topic].grade for topic in judged if topic.startswith("B0")} == {"good"} and "B0 map" in judged
-    assert "field drift" not in results.steps
+    results, judged = run(aptw, motion=False, denoiser="none")
+    assert not results.maps and "`wasabi`" in judged["Water line"].advice
+    results, judged = run(aptw, wasabi=wasabi, motion=False, denoiser="none")
+    assert {judged[topic].grade for topic in judged if topic.startswith("B0")} == {"good"}
+    assert "mtr_asym" in results.maps and "field drift" not in results.steps
 
 
 def test_the_command_takes_a_map_from_after(cli, tmp_path):

@@ -39,10 +39,25 @@ def test_an_agent_in_one_region_keeps_the_scans_apart(agent, width):
     assert verdict_on("Repeats", pooled).grade == "check"
 
 
-def test_passes_that_differ_are_reported():
-    data = np.concatenate([scan_of(0).data, scan_of(1, agent=0.15, width=8).data], -1)
-    results = ck.run(ck.Series(data, np.tile(np.r_[-300, OFFSETS], 2)), **QUICK)
+def passes(*scans):
+    return ck.Series(np.concatenate([scan.data for scan in scans], -1), np.tile(np.r_[-300, OFFSETS], len(scans)))
+
+
+def test_passes_are_averaged_only_where_they_agree():
+    series = passes(scan_of(0), scan_of(1), scan_of(2, agent=0.15, width=7))
+    results = ck.run(series, **QUICK)
     assert verdict_on("Passes", results).grade == "check"
+    asymmetry = results.maps["mtr_asym"]
+    assert np.isnan(asymmetry[10:17, 10:17]).all()
+    assert np.isfinite(asymmetry).mean() > 0.85
+    for options in ({"repeats": "pooled"}, {"before": passes(scan_of(3), scan_of(4), scan_of(5))}):
+        assert ck.run(series, **QUICK | options).mask.all()
+    assert ck.run(passes(scan_of(0), scan_of(1)), **QUICK).mask.all()
+
+
+def test_passes_that_differ_nearly_everywhere_are_refused():
+    with pytest.raises(ck.CestError, match="repeats='apart'"):
+        ck.run(passes(scan_of(0), scan_of(1, agent=0.1, width=26)), **QUICK)
 
 
 def test_the_measured_scans_before_and_after_an_injection_are_kept_apart(measured):

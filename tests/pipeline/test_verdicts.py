@@ -160,3 +160,58 @@ def test_the_cohort_names_the_scan_without_saturation(cli, tmp_path):
     sound, unsaturated = csv_rows(tmp_path / "out/status.csv")
     assert (sound["quality"], sound["doubts"], unsaturated["quality"]) == ("good", "", "poor")
     assert unsaturated["doubts"].startswith("Saturation (poor)")
+
+
+def table_doubts(folder, columns, offsets=OFFSETS):
+    header = ",".join(["ppm", *(f"tube{number}" for number in range(len(columns)))])
+    np.savetxt(folder / "table.csv", np.column_stack([offsets, *columns]), delimiter=",", header=header, comments="")
+    results = ck.fit_tables(ck.load_tables(folder / "table.csv", normalized=True), analysis="asymmetry")
+    return results.rows, {one.topic: one for one in verdicts(results) if one.grade != "good"}
+
+
+@pytest.mark.parametrize("noise", [0, 0.02])
+def test_one_sound_spectrum_in_a_table_is_good(tmp_path, noise):
+    offsets = np.linspace(-8, 8, 201)
+    assert not table_doubts(tmp_path, [tissue(offsets) + np.random.default_rng(0).normal(0, noise, 201)], offsets)[1]
+
+
+@pytest.mark.parametrize(
+    ("spectrum", "topic", "has_contrast"),
+    [
+        (np.ones(len(OFFSETS)), "Saturation", False),
+        (tissue(ALTERNATING), "Offsets", False),
+        (with_fat_in(1, 0.4)[0, 0, 0], "Fat", True),
+        (lorentzian_z(OFFSETS, {"water": (0.6, 1.3, 0)}), "Water dip", True),
+    ],
+)
+def test_a_table_gets_the_verdicts_on_spectra(tmp_path, spectrum, topic, has_contrast):
+    rows, found = table_doubts(tmp_path, [spectrum, 0.99 * spectrum])
+    assert [(one.topic, one.grade) for one in found.values()] == [(topic, "poor")]
+    assert [("mtr_asym" in row, not row["note"]) for row in rows] == [(has_contrast, has_contrast)] * 2
+
+
+def test_a_flat_row_among_sound_ones_is_named(cli, tmp_path):
+    rows, found = table_doubts(tmp_path, [tissue(), np.ones(len(OFFSETS)), tissue()])
+    assert [np.isnan(row["mtr_asym"]) for row in rows] == ["no clear water dip" in row["note"] for row in rows]
+    assert found["Contrasts"].figure == "none for 1 of 3 spectra"
+    assert "Contrasts (check)" in cli("fit table.csv --normalized --analysis asymmetry --no-report -o out")
+    assert '"topic": "Contrasts"' in (tmp_path / "out/provenance.json").read_text()
+
+
+XENON_PPM = np.linspace(84, 72, 25)
+XENON = np.exp(-1.5 / (1 + 4 * (XENON_PPM - 78) ** 2 / 3**2))
+
+
+@pytest.mark.parametrize(
+    ("z", "noise", "topics"),
+    [
+        (XENON, 0.08, []),
+        (np.ones(25), 0.08, ["Saturation", "Contrasts"]),
+        (np.random.default_rng(0).permutation(XENON), 0.03, ["Offsets"]),
+        (0.5 * XENON, 0.03, ["M0 scale"]),
+        (XENON, 0.3, ["SNR"]),
+    ],
+)
+def test_xenon_gets_verdicts_on_its_spectra(z, noise, topics):
+    scan = scan_of(z, XENON_PPM, noise, nucleus="129Xe", m0_frames=[0])
+    assert list(doubts(scan, analysis=(), mask=np.ones(GRID))) == topics

@@ -70,13 +70,12 @@ def summarize(results: "Results | TableResults", folder: Path) -> None:
         if sentences:
             lines.append((step.name, " ".join(sentences)))
     show_pairs(lines)
-    if isinstance(results, Results):
-        if doubts := [verdict for verdict in verdicts(results) if verdict.grade != "good"]:
-            say()
-            show_pairs((f"{v.topic} ({v.grade})", f"{v.figure}. {v.advice}") for v in doubts)
-        if results.check:
-            say(f"\nThe share of a peak at {results.settings.check_ppm:g} ppm that denoising keeps:")
-            _show_table([peak.row for peak in results.check])
-            say(COLUMNS_EXPLAINED)
+    if doubts := [verdict for verdict in verdicts(results) if verdict.grade != "good"]:
+        say()
+        show_pairs((f"{v.topic} ({v.grade})", f"{v.figure}. {v.advice}") for v in doubts)
+    if isinstance(results, Results) and results.check:
+        say(f"\nThe share of a peak at {results.settings.check_ppm:g} ppm that denoising keeps:")
+        _show_table([peak.row for peak in results.check])
+        say(COLUMNS_EXPLAINED)
     opening = next((f": open {folder / name}" for name in ("report.html", "fit.csv") if (folder / name).exists()), "")
     say(f"\nThe results are in {folder}{opening}")

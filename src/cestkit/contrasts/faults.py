@@ -1,93 +1,31 @@
 """What measured spectra show of the faults of their scan. Spectra are rows (voxel, frame)."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-
 import numpy as np
 
-from cestkit.numerics.interpolate import merge_repeats
+from cestkit.numerics.robust import noise_in
 
-_WATER_PPM = 2.0
+WATER_PPM = 2.0
 """No shim leaves the water dip of most voxels farther out."""
-_CENTERED_PPM = 0.3
-_FAT_PPM, _FAT_REACH_PPM = -3.4, 0.6
-_LEAST_DEPTH = 0.1
+FAT_PPM, FAT_REACH_PPM = -3.4, 0.6
+LEAST_DEPTH = 0.1
 _LEAST_SATURATION = 0.02
-_CLEAR_STEP = 0.05  # of the dip's depth
-_MOST_TURNS, _MOST_TURN_SHARE = 6, 0.15
-"""Water, fat and an agent or two turn a coarsely sampled spectrum no more often than this."""
 _LEAST_LEFT_BY_FAT = 0.1
 _LEAST_FAT_DIP, _CLEAR_FAT_DIP = 0.5, 0.15
 """Of the signal that is left in the water dip, and in Z: weak saturation takes only a part of pure fat."""
-
-
-@dataclass(frozen=True)
-class Shape:
-    """Of a typical spectrum.
-
-    Attributes
-    ----------
-    dip_ppm : where it is lowest.
-    is_jagged : whether it jumps up and down from one offset to the next.
-    is_water : whether it is smooth, and about as low near 0 ppm as anywhere.
-    travel : the sum of its steps up and down.
-    """
-
-    dip_ppm: float
-    is_jagged: bool
-    is_water: bool
-    travel: float
-
-    @classmethod
-    def of(cls, offsets_ppm: np.ndarray, spectrum: np.ndarray, error: float) -> "Shape":
-        """From a `spectrum` (frame,) in any order, whose values have this standard `error`."""
-        offsets, values = merge_repeats(offsets_ppm, spectrum)
-        steps, clear = np.diff(values), _CLEAR_STEP * max(np.ptp(values), _LEAST_DEPTH) + 5 * error
-        slopes = np.sign(steps) * (abs(steps) > clear)
-        turns = np.count_nonzero(slopes[:-1] * slopes[1:] < 0)
-        is_jagged = bool(turns > max(_MOST_TURNS, _MOST_TURN_SHARE * len(offsets)))
-        is_low_at_water = values[abs(offsets) <= _WATER_PPM].min(initial=np.inf) <= values.min() + clear
-        return cls(float(offsets[values.argmin()]), is_jagged, is_low_at_water and not is_jagged, abs(steps).sum())
-
-    @property
-    def is_fat(self) -> bool:
-        return abs(self.dip_ppm - _FAT_PPM) <= _FAT_REACH_PPM and not self.is_jagged
 
 
 def is_unsaturated(offsets_ppm: np.ndarray, rows: np.ndarray, *, has_dip: bool) -> bool:
     """Whether the spectra are flat and high. `has_dip` says that the offsets sample the water dip."""
     if not has_dip:  # then only a few voxels may hold an agent, so the lowest are set against the highest
         low, high = np.percentile(rows, [0.5, 99.5], axis=0)
-        return bool(np.max((1 - low) - (high - 1)) < _LEAST_SATURATION and np.median(rows, 0).min() > 0.98)
+        typical, noise = np.median(rows, 0), float(noise_in((rows - np.median(rows, 1, keepdims=True)).ravel()))
+        is_high = typical.min() > 1 - _LEAST_SATURATION - 4 * noise / np.sqrt(len(rows))
+        return bool(is_high and np.max((1 - low) - (high - 1)) < _LEAST_SATURATION + noise)
     typical = np.median(rows, 0)
     # A narrow dip that lies elsewhere in each voxel is missing from the typical spectrum. Noise goes both ways.
-    near_water = rows[:, abs(offsets_ppm) <= _WATER_PPM] - np.median(rows, 1, keepdims=True)
+    near_water = rows[:, abs(offsets_ppm) <= WATER_PPM] - np.median(rows, 1, keepdims=True)
     own_depth = -np.median(near_water.min(1) + near_water.max(1))
-    return bool(max(np.ptp(typical), own_depth) < _LEAST_DEPTH and typical.min() > 0.5)
-
-
-def likeliest_order(offsets_ppm: np.ndarray, spectrum: np.ndarray, error: float) -> str | None:
-    """The usual order of these offsets that makes one valley at 0 ppm of the `spectrum` (frame,), if there is one."""
-    fitting = []
-    for name, offsets in _usual_orders(offsets_ppm):
-        shape = Shape.of(offsets, spectrum, error)
-        if shape.is_water and abs(shape.dip_ppm) <= _CENTERED_PPM:
-            fitting.append((round(shape.travel, 1), name))
-    return min(fitting, key=lambda pair: pair[0])[1] if fitting else None
-
-
-def _usual_orders(offsets: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
-    """A spectrum hardly tells its two sides apart, so mirrored orders have one name."""
-    ascending = np.sort(offsets)
-    if np.ptp(np.sign(np.diff(offsets))) == 0:
-        yield "in the opposite order", offsets[::-1]
-    for steady in (ascending, ascending[::-1]):
-        yield "in ascending or descending order", steady
-    for sign in (1, -1):
-        outward = ascending[np.lexsort((sign * ascending, abs(ascending).round(2)))]
-        yield "alternating in sign, from water outward", outward
-        yield "alternating in sign, toward water", outward[::-1]
-    yield "in the opposite order", offsets[::-1]
+    return bool(max(np.ptp(typical), own_depth) < LEAST_DEPTH and typical.min() > 0.5)
 
 
 def noise_of(rows: np.ndarray) -> float | None:
@@ -108,7 +46,7 @@ def left_in_dip(offsets_ppm: np.ndarray, rows: np.ndarray) -> np.ndarray:
 
     1 / (1 - Z) of a Lorentzian is a parabola, so the lowest sample and its neighbors give the bottom.
     """
-    near = np.flatnonzero(abs(offsets_ppm) <= _WATER_PPM)
+    near = np.flatnonzero(abs(offsets_ppm) <= WATER_PPM)
     lowest = near[rows[:, near].argmin(1)]
     three = lowest.clip(1, len(offsets_ppm) - 2)[:, None] + [-1, 0, 1]
     x, y = offsets_ppm[three].T, 1 / np.maximum(1 - np.take_along_axis(rows, three, 1), 0.02).T
@@ -124,7 +62,7 @@ def with_fat(offsets_ppm: np.ndarray, rows: np.ndarray, noise: float) -> np.ndar
 
     NOE lies at the same offset, but leaves nothing at water.
     """
-    at_fat, mirrored = (abs(offsets_ppm - center) <= _FAT_REACH_PPM for center in (_FAT_PPM, -_FAT_PPM))
+    at_fat, mirrored = (abs(offsets_ppm - center) <= FAT_REACH_PPM for center in (FAT_PPM, -FAT_PPM))
     if not (at_fat.any() and mirrored.any()):
         return None
     left, dip = left_in_dip(offsets_ppm, rows), rows[:, mirrored].mean(1) - rows[:, at_fat].mean(1)

@@ -1,6 +1,7 @@
 """Whether two measurements of the same spectra agree everywhere, as far as noise, drift and motion allow."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -21,14 +22,25 @@ _SHIFT_VOXELS = 0.5
 _FEWEST_OFFSETS = 5
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Difference:
-    """The clearest difference in `z`, with its `voxel` and offset. Chance explains no `excess` over 1."""
+    """The clearest difference in `z`, with its `voxel` and offset. Chance explains no `excess` over 1.
+
+    `voxels` (x, y, z) are all that lie in a patch with such an excess.
+    """
 
     excess: float
     z: float
     voxel: tuple[int, ...]
     offset_ppm: float
+    voxels: np.ndarray
+
+    @staticmethod
+    def clearest(found: Sequence["Difference"]) -> "Difference | None":
+        """The one with the highest excess, with the `voxels` of all."""
+        if not found:
+            return None
+        return replace(max(found, key=lambda one: one.excess), voxels=np.any([one.voxels for one in found], axis=0))
 
 
 def clearest_difference(first: ZSpectra, second: ZSpectra, mask: np.ndarray) -> Difference | None:
@@ -44,12 +56,14 @@ def clearest_difference(first: ZSpectra, second: ZSpectra, mask: np.ndarray) -> 
     if not _FEWEST_OFFSETS <= len(offsets) == shared[1].sum():
         return None
     found, width = [], 1
-    sums = [np.where(mask[..., None], first.data, 0), np.where(mask[..., None], second.data, 0), mask[..., None] * 1.0]
+    sums = [first.data, second.data, np.ones((*mask.shape, 1), np.float32)]
+    counted = mask
     for _ in range(_SCALES):
-        sums, width = [_patch_sums(values) for values in sums], width * _PATCH
+        sums, width = [_patch_sums(values, counted) for values in sums], width * _PATCH
         counts = np.where(sums[2] >= _LEAST_COVER * width**2, sums[2], np.nan).astype(np.float32)
         one, other = sums[0][..., shared[0]] / counts, sums[1][..., shared[1]] / counts
         is_known = np.isfinite(one + other).all(-1)
+        counted = np.ones_like(is_known)
         if not is_known.any():
             continue
         # A line spans several offsets, and a bad frame does not.
@@ -58,15 +72,20 @@ def clearest_difference(first: ZSpectra, second: ZSpectra, mask: np.ndarray) -> 
         patch, frame = np.unravel_index(excess.argmax(), excess.shape)
         x, y, z = np.argwhere(is_known)[patch].tolist()
         voxel = (x * width + width // 2, y * width + width // 2, z)
-        found.append(Difference(float(excess.max()), float(change[patch, frame]), voxel, float(offsets[frame])))
-    return max(found, key=lambda difference: difference.excess, default=None)
+        # A small patch that differs is not counted in the large one around it, which may be sound otherwise.
+        counted[is_known] = excess.max(1) <= 1
+        differing = mask & (~counted).repeat(width, 0).repeat(width, 1)[: mask.shape[0], : mask.shape[1]]
+        found.append(
+            Difference(float(excess.max()), float(change[patch, frame]), voxel, float(offsets[frame]), differing)
+        )
+    return Difference.clearest(found)
 
 
-def _patch_sums(values: np.ndarray) -> np.ndarray:
-    """(patch along x, patch along y, z, frame) from (x, y, z, frame)."""
+def _patch_sums(values: np.ndarray, counted: np.ndarray) -> np.ndarray:
+    """(patch along x, patch along y, z, frame) from the `counted` (x, y, z) of the `values` (x, y, z, frame)."""
     sums = np.zeros_like(values[::_PATCH, ::_PATCH])
     for x, y in np.ndindex(_PATCH, _PATCH):
-        part = values[x::_PATCH, y::_PATCH]
+        part = np.where(counted[x::_PATCH, y::_PATCH, :, None], values[x::_PATCH, y::_PATCH], 0)
         sums[: part.shape[0], : part.shape[1]] += part
     return sums
 

@@ -1,6 +1,6 @@
 """B0 from the direct saturation of water, in a CEST scan or a WASSR scan."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from cestkit.data.brief import Brief
 from cestkit.data.errors import UnsupportedError
 from cestkit.data.series import OffsetImages
+from cestkit.fitting.jagged_dips import is_jagged, mended
 from cestkit.fitting.shapes import saturated_curves
 from cestkit.fitting.support import water_dip_problem
 from cestkit.numerics.interpolate import merge_repeats
@@ -19,6 +20,8 @@ from cestkit.numerics.simd import every
 _SEARCH_PPM = 2.0  # a dip farther out is more likely fat's, at -3.4 ppm
 _LEAST_DEPTH = 0.1
 _LEAST_SHARE_FOUND = 0.1
+_MOST_SHARE_JAGGED = 0.5
+"""Where more dips are jagged, the rest are smooth by chance, and are as far off."""
 _LEAST_REACH_PPM, _MOST_REACH_PPM = 1.0, 2.5
 _DEPTH, _CENTER = 1, 3
 _MOST_SKEW = 2.0  # in 1/ppm
@@ -27,12 +30,41 @@ _SURE_PULL, _LEAST_PULL_PPM = 3.0, 0.02
 """A pull counts beyond so many standard errors, and beyond what the tails of tissue's pools do to any line."""
 
 
+class JaggedDipsError(UnsupportedError):
+    """So many dips are jagged that none is trusted."""
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class WaterDip(Brief):
-    """(x, y, z) ΔB0 in ppm and its standard error by the fit's residual, NaN where there is no dip."""
+    """Where the water dips are.
+
+    Attributes
+    ----------
+    b0_ppm : (x, y, z) ΔB0, NaN where there is no dip or it is jagged.
+    jagged_share : of the dips, those that do not place B0, and whose neighbors do not either.
+    error_ppm : the median standard error in the other voxels, by the fits' residuals.
+    """
 
     b0_ppm: np.ndarray
-    error_ppm: np.ndarray
+    jagged_share: float
+    error_ppm: float
+
+
+@dataclass(frozen=True, eq=False)
+class _Line:
+    """(voxel,) a fitted line's depth, its center with the standard error, and its RMS misfit."""
+
+    depth: np.ndarray
+    center: np.ndarray
+    error: np.ndarray
+    misfit: np.ndarray
+
+    @classmethod
+    def of(cls, problem: Problem, solution: Solution) -> "_Line":
+        free, fitted = np.count_nonzero(np.less(problem.lower, problem.upper)), solution.parameters
+        misfit = np.sqrt(solution.cost / np.maximum(np.square(np.asarray(problem.weights)).sum(1) - free, 1))
+        error = np.sqrt(problem.covariance(fitted, misfit, [_CENTER])[:, 0, 0])
+        return cls(fitted[:, _DEPTH], fitted[:, _CENTER], error, misfit)
 
 
 @kernel(MODEL)
@@ -56,7 +88,8 @@ def fit_water_line(scan: OffsetImages, *, mask: ArrayLike | None = None) -> np.n
     A Lorentzian is fitted in a window that is centered on each voxel's own dip, so its center is the center of
     symmetry, as WASSR defines it (Kim et al., doi 10.1002/mrm.21873). The window reaches 1 ppm to each side, or
     as far as a broad line or coarse sampling needs. A fast-exchanging pool widens one flank and pulls that center.
-    Where a skewed line shows this clearly, its minimum is taken instead.
+    Where a skewed line shows this clearly, its minimum is taken instead. A dip that is jagged beyond its noise, as
+    pulses leave it in a fluid, places no B0: such a voxel takes its neighbors'.
 
     Parameters
     ----------
@@ -65,59 +98,63 @@ def fit_water_line(scan: OffsetImages, *, mask: ArrayLike | None = None) -> np.n
 
     Returns
     -------
-    (x, y, z) ΔB0 in ppm, NaN where no dip lies between the offsets and within ±2 ppm.
+    (x, y, z) ΔB0 in ppm, NaN where no dip lies between the offsets and within ±2 ppm, and in wide jagged areas.
     """
     return water_dip(scan, mask).b0_ppm
 
 
 def water_dip(scan: OffsetImages, mask: ArrayLike | None) -> WaterDip:
-    """`fit_water_line` with its errors."""
+    """`fit_water_line`, with what is known of its quality."""
     voxels, rows, offsets = saturated_curves(scan, mask)
     if reason := water_dip_problem(offsets):
         raise UnsupportedError(reason)
     offsets, rows = merge_repeats(offsets, rows)
-    near = abs(offsets) <= 2.5 * _SEARCH_PPM
+    near = abs(offsets) <= _SEARCH_PPM + 1.2 * _MOST_REACH_PPM
     offsets, rows = offsets[near].astype(np.float32), rows[:, near]
     searched = abs(offsets) <= _SEARCH_PPM
     lowest = np.flatnonzero(searched)[rows[:, searched].argmin(1)]
-    center = offsets[lowest]
-    width = _typical_width(offsets, rows)
-    distances = np.sort(abs(offsets - np.median(center)))
-    fifth_nearest = distances[min(4, len(offsets) - 1)]
-    reach = max(_LEAST_REACH_PPM, min(width / 2, _MOST_REACH_PPM), 0.9 * fifth_nearest)
-    lower, upper = [0.2, 0, width / 10, -_SEARCH_PPM], [2, 2, width * 10, _SEARCH_PPM]
-    fitted = np.column_stack(np.broadcast_arrays(1, 1 - rows.min(1), width, center, 0))
-    for _ in range(2):  # the second window is centered on the first fit
-        # A taper keeps the map from jumping where an offset enters the window.
-        from_center = abs(offsets - fitted[:, _CENTER, None].astype(np.float32))
-        weights = np.clip(2.5 - 2 * from_center / np.float32(reach), 0, 1)
-        symmetric = Problem(skewed_line, offsets, [*lower, 0], [*upper, 0], weights=weights)
-        solution = symmetric.solve(rows, fitted)
-        fitted = solution.parameters
-    center, error = fitted[:, _CENTER], _center_error(symmetric, solution)
-
-    skewed = Problem(skewed_line, offsets, [*lower, -_MOST_SKEW], [*upper, _MOST_SKEW], weights=weights)
-    unpulled = skewed.solve(rows, fitted)
-    pull, pull_error = center - unpulled.parameters[:, _CENTER], _center_error(skewed, unpulled)
-    doubt = np.square(np.hypot(_SURE_PULL * pull_error, _LEAST_PULL_PPM) / np.maximum(abs(pull), 1e-6))
-    trust = np.where(np.count_nonzero(weights > 0.5, 1) >= _FEWEST_FOR_SKEW, np.clip(1 - doubt**2, 0, 1), 0)
-    trust = np.nan_to_num(trust).astype(np.float32)
-    center, error = center - trust * pull, error + trust * (pull_error - error)
+    line = _unpulled_line(offsets, rows, offsets[lowest])
 
     # Only a sample with a higher one on each side shows a dip. Any other is on the flank of fat, or of water beyond.
     around = np.take_along_axis(rows, np.clip(lowest[:, None] + [-1, 0, 1], 0, len(offsets) - 1), 1)
     is_bracketed = (around.min(1) == around[:, 1]) & (lowest > 0) & (lowest < len(offsets) - 1)
-    is_sampled = (center > max(offsets[0], -_SEARCH_PPM)) & (center < min(offsets[-1], _SEARCH_PPM))
-    found = (fitted[:, _DEPTH] > _LEAST_DEPTH) & is_bracketed & is_sampled
+    is_sampled = (line.center > max(offsets[0], -_SEARCH_PPM)) & (line.center < min(offsets[-1], _SEARCH_PPM))
+    found = (line.depth > _LEAST_DEPTH) & is_bracketed & is_sampled
     if found.mean() < _LEAST_SHARE_FOUND:
         raise UnsupportedError("The spectra show no water dip near 0 ppm: check the offsets and their order.")
-    return WaterDip(*(voxels.image(np.where(found, values, np.nan)) for values in (center, error)))
+
+    jagged = found & is_jagged(rows, line.misfit, line.error)
+    if jagged.sum() > _MOST_SHARE_JAGGED * found.sum():
+        raise JaggedDipsError("Most water dips are too jagged to place B0, as pulses leave them in a fluid.")
+    b0_ppm = mended(voxels.image(np.where(found, line.center, np.nan)), voxels.image(jagged.astype(np.float32)) > 0)
+    jagged_share = 1 - np.isfinite(b0_ppm).sum() / found.sum()
+    return WaterDip(b0_ppm, float(jagged_share), float(np.nanmedian(line.error[found & ~jagged])))
 
 
-def _center_error(problem: Problem, solution: Solution) -> np.ndarray:
-    free = np.count_nonzero(np.less(problem.lower, problem.upper))
-    spare = np.maximum(np.square(np.asarray(problem.weights)).sum(1) - free, 1)
-    return np.sqrt(problem.covariance(solution.parameters, np.sqrt(solution.cost / spare), [_CENTER])[:, 0, 0])
+def _unpulled_line(offsets: np.ndarray, rows: np.ndarray, lowest_ppm: np.ndarray) -> _Line:
+    """The symmetric line, with the skewed line's center as far as the two clearly differ."""
+    width = _typical_width(offsets, rows)
+    distances = np.sort(abs(offsets - np.median(lowest_ppm)))
+    fifth_nearest = distances[min(4, len(offsets) - 1)]
+    reach = max(_LEAST_REACH_PPM, min(width / 2, _MOST_REACH_PPM), 0.9 * fifth_nearest)
+    lower, upper = [0.2, 0, width / 10, -_SEARCH_PPM], [2, 2, width * 10, _SEARCH_PPM]
+    fitted = np.column_stack(np.broadcast_arrays(1, 1 - rows.min(1), width, lowest_ppm, 0)).astype(np.float32)
+    for _ in range(2):  # the second window is centered on the first fit
+        # A taper keeps the map from jumping where an offset enters the window.
+        weights = np.clip(2.5 - 2 * abs(offsets - fitted[:, _CENTER, None]) / np.float32(reach), 0, 1)
+        problem = Problem(skewed_line, offsets, [*lower, 0], [*upper, 0], weights=weights)
+        solution = problem.solve(rows, fitted)
+        fitted = solution.parameters
+    symmetric = _Line.of(problem, solution)
+    problem = replace(problem, lower=[*lower, -_MOST_SKEW], upper=[*upper, _MOST_SKEW])
+    skewed = _Line.of(problem, problem.solve(rows, fitted))
+
+    pull = symmetric.center - skewed.center
+    doubt = np.square(np.hypot(_SURE_PULL * skewed.error, _LEAST_PULL_PPM) / np.maximum(abs(pull), 1e-6))
+    trust = np.where(np.count_nonzero(weights > 0.5, 1) >= _FEWEST_FOR_SKEW, np.clip(1 - doubt**2, 0, 1), 0)
+    trust = np.nan_to_num(trust).astype(np.float32)
+    error = symmetric.error + trust * (skewed.error - symmetric.error)
+    return _Line(symmetric.depth, symmetric.center - trust * pull, error, skewed.misfit)
 
 
 def _typical_width(offsets: np.ndarray, rows: np.ndarray) -> float:

@@ -63,7 +63,7 @@ def write_results(
             _write_table(results, stage, report)
         else:
             _write_images(results, stage, log, report, names, subject)
-            provenance["quality"] = quality(verdicts(results))
+        provenance["quality"] = quality(verdicts(results))
         provenance |= record(log.record())
 
 

@@ -44,8 +44,9 @@ def spectra_with_before(prepared: Prepared, settings: Settings, log: Log) -> Nor
     earlier = replace(earlier, fields=replace(earlier.fields, b0_after_ppm=None))
     if not water_dip_problem(earlier.measured[0].offsets_ppm):
         earlier = replace(earlier, fields=replace(earlier.fields, b0_ppm=None))
-    spectra = make_spectra(later, settings, log)
-    before, *others = make_spectra(earlier, settings.model_copy(update={"repeats": "average"}), log).levels
+    spectra = make_spectra(later, settings, log, is_changing=True)
+    averaged = settings.model_copy(update={"repeats": "average"})
+    before, *others = make_spectra(earlier, averaged, log, is_changing=True).levels
     if others or len({level.z.b1_ut for level in spectra.levels}) > 1:
         raise CestError("With `before`, both scans must have one level of saturation: run each level by itself.")
     return replace(spectra, levels=[replace(level, before=before) for level in spectra.levels])

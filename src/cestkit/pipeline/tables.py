@@ -1,6 +1,6 @@
 """The pipeline for spectrum tables. Their rows have no neighbors, so no spatial step runs."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, cast
 
@@ -10,24 +10,28 @@ from cestkit.analyses.base import Analysis
 from cestkit.analyses.exchange import is_fingerprinting
 from cestkit.analyses.registry import ANALYSES, chosen_analyses
 from cestkit.corrections.repeats import average_repeats
+from cestkit.data.errors import as_flags
 from cestkit.data.maps import arrays_by_name
 from cestkit.data.options import with_keywords
 from cestkit.data.series import ZSpectra
 from cestkit.data.table import SpectrumTable
 from cestkit.pipeline.describe import describe
 from cestkit.pipeline.level import Level
+from cestkit.pipeline.level_spectra import FAULTY, LevelSpectra, with_shift
 from cestkit.pipeline.log import Log
 from cestkit.pipeline.results import Row, TableResults
 from cestkit.pipeline.settings import IMAGE_ONLY, Settings
 from cestkit.pipeline.stages.analyzed import analyzed_level
-from cestkit.pipeline.stages.spectra import OVER_RMS, LevelSpectra, over_rms, with_shift
+from cestkit.pipeline.stages.spectra import OVER_RMS, over_rms
+from cestkit.pipeline.steps.faults import SPECTRUM_CHECK, Subject, faulty_levels, judged_level
 from cestkit.pipeline.steps.fields import Fields
-from cestkit.pipeline.steps.levels import normalized
+from cestkit.pipeline.steps.levels import normalized, repeats_in
 from cestkit.pipeline.table_levels import alike_rows, joined_samples
 
 Labels = Mapping[str, Sequence[str]]
 _LABELS_IN_TITLE = 2
 _UNUSABLE = "It has missing values, or no positive M0."
+_NO_B0 = "It has no clear water dip between the offsets, and so no B0 and no contrasts."
 
 
 @with_keywords(Settings, without=IMAGE_ONLY)
@@ -52,11 +56,13 @@ class _Part:
     Attributes
     ----------
     usable : (row, 1, 1) which of them have a spectrum.
+    doubt : why none of them has contrasts, if so.
     places : (row,) numbers that sort the rows of all parts as the table has them.
     """
 
     level: Level
     usable: np.ndarray
+    doubt: str
     labels: Labels
     places: np.ndarray
 
@@ -88,41 +94,47 @@ def _parts(table: SpectrumTable, settings: Settings, log: Log) -> list[_Part]:
     across = [analysis for analysis in analyses if analysis.across_levels]
     count, parts = len(spectra.usable()), []
     for places, alike in alike_rows(table, spectra, settings.b1_ut) if by_level else ():
-        for number, (level, usable) in enumerate(_each_level(alike, by_level, settings, log)):
-            parts.append(_Part(level, usable, alike.labels, places + number * count))
+        for number, (name, z) in enumerate(cast(ZSpectra, alike.spectra).levels().items()):
+            level = _shifted(name, z, settings, log)
+            parts.append(_analyzed(level, alike, by_level, places + number * count, settings, log))
     samples = list(joined_samples(table, spectra, settings.b1_ut)) if across else []
-    if len(parts) == len(samples) == 1 and samples[0].spectra.grid == spectra.grid:  # the same rows twice
-        level, outcomes = parts[0].level, _all_levels(samples[0], across, settings, log)[0].outcomes
-        return [replace(parts[0], level=replace(level, outcomes={**level.outcomes, **outcomes}))]
+    is_same_rows = len(parts) == len(samples) == 1 and samples[0].spectra.grid == spectra.grid
     for joined in samples:
-        level, usable = _all_levels(joined, across, settings, log)
-        first = sum(len(part.places) for part in parts)
-        parts.append(_Part(level, usable, joined.labels, first + np.arange(len(usable))))
+        z = cast(ZSpectra, joined.spectra)
+        weakest = _shifted("", next(iter(z.levels().values())), settings, log)  # whose water line is the narrowest
+        z, first = z.with_shift(weakest.z.b0_ppm), sum(len(part.places) for part in parts)
+        places = first + np.arange(z.grid[0])
+        parts.append(_analyzed(LevelSpectra("", z, z, weakest.doubt), joined, across, places, settings, log))
+    if is_same_rows:
+        outcomes = {**parts[0].level.outcomes, **parts[1].level.outcomes}
+        return [replace(parts[0], level=replace(parts[0].level, outcomes=outcomes))]
     return parts
 
 
-def _each_level(
-    alike: SpectrumTable, analyses: Sequence[type[Analysis]], settings: Settings, log: Log
-) -> Iterator[tuple[Level, np.ndarray]]:
-    for name, z in average_repeats(cast(ZSpectra, alike.spectra)).levels().items():
-        if not z.sound.any():  # these rows are all incomplete, though the table has others
-            yield Level(name, z, z, {}), z.sound
-            continue
-        z, is_in_doubt = with_shift(z, z.sound, None, settings, log)
-        level = LevelSpectra(name, z, z, is_in_doubt)
-        yield analyzed_level(level, analyses, z.sound, _fields(alike), settings, log, separate=True), z.sound
+def _shifted(name: str, as_listed: ZSpectra, settings: Settings, log: Log) -> LevelSpectra:
+    """The rows of one level, judged, with their repeats averaged and their B0 shift pending."""
+    z = average_repeats(as_listed)
+    level, subject = LevelSpectra(name, z, z), Subject(z.sound)
+    if is_fingerprinting(settings) or not z.sound.any():  # all may be incomplete, though the table has others
+        return level
+    if log.required(SPECTRUM_CHECK, faulty_levels, {name: [as_listed]}, subject):
+        level = replace(level, doubt=FAULTY)
+    log.required(SPECTRUM_CHECK, judged_level, name, z, z, subject, repeats_in([as_listed]), True)
+    return with_shift(level, z.sound, Fields(), np.zeros(len(z.offsets_ppm)), settings, log)
 
 
-def _all_levels(
-    samples: SpectrumTable, analyses: Sequence[type[Analysis]], settings: Settings, log: Log
-) -> tuple[Level, np.ndarray]:
-    """B0 is that of the weakest saturation, whose water line is the narrowest."""
-    z = cast(ZSpectra, samples.spectra)
-    usable, weakest = z.usable(), next(iter(z.levels().values()))
-    weakest, is_in_doubt = with_shift(average_repeats(weakest), usable, None, settings, log)
-    z = z.with_shift(weakest.b0_ppm)
-    level = LevelSpectra("", z, z, is_in_doubt)
-    return analyzed_level(level, analyses, usable, _fields(samples), settings, log, separate=True), usable
+def _analyzed(
+    spectra: LevelSpectra,
+    table: SpectrumTable,
+    analyses: Sequence[type[Analysis]],
+    places: np.ndarray,
+    settings: Settings,
+    log: Log,
+) -> _Part:
+    usable, level = spectra.z.sound, Level(spectra.name, spectra.z, spectra.z, {})
+    if usable.any():
+        level = analyzed_level(spectra, analyses, usable, _fields(table), settings, log, separate=True)
+    return _Part(level, usable, spectra.doubt, table.labels, places)
 
 
 def _fields(table: SpectrumTable) -> Fields:
@@ -138,7 +150,7 @@ def _labels(part: _Part) -> Labels:
 
 def _rows(part: _Part) -> list[Row]:
     values = {name: column.ravel().tolist() for name, column in _columns(part.level).items()}
-    values["note"] = _notes(part.level, part.usable)
+    values["note"] = _notes(part)
     columns = {f"input_{name}" if name in values else name: texts for name, texts in _labels(part).items()}
     names = [*columns, *values]
     return [dict(zip(names, row, strict=True)) for row in zip(*columns.values(), *values.values(), strict=True)]
@@ -155,8 +167,13 @@ def _columns(level: Level) -> dict[str, np.ndarray]:
     return columns
 
 
-def _notes(level: Level, usable: np.ndarray) -> list[str]:
-    notes = ["" if is_usable else _UNUSABLE for is_usable in usable.ravel().tolist()]
+def _notes(part: _Part) -> list[str]:
+    level, notes = part.level, [as_flags(part.doubt)] * len(part.usable)
+    if level.measured.b0_ppm is not None:
+        for row in np.flatnonzero(np.isnan(level.measured.b0_ppm)).tolist():
+            notes[row] = _NO_B0
+    for row in np.flatnonzero(~part.usable).tolist():
+        notes[row] = _UNUSABLE
     for outcome in level.outcomes.values():
         for row, doubts in outcome.doubts_by_row.items():
             sentences = [f"{name} is withheld: {reason}." for name, reason in doubts.items()]

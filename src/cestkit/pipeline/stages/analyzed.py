@@ -11,20 +11,20 @@ from cestkit.analyses.spectra import Spectra
 from cestkit.data.quantities import B0
 from cestkit.pipeline.errors import with_true_errors
 from cestkit.pipeline.level import Level
+from cestkit.pipeline.level_spectra import B0_CORRECTION, LevelSpectra
 from cestkit.pipeline.log import Log
 from cestkit.pipeline.outcome import Outcome, analyze
 from cestkit.pipeline.regions import find_regions
 from cestkit.pipeline.results import Results, results_of
 from cestkit.pipeline.settings import Settings
 from cestkit.pipeline.stages.images import Prepared
-from cestkit.pipeline.stages.spectra import B0_CORRECTION, LevelSpectra, Normalized
+from cestkit.pipeline.stages.spectra import Normalized
 from cestkit.pipeline.steps import b1, drift
 from cestkit.pipeline.steps.faults import SPECTRUM_CHECK
 from cestkit.pipeline.steps.fields import Fields
 from cestkit.pipeline.steps.mask import tissue_classes
 
 _TISSUE = "tissue classes"
-_IN_DOUBT = "Without a water dip at 0 ppm the scan is in doubt; `b0_correction=False` goes on regardless."
 
 
 def analyze_spectra(normalized: Normalized, settings: Settings, log: Log) -> Results:
@@ -45,8 +45,9 @@ def analyze_spectra(normalized: Normalized, settings: Settings, log: Log) -> Res
     if (frames := normalized.all_frames) is not None:
         spanning = [analysis for analysis in chosen if analysis.across_levels]
         across = _outcomes(frames, spanning, _spectra(frames, mask, fields, log), settings, log, None)
-    sound = [level for level, spectra in zip(levels, normalized.levels, strict=True) if not spectra.is_in_doubt]
-    tissue = _tissue(prepared, sound, log)
+    sound = [level for level, spectra in zip(levels, normalized.levels, strict=True) if not spectra.doubt]
+    doubt = next((spectra.doubt for spectra in normalized.levels if spectra.doubt), "")
+    tissue = _tissue(prepared, sound, doubt, log)
 
     maps = [one for one in levels[0].typed_maps.values() if one.quantity is B0 or not levels[0].name]
     maps += [one for outcome in across.values() for one in outcome.maps]
@@ -59,8 +60,7 @@ def analyze_spectra(normalized: Normalized, settings: Settings, log: Log) -> Res
     else:
         maps += [*at_target.maps, at_target.extrapolation]
         if at_target.measured is not None and at_target.z is not None:
-            is_in_doubt = any(spectra.is_in_doubt for spectra in normalized.levels)
-            spectra = LevelSpectra("", at_target.measured, at_target.z, is_in_doubt)
+            spectra = LevelSpectra("", at_target.measured, at_target.z, doubt)
             reached = mask & np.isfinite(at_target.z.data[..., 0])
             levels.insert(0, analyzed_level(spectra, by_level, reached, fields, settings, log))
             maps += levels[0].typed_maps.values()
@@ -113,21 +113,21 @@ def _outcomes(
 ) -> dict[str, Outcome]:
     if not settings.analysis:
         analyses = [analysis for analysis in analyses if analysis.suits(spectra, settings)]
-    if not level.is_in_doubt:
+    if not level.doubt:
         return analyze(analyses, spectra, settings, log, level=level.name, first=first)
     for analysis in analyses:
-        log.leave_out(analysis.title, _IN_DOUBT)
+        log.leave_out(analysis.title, level.doubt)
     return {}
 
 
-def _tissue(prepared: Prepared, levels: Sequence[Level], log: Log) -> np.ndarray | None:
+def _tissue(prepared: Prepared, levels: Sequence[Level], doubt: str, log: Log) -> np.ndarray | None:
     given, mask = prepared.origin.given.tissue, prepared.mask
     if given is not None:
         return (given * mask.voxels).astype(np.uint8)
     if not mask.outline.is_brain:
         return None
     if not levels:
-        log.leave_out(_TISSUE, _IN_DOUBT)
+        log.leave_out(_TISSUE, doubt)
         return None
     # The highest power has the most magnetization transfer.
     return log.optional(_TISSUE, tissue_classes, levels[-1].z, mask, prepared.fields)

@@ -12,10 +12,11 @@ from cestkit.data.brief import Brief
 from cestkit.data.errors import CestError, UnsupportedError
 from cestkit.data.series import ZSpectra
 from cestkit.pipeline.level import Level
-from cestkit.pipeline.steps import b0
+from cestkit.pipeline.steps.b0 import WaterLine, some_voxels
 from cestkit.pipeline.steps.fields import Fields
 
 FIELD_DRIFT = "field drift"
+NEEDS_MAP_BEFORE = "`b0_map_after` needs a map of the same voxels from before: `b0_map`, `wasabi` or `wassr`."
 UNKNOWN_DRIFT_PPM = 0.05
 """The standard deviation that is assumed over a scan whose drift was not measured."""
 _LEAST_PPM, _MOST_PPM = 0.025, 0.3
@@ -33,12 +34,10 @@ class Drift(Brief):
 
     Attributes
     ----------
-    b0_ppm : (x, y, z) the field map at the time that the level's spectra are referred to, if there is a map.
-    since : (offset,) the time of each offset from then, as a share of the examination.
+    since : (offset,) the time of each offset from that of the level's B0, as a share of the examination.
     total_ppm : the drift over the whole examination, or None if it was not measured.
     """
 
-    b0_ppm: np.ndarray | None
     since: np.ndarray
     total_ppm: float | None = None
 
@@ -57,27 +56,34 @@ def clocks(spectra: Sequence[ZSpectra]) -> list[ZSpectra]:
     return [ZSpectra(t[None, None], z.offsets_ppm, **z.acquisition) for z, t in zip(spectra, times, strict=True)]
 
 
-def drift_of(z: ZSpectra, clock: ZSpectra, mask: np.ndarray, fields: Fields) -> Drift:
-    """From maps before and after, or else from a map before and the level's own water line."""
-    times, in_dip = clock.data.ravel(), abs(z.offsets_ppm) <= _DIP_PPM
-    middle = float(times[in_dip].mean() if in_dip.any() else times.mean())
-    before, after = fields.b0_ppm, fields.b0_after_ppm
+def unmeasured(z: ZSpectra, times: np.ndarray) -> Drift:
+    """For B0 from the water line. `times` (offset,) are shares of the examination."""
+    return Drift(times - _time_of_dip(z, times))
+
+
+def from_maps(
+    z: ZSpectra, times: np.ndarray, before: np.ndarray, after: np.ndarray | None, own: WaterLine
+) -> tuple[np.ndarray, Drift]:
+    """The (x, y, z) map that the spectra are referred to, and the drift: from the map `after`, or the water line."""
+    middle = _time_of_dip(z, times)
     if after is not None:
-        if before is None or not np.isfinite(after - before).any():
-            raise CestError("`b0_map_after` needs a map of the same voxels from before: `b0_map`, `wasabi` or `wassr`.")
+        if not np.isfinite(after - before).any():
+            raise CestError(NEEDS_MAP_BEFORE)
         total = float(np.nanmedian(after - before))
-        return Drift(before + middle * np.nan_to_num(after - before, nan=total), times - middle, total)
-    if before is None:
-        return Drift(None, times - middle)
-    own = b0.water_line(z, b0.some_voxels(mask, _VOXELS))
+        return before + middle * np.nan_to_num(after - before, nan=total), Drift(times - middle, total)
     if own.b0_ppm is not None and own.is_sure and middle >= _EARLIEST_DIP and np.isfinite(own.b0_ppm - before).any():
         change = float(np.nanmedian(own.b0_ppm - before))
         if abs(change) < _LEAST_PPM:
-            return Drift(before, times - middle, 0.0)
+            return before, Drift(times - middle, 0.0)
         # A wrong sign or unit changes the field's pattern, which drift leaves as it is.
         if abs(change) <= _MOST_PPM and np.nanmedian(abs(own.b0_ppm - before - change)) <= _MOST_UNEVEN_PPM:
-            return Drift(before + change, times - middle, change / middle)
-    return Drift(before, times)
+            return before + change, Drift(times - middle, change / middle)
+    return before, Drift(times)
+
+
+def _time_of_dip(z: ZSpectra, times: np.ndarray) -> float:
+    in_dip = abs(z.offsets_ppm) <= _DIP_PPM
+    return float(times[in_dip].mean() if in_dip.any() else times.mean())
 
 
 def corrected(drift: Drift, z: ZSpectra, fields: Fields) -> tuple[ZSpectra, Account]:
@@ -100,7 +106,7 @@ def with_unknown_drift(level: Level, drift: Drift, mask: np.ndarray) -> tuple[Le
         return level, Account()
     outcomes, notes = dict(level.outcomes), []
     with suppress(UnsupportedError):
-        still = Spectra(level.z, b0.some_voxels(mask, _VOXELS)).typical
+        still = Spectra(level.z, some_voxels(mask, _VOXELS)).typical
         drifting = replace(still, z=_moved(still.z, UNKNOWN_DRIFT_PPM * drift.since))
         for name, outcome in level.outcomes.items():
             if outcome.findings.fit is not None or all(one.error is None for one in outcome.maps):

@@ -1,37 +1,63 @@
 """The verdicts on the spectra themselves. They name faults of the scan, from which other verdicts merely follow."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cestkit.contrasts.faults import Shape, is_unsaturated, left_in_dip, likeliest_order, noise_of, with_fat
+from cestkit.contrasts.faults import is_unsaturated, left_in_dip, noise_of, with_fat
+from cestkit.contrasts.order import Shape, error_of_median, is_mirrored, likeliest_order
 from cestkit.data.account import Account, Verdict, worst_by_topic
 from cestkit.data.casorati import some_rows
 from cestkit.data.series import ZSpectra
 from cestkit.fitting.support import water_dip_problem
-from cestkit.numerics.interpolate import merge_repeats
 from cestkit.pipeline.steps.mask import Mask
 
 SPECTRUM_CHECK = "spectrum check"
-SATURATION, OFFSETS, FAT = "Saturation", "Offsets", "Fat"
+SATURATION, OFFSETS, FAT, WATER_DIP, M0_SCALE = "Saturation", "Offsets", "Fat", "Water dip", "M0 scale"
 _ROWS = 2000
 _NOISE_LIMITS = (0.02, 0.05)
+_XENON_NOISE_LIMITS = (0.2, 0.5)
+"""Its effects are tens of percent."""
 _FAR_PPM, _FAR_LIMITS = 75, (0.15, 0.3)
+_XENON_TOP_LIMITS, _FEWEST_FOR_TOP = (0.3, np.inf), 8
 _FAT_SHARE_LIMITS = (0.05, 0.3)
 _LEFT_LIMITS = (0.1, 0.3)
 _RAYLEIGH_MEAN = np.sqrt(np.pi / 2)
 _OFF_CENTER_PPM = 0.8
-_NOE_PPM, _LEAST_MIRRORED, _LOW_POWER_Z = 3.5, 0.015, 0.65
-"""At low power, which leaves Z this high, a brain's NOE outweighs its amide."""
+_WRONG_ORDER = "The offsets most likely are in the wrong order, or are another scan's. Check `offsets`."
 
 
-def faulty_levels(groups: Mapping[str, Sequence[ZSpectra]], mask: Mask) -> tuple[set[str], Account]:
+@dataclass(frozen=True, eq=False)
+class Subject:
+    """What is judged: the (x, y, z) `voxels` of an image, or the rows of a table.
+
+    Attributes
+    ----------
+    called : the word for them.
+    background : the signal where there is no object, as a share of the object's; 0 if no such place is known.
+    """
+
+    voxels: np.ndarray
+    called: str = "spectra"
+    is_brain: bool = False
+    background: float = 0.0
+
+    @classmethod
+    def of(cls, mask: Mask) -> "Subject":
+        image, background = mask.outline.anatomy, 0.0
+        outside = image[~mask.outline.voxels & (image > 0)]
+        if mask.outline.was_found and len(outside):
+            background = float(np.percentile(outside, 25) / np.median(image[mask.voxels]))
+        return cls(mask.voxels, "voxels", mask.outline.is_brain, background)
+
+
+def faulty_levels(groups: Mapping[str, Sequence[ZSpectra]], subject: Subject) -> tuple[set[str], Account]:
     """The levels with a series that was never saturated or is mislabeled. The frames are in acquisition order."""
     faulty, verdicts = set(), []
     for name, parts in groups.items():
         for number, z in enumerate(parts, 1):
-            found = [_in_level(verdict, name) for verdict in _of_series(z, mask)]
+            found = [in_level(verdict, name) for verdict in _of_series(z, subject)]
             if len(parts) > 1:
                 found = [replace(verdict, figure=f"{verdict.figure}, in input {number}") for verdict in found]
             if any(verdict.grade == "poor" for verdict in found):
@@ -41,7 +67,7 @@ def faulty_levels(groups: Mapping[str, Sequence[ZSpectra]], mask: Mask) -> tuple
 
 
 def judged_level(
-    name: str, measured: ZSpectra, z: ZSpectra, mask: Mask, repeats: int, shows_noise: bool
+    name: str, measured: ZSpectra, z: ZSpectra, subject: Subject, repeats: int, shows_noise: bool
 ) -> tuple[None, Account]:
     """The verdicts on a level's mean spectra, before and after denoising, with ascending offsets.
 
@@ -50,44 +76,57 @@ def judged_level(
     repeats : how many measurements the typical offset has.
     shows_noise : False after a reconstruction that has removed some noise without saying how much.
     """
-    voxels = mask.voxels & z.sound
-    if z.nucleus != "1H" or not voxels.any():
+    voxels = subject.voxels & z.sound
+    if not voxels.any():
         return None, Account()
     rows, noise = some_rows(z.data, voxels, _ROWS), _noise(measured, z, voxels)
-    verdicts = list(_m0_scale(z.offsets_ppm, rows))
+    verdicts = []
     if noise and shows_noise:
-        verdicts.insert(0, _snr(noise, repeats))
-    if _spans_dip(z.offsets_ppm):
-        verdicts += _signal_in_dip(z, rows, noise, mask)
-    return None, Account(verdicts=[_in_level(verdict, name) for verdict in verdicts])
+        verdicts.append(_snr(noise, repeats, z.nucleus))
+    if z.nucleus != "1H":
+        verdicts += _xenon_m0_scale(rows)
+    else:
+        verdicts += _m0_scale(z.offsets_ppm, rows)
+        if not water_dip_problem(z.offsets_ppm) and z.offsets_ppm.min() < 0 < z.offsets_ppm.max():
+            verdicts += _signal_in_dip(z, rows, noise, subject)
+    return None, Account(verdicts=[in_level(verdict, name) for verdict in verdicts])
 
 
-def _in_level(verdict: Verdict, name: str) -> Verdict:
-    return replace(verdict, figure=f"{verdict.figure}, at {name}") if name else verdict
+def in_level(verdict: Verdict, name: str) -> Verdict:
+    """With the level's name in its figure, if the level has one."""
+    if not name:
+        return verdict
+    return replace(verdict, figure=f"{verdict.figure}, at {name}")
 
 
-def _spans_dip(offsets_ppm: np.ndarray) -> bool:
-    return water_dip_problem(offsets_ppm) is None and offsets_ppm.min() < 0 < offsets_ppm.max()
-
-
-def _of_series(z: ZSpectra, mask: Mask) -> Iterator[Verdict]:
-    voxels = mask.voxels & z.sound
-    if z.nucleus != "1H" or not voxels.any():
+def _of_series(z: ZSpectra, subject: Subject) -> Iterator[Verdict]:
+    voxels = subject.voxels & z.sound
+    if not voxels.any():
         return
-    rows, has_dip = some_rows(z.data, voxels, _ROWS), water_dip_problem(z.offsets_ppm) is None
+    rows = some_rows(z.data, voxels, _ROWS)
+    has_dip = z.nucleus == "1H" and not water_dip_problem(z.offsets_ppm)
     if is_unsaturated(z.offsets_ppm, rows, has_dip=has_dip):
-        advice = "The saturation most likely never played. Check that it is on in the protocol, and its power."
-        yield Verdict.fault(SATURATION, "poor", f"none: Z is {np.median(rows):.2f} at every offset", advice)
+        figure = f"none: Z is {np.median(rows):.2f} at every offset"
+        if z.nucleus == "1H":
+            advice = "The saturation most likely never played. Check that it is on in the protocol, and its power."
+            yield Verdict.fault(SATURATION, "poor", figure, advice)
+        else:  # the right maps of a sample without an agent are zero
+            yield Verdict.fault(SATURATION, "check", figure, "It never played, or no agent lies at these offsets.")
     elif has_dip:
-        yield _offsets(z, rows, mask.outline.is_brain)
+        yield _offsets(z, rows, subject.is_brain)
+    elif z.nucleus != "1H":
+        spectrum = np.median(rows, 0)
+        if Shape.of(z.offsets_ppm, spectrum, error_of_median(z.offsets_ppm, rows)).is_jagged:
+            yield Verdict.fault(OFFSETS, "poor", "the spectrum jumps up and down", _WRONG_ORDER)
+        else:
+            yield Verdict.of(OFFSETS, 0, (1, 1), "the spectrum is smooth", "")
 
 
 def _offsets(z: ZSpectra, rows: np.ndarray, is_brain: bool) -> Verdict:
-    first_pass = z.frame_table.repeat == z.frame_table.repeat.min()
-    offsets, spectrum = z.offsets_ppm[first_pass], np.median(rows[:, first_pass], 0)
-    if water_dip_problem(offsets):  # this pass lacks the dip that the others have
-        offsets, spectrum = z.offsets_ppm, np.median(rows, 0)
-    error = float(np.median(rows.std(0)) / np.sqrt(len(rows)))
+    offsets, first_pass = z.offsets_ppm, z.frame_table.repeat == z.frame_table.repeat.min()
+    if not water_dip_problem(offsets[first_pass]):  # or else this pass lacks the dip that the others have
+        offsets, rows = offsets[first_pass], rows[:, first_pass]
+    spectrum, error = np.median(rows, 0), error_of_median(offsets, rows)
     shape = Shape.of(offsets, spectrum, error)
     figure = "the spectrum jumps up and down" if shape.is_jagged else f"the deepest dip is at {shape.dip_ppm:+.2f} ppm"
     if shape.is_jagged or abs(shape.dip_ppm) > _OFF_CENTER_PPM:
@@ -95,18 +134,11 @@ def _offsets(z: ZSpectra, rows: np.ndarray, is_brain: bool) -> Verdict:
             advice = f"The offsets are most likely in the wrong order: the frames fit them {order}. Correct `offsets`."
             return Verdict.fault(OFFSETS, "poor", figure, advice)
         if not (shape.is_water or shape.is_fat):
-            advice = "The offsets most likely are in the wrong order, or are another scan's. Check `offsets`."
-            return Verdict.fault(OFFSETS, "poor", figure, advice)
-    if is_brain and _is_mirrored(offsets, spectrum):
+            return Verdict.fault(OFFSETS, "poor", figure, _WRONG_ORDER)
+    if is_brain and is_mirrored(offsets, spectrum):
         advice = "The offsets are most likely in the opposite order, or of the opposite sign. Check `offsets`."
         return Verdict.fault(OFFSETS, "check", "the NOE of this brain lies at positive offsets", advice)
     return Verdict.of(OFFSETS, 0, (1, 1), figure, "")
-
-
-def _is_mirrored(offsets_ppm: np.ndarray, spectrum: np.ndarray) -> bool:
-    ascending = merge_repeats(offsets_ppm, spectrum)
-    upfield, downfield = np.interp([-_NOE_PPM, _NOE_PPM], *ascending, left=np.nan, right=np.nan)
-    return bool(upfield > _LOW_POWER_Z and upfield - downfield > _LEAST_MIRRORED)
 
 
 def _noise(measured: ZSpectra, z: ZSpectra, voxels: np.ndarray) -> float:
@@ -119,14 +151,17 @@ def _noise(measured: ZSpectra, z: ZSpectra, voxels: np.ndarray) -> float:
     return max(estimates)
 
 
-def _snr(noise: float, repeats: int) -> Verdict:
+def _snr(noise: float, repeats: int, nucleus: str) -> Verdict:
     snr = 1 / max(noise, 1e-6)
     figure, remedy = f"{snr:.0f} in M0, before denoising", "repeats"
     if repeats > 1:
         figure = f"{snr:.0f} in M0 for the mean of {repeats} repeats ({snr / np.sqrt(repeats):.0f} in each)"
         figure, remedy = f"{figure}, before denoising", "more repeats"
-    advice = f"Effects of a few percent need more: use larger voxels or {remedy}, and compare regions, not voxels."
-    return Verdict.of("SNR", noise, _NOISE_LIMITS, figure, advice)
+    limits, effects = _NOISE_LIMITS, "Effects of a few percent"
+    if nucleus != "1H":
+        limits, effects = _XENON_NOISE_LIMITS, "Even strong effects"
+    advice = f"{effects} need more: use larger voxels or {remedy}, and compare regions, not voxels."
+    return Verdict.of("SNR", noise, limits, figure, advice)
 
 
 def _m0_scale(offsets_ppm: np.ndarray, rows: np.ndarray) -> Iterator[Verdict]:
@@ -135,33 +170,33 @@ def _m0_scale(offsets_ppm: np.ndarray, rows: np.ndarray) -> Iterator[Verdict]:
     if far.any():
         typical = float(np.median(rows[:, far]))
         advice = "Unless the power is very high, M0 has another scale than the scan, and so has every contrast."
-        yield Verdict.of("M0 scale", abs(1 - typical), _FAR_LIMITS, f"Z is {typical:.2f} far from water", advice)
+        yield Verdict.of(M0_SCALE, abs(1 - typical), _FAR_LIMITS, f"Z is {typical:.2f} far from water", advice)
 
 
-def _signal_in_dip(z: ZSpectra, rows: np.ndarray, noise: float, mask: Mask) -> Iterator[Verdict]:
+def _xenon_m0_scale(rows: np.ndarray) -> Iterator[Verdict]:
+    """Xenon has no background of saturation, so a whole spectrum returns to 1 beside its agents."""
+    if rows.shape[1] >= _FEWEST_FOR_TOP:
+        top = float(np.median(rows, 0).max())
+        advice = "M0 has another scale, as when the delivery fades, or no offset is clear of the agents' lines."
+        yield Verdict.of(M0_SCALE, abs(1 - top), _XENON_TOP_LIMITS, f"Z reaches {top:.2f} beside the agents", advice)
+
+
+def _signal_in_dip(z: ZSpectra, rows: np.ndarray, noise: float, subject: Subject) -> Iterator[Verdict]:
     is_fat = with_fat(z.offsets_ppm, rows, noise)
     if is_fat is not None:
+        share = float(is_fat.mean())
         advice = "Fat is not saturated at water, mimics NOE and lowers MTRasym. Suppress it in the readout."
-        yield Verdict.of(FAT, float(is_fat.mean()), _FAT_SHARE_LIMITS, f"in {is_fat.mean():.0%} of voxels", advice)
-        if is_fat.mean() > 0.5:
+        yield Verdict.of(FAT, share, _FAT_SHARE_LIMITS, f"in {share:.0%} of {subject.called}", advice)
+        if share > 0.5:
             return
         rows = rows[~is_fat]
     left = float(np.median(left_in_dip(z.offsets_ppm, rows)))
     if not z.denoised:  # a noisy voxel's lowest sample is too low, while B0 makes the typical spectrum's too high
         left = min(left + noise, max(left, float(np.median(rows, 0).min())))
-    if max(_RAYLEIGH_MEAN * noise, _background(mask)) > left / 2:
+    if max(_RAYLEIGH_MEAN * noise, subject.background) > left / 2:
         advice = "This is the noise floor of magnitude images. It flattens the dip and biases fits: raise the SNR."
     elif is_fat is None:
         advice = "Fat, or saturation that is short or fades before the readout, leaves it. Each lowers the contrasts."
     else:
         advice = "The saturation is short or weak, or fades before the readout. That lowers the contrasts too."
-    yield Verdict.of("Water dip", left, _LEFT_LIMITS, f"Z is {left:.2f} at its bottom", advice)
-
-
-def _background(mask: Mask) -> float:
-    """The signal where there is no object, as a share of the object's; 0 if the images show no such place."""
-    image = mask.outline.anatomy
-    outside = image[~mask.outline.voxels & (image > 0)]
-    if not mask.outline.was_found or not len(outside):
-        return 0.0
-    return float(np.percentile(outside, 25) / np.median(image[mask.voxels]))
+    yield Verdict.of(WATER_DIP, left, _LEFT_LIMITS, f"Z is {left:.2f} at its bottom", advice)

@@ -6,24 +6,17 @@ from typing import TypeVar, cast
 
 import numpy as np
 
-from cestkit.corrections.agreement import Difference, clearest_difference
 from cestkit.corrections.normalization import check_scale, normalize
 from cestkit.corrections.options import M0Drift
 from cestkit.corrections.repeats import average_repeats, split_repeats
-from cestkit.data.account import Account, Verdict, worst_by_topic
-from cestkit.data.casorati import some_rows
+from cestkit.data.account import Account
 from cestkit.data.errors import CestError
 from cestkit.data.frames import FrameTable
 from cestkit.data.kspace import KSpace
 from cestkit.data.offsets import repeat_labels
 from cestkit.data.series import OffsetImages, Series, ZSpectra
-from cestkit.numerics.interpolate import merge_repeats, shared_points
 
 Scan = TypeVar("Scan", bound=OffsetImages | KSpace)
-_MOST_REPEAT_DIFFERENCE = 0.025
-"""In Z, at the median offset of the median spectrum."""
-_TOPICS = {"inputs": "Repeats", "passes": "Passes"}
-_ROWS_FOR_MEDIAN = 2000
 
 
 def with_b1(scans: Sequence[Scan], b1_ut: Sequence[float]) -> list[Scan]:
@@ -111,7 +104,7 @@ def means_of(groups: Mapping[str, Sequence[ZSpectra]]) -> dict[str, ZSpectra]:
 def has_repeats(groups: Mapping[str, Sequence[ZSpectra]]) -> bool:
     for parts in groups.values():
         offsets = np.concatenate([z.offsets_ppm for z in parts])
-        if len(merge_repeats(offsets, offsets)[0]) < len(offsets):
+        if repeat_labels(offsets).max() + 1 < len(offsets):
             return True
     return False
 
@@ -120,90 +113,3 @@ def repeats_in(parts: Sequence[ZSpectra]) -> int:
     """How often a level's typical offset was measured."""
     labels = repeat_labels(np.concatenate([z.offsets_ppm for z in parts]))
     return int(np.median(np.bincount(labels)))
-
-
-def unlike_levels(
-    groups: Mapping[str, Sequence[ZSpectra]], mask: np.ndarray, faulty: Collection[str], may_part: bool
-) -> tuple[set[str], Account]:
-    """The levels whose inputs are no repeats of one another. Refuses those that were evidently saturated differently.
-
-    The passes of one series are a mean over its time, as its protocol meant, so they are only judged.
-
-    Parameters
-    ----------
-    faulty : the levels with an input that must not spoil the others.
-    may_part : False to average whatever differs.
-    """
-    unlike, verdicts = set(faulty), []
-    for name, parts in groups.items():
-        if name in faulty:
-            continue
-        if may_part:
-            _check_alike(parts, mask)
-        between = _from_first(parts, mask)
-        if between is not None and between.excess > 1 and may_part:
-            unlike.add(name)
-            advice = (
-                "They are no repeats, so each has its own folder. Give the earlier as `before` to map the change, "
-                "or `repeats='pooled'` to average them regardless."
-            )
-            verdicts.append(_verdict(between, "inputs", name, advice))
-        elif between is not None:
-            verdicts.append(_verdict(between, "inputs", name, "They were averaged as you asked, which hides this."))
-        for z in parts:
-            if within := _from_first(split_repeats(z), mask):
-                advice = "Their mean mixes the states there. `repeats='apart'` or `analysis='dynamic'` shows each."
-                verdicts.append(_verdict(within, "passes", name, advice))
-    return unlike, replace(_averaging(groups, unlike), verdicts=worst_by_topic(verdicts))
-
-
-def _averaging(groups: Mapping[str, Sequence[ZSpectra]], unlike: Collection[str]) -> Account:
-    notes, frames, means = [], 0, 0
-    for name, parts in groups.items():
-        offsets = [z.offsets_ppm for z in parts]
-        if name not in unlike:
-            offsets = [np.concatenate(offsets)]
-        elif len(parts) > 1:
-            notes.append(f"The {len(parts)} inputs{f' at {name}' if name else ''} differ, and were kept apart.")
-        frames += sum(map(len, offsets))
-        means += sum(repeat_labels(one).max() + 1 for one in offsets)
-    if means == frames:
-        return Account(notes=notes)
-    notes.append(f"{frames} frames were averaged to {means}.")
-    return Account(notes=notes, methods="Repeated measurements were averaged.")
-
-
-def _from_first(repeats: Sequence[ZSpectra], mask: np.ndarray) -> Difference | None:
-    if len(repeats) < 2:
-        return None
-    first = average_repeats(repeats[0])
-    found = [clearest_difference(first, average_repeats(later), mask) for later in repeats[1:]]
-    return max(filter(None, found), key=lambda difference: difference.excess, default=None)
-
-
-def _verdict(difference: Difference, what: str, level: str, advice: str) -> Verdict:
-    """Never poor: a subject may change, and the rest of it is measured well."""
-    figure = f"the {what} agree"
-    if difference.excess > 1:
-        place = f"{difference.offset_ppm:.3g} ppm around voxel {difference.voxel}"
-        figure = f"the {what} differ by {abs(difference.z):.2f} in Z at {place}"
-    return Verdict.of(
-        _TOPICS[what], difference.excess, (1, np.inf), f"{figure}, at {level}" if level else figure, advice
-    )
-
-
-def _check_alike(parts: Sequence[ZSpectra], mask: np.ndarray) -> None:
-    passes = []
-    for z in parts:
-        median, repeat = np.nanmedian(some_rows(z.data, mask, _ROWS_FOR_MEDIAN), 0), z.frame_table.repeat
-        passes += [merge_repeats(z.offsets_ppm[repeat == n], median[repeat == n]) for n in np.unique(repeat)]
-    first_offsets, first_values = passes[0]
-    for offsets, values in passes[1:]:
-        in_first, in_other = shared_points(first_offsets, offsets)
-        if not 0 < in_first.sum() == in_other.sum():
-            continue
-        if np.median(abs(first_values[in_first] - values[in_other])) > _MOST_REPEAT_DIFFERENCE:
-            raise CestError(
-                "The inputs or passes count as repeats, but their spectra differ: "
-                "give each its own `b1_ut`, or `repeats='apart'`."
-            )
