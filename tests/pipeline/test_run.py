@@ -271,7 +271,7 @@ def test_a_pending_shift_counts_as_a_given_map():
 
 def test_zero_filling_is_never_good():
     results = ck.run(ck.simulate_xenon(size=32, lines=12, center_lines=5).kspace, recon_method="FFT")
-    (verdict,) = verdicts(results)
+    (verdict,) = (one for one in verdicts(results) if one.topic == "Reconstruction")
     assert verdict.grade == "poor" and "zero filling" in verdict.figure
     assert "converged" not in " ".join(results.steps["reconstruction"].notes)
 

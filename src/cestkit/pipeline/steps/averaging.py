@@ -21,7 +21,7 @@ _MOST_REPEAT_DIFFERENCE = 0.025
 """In Z, at the median offset of the median spectrum."""
 _MOST_CHANGED_SHARE = 0.5
 """Of the mask. Where the passes differ in more, they are no repeats with a restless spot."""
-_NEIGHBORS = np.ones((3, 3, 1), bool)
+_NEIGHBORS = np.ones((5, 5, 1), bool)
 _ROWS_FOR_MEDIAN = 2000
 _NO_REPEATS = (
     "The inputs or passes count as repeats, but their spectra differ: give each its own `b1_ut`, or `repeats='apart'`."
