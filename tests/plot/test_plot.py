@@ -6,6 +6,7 @@ from matplotlib.figure import Figure
 
 import cestkit as ck
 from cestkit import plot
+from cestkit.plot.style import view_of
 
 
 def test_each_figure_returns_its_axes_with_units_and_saves_as_svg(small_scan):
@@ -34,4 +35,5 @@ def test_the_right_of_the_subject_is_where_the_r_is(affine):
     screen = np.asarray(image.get_array())[:: 1 if ax.yaxis_inverted() else -1, :: -1 if ax.xaxis_inverted() else 1]
     assert [text.get_text() for text in sorted(ax.texts, key=lambda text: text.get_position())] == ["R", "L"]
     assert world[screen[0, 0]][0] > world[screen[0, -1]][0] and world[screen[0, 0]][1] > world[screen[-1, 0]][1]
+    np.testing.assert_array_equal(view_of(affine).upright(values[..., 0]), screen)  # as the report's sections have it
     assert (image.get_cmap().name, image.norm.vmin) == ("RdBu_r", -image.norm.vmax)

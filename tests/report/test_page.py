@@ -8,7 +8,7 @@ import pytest
 import cestkit as ck
 from cestkit.pipeline.regions import region_table
 from cestkit.plot.style import curve_colors
-from cestkit.report import figures
+from cestkit.report import panels
 from cestkit.report.methods import methods_paragraph
 from cestkit.report.sections import sections
 from tests.builders import OFFSETS, lorentzian_z, uniform
@@ -27,7 +27,7 @@ def test_references_have_their_numbers_in_the_text(two_levels):
 
 
 def test_separate_levels_and_many_regions_are_all_listed_or_said_to_be_cut(monkeypatch):
-    monkeypatch.setattr(figures, "_MOST_PANELS", 1)
+    monkeypatch.setattr(panels, "_MOST_PANELS", 1)
     scans = []
     for b1_ut in (1, 2):
         z = uniform(lorentzian_z(OFFSETS, {"water": (0.8, b1_ut, 0), "amide": (0.02 * b1_ut, 1, 3.5)}), (14, 4, 1))
@@ -49,3 +49,19 @@ def test_a_pool_has_one_color_whatever_stands_beside_it():
     together = curve_colors(["", "creatine", "water", "amide", "noe", *"abcdefg"])
     assert together[3:5] == [alone["amide"], alone["noe"]] and len(set(together)) == len(together)
     assert curve_colors(["water", "creatine"])[1] == alone["creatine"]
+
+
+def test_the_sections_plot_what_the_run_found(opened):
+    scan = ck.simulate_xenon()
+    results = ck.run(scan.kspace, recon_method="svt")
+    page = opened(results).page
+    page.wait_for_function("[...document.querySelectorAll('.plot')].every((plot) => plot.data)")
+
+    def first_trace(title):
+        plot = page.locator(f"figure:has(figcaption:text-is('{title}')) .plot")
+        return plot.evaluate("(plot) => plot.data[0]")
+
+    np.testing.assert_array_equal(first_trace("Sampling pattern")["z"], scan.kspace.sampled[:, 0])
+    np.testing.assert_allclose(first_trace("Convergence")["y"], results.reconstructions[0].history)
+    mean = np.nanmean(results.levels[0].z.data[results.mask], 0)
+    np.testing.assert_allclose(first_trace("Mean spectra")["y"], mean, atol=1e-5)

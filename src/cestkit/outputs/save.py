@@ -96,7 +96,7 @@ def _write_images(results: Results, stage: Path, log: Log, report: bool, names: 
         parallel_map(write, writers, log.progress)
     if report:
         with log.timing("report"):
-            from cestkit.report.scan import scan_report  # Matplotlib is slow to import
+            from cestkit.report.scan import scan_report  # slow to import, and not always wanted
 
             (stage / "report.html").write_text(scan_report(results, regions, names, subject), encoding="utf-8")
 

@@ -1,12 +1,17 @@
 """An analysis' measured points and fit in one voxel."""
 
-from itertools import cycle
+from __future__ import annotations
 
-from matplotlib.axes import Axes
+from itertools import cycle
+from typing import TYPE_CHECKING
 
 from cestkit.data.chart import Chart
 from cestkit.data.curves import Voxel
-from cestkit.plot.style import POOL_COLORS, axes
+from cestkit.plot.lines import Line, Plot, draw
+from cestkit.plot.style import POOL_COLORS
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 def chart(shown: Chart, voxel: Voxel, *, ax: Axes | None = None) -> Axes:
@@ -18,12 +23,14 @@ def chart(shown: Chart, voxel: Voxel, *, ax: Axes | None = None) -> Axes:
     voxel : the indices (x, y, z).
     ax : by default pyplot's current axes.
     """
-    ax, measured, fitted = axes(ax), shown.measured[tuple(voxel)], shown.fitted[tuple(voxel)]
+    return draw(chart_plot(shown, voxel), ax)
+
+
+def chart_plot(shown: Chart, voxel: Voxel) -> Plot:
+    measured, fitted = shown.measured[tuple(voxel)], shown.fitted[tuple(voxel)]
+    lines = []
     for (label, points), color in zip(shown.lines.items(), cycle(POOL_COLORS)):
-        ax.plot(shown.x[points], measured[points], ".", color=color, markersize=3 if len(shown.x) > 40 else 7)
-        ax.plot(shown.x[points], fitted[points], color=color, linewidth=1, label=label)
-    ax.set(xlabel=shown.x_label, ylabel=shown.y_label)
-    ax.xaxis.set_inverted(shown.falling)
-    if 1 < len(shown.lines) <= len(POOL_COLORS):
-        ax.legend(fontsize="x-small", frameon=False, loc="lower right", labelspacing=0.2)
-    return ax
+        lines.append(Line(shown.x[points], measured[points], color, stroke="none", dots=True))
+        lines.append(Line(shown.x[points], fitted[points], color, label))
+    colors_tell_apart = 1 < len(shown.lines) <= len(POOL_COLORS)
+    return Plot(shown.x_label, shown.y_label, lines, falling=shown.falling, legend=colors_tell_apart)

@@ -1,22 +1,21 @@
 """What the denoiser, the registration and the reconstruction found."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.ticker import FuncFormatter, NullLocator
 
 from cestkit.corrections.motion import Motion
 from cestkit.denoising.denoise import Denoised
 from cestkit.denoising.rank import informative
-from cestkit.plot.style import POOL_COLORS, axes
+from cestkit.plot.lines import Line, Plot, draw
+from cestkit.plot.style import POOL_COLORS
 from cestkit.reconstruction.reconstruct import Reconstruction
 
-
-def _logarithmic(ax: Axes) -> None:
-    ax.set_yscale("log")
-    ax.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:.3g}"))  # typesetting powers is slow
-    ax.yaxis.set_minor_locator(NullLocator())
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 def eigenvalues(result: Denoised, *, ax: Axes | None = None) -> Axes:
@@ -27,21 +26,15 @@ def eigenvalues(result: Denoised, *, ax: Axes | None = None) -> Axes:
     result : from `denoise`.
     ax : by default pyplot's current axes.
     """
-    ax, values = axes(ax), informative(result.eigenvalues)
+    return draw(eigenvalue_plot(result), ax)
+
+
+def eigenvalue_plot(result: Denoised) -> Plot:
+    values, rank = informative(result.eigenvalues), result.rank
     numbers, values = np.arange(1, len(values) + 1), values / np.median(values)
-    ax.plot(
-        numbers[: result.rank],
-        values[: result.rank],
-        "o",
-        color=POOL_COLORS[1],
-        markersize=4,
-        label=f"{result.rank} kept",
-    )
-    ax.plot(numbers[result.rank :], values[result.rank :], ".", color=POOL_COLORS[3], label="dropped")
-    _logarithmic(ax)
-    ax.set(xlabel="Component (number)", ylabel="Eigenvalue (times the median)")
-    ax.legend(frameon=False, loc="upper right")
-    return ax
+    kept = Line(numbers[:rank], values[:rank], POOL_COLORS[1], f"{rank} kept", stroke="none", dots=True)
+    dropped = Line(numbers[rank:], values[rank:], POOL_COLORS[3], "dropped", stroke="none", dots=True)
+    return Plot("Component (number)", "Eigenvalue (times the median)", [kept, dropped], logarithmic=True)
 
 
 def motion(result: Motion | Sequence[Motion], *, turns: bool = False, ax: Axes | None = None) -> Axes:
@@ -53,20 +46,25 @@ def motion(result: Motion | Sequence[Motion], *, turns: bool = False, ax: Axes |
     turns : whether to draw the turns in degrees, and not the shifts in mm.
     ax : by default pyplot's current axes.
     """
-    ax, parts = axes(ax), [result] if isinstance(result, Motion) else result
-    traces = np.concatenate([part.turns_deg if turns else part.shifts for part in parts])
-    for name, trace, color in zip("xyz", traces.T, POOL_COLORS, strict=False):
-        ax.plot(trace, color=color, label=f"about {name}" if turns else name)
-    for end in np.cumsum([len(part.shifts) for part in parts])[:-1]:
-        ax.axvline(end - 0.5, color="#999999", linewidth=0.8)
-    for frame in np.flatnonzero(np.concatenate([part.corrupt for part in parts])):
-        ax.axvspan(frame - 0.5, frame + 0.5, color="red", alpha=0.25, linewidth=0)
-    reach = max(0.5, 1.4 * float(abs(traces).max()))
-    ax.set(
-        xlabel="Frame (number)", ylabel="Turn (degrees)" if turns else f"Shift ({parts[0].unit})", ylim=(-reach, reach)
+    if isinstance(result, Motion):
+        result = [result]
+    return draw(motion_plot(result, turns=turns), ax)
+
+
+def motion_plot(parts: Sequence[Motion], *, turns: bool) -> Plot:
+    traces, label, names = np.concatenate([part.shifts for part in parts]), f"Shift ({parts[0].unit})", list("xyz")
+    if turns:
+        traces, label = np.concatenate([part.turns_deg for part in parts]), "Turn (degrees)"
+        names = [f"about {name}" for name in names]
+    frames, reach = np.arange(len(traces)), max(0.5, 1.4 * float(abs(traces).max()))
+    return Plot(
+        "Frame (number)",
+        label,
+        [Line(frames, trace, color, name) for name, trace, color in zip(names, traces.T, POOL_COLORS, strict=False)],
+        y_limits=(-reach, reach),
+        dividers=(np.cumsum([len(part.shifts) for part in parts])[:-1] - 0.5).tolist(),
+        bands=np.flatnonzero(np.concatenate([part.corrupt for part in parts])).tolist(),
     )
-    ax.legend(frameon=False, ncols=3, loc="upper left", fontsize="small")
-    return ax
 
 
 def sampling(sampled: np.ndarray, *, ax: Axes | None = None) -> Axes:
@@ -77,13 +75,19 @@ def sampling(sampled: np.ndarray, *, ax: Axes | None = None) -> Axes:
     sampled : (ky, kz, frame). A 3-D pattern is shown as the share along kz.
     ax : by default pyplot's current axes.
     """
-    ax, (steps, _, frames) = axes(ax), sampled.shape
-    extent = (-0.5, frames - 0.5, -(steps // 2) - 0.5, steps - steps // 2 - 0.5)
-    ax.imshow(
-        sampled.mean(1), "gray_r", vmin=0, vmax=1, origin="lower", aspect="auto", interpolation="nearest", extent=extent
+    return draw(sampling_plot(sampled), ax)
+
+
+def sampling_plot(sampled: np.ndarray) -> Plot:
+    steps, _, frames = sampled.shape
+    bottom = -(steps // 2) - 0.5
+    return Plot(
+        "Frame (number)",
+        "ky (steps from the center)",
+        x_limits=(-0.5, frames - 0.5),
+        y_limits=(bottom, bottom + steps),
+        shades=sampled.mean(1),
     )
-    ax.set(xlabel="Frame (number)", ylabel="ky (steps from the center)")
-    return ax
 
 
 def convergence(result: Reconstruction, *, ax: Axes | None = None) -> Axes:
@@ -94,8 +98,10 @@ def convergence(result: Reconstruction, *, ax: Axes | None = None) -> Axes:
     result : from `reconstruct`.
     ax : by default pyplot's current axes.
     """
-    ax = axes(ax)
-    ax.plot(np.arange(1, len(result.history) + 1), result.history, color=POOL_COLORS[0])
-    _logarithmic(ax)
-    ax.set(xlabel="Iteration (number)", ylabel="Misfit (relative)" if result.method == "svt" else "Change (relative)")
-    return ax
+    return draw(convergence_plot(result), ax)
+
+
+def convergence_plot(result: Reconstruction) -> Plot:
+    line = Line(np.arange(1, len(result.history) + 1), np.asarray(result.history), POOL_COLORS[0])
+    label = "Misfit (relative)" if result.method == "svt" else "Change (relative)"
+    return Plot("Iteration (number)", label, [line], logarithmic=True)

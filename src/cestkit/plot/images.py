@@ -1,7 +1,10 @@
 """One slice of a map."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 import numpy as np
-from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
@@ -10,6 +13,9 @@ from cestkit.data.geometry import as_map
 from cestkit.data.maps import Map, Quantity, map_named
 from cestkit.pipeline.slices import fullest_slice
 from cestkit.plot.style import OUTSIDE_COLOR, axes, color_limits, view_of
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 def maps(

@@ -1,15 +1,21 @@
 """Spectra and their fits, with positive offsets on the left."""
 
+from __future__ import annotations
+
 from collections.abc import Collection, Sequence
-from typing import Any, Protocol
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
-from matplotlib.axes import Axes
 
 from cestkit.data.curves import Curve, SampledCurve, Voxel
 from cestkit.data.profile import Profile
 from cestkit.data.series import OffsetImages, ZSpectra, as_real
-from cestkit.plot.style import CURVE_COLOR, axes, curve_colors
+from cestkit.plot.lines import Line, Plot, Stroke, draw
+from cestkit.plot.style import CURVE_COLOR, curve_colors
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 _SHOWN_PPM = 10.5
 _CURVE_POINTS = 400
@@ -47,7 +53,12 @@ def spectrum(scan: OffsetImages, where: Voxel | np.ndarray, *, ax: Axes | None =
     ax : by default pyplot's current axes.
     line : keywords for `Axes.plot`.
     """
-    ax, offsets = axes(ax), scan.offsets_ppm
+    return draw(spectrum_plot(scan, where), ax, **line)
+
+
+def spectrum_plot(scan: OffsetImages, where: Voxel | np.ndarray, label: str = "", **look: Any) -> Plot:
+    """`look` has fields of each level's `Line`, and one `label` stands for them all."""
+    offsets = scan.offsets_ppm
     if isinstance(where, np.ndarray) and where.ndim > 1:
         rows = scan.data[where.reshape(scan.grid) > 0]
         values = rows[np.isfinite(rows).all(1)].mean(0)
@@ -55,14 +66,18 @@ def spectrum(scan: OffsetImages, where: Voxel | np.ndarray, *, ax: Axes | None =
         values = scan.data[tuple(where)]
         if isinstance(scan, ZSpectra) and scan.b0_ppm is not None:
             offsets = offsets - np.nan_to_num(scan.b0_ppm[tuple(where)])
-    line.setdefault("marker", ".")
+    lines, look = [], {"dots": True} | look
     for frames in scan.frame_table.levels().values():
         ascending = frames[np.argsort(offsets[frames], kind="stable")]
-        ax.plot(offsets[ascending], as_real(values)[ascending], **line)
-        line.pop("label", None)  # one entry in the legend stands for all levels
-    ylabel = "Z (fraction of M0)" if isinstance(scan, ZSpectra) else "Signal (a.u.)"
-    ax.set(xlim=shown_range(scan), xlabel="Offset (ppm)", ylabel=ylabel)
-    return ax
+        lines.append(Line(offsets[ascending], as_real(values)[ascending], label=label, **look))
+        label = ""
+    return over_offsets(scan, lines)
+
+
+def over_offsets(scan: OffsetImages, lines: Sequence[Line]) -> Plot:
+    """These lines, on the axes that suit the scan's spectra."""
+    label = "Z (fraction of M0)" if isinstance(scan, ZSpectra) else "Signal (a.u.)"
+    return Plot("Offset (ppm)", label, lines, x_limits=shown_range(scan))
 
 
 def fit(
@@ -85,15 +100,18 @@ def fit(
     legend : whether to name the curves.
     withheld : the pools that the scan does not support, whose curves are dotted.
     """
-    ax = spectrum(z, voxel, ax=ax, linestyle="", color=CURVE_COLOR, markersize=4, label="data", zorder=3)
+    return draw(replace(fit_plot(result, z, voxel, withheld), legend=legend), ax)
+
+
+def fit_plot(result: HasCurves, z: ZSpectra, voxel: Voxel, withheld: Collection[str] = ()) -> Plot:
+    lines = list(spectrum_plot(z, voxel, "data", color=CURVE_COLOR, stroke="none").lines)
     offsets, curves = np.linspace(*shown_range(z), _CURVE_POINTS), result.curves
     for curve, color in zip(curves, curve_colors(curve.pool for curve in curves), strict=True):
-        label, linestyle = curve.label, "-"
+        label = curve.label
+        stroke: Stroke = "solid"
         if not curve.pool and curve is not next(one for one in curves if not one.pool):
-            linestyle = "--"  # such as a background, which has the color of the fit
+            stroke = "dashed"  # such as a background, which has the color of the fit
         if curve.pool in withheld:
-            label, linestyle = f"{curve.label} (withheld)", ":"
-        ax.plot(*curve.at(tuple(voxel), offsets), color=color, linewidth=1, linestyle=linestyle, label=label)
-    if legend:
-        ax.legend(fontsize="small", frameon=False, loc="center left", labelspacing=0.2)
-    return ax
+            label, stroke = f"{curve.label} (withheld)", "dotted"
+        lines.append(Line(*curve.at(tuple(voxel), offsets), color, label, stroke=stroke))
+    return over_offsets(z, lines)

@@ -1,14 +1,19 @@
 """How maps are colored and oriented, the same in figures and in the viewer."""
 
+from __future__ import annotations
+
 import zlib
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
-from matplotlib.axes import Axes
 
 from cestkit.data.geometry import voxel_size
 from cestkit.data.maps import Map
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 POOL_COLORS = ("#0072B2", "#D55E00", "#009E73", "#7F7F7F", "#CC79A7", "#E69F00", "#56B4E9")
 CURVE_COLOR, OUTSIDE_COLOR = "#222222", "#c9ccd1"

@@ -1,11 +1,13 @@
 """Slices of maps for the page. The browser draws their titles and color bars, which Matplotlib is slow at."""
 
+import base64
 import io
 from dataclasses import dataclass
 
 import numpy as np
-from matplotlib.image import imsave
+from matplotlib import colormaps
 from matplotlib.ticker import MaxNLocator
+from PIL import Image
 
 from cestkit.data.casorati import bounding_box
 from cestkit.data.maps import Map
@@ -13,7 +15,6 @@ from cestkit.data.quantities import ANATOMY
 from cestkit.pipeline.results import Results
 from cestkit.pipeline.slices import fullest_slice
 from cestkit.plot.style import OUTSIDE_COLOR, color_limits, view_of
-from cestkit.report.figures import data_url
 
 _MARGIN_VOXELS = 3
 _COLOR_BAR = np.linspace(1, 0, 64)[:, None]
@@ -68,5 +69,5 @@ def map_panel(results: Results, one: Map, title: str = "", limits: tuple[float, 
 
 def _colored(rows: np.ndarray, colors: str, low: float, high: float) -> str:
     stream = io.BytesIO()
-    imsave(stream, rows, low, high, colors, "png", "upper", metadata={"Software": "cestkit"})
-    return data_url(stream.getvalue())
+    Image.fromarray(colormaps[colors]((rows - low) / (high - low), bytes=True)).save(stream, "png")
+    return "data:image/png;base64," + base64.b64encode(stream.getvalue()).decode()

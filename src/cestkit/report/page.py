@@ -2,6 +2,7 @@
 
 import base64
 import re
+from collections.abc import Iterable
 from functools import cache
 from importlib.resources import files
 from importlib.util import find_spec
@@ -46,10 +47,10 @@ def render(template: str, **content: Any) -> str:
     return _environment().get_template(template).render(version=__version__, **content)
 
 
-def _modules(entry: str) -> dict[str, str]:
-    """For an import map: the script of this name and all that it imports, each as a URL that holds it."""
+def _modules(entries: Iterable[str]) -> dict[str, str]:
+    """For an import map: the scripts of these names and all that they import, each as a URL that holds it."""
     urls: dict[str, str] = {}
-    wanted = [entry]
+    wanted = list(entries)
     while wanted:
         name = wanted.pop()
         if name not in urls:

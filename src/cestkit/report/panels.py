@@ -4,37 +4,36 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from matplotlib.axes import Axes
 
 from cestkit.data.curves import Voxel
 from cestkit.pipeline.results import Results
 from cestkit.pipeline.slices import fullest_slice
-from cestkit.report.figures import Panel
+from cestkit.plot.lines import Plot
 from cestkit.report.map_panels import MapPanel
 
+Panels = Sequence[Plot] | Sequence[MapPanel]
+"""Shown side by side."""
+_MOST_PANELS = 24
 _BRIGHTNESS_QUANTILES = (0.3, 0.6, 0.9)
 
 
 @dataclass(frozen=True)
 class Section:
-    """A part of the page, with a caption that says what to look for.
-
-    Each of its `figures` is an image's URL, or a row of maps. A `heading` says more than the `title`.
-    """
+    """A part of the page, with a caption that says what to look for. A `heading` says more than the `title`."""
 
     title: str
     caption: str
-    figures: Sequence[str | Sequence[MapPanel]] = ()
+    figures: Sequence[Panels] = ()
     table: Sequence[Mapping[str, object]] = ()
     heading: str = ""
 
 
-def titled(title: str, panel: Panel) -> Panel:
-    def draw(ax: Axes) -> None:
-        panel(ax=ax)
-        ax.set_title(title, y=1.0)
-
-    return draw
+def limited(panels: Panels) -> tuple[Panels, str]:
+    """As many as one row takes, and a sentence for the caption if some had to be left out."""
+    cut = ""
+    if len(panels) > _MOST_PANELS:
+        cut = f" These are the first {_MOST_PANELS} of {len(panels)} panels; the viewer has the rest."
+    return panels[:_MOST_PANELS], cut
 
 
 def at_level(title: str, level: str) -> str:

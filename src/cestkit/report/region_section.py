@@ -2,22 +2,21 @@
 
 import math
 from collections.abc import Sequence
-from functools import partial
-from typing import Any, cast
+from dataclasses import replace
+from typing import cast
 
-from matplotlib.axes import Axes
-from matplotlib.lines import Line2D
+import numpy as np
 
 from cestkit.data.maps import Map
 from cestkit.data.profile import Profile
 from cestkit.pipeline.level import Level
 from cestkit.pipeline.regions import region_spectra
 from cestkit.pipeline.results import Region, Results, Row
-from cestkit.plot.spectra import runs_leftward, shown_range
+from cestkit.plot.lines import Line, Plot
+from cestkit.plot.spectra import over_offsets, runs_leftward
 from cestkit.report.data_sets import DataSet, field_maps
-from cestkit.report.figures import Panel, embedded, grid
 from cestkit.report.page import REGION_COLORS
-from cestkit.report.panels import Section, at_level, titled
+from cestkit.report.panels import Panels, Section, at_level, limited
 
 _MOST_SPECTRA, _MOST_LEVELS = len(REGION_COLORS), 8
 _LONGEST_NAME, _MOST_DECIMALS = 36, 6
@@ -39,22 +38,20 @@ def region_section(results: Results, sets: Sequence[DataSet], statistics: Sequen
     caption += cut
     if len(levels) > _MOST_LEVELS:
         caption += f" The figure has the first {_MOST_LEVELS} of {len(levels)} levels."
-    panels: list[Panel] = [
-        titled(at_level("Mean spectra", label), partial(_mean_spectra, level, drawn))
+    figure = [
+        replace(_mean_spectra(level, drawn), title=at_level("Mean spectra", label))
         for label, level in levels[:_MOST_LEVELS]
     ]
-    figure = embedded([*panels, partial(_legend, drawn)])
     tabled = _tabled(results, sets)
     if len(tabled) == 1 and tabled[0][0].label:
         caption = f"Values: {tabled[0][0].label}. {caption}"
     return Section("Regions", caption, [figure], _table(results, tabled, statistics))
 
 
-def profile_figure(results: Results, profiles: Sequence[Profile]) -> tuple[str, str]:
+def profile_figure(results: Results, profiles: Sequence[Profile]) -> tuple[Panels, str]:
     """Each profile's mean in each region, and sentences for the caption on what was left out."""
     drawn, cut = _drawn(results)
-    panels: list[Panel] = [titled(one.label, partial(_mean_profiles, one, drawn)) for one in profiles]
-    figure, more_cut = grid([*panels[:1], partial(_legend, drawn), *panels[1:]])
+    figure, more_cut = limited([_mean_profiles(one, drawn) for one in profiles])
     return figure, cut + more_cut
 
 
@@ -108,34 +105,24 @@ def _mean_and_sd(row: Row, voxels: int) -> str:
     return text
 
 
-def _line(region: Region) -> dict[str, Any]:
+def _line(region: Region, x: np.ndarray, y: np.ndarray) -> Line:
     """One of the user's regions has the color that it has in the viewer."""
     colors = {"mask": (_MASK_COLOR,), "tissue": _TISSUE_COLORS}.get(region.source, REGION_COLORS)
-    return {"color": colors[(region.label - 1) % len(colors)], "marker": ".", "markersize": 3, "linewidth": 1}
+    return Line(x, y, colors[(region.label - 1) % len(colors)], _shortened(region.name), dots=True)
 
 
-def _mean_spectra(level: Level, regions: Sequence[Region], ax: Axes) -> None:
+def _mean_spectra(level: Level, regions: Sequence[Region]) -> Plot:
+    lines = []
     for region in regions:
-        spectra = region_spectra(level.z, region)
-        if len(spectra):
-            ax.plot(level.z.offsets_ppm, spectra.mean(0, float), **_line(region))
-    ax.set(xlim=shown_range(level.z), xlabel="Offset (ppm)", ylabel="Z (fraction of M0)")
+        if len(spectra := region_spectra(level.z, region)):
+            lines.append(_line(region, level.z.offsets_ppm, spectra.mean(0, float)))
+    return over_offsets(level.z, lines)
 
 
-def _mean_profiles(profile: Profile, regions: Sequence[Region], ax: Axes) -> None:
-    for region in regions:
-        ax.plot(profile.axis.values, profile.over(region.voxels)[1], **_line(region))
-    ax.axhline(0, color="0.7", linewidth=0.8)
-    ax.set(xlabel=profile.axis.label, ylabel=f"{profile.label} ({profile.unit})")
-    ax.xaxis.set_inverted(runs_leftward(profile))
-
-
-def _legend(regions: Sequence[Region], ax: Axes) -> None:
-    """In a panel of its own, where it covers no spectrum."""
-    lines = [Line2D([], [], **_line(region)) for region in regions]
-    names = [f" {_shortened(region.name)}" for region in regions]  # Matplotlib would hide a name that starts with _
-    ax.legend(lines, names, frameon=False, loc="center left", bbox_to_anchor=(-0.2, 0.5), labelspacing=0.3)
-    ax.set_axis_off()
+def _mean_profiles(profile: Profile, regions: Sequence[Region]) -> Plot:
+    lines = [_line(region, profile.axis.values, profile.over(region.voxels)[1]) for region in regions]
+    label = f"{profile.label} ({profile.unit})"
+    return Plot(profile.axis.label, label, lines, title=profile.label, falling=runs_leftward(profile))
 
 
 def _shortened(name: str) -> str:

@@ -1,12 +1,14 @@
 """The report of one scan."""
 
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextvars import copy_context
+from dataclasses import asdict
+from typing import Any
 
-from cestkit.numerics.parallel import thread_count
+import numpy as np
+
 from cestkit.pipeline.quality import verdicts
 from cestkit.pipeline.results import Results, Row
+from cestkit.plot.lines import Plot
 from cestkit.report.methods import methods_paragraph
 from cestkit.report.page import render
 from cestkit.report.sections import sections
@@ -25,12 +27,11 @@ def scan_report(results: Results, regions: list[Row], names: Sequence[str] = (),
     names : the inputs' file names, without folders.
     subject : the scan's name in a cohort, whose page lies in the folder above.
     """
-    with ThreadPoolExecutor(1) as beside:
-        # Matplotlib can use only one core, so the viewer's fits run meanwhile.
-        pending = beside.submit(copy_context().run, lambda: viewer_data(results) if results.levels else None)
-        if thread_count() == 1:
-            pending.result()
-        parts, viewer = sections(results, regions), pending.result()
+    parts = sections(results, regions)
+    plots = [panel for part in parts for row in part.figures for panel in row if isinstance(panel, Plot)]
+    scripts: dict[str, object] = {"plots": [asdict(plot, dict_factory=_for_json) for plot in plots]}
+    if results.levels:
+        scripts = {"viewer": viewer_data(results)} | scripts
     methods, references = methods_paragraph(results)
     titles = names if len(names) == len(results.inputs) else [f"Series {n + 1}" for n in range(len(results.inputs))]
     title = ", ".join(names[:_NAMES_IN_TITLE])
@@ -45,7 +46,13 @@ def scan_report(results: Results, regions: list[Row], names: Sequence[str] = (),
         steps=[step for step in results.steps.values() if step.notes or step.name not in _NOT_METHODS],
         verdicts=verdicts(results),
         sections=parts,
-        viewer=viewer,
+        scripts=scripts,
         methods=methods,
         references=references,
     )
+
+
+def _for_json(fields: list[tuple[str, Any]]) -> dict[str, Any]:
+    """Arrays become lists, with None for what is not finite."""
+    arrays = {name: values for name, values in fields if isinstance(values, np.ndarray)}
+    return dict(fields) | {name: np.ma.masked_invalid(values).tolist() for name, values in arrays.items()}

@@ -1,18 +1,18 @@
 """The sections of the page that show maps and analyses. They know no analysis and no contrast by name."""
 
 from collections.abc import Iterator, Sequence
-from functools import partial
+from dataclasses import replace
 
-from cestkit import plot
 from cestkit.data.account import listed
 from cestkit.data.quantities import B0, B1, B1_EXTRAPOLATION
 from cestkit.pipeline.outcome import Outcome
 from cestkit.pipeline.results import Results, Row
 from cestkit.pipeline.slices import fullest_slice
+from cestkit.plot.charts import chart_plot
+from cestkit.plot.spectra import fit_plot
 from cestkit.report.data_sets import DataSet, data_sets, field_maps, title_of, withheld_pools
-from cestkit.report.figures import grid, limited
-from cestkit.report.map_panels import MapPanel, map_panel
-from cestkit.report.panels import Section, at_level, example_voxels, titled
+from cestkit.report.map_panels import map_panel
+from cestkit.report.panels import Section, at_level, example_voxels, limited
 from cestkit.report.region_section import profile_figure, region_section
 from cestkit.report.step_sections import step_sections
 
@@ -80,26 +80,25 @@ def _fields(results: Results) -> Iterator[Section]:
 
 def _analysis(results: Results, data_set: DataSet, outcome: Outcome) -> Iterator[Section]:
     """Its own maps, its curves and charts in a few voxels, its profiles by region, and its table."""
-    findings = outcome.findings
-    grids: list[tuple[str | Sequence[MapPanel], str]] = []
+    findings, rows = outcome.findings, []
     with_values = findings.maps[0].values if findings.maps else None
     voxels = example_voxels(results, among=with_values)
     if maps := [one for one in outcome.maps if one.quantity.place == "analysis"]:
-        grids.append(limited([map_panel(results, one) for one in maps]))
+        rows.append(limited([map_panel(results, one) for one in maps]))
     if findings.curves and data_set.level is not None:
-        fit = partial(plot.fit, findings, data_set.level.z, withheld=withheld_pools(outcome))
-        panels = [titled(title, partial(fit, voxel, legend=n == 0)) for n, (title, voxel) in enumerate(voxels.items())]
-        grids.append(grid(panels))
+        z, withheld = data_set.level.z, withheld_pools(outcome)
+        fits = [replace(fit_plot(findings, z, voxel, withheld), title=title) for title, voxel in voxels.items()]
+        rows.append(limited(fits))
     if findings.charts:
-        panels = [
-            titled(title, partial(plot.chart, chart, voxel))
+        charts = [
+            replace(chart_plot(chart, voxel), title=title)
             for chart in findings.charts
             for title, voxel in voxels.items()
         ]
-        grids.append(grid(panels))
+        rows.append(limited(charts))
     if findings.profiles:
-        grids.append(profile_figure(results, findings.profiles))
-    if grids or findings.table:
-        caption = outcome.analysis.caption + "".join(cut for _, cut in grids)
+        rows.append(profile_figure(results, findings.profiles))
+    if rows or findings.table:
+        caption = outcome.analysis.caption + "".join(cut for _, cut in rows)
         heading = at_level(title_of(outcome), data_set.label)
-        yield Section(title_of(outcome), caption, [figure for figure, _ in grids], findings.table, heading)
+        yield Section(title_of(outcome), caption, [figure for figure, _ in rows], findings.table, heading)

@@ -1,12 +1,10 @@
 """A section of the page for each step that works on the images."""
 
 from collections.abc import Iterator
-from functools import partial
+from dataclasses import replace
 
 import numpy as np
-from matplotlib.axes import Axes
 
-from cestkit import plot
 from cestkit.data.curves import Voxel
 from cestkit.data.maps import Map
 from cestkit.data.quantities import ANATOMY, LEFT_SLAB, NOISE, REMOVED, TISSUE
@@ -14,9 +12,11 @@ from cestkit.denoising.denoise import Denoised
 from cestkit.denoising.options import COLUMNS_EXPLAINED
 from cestkit.pipeline.results import Results
 from cestkit.pipeline.slices import denoised_in, fullest_slice
-from cestkit.report.figures import Panel, embedded
+from cestkit.plot.evidence import convergence_plot, eigenvalue_plot, motion_plot, sampling_plot
+from cestkit.plot.lines import Plot
+from cestkit.plot.spectra import over_offsets, spectrum_plot
 from cestkit.report.map_panels import map_panel
-from cestkit.report.panels import Section, example_voxels, titled
+from cestkit.report.panels import Section, example_voxels
 
 _SHOWN_PROTON_PPM = (3.5, -3.5, 0.6)
 
@@ -42,18 +42,18 @@ def _reconstruction(results: Results) -> Section:
     images = [
         map_panel(results, Map(ANATOMY, data[..., frame]), f"{offsets[frame]:.4g} ppm", limits) for frame in frames
     ]
-    plots: list[Panel] = [titled("Sampling pattern", partial(plot.sampling, found.sampled))]
+    plots = [replace(sampling_plot(found.sampled), title="Sampling pattern")]
     caption = "The images should be free of ghosts along the phase-encoding axis."
     if found.history:
-        plots.append(titled("Convergence", partial(plot.convergence, found)))
+        plots.append(replace(convergence_plot(found), title="Convergence"))
         caption += " The curve should fall. Spots of a few voxels lose part of their contrast."
     if len(results.reconstructions) > 1:
         caption += f" This is the first of {len(results.reconstructions)} series."
-    return Section("Reconstruction", caption, [embedded(plots), images])
+    return Section("Reconstruction", caption, [plots, images])
 
 
 def _motion(results: Results) -> Section:
-    panels = [partial(plot.motion, results.motion, turns=turns) for turns in (False, True)]
+    panels = [motion_plot(results.motion, turns=turns) for turns in (False, True)]
     caption = (
         "Real motion drifts or jumps, and stays. A bump that comes and goes with the water dip is contrast, not motion."
     )
@@ -63,7 +63,7 @@ def _motion(results: Results) -> Section:
         caption += " Red bands are corrupt frames."
     if len(results.motion) > 1:
         caption += " Gray lines separate the series."
-    return Section("Motion", caption, [embedded(panels)])
+    return Section("Motion", caption, [panels])
 
 
 def _mask(results: Results) -> Section:
@@ -87,8 +87,8 @@ def _mask(results: Results) -> Section:
 def _denoising(results: Results) -> Section:
     found = denoised_in(fullest_slice(results.mask), results.denoising[0])
     examples = list(example_voxels(results).items())[-2:]
-    plots = [titled(title, partial(_before_and_after, found, (x, y, 0))) for title, (x, y, _) in examples]
-    plots.append(titled("Eigenvalues", partial(plot.eigenvalues, found)))
+    plots = [replace(_before_and_after(found, (x, y, 0)), title=title) for title, (x, y, _) in examples]
+    plots.append(replace(eigenvalue_plot(found), title="Eigenvalues"))
     offsets, frames = found.series.offsets_ppm, np.flatnonzero(found.series.saturated)
     aims = _SHOWN_PROTON_PPM if found.series.nucleus == "1H" else np.percentile(offsets[frames], [25, 50, 75])
     images = [map_panel(results, Map(NOISE, found.noise))]
@@ -104,13 +104,13 @@ def _denoising(results: Results) -> Section:
         caption += " Near water it is a little positive, because the Rician floor is removed too."
     if len(results.denoising) > 1:
         caption += f" This is the first of {len(results.denoising)} series."
-    return Section("Denoising", caption, [embedded(plots), images])
+    return Section("Denoising", caption, [plots, images])
 
 
-def _before_and_after(found: Denoised, voxel: Voxel, ax: Axes) -> None:
-    plot.spectrum(found.original, voxel, ax=ax, linestyle="", color="#777777", label="before")
-    plot.spectrum(found.series, voxel, ax=ax, marker="", color="#D55E00", linewidth=1.2, label="after")
-    ax.legend(frameon=False, loc="lower left")
+def _before_and_after(found: Denoised, voxel: Voxel) -> Plot:
+    before = spectrum_plot(found.original, voxel, "before", color="#777777", stroke="none")
+    after = spectrum_plot(found.series, voxel, "after", color="#D55E00", dots=False)
+    return over_offsets(found.series, [*before.lines, *after.lines])
 
 
 def _check(results: Results) -> Section:

@@ -1,6 +1,6 @@
 // The cohort's plot: one region's value of one map, a point for each scan, by group.
 import { COLUMN_PIXELS, saveFigure, saveTable } from "files";
-import { byId, counted, FONT, joined, plain } from "page";
+import { AXIS, byId, counted, FONT, joined, plain } from "page";
 import { Plotly } from "plotly";
 
 const data = JSON.parse(byId("cohort-data").textContent);
@@ -23,11 +23,10 @@ function figureOf({ map, grouping, points }) {
     boxpoints: "all", pointpos: 0, jitter: 0.4, hoveron: "points", hovertemplate: "%{text}: %{y:.4g}<extra></extra>",
     marker: { color: data.colors[n % data.colors.length], size: 7 }, fillcolor: "rgba(0,0,0,0.04)", line: { width: 1 },
   }));
-  const axis = { showline: true, linecolor: FONT.color, ticks: "outside", ticklen: 3, zeroline: false };
   const layout = {
     font: FONT, showlegend: false, margin: { l: 64, r: 8, t: 8, b: 48 },
-    xaxis: { ...axis, type: "category", title: { text: plain(grouping), standoff: 4 } },
-    yaxis: { ...axis, title: { text: plain(joined([map.quantity, map.unit && `(${map.unit})`], " ")) } },
+    xaxis: { ...AXIS, type: "category", title: { text: plain(grouping), standoff: 4 } },
+    yaxis: { ...AXIS, title: { text: plain(joined([map.quantity, map.unit && `(${map.unit})`], " ")) } },
   };
   return { data: traces, layout };
 }

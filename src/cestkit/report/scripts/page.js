@@ -12,3 +12,4 @@ export const plain = (text) => text.replaceAll("&", "&amp;").replaceAll("<", "&l
 export const joined = (parts, separator = ", ") => parts.filter(Boolean).join(separator);
 export const counted = (count, noun) => `${count} ${noun}${count === 1 ? "" : "s"}`;
 export const FONT = { family: "Arial, Helvetica, sans-serif", size: 12, color: "#1c2330" };
+export const AXIS = { showline: true, linecolor: FONT.color, ticks: "outside", ticklen: 3, gridcolor: "#eceef1", zeroline: false };

@@ -1,5 +1,5 @@
 // The plot of spectra, for the page and for print.
-import { FONT, joined, plain } from "page";
+import { AXIS, FONT, joined, plain } from "page";
 import { voxelName } from "voxel";
 
 const MOST_ENTRIES_ABOVE = 10; // a longer legend stands at the side, where it can scroll
@@ -39,7 +39,6 @@ export function plotFigure(state, view, series, width) {
   const hasResidual = series.some((one) => one.isResidual);
   const [xLabel, yLabel] = axes ? [axes.xLabel, axes.yLabel].map(plain) : ["Offset (ppm)", "Z (fraction of M0)"];
   const atSide = traces.filter((one) => one.showlegend).length > MOST_ENTRIES_ABOVE && width > NARROW_PIXELS;
-  const axis = { showline: true, linecolor: FONT.color, ticks: "outside", ticklen: 3, gridcolor: "#eceef1", zeroline: false };
   const across = axes ? { autorange: axes.falling ? "reversed" : true } : { range: [...view.sources[0].range] };
   const layout = {
     font: FONT,
@@ -47,9 +46,9 @@ export function plotFigure(state, view, series, width) {
     uirevision: axes ? view.plot.name : "spectra",
     showlegend: true,
     legend: atSide ? { tracegroupgap: 0 } : { orientation: "h", y: 1.01, yanchor: "bottom", tracegroupgap: 0 },
-    xaxis: { ...axis, ...across, title: { text: xLabel, standoff: 4 }, anchor: hasResidual ? "y2" : "y" },
-    yaxis: { ...axis, title: { text: yLabel }, domain: [hasResidual ? 0.25 : 0, 1], rangemode: axes ? "normal" : "tozero" },
-    yaxis2: { ...axis, title: { text: "Residual" }, domain: [0, 0.2], visible: hasResidual, zeroline: true, nticks: 4 },
+    xaxis: { ...AXIS, ...across, title: { text: xLabel, standoff: 4 }, anchor: hasResidual ? "y2" : "y" },
+    yaxis: { ...AXIS, title: { text: yLabel }, domain: [hasResidual ? 0.25 : 0, 1], rangemode: axes ? "normal" : "tozero" },
+    yaxis2: { ...AXIS, title: { text: "Residual" }, domain: [0, 0.2], visible: hasResidual, zeroline: true, nticks: 4 },
   };
   return { data: traces, layout };
 }
