@@ -12,10 +12,12 @@ test: .venv/.dev
 	$(BIN)/pytest $(PYTEST_FLAGS)
 
 # The tests on the oldest release that pyproject.toml allows of each direct dependency.
+# That Matplotlib uses names which the newest pyparsing warns about.
 test-lowest:
 	$(PYTHON) -m venv --clear $(LOWEST)
 	$(LOWEST)/bin/pip install --quiet --editable ".[dev]" $$($(PYTHON) tests/lowest_versions.py)
-	NUMBA_CACHE_DIR=$(LOWEST)/numba $(LOWEST)/bin/pytest $(PYTEST_FLAGS)
+	NUMBA_CACHE_DIR=$(LOWEST)/numba $(LOWEST)/bin/pytest \
+		-W ignore::pyparsing.warnings.PyparsingDeprecationWarning $(PYTEST_FLAGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

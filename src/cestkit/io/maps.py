@@ -9,7 +9,6 @@ from cestkit.data.geometry import Volume
 from cestkit.io import b0_units
 from cestkit.io.drawn import is_drawn, read_drawn
 from cestkit.io.options import B0Unit, B1Unit, T1Unit
-from cestkit.io.region_names import load_region_names as load_region_names
 from cestkit.io.sources import read_stored, split_source
 from cestkit.io.stored import Stored, StoredB0
 from cestkit.io.text import blaming

@@ -1,5 +1,52 @@
 """The offsets that a user names, or that lie beside the images: typed text, or a file in any format for lists."""
 
-from cestkit.io.sources import protocol_beside, read_protocol
+from pathlib import Path
 
-__all__ = ["protocol_beside", "read_protocol"]
+import numpy as np
+
+from cestkit.data.errors import CestError
+from cestkit.io.cells import read_cells
+from cestkit.io.lists import parse_numbers
+from cestkit.io.pulseq import read_pulseq
+from cestkit.io.sidecar import read_sidecar
+from cestkit.io.sources import ARRAY_SUFFIXES, Source, first_path, is_file, listing, read_stored, split_source
+from cestkit.io.stored import Protocol
+from cestkit.io.text import blaming, read_text
+
+
+def protocol_beside(source: Source) -> Protocol:
+    """The LIST.txt or the one .seq file in a folder of images."""
+    files = listing(first_path(source))
+    found = [file for file in files if file.name.lower() == "list.txt" or file.suffix.lower() == ".seq"]
+    if len(found) > 1:
+        raise CestError(f"Both {found[0].name} and {found[1].name} may hold the offsets: pick one with `offsets`.")
+    if not found:
+        return Protocol()
+    return Protocol(notes=(f"The offsets are from {found[0].name}.",)).over(read_protocol(str(found[0])))
+
+
+def read_protocol(given: str | tuple[float, ...] | None) -> Protocol:
+    """Numbers, typed text, or a text, Pulseq, JSON, MATLAB or NumPy file, as the `offsets` of a protocol."""
+    if not isinstance(given, str):
+        return Protocol(None if given is None else np.array(given))
+    if not is_file(given):
+        has_a_suffix = Path(given.partition("::")[0]).suffix[1:2].isalpha()
+        if has_a_suffix and not given.rstrip()[-1].isdigit():  # 1.e3 is a number
+            raise CestError(f"{given} does not exist.")
+        return Protocol(*parse_numbers(given))
+    path = split_source(given)[0]
+    suffix = path.suffix.lower()
+    if suffix == ".seq":
+        return read_pulseq(path)
+    if suffix == ".json":
+        return read_sidecar(path)
+    with blaming(path):
+        if suffix == ".xlsx":
+            rows = next(iter(read_cells(path).values()))
+            return Protocol(*parse_numbers("\n".join(map("\t".join, rows))))
+        if suffix not in ARRAY_SUFFIXES:
+            return Protocol(*parse_numbers(read_text(path)))
+        values = read_stored(given).data
+        if values.size != max(values.shape, default=1) or np.iscomplexobj(values):
+            raise CestError(f"A list of real numbers is needed, not an array of {values.shape}.")
+        return Protocol(values.astype(float).ravel())

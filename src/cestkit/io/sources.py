@@ -6,15 +6,11 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from cestkit.data.errors import CestError
 from cestkit.io.bids import described
-from cestkit.io.lists import parse_numbers
-from cestkit.io.pulseq import read_pulseq
 from cestkit.io.sidecar import MAPS, read_sidecar, sidecar_path
-from cestkit.io.stored import Protocol, Role, Stored
-from cestkit.io.text import blaming, read_json, read_text
+from cestkit.io.stored import Role, Stored
+from cestkit.io.text import read_json
 
 Source = str | Path | Sequence[str | Path]
 """A file or folder, `FILE::NAME` for a variable or sheet, or the 3-D files of one series."""
@@ -153,7 +149,7 @@ def _read_by_suffix(path: Path, name: str | None, role: Role) -> Stored:
 def _read_folder(path: Path, series: int | None, role: Role) -> Stored:
     if scans := sorted(method.parent.name for method in path.glob("*/method")):
         raise CestError(f"{path.name} is a ParaVision study: pick one of its scan folders, {', '.join(scans)}.")
-    files = _listing(path)
+    files = listing(path)
     volumes = [file for file in files if _module("nifti").is_nifti(file) and file.suffix != ".hdr"]
     philips = [file for file in files if file.suffix.lower() == ".par"]
     if not (volumes or philips) or any(map(_is_dicom, files)):
@@ -165,7 +161,7 @@ def _read_folder(path: Path, series: int | None, role: Role) -> Stored:
     return _module("nifti").read_split_series(volumes, listed=False)
 
 
-def _listing(path: Path) -> list[Path]:
+def listing(path: Path) -> list[Path]:
     """A folder's entries, without the ._NAME that macOS leaves beside each file on foreign disks."""
     if not path.is_dir():
         return []
@@ -177,41 +173,3 @@ def _is_dicom(path: Path) -> bool:
         return False
     with path.open("rb") as stream:
         return stream.read(132)[128:] == b"DICM"
-
-
-def protocol_beside(source: Source) -> Protocol:
-    """The LIST.txt or the one .seq file in a folder of images."""
-    files = _listing(first_path(source))
-    found = [file for file in files if file.name.lower() == "list.txt" or file.suffix.lower() == ".seq"]
-    if len(found) > 1:
-        raise CestError(f"Both {found[0].name} and {found[1].name} may hold the offsets: pick one with `offsets`.")
-    if not found:
-        return Protocol()
-    return Protocol(notes=(f"The offsets are from {found[0].name}.",)).over(read_protocol(str(found[0])))
-
-
-def read_protocol(given: str | tuple[float, ...] | None) -> Protocol:
-    """Numbers, typed text, or a text, Pulseq, JSON, MATLAB or NumPy file, as the `offsets` of a protocol."""
-    if not isinstance(given, str):
-        return Protocol(None if given is None else np.array(given))
-    if not is_file(given):
-        has_a_suffix = Path(given.partition("::")[0]).suffix[1:2].isalpha()
-        if has_a_suffix and not given.rstrip()[-1].isdigit():  # 1.e3 is a number
-            raise CestError(f"{given} does not exist.")
-        return Protocol(*parse_numbers(given))
-    path = split_source(given)[0]
-    suffix = path.suffix.lower()
-    if suffix == ".seq":
-        return read_pulseq(path)
-    if suffix == ".json":
-        return read_sidecar(path)
-    with blaming(path):
-        if suffix == ".xlsx":
-            rows = next(iter(_module("cells").read_cells(path).values()))
-            return Protocol(*parse_numbers("\n".join(map("\t".join, rows))))
-        if suffix not in ARRAY_SUFFIXES:
-            return Protocol(*parse_numbers(read_text(path)))
-        values = read_stored(given).data
-        if values.size != max(values.shape, default=1) or np.iscomplexobj(values):
-            raise CestError(f"A list of real numbers is needed, not an array of {values.shape}.")
-        return Protocol(values.astype(float).ravel())
