@@ -1,82 +1,106 @@
-"""Times every public feature through the library and the command, beside the peers, and prints Markdown tables.
+"""Times every feature through the library and the command, beside the peers, and prints docs/benchmarks.md's tables.
 
-    python benchmarks/speed.py [slice] [slab] [brain] [xenon] [start]
+    python benchmarks/speed.py [SECTION ...] [--sizes slice slab brain] [--release PATH]
 
-Needs the extras `benchmark` and `cluster`, and Linux for the memory figures.
+Needs the extras `benchmark` and `cluster`. `--release` is the `cestkit` program of another release, to compare with.
 """
 
-import os
-import shutil
-import subprocess
-import sys
+import argparse
+import json
 import tempfile
-import time
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import chdir, contextmanager
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import peers
+from inputs import MHZ, SEED, Brain, xenon_powers
+from tables import show
+from timing import COMMAND, command, seconds
 
 import cestkit as ck
-from cestkit.io.nifti import write_nifti
-from cestkit.simulation.brain import Head
+from cestkit.analyses.registry import ANALYSES
 
-SIZES = {"slice": (1, 3.0), "slab": (12, 3.0), "brain": (96, 1.35)}  # slices, and their thickness in mm
-COMMAND = shutil.which("cestkit", path=Path(sys.executable).parent) or "cestkit"
-PEAK_MEMORY = (
-    "import resource, subprocess, sys;"
-    "subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL);"
-    "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
-)
-Table = dict[str, dict[str, str]]
-
-
-def seconds(call: Callable[[], object], repeats: int = 2) -> float:
-    """The best wall time. The first of two calls also loads what it needs."""
-
-    def once() -> float:
-        start = time.perf_counter()
-        call()
-        return time.perf_counter() - start
-
-    return min(once() for _ in range(repeats))
-
-
-def command(line: str, repeats: int = 2, **environment: str) -> tuple[float, float]:
-    """Seconds, and the peak memory in MB."""
-    peaks = []
-    arguments = [sys.executable, "-S", "-c", PEAK_MEMORY, COMMAND, *line.split()]
-    taken = seconds(
-        lambda: peaks.append(int(subprocess.check_output(arguments, env=os.environ | environment))), repeats
-    )
-    return taken, max(peaks) * 1024 / 1e6
+Column = Iterator[tuple[str, object]]
+"""Each row's title and cell."""
+SIZES = ("slice", "slab", "brain")
+RUN = "run cest.nii.gz --brain -o out"
+SCIPY_VOXELS, DIPY_VOXELS, SIMPLEITK_VOXELS = 300, 12_000, 15e6
+"""The peers are timed on about so many voxels, of all frames for SimpleITK, and scaled up."""
+MOST_EXCHANGE_VOXELS = 10_000  # a slab would take a minute
 
 
 def versus(theirs: float, ours: float) -> str:
-    return f"{theirs:.3g} ({theirs / ours:.3g} x)" if theirs < 1000 else f"{theirs:.0f} ({theirs / ours:.0f} x)"
+    return f"{float(f'{theirs:.3g}'):g} ({float(f'{theirs / ours:.3g}'):g} x)"
 
 
-def library_steps(scan: ck.Series, head: Head) -> dict[str, Callable[[], object]]:
-    mask, z, results = head.brain, ck.normalize(scan), ck.run(scan, brain=True)
-    shifted, fit = ck.with_b0(z, head.b0_ppm), results.levels[0].outcomes["lorentzian"].findings.fit
-    x, delays, nutation = (
-        np.linspace(-1.5, 1.5, 31, dtype=np.float32),
-        np.geomspace(0.1, 10, 12, dtype=np.float32),
-        158 * head.b1_rel[..., None],
-    )
-    effective = np.hypot(nutation, (x - head.b0_ppm[..., None]) * 298)
-    wasabi = ck.Series(
-        abs(1 - 2 * (nutation / effective * np.sin(np.pi * 0.005 * effective)) ** 2),
-        x,
-        larmor_mhz=298,
-        b1_ut=3.7,
-        pulse_s=0.005,
-    )
-    recovery = ck.RecoverySeries(1 - np.exp(-delays * head.properties["r1_hz"][..., None]), delays)
-    return {
-        "`Head.scan`": lambda: head.scan(),
-        "`write_series`": lambda: ck.write_series("cest.nii.gz", scan),
-        "`load`": lambda: ck.load("cest.nii.gz"),
+def whole_run(brain: Brain, release: str | None) -> Column:
+    """The command beside SciPy's fits of the same voxels, and beside the other release."""
+    megabytes = brain.scan.data.nbytes / 1e6
+    ours = command(RUN, 3)
+    yield "Brain voxels", f"{brain.mask.sum():,}"
+    yield "The series, MB", megabytes
+    yield "`cestkit run --brain`, seconds", ours.seconds
+    yield "Its peak memory, MB", f"{ours.megabytes:.0f} ({ours.megabytes / megabytes:.1f} x the series)"
+    yield "Its report, MB", f"{Path('out/report.html').stat().st_size / 1e6:.0f}"
+    if brain.size in SIZES:
+        yield "SciPy's fits alone, seconds", versus(scipy_seconds(brain, tuned=False), ours.seconds)
+    if release and brain.size in SIZES:
+        theirs = command(RUN, 3, release)
+        yield "The other release, seconds", versus(theirs.seconds, ours.seconds)
+        yield "Its own peak memory, MB", f"{theirs.megabytes:.0f}"
+
+
+def scipy_seconds(brain: Brain, *, tuned: bool) -> float:
+    rows = brain.z.data[brain.mask]
+    sample = rows[:: len(rows) // SCIPY_VOXELS].astype(float)
+    return seconds(lambda: peers.scipy_fit(sample, brain.z.offsets_ppm, tuned=tuned), 1) * len(rows) / len(sample)
+
+
+def peer_steps(brain: Brain) -> Column:
+    scan, mask = brain.scan, brain.mask
+    with ck.threads(1):
+        fit = seconds(lambda: ck.fit_lorentzian(ck.with_b0(brain.z, brain.head.b0_ppm), mask=mask))
+    yield "Tuned SciPy, against `fit_lorentzian` on one thread", versus(scipy_seconds(brain, tuned=True), fit)
+
+    reach = 4 + round(mask.shape[2] * DIPY_VOXELS / mask.sum())  # DIPY passes over the two outer slices on each side
+    some = slice(max((mask.shape[2] - reach) // 2, 0), (mask.shape[2] + reach) // 2)
+    images, inside = scan.data[:, :, some], mask[:, :, some]
+    share = 1.0
+    if mask.shape[2] > 1:
+        share = inside[:, :, 2:-2].sum() / mask[:, :, 2:-2].sum()
+    dipy = seconds(lambda: peers.dipy_denoise(images, inside), 1) / share
+    yield "DIPY, against `denoise`", versus(dipy, seconds(lambda: ck.denoise(scan, mask=mask)))
+
+    frames = scan.data[..., :: int(np.ceil(scan.data.size / SIMPLEITK_VOXELS))]
+    share = (frames.shape[3] - 1) / (scan.data.shape[3] - 1)
+    simpleitk = seconds(lambda: peers.simpleitk_register(frames, list(brain.voxel_mm)), 5) / share
+    yield "SimpleITK, against `correct_motion`", versus(simpleitk, seconds(lambda: ck.correct_motion(scan), 5))
+
+
+def commands(brain: Brain) -> Column:
+    yield "`cestkit info`", command("info cest.nii.gz").seconds
+    for line in ("motion", "denoise", "fit --brain", "run --brain --no-report"):
+        yield f"`cestkit {line}`", command(f"{line} cest.nii.gz -o out", 1).seconds
+    if brain.size != "brain":
+        Path("scans.csv").write_text("name,input\n" + "".join(f"{name},cest.nii.gz\n" for name in "abcd"))
+        for title in ("4 scans", "unchanged"):
+            yield f"`cestkit batch`, {title}", command("batch scans.csv --brain -o cohort", 1).seconds
+
+
+def library(brain: Brain) -> Column:
+    scan, z, mask, head = brain.scan, brain.z, brain.mask, brain.head
+    found: list[object] = []
+    yield "`run`", seconds(lambda: found.append(ck.run(scan, brain=True)))
+    results, shifted = found.pop(), ck.with_b0(z, head.b0_ppm)
+    fit = results.levels[0].outcomes["lorentzian"].findings.fit
+    steps = {
+        "`save`": lambda: ck.save(results, "saved", overwrite=True),
+        "`save`, no report": lambda: ck.save(results, "saved", overwrite=True, report=False),
+        "`region_table`": lambda: ck.region_table(results),
+        "`Head.scan`": head.scan,
         "`correct_motion`": lambda: ck.correct_motion(scan),
         "`foreground`": lambda: ck.foreground(scan),
         "`brain_mask`": lambda: ck.brain_mask(scan),
@@ -87,116 +111,157 @@ def library_steps(scan: ck.Series, head: Head) -> dict[str, Callable[[], object]
         "`fit_water_line`": lambda: ck.fit_water_line(z, mask=mask),
         "`correct_b0`": lambda: ck.correct_b0(shifted, mask=mask),
         "`fit_lorentzian`": lambda: ck.fit_lorentzian(shifted, mask=mask),
+        "`fit_lorentzian`, with its `errors`": lambda: ck.fit_lorentzian(shifted, mask=mask).errors,
         "`fit_lorentzian`, two stages": lambda: ck.fit_lorentzian(shifted, model="2stage-3t", mask=mask),
-        "`fit_wasabi`": lambda: ck.fit_wasabi(wasabi, mask=mask),
-        "`fit_t1`": lambda: ck.fit_t1(recovery, mask=mask),
-        "four contrasts": lambda: (
-            ck.mtr_asym(shifted, mask=mask),
+        "`fit_wasabi`": partial(ck.fit_wasabi, brain.wasabi(), mask=mask),
+        "`fit_t1`": partial(ck.fit_t1, brain.recovery(), mask=mask),
+        "`mtr_asym`": lambda: ck.mtr_asym(shifted, mask=mask),
+        "`mtr_ld`, `mtr_rex` and `arex`": lambda: (
             ck.mtr_ld(fit, "noe"),
             ck.mtr_rex(fit, "noe"),
             ck.arex(fit, "noe", head.m0),
         ),
         "`label_tissue`": lambda: ck.label_tissue(results.levels[0].z, mask),
         "`correct_b1`, on Z": lambda: ck.correct_b1([z.data, z.data], (0.6, 0.9), head.b1_rel),
-        "`region_table`": lambda: ck.region_table(results),
-        "`run`": lambda: ck.run(scan, brain=True),
-        "`save`, no report": lambda: ck.save(results, "out", overwrite=True, report=False),
-        "`save`": lambda: ck.save(results, "out", overwrite=True),
     }
+    if brain.size != "brain":  # which it would cut down to a slab
+        steps["`check_denoising`"] = lambda: ck.check_denoising(scan, mask=mask)
+    for title, step in steps.items():
+        yield title, seconds(step, 1 + (brain.size != "brain"))
 
 
-def brain(size: str) -> dict[str, str]:
-    slices, thickness = SIZES[size]
-    head = ck.make_head((104, 128, slices), (1.7, 1.7, thickness), seed=7)
-    scan = head.scan(seed=7).series
-    steps = library_steps(scan, head)
-    ours = {name: seconds(call) for name, call in steps.items()}
-    with ck.threads(1):
-        one_thread = ours["`fit_lorentzian`, one thread"] = seconds(steps["`fit_lorentzian`"])
-    ours["`check_denoising`"] = seconds(lambda: ck.check_denoising(scan, mask=head.brain), 1)
-    del steps
-    column = {"Brain voxels": f"{head.brain.sum():,}"} | {name: f"{value:.2g}" for name, value in ours.items()}
-
-    write_nifti(Path("b1.nii.gz"), head.b1_rel, head.affine)
-    Path("scans.csv").write_text("name,input\n" + "".join(f"{name},cest.nii.gz\n" for name in "abcd"))
-    lines = ("info", "motion", "denoise", "fit --brain", "run --brain --no-report", "run --brain")
-    for line in lines:
-        whole, peak = command(f"{line} cest.nii.gz" + " -o out --overwrite" * (line != "info"))
-        column[f"`cestkit {line}`"] = f"{whole:.3g}"
-    column["Its peak memory, MB"] = f"{peak:.0f} ({peak * 1e6 / scan.data.nbytes:.1f} x the series)"
-    column["Its report, MB"] = f"{Path('out/report.html').stat().st_size / 1e6:.0f}"
-    column["`cestkit batch`, 4 scans"] = f"{command('batch scans.csv --brain -o cohort --overwrite', 1)[0]:.3g}"
-    column["`cestkit batch`, unchanged"] = f"{command('batch scans.csv --brain -o cohort', 1)[0]:.3g}"
-
-    z = ck.normalize(scan)
-    sample = z.data[head.brain][:: head.brain.sum() // 300].astype(float)
-    plain, tuned = (
-        seconds(lambda t=t: peers.scipy_fit(sample, z.offsets_ppm, tuned=t), 1) * head.brain.sum() / len(sample)
-        for t in (False, True)
+def analyses(brain: Brain) -> Column:
+    """The library's seconds for each analysis with its errors, and those of the whole command."""
+    for write in (brain.write_passes, brain.write_creatine, brain.write_iopamidol):
+        write()
+    command(f"calibrate tubes.csv --normalized --larmor-mhz {MHZ} --b1-ut 2 -o calibration", 1)
+    inputs = dict.fromkeys(
+        ("asymmetry", "asymmetry_spectrum", "lorentzian", "three_point", "difference"), "cest.nii.gz"
     )
-    return column | {
-        "Tuned SciPy, against the fit on one thread": versus(tuned, one_thread),
-        "SciPy's fits alone, against `cestkit run`": versus(plain, whole),
-        "DIPY, against `denoise`": versus(
-            seconds(lambda: peers.dipy_denoise(scan.data, head.brain), 1), ours["`denoise`"]
-        ),
-        "SimpleITK, against `correct_motion`": versus(
-            seconds(lambda: peers.simpleitk_register(scan.data, [1.7, 1.7, thickness]), 1), ours["`correct_motion`"]
-        ),
+    inputs |= {
+        "aptw": "cest.nii.gz",
+        "glucest": "cest.nii.gz",
+        "plof": "cest.nii.gz --saturation-s 3",
+        "change": "cest.nii.gz --before cest.nii.gz --change-ppm 3.5",
+        "dynamic": "passes.nii.gz --baseline-passes 2 --pass-s 60",
+        "ph": "iopamidol.nii.gz --ph-calibration calibration/ph_calibration.json",
+        "quesp": "creatine.nii.gz --pools creatine",
     }
+    if brain.mask.sum() < MOST_EXCHANGE_VOXELS:
+        inputs["exchange"] = "creatine.nii.gz --pools creatine"
+    titles = {analysis.name: analysis.title for analysis in ANALYSES}
+    for name, given in inputs.items():
+        whole = command(f"fit {given} --analysis {name} --mask mask.nii.gz --no-report -o out", 1).seconds
+        steps = json.loads(Path("out/provenance.json").read_text())["steps"]
+        (step,) = (step for step in steps if step["name"] == titles[name])
+        assert step["ran"], step
+        yield f"`{name}`", f"{step['seconds']:.2g} ({whole:.3g})"
 
 
-def xenon(size: int) -> dict[str, str]:
+def files(brain: Brain) -> Column:
+    brain.write_scanner_files()
+    brain.write_drawn()
+    yield "`write_series`", seconds(lambda: ck.write_series("cest.nii.gz", brain.scan))
+    yield "`load`, NIfTI", seconds(lambda: ck.load("cest.nii.gz"))
+    for title, source in {"PAR/REC": "cest.PAR", "DICOM": "dicom"}.items():
+        yield f"`load`, {title} and Pulseq", seconds(partial(ck.load, source, offsets="cest.seq"))
+    yield "`cestkit info`, PAR/REC and Pulseq", command("info cest.PAR --offsets cest.seq", 1).seconds
+    yield "`load_map`, 12 drawn regions", seconds(lambda: ck.load_map("drawn.json"))
+    asymmetry = "--analysis asymmetry --no-report"
+    yield (
+        "`cestkit fit --rois`, MTRasym in them",
+        command(f"fit cest.nii.gz --rois drawn.json {asymmetry} -o out", 1)[0],
+    )
+    command(f"fit dicom --offsets cest.seq {asymmetry} -o maps", 1)
+    yield "`export_dicom`, MTRasym and B0", seconds(lambda: ck.export_dicom("maps", "dicom", "sent", overwrite=True), 1)
+    yield "`cestkit export`, the same", command("export maps --dicom dicom -o out", 1).seconds
+    if brain.size != "brain":
+        kspace = brain.kspace()
+        ck.write_kspace("kspace.cfl", kspace)
+        yield "`reconstruct`, 8 coils", seconds(lambda: ck.reconstruct(kspace))
+        yield "`cestkit recon`, the same", command("recon kspace.cfl -o out", 1).seconds
+
+
+def xenon(size: int) -> Column:
+    noise = 0.04 * min(1, 64 / size)
     scan = ck.simulate_xenon(
-        size=size, lines=round(0.34 * size), center_lines=round(0.14 * size), noise=0.04 * min(1, 64 / size), seed=7
+        size=size, lines=round(0.34 * size), center_lines=round(0.14 * size), noise=noise, seed=SEED
     )
-    ours = {m: seconds(lambda m=m: ck.reconstruct(scan.kspace, method=m)) for m in ("fft", "svt")}
+    for method in ("fft", "svt", "subspace"):
+        yield f"`reconstruct`, {method}", seconds(partial(ck.reconstruct, scan.kspace, method=method))
     series = ck.reconstruct(scan.kspace).series
-    z, mask = ck.normalize(series), ck.foreground(series)
+    yield "`analyze_agents`", seconds(partial(ck.analyze_agents, ck.normalize(series), mask=ck.foreground(series)))
+    yield "`fit_hypercest`, three powers", seconds(partial(ck.fit_hypercest, xenon_powers(size), agents_ppm=[-130]))
     ck.write_kspace("kspace.cfl", scan.kspace)
-    return {f"`reconstruct`, {method}": f"{value:.2g}" for method, value in ours.items()} | {
-        "`analyze_agents`": f"{seconds(lambda: ck.analyze_agents(z, mask=mask)):.2g}",
-        "`cestkit recon`": f"{command('recon kspace.cfl -o out --overwrite')[0]:.2g}",
-        "`cestkit run`": f"{command('run kspace.cfl -o out --overwrite')[0]:.2g}",
-    }
+    for name in ("recon", "run"):
+        yield f"`cestkit {name}`", command(f"{name} kspace.cfl -o out", 1).seconds
 
 
-def start() -> dict[str, str]:
+def start(program: str) -> Column:
+    """Small commands, and the demo with an empty cache of kernels and then with that cache."""
+    for title in ("first run, which compiles", "again"):
+        cache = str(Path("kernels").absolute())
+        yield f"`cestkit demo`, {title}", command("demo out", 1, program, NUMBA_CACHE_DIR=cache).seconds
     z = ck.simulate_brain(slices=1).z
-    np.savetxt(
-        "table.csv",
-        np.column_stack([z.offsets_ppm, z.data[40:70, 40, 0].T]),
-        delimiter=",",
-        header="ppm" + ",z" * 30,
-        comments="",
-    )
-    lines = (
-        "--help",
-        "design -o design --overwrite",
-        "simulate brain -o sim --overwrite",
-        "fit table.csv --normalized -o table --overwrite",
-        "demo demo --overwrite",
-    )
-    column = {
-        f"`cestkit {line.split(' -o')[0].removesuffix(' demo --overwrite')}`": f"{command(line)[0]:.2g}"
-        for line in lines
+    columns = np.column_stack([z.offsets_ppm, z.data[40:70, 40, 0].T])
+    np.savetxt("table.csv", columns, delimiter=",", header="ppm" + ",z" * 30, comments="")
+    yield "`cestkit --help`", command("--help", 3, program).seconds
+    for line in ("design", "simulate brain", "fit table.csv --normalized"):
+        yield f"`cestkit {line}`", command(f"{line} -o out", 2, program).seconds
+    if program == COMMAND:
+        Brain("slice").write_scanner_files()
+        line = "simulate spectrum --pools gray-matter-7t --sequence cest.seq"
+        yield "`cestkit simulate spectrum`, from Pulseq", command(f"{line} -o out").seconds
+
+
+def measured(sections: list[str], sizes: list[str], release: str | None) -> dict[str, dict[str, dict[str, object]]]:
+    """The cells by section, column and row. Each column is made in a folder of its own."""
+    by_brain: dict[str, Callable[[Brain], Column]] = {
+        "run": partial(whole_run, release=release),
+        "peers": peer_steps,
+        "commands": commands,
+        "analyses": analyses,
+        "files": files,
+        "library": library,
     }
-    first = command(lines[-1], 1, NUMBA_CACHE_DIR=str(Path("empty-cache").absolute()))[0]
-    return column | {"`cestkit demo`, first run, which compiles": f"{first:.2g}"}
+    tables: dict[str, dict[str, dict[str, object]]] = defaultdict(dict)
+    for size in sizes if by_brain.keys() & sections else ():
+        with scratch():
+            brain = Brain(size)
+            for section in filter(by_brain.__contains__, sections):
+                tables[section][size] = dict(by_brain[section](brain))
+    if "growth" in sections:
+        with scratch():
+            tables["run"]["ten slabs"] = dict(whole_run(Brain("ten slabs"), None))
+    for size in (32, 64, 256) if "xenon" in sections else ():
+        with scratch():
+            tables["xenon"][f"{size} x {size}"] = dict(xenon(size))
+    for title, program in {"this release": COMMAND, "the other": release}.items():
+        if program and "start" in sections:
+            with scratch():
+                tables["start"][title] = dict(start(program))
+    return tables
 
 
-def show(columns: Table) -> None:
-    if columns:
-        print(f"| Seconds | {' | '.join(columns)} |\n|---{'|--:' * len(columns)}|")
-        for row in dict.fromkeys(row for column in columns.values() for row in column):
-            print(f"| {row} | {' | '.join(column.get(row, '') for column in columns.values())} |")
-        print(flush=True)
+@contextmanager
+def scratch() -> Iterator[None]:
+    with tempfile.TemporaryDirectory() as folder, chdir(folder):
+        yield
 
 
 if __name__ == "__main__":
-    parts = sys.argv[1:] or [*SIZES, "xenon", "start"]
-    with tempfile.TemporaryDirectory() as scratch:
-        os.chdir(scratch)
-        show({size: brain(size) for size in SIZES if size in parts})
-        show({f"{size} x {size}": xenon(size) for size in (32, 64, 256) if "xenon" in parts})
-        show({"time": start()} if "start" in parts else {})
+    all_sections = ["run", "growth", "peers", "commands", "analyses", "files", "library", "xenon", "start"]
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("sections", nargs="*", default=all_sections, help=", ".join(all_sections))
+    parser.add_argument("--sizes", nargs="+", choices=SIZES, default=SIZES)
+    parser.add_argument("--release", type=lambda path: str(Path(path).absolute()))
+    given = parser.parse_args()
+    if unknown := set(given.sections) - set(all_sections):
+        parser.error(f"there is no section {unknown.pop()}")
+    for section, columns in measured(given.sections, given.sizes, given.release).items():
+        titles = dict.fromkeys(title for column in columns.values() for title in column)
+        print(f"{section}\n")
+        show(
+            " | ".join(["Seconds", *columns]),
+            ([title, *(c.get(title, "") for c in columns.values())] for title in titles),
+        )
