@@ -153,3 +153,21 @@ def test_measured_mouse_brains_match_their_authors_masks(measured, file, images,
         brain = ck.brain_mask(ck.Series(np.rot90(stored[images], turns), stored[offsets].ravel()))[..., 0]
         truth = np.rot90(stored[drawn], turns) > 0
         assert 2 * (brain & truth).sum() / (brain.sum() + truth.sum()) > 0.9
+
+
+def test_the_smear_of_an_echo_train_is_left_out_and_tissue_at_the_border_is_not():
+    disc = np.hypot(X - 32, Y - 32) < 26
+    shaded = 1000 * np.exp(-X / 40)
+    smeared = shaded * disc + 0.3 * (shaded * disc).mean(1, keepdims=True)
+    np.testing.assert_array_equal(ck.foreground(scan_of(smeared)), disc)
+    slab = abs(X - 32) < 26
+    assert ck.foreground(scan_of(shaded * slab * (1 - 0.6 * ((Y - 32) / 32) ** 2)))[slab].all()
+
+
+def test_the_measured_mouse_loses_its_smear_and_a_calf_has_no_brain(measured):
+    stored = loadmat(measured / "stroke9t/stroke.mat")
+    mask = ck.foreground(ck.Series(stored["imgs"], stored["fullppm"].ravel()))[..., 0]
+    assert not mask[14:21, :6].any() and mask[stored["ROI"] > 0].all() and mask[42:50, 10:55].all()
+    stored = loadmat(measured / "calf3t/Data.mat")
+    with pytest.raises(ck.CestError, match="symmetry of a brain"):
+        ck.brain_mask(ck.Series(stored["image"], stored["Freq"].ravel()))

@@ -15,6 +15,7 @@ from cestkit.segmentation.holes import filled
 from cestkit.segmentation.options import Species
 from cestkit.segmentation.rodent import rodent_brain
 from cestkit.segmentation.shading import without_shading
+from cestkit.segmentation.symmetry import is_bilateral
 
 _SKULL_LEVEL = 0.5  # of the head's median signal
 _SMALLEST_HEAD_MM = 25  # radius
@@ -32,7 +33,8 @@ def brain_mask(scan: OffsetImages, *, mask: ArrayLike | None = None, species: Sp
     ----------
     scan : raw signal of a head.
     mask : (x, y, z) the head. By default the foreground.
-    species : "auto" goes by the head's size. If that is small or unknown, it is a rodent's if it shows such an outline.
+    species : "auto" goes by the head's size. If that is small or unknown, it is a rodent's if it shows such an outline,
+        and the brain must be mirrored about a midline.
     """
     if species not in get_args(Species):
         raise CestError(f"`species` must be auto, human or rodent, not {species!r}.")
@@ -46,7 +48,7 @@ def brain_in(
 ) -> tuple[np.ndarray, Species]:
     """`brain_mask` from the `bright_image` and the `head`, both (x, y, z); and the species that it was made for.
 
-    With `check_size`, a head that is too small for a human's is not taken for one.
+    With `check_size`, a head that is too small for a human's, or of unknown size and lopsided, is not taken for one.
     """
     size = voxel_size(affine)
     radius = float(np.sqrt(head.sum((0, 1)).max() * size[0] * size[1] / np.pi))
@@ -54,15 +56,17 @@ def brain_in(
         species = "human"
     image = without_shading(image, head & (image > 0))
     if species != "human":
-        is_small = check_size and affine is not None and radius < _SMALLEST_HEAD_MM
-        brain = rodent_brain(image, head, size, is_certain=species == "rodent")
-        if brain.any():
-            return brain & head, "rodent"
+        brain = rodent_brain(image, head, size, is_certain=species == "rodent") & head
+        if brain.any() and (species == "rodent" or is_bilateral(filled(brain), filled(head), size)):
+            return brain, "rodent"
         if species == "rodent":
             raise UnsupportedError("No outline of a rodent's brain stands out in these images: give `mask`.")
-        if is_small:
+        if check_size and affine is not None and radius < _SMALLEST_HEAD_MM:
             raise UnsupportedError("This is too small for a human head, and shows no rodent's brain: give `mask`.")
-    return _without_scalp(image, head, size, radius), "human"
+    brain = _without_scalp(image, head, size, radius)
+    if species == "auto" and check_size and not is_bilateral(filled(brain), filled(head), size):
+        raise UnsupportedError("Nothing in the images has the symmetry of a brain. If this is a head, give `species`.")
+    return brain, "human"
 
 
 def _without_scalp(image: np.ndarray, head: np.ndarray, size: np.ndarray, radius: float) -> np.ndarray:

@@ -7,6 +7,7 @@ from cestkit.data.casorati import some_rows
 from cestkit.data.errors import CestError
 from cestkit.data.series import OffsetImages, ZSpectra
 from cestkit.segmentation.dim_parts import dim_parts
+from cestkit.segmentation.smear import smear_in
 
 _DIMMEST, _SPECK_VOXELS = 0.15, 5
 _DARKEST_PERCENT = 10
@@ -37,6 +38,7 @@ def object_in(scan: OffsetImages, image: np.ndarray, named: np.ndarray | None = 
         mask = with_signal = _like_spectra(scan)
     else:
         mask, with_signal = _above_background(scan, image)
+        mask = mask & ~smear_in(mask, image)
     labels = ndimage.label(mask, np.ones((3, 3, 3)))[0]
     sizes = np.bincount(labels.ravel())
     if len(sizes) == 1:
