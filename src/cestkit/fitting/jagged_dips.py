@@ -13,6 +13,8 @@ _LEAST_MISFIT, _MISFIT_OVER_NOISE = 0.025, 3
 """In Z. Tissue's dips depart from the fitted line by less than the first."""
 _LEAST_ERROR_PPM = 0.015
 """Finely sampled swings average out, and leave less."""
+_WILD_ERROR_PPM, _WILD_ERROR_FACTOR = 0.15, 5
+"""A center that is this unsure, and so much more than the typical one, is lost in fat or noise."""
 _WINDOW = (13, 13, 1)
 """B0 is about linear across so many voxels, which span a ventricle."""
 _LEAST_COVER = 0.3
@@ -26,7 +28,7 @@ def is_jagged(rows: np.ndarray, misfit: np.ndarray, error_ppm: np.ndarray) -> np
     jagged = (misfit > _LEAST_MISFIT) & (error_ppm > _LEAST_ERROR_PPM)
     if jagged.any():
         jagged[jagged] = misfit[jagged] > _MISFIT_OVER_NOISE * noise_in_bends(rows[jagged])
-    return jagged
+    return jagged | (error_ppm > max(_WILD_ERROR_PPM, _WILD_ERROR_FACTOR * np.nanmedian(error_ppm)))
 
 
 def mended(b0_ppm: np.ndarray, jagged: np.ndarray) -> np.ndarray:

@@ -18,11 +18,15 @@ from cestkit.numerics.levenberg import MODEL
 from cestkit.numerics.simd import every
 
 _SEARCH_PPM = 2.0  # a dip farther out is more likely fat's, at -3.4 ppm
+_NEAR_PPM = 5.0
 _LEAST_DEPTH = 0.1
 _LEAST_SHARE_FOUND = 0.1
 _MOST_SHARE_JAGGED = 0.5
 """Where more dips are jagged, the rest are smooth by chance, and are as far off."""
 _LEAST_REACH_PPM, _MOST_REACH_PPM = 1.0, 2.5
+_TAPER_END = 1.25  # in reaches
+_TOLERANCES = (0.1, 0.003)
+"""The first fit only places the window."""
 _DEPTH, _CENTER = 1, 3
 _MOST_SKEW = 2.0  # in 1/ppm
 _FEWEST_FOR_SKEW = 7
@@ -109,7 +113,7 @@ def water_dip(scan: OffsetImages, mask: ArrayLike | None) -> WaterDip:
     if reason := water_dip_problem(offsets):
         raise UnsupportedError(reason)
     offsets, rows = merge_repeats(offsets, rows)
-    near = abs(offsets) <= _SEARCH_PPM + 1.2 * _MOST_REACH_PPM
+    near = abs(offsets) <= _NEAR_PPM
     offsets, rows = offsets[near].astype(np.float32), rows[:, near]
     searched = abs(offsets) <= _SEARCH_PPM
     lowest = np.flatnonzero(searched)[rows[:, searched].argmin(1)]
@@ -139,15 +143,18 @@ def _unpulled_line(offsets: np.ndarray, rows: np.ndarray, lowest_ppm: np.ndarray
     reach = max(_LEAST_REACH_PPM, min(width / 2, _MOST_REACH_PPM), 0.9 * fifth_nearest)
     lower, upper = [0.2, 0, width / 10, -_SEARCH_PPM], [2, 2, width * 10, _SEARCH_PPM]
     fitted = np.column_stack(np.broadcast_arrays(1, 1 - rows.min(1), width, lowest_ppm, 0)).astype(np.float32)
-    for _ in range(2):  # the second window is centered on the first fit
+    for tolerance in _TOLERANCES:  # the second window is centered on the first fit
+        center = fitted[:, _CENTER, None]
+        reached = (offsets > center.min() - _TAPER_END * reach) & (offsets < center.max() + _TAPER_END * reach)
         # A taper keeps the map from jumping where an offset enters the window.
-        weights = np.clip(2.5 - 2 * abs(offsets - fitted[:, _CENTER, None]) / np.float32(reach), 0, 1)
-        problem = Problem(skewed_line, offsets, [*lower, 0], [*upper, 0], weights=weights)
-        solution = problem.solve(rows, fitted)
+        weights = np.clip(2 * (_TAPER_END - abs(offsets[reached] - center) / np.float32(reach)), 0, 1)
+        problem = Problem(skewed_line, offsets[reached], [*lower, 0], [*upper, 0], weights=weights, tolerance=tolerance)
+        in_reach = rows[:, reached]
+        solution = problem.solve(in_reach, fitted)
         fitted = solution.parameters
     symmetric = _Line.of(problem, solution)
     problem = replace(problem, lower=[*lower, -_MOST_SKEW], upper=[*upper, _MOST_SKEW])
-    skewed = _Line.of(problem, problem.solve(rows, fitted))
+    skewed = _Line.of(problem, problem.solve(in_reach, fitted))
 
     pull = symmetric.center - skewed.center
     doubt = np.square(np.hypot(_SURE_PULL * skewed.error, _LEAST_PULL_PPM) / np.maximum(abs(pull), 1e-6))

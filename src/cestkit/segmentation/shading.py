@@ -13,12 +13,16 @@ _ENVELOPE, _ENVELOPE_ROUNDS, _ENVELOPE_TOLERANCE = 0.95, 25, 0.01
 
 def polynomial_terms(voxels: np.ndarray, degree: int) -> np.ndarray:
     """(voxel, term): polynomials of position in the (x, y, z) `voxels`, of a lower degree along an axis of few."""
-    place = np.argwhere(voxels).astype(np.float32)
-    extent = np.ptp(place, axis=0)
-    place = (place - place.mean(0)) / np.maximum(extent / 2, 1)
-    powers = [np.vander(place[:, axis], min(degree, int(extent[axis] + 7) // 8) + 1, True).T for axis in range(3)]
-    terms = [x * y * z for (i, x), (j, y), (k, z) in product(*map(enumerate, powers)) if i + j + k <= degree]
-    return np.stack(terms, 1, dtype=np.float32)
+    powers = []
+    for index in np.nonzero(voxels):
+        extent = int(np.ptp(index))
+        along = (np.arange(index.max() + 1) - index.mean()) / max(extent / 2, 1)
+        powers.append(np.vander(along, min(degree, (extent + 7) // 8) + 1, True).T.astype(np.float32)[:, index])
+    orders = [order for order in product(*(range(len(one)) for one in powers)) if sum(order) <= degree]
+    terms = np.empty((len(orders), powers[0].shape[1]), np.float32)
+    for term, (i, j, k) in zip(terms, orders, strict=True):
+        term[:] = powers[0][i] * powers[1][j] * powers[2][k]
+    return terms.T
 
 
 def envelope_weights(values: np.ndarray, terms: np.ndarray) -> np.ndarray:
@@ -49,7 +53,7 @@ def shading(values: np.ndarray, voxels: np.ndarray) -> np.ndarray:
     for _ in range(_ROUNDS):
         misfit = steps - design @ weights
         weights = _weighted_fit(steps, design, 1 / (1 + np.square(misfit / (0.5 * np.median(abs(misfit)) + 1e-6))))
-    smooth = terms @ weights
+    smooth = terms @ weights.astype(terms.dtype)
     return np.asarray(np.exp(smooth - np.median(smooth)))
 
 

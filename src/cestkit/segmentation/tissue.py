@@ -86,7 +86,8 @@ def transfer_shading(transfer: np.ndarray, voxels: np.ndarray, b1_rel: np.ndarra
         terms = np.column_stack([polynomial_terms(voxels, _SHADING_DEGREE_WITH_B1), np.log(b1)])
     solid = np.flatnonzero(transfer > _SOLID_SHARE * np.median(transfer))
     some = solid[:: 1 + len(solid) // _ROWS_FOR_SHADING]
-    return np.asarray(np.exp(terms @ envelope_weights(np.log(transfer[some]), terms[some])))
+    weights = envelope_weights(np.log(transfer[some]), terms[some])
+    return np.asarray(np.exp(terms @ weights.astype(terms.dtype)))
 
 
 def _by_t1(t1_s: np.ndarray) -> np.ndarray:
