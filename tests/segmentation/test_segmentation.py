@@ -161,7 +161,7 @@ def test_the_smear_of_an_echo_train_is_left_out_and_tissue_at_the_border_is_not(
     smeared = shaded * disc + 0.3 * (shaded * disc).mean(1, keepdims=True)
     np.testing.assert_array_equal(ck.foreground(scan_of(smeared)), disc)
     slab = abs(X - 32) < 26
-    assert ck.foreground(scan_of(shaded * slab * (1 - 0.6 * ((Y - 32) / 32) ** 2)))[slab].all()
+    assert ck.foreground(scan_of(1000 * np.exp(-X / 80) * slab * (1 - 0.6 * ((Y - 32) / 32) ** 2)))[slab].all()
 
 
 def test_the_measured_mouse_loses_its_smear_and_a_calf_has_no_brain(measured):

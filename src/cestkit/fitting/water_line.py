@@ -19,7 +19,7 @@ from cestkit.numerics.simd import every
 
 _SEARCH_PPM = 2.0  # a dip farther out is more likely fat's, at -3.4 ppm
 _NEAR_PPM = 5.0
-_LEAST_DEPTH = 0.1
+_LEAST_DEPTH, _LEAST_RISE = 0.1, 0.03
 _LEAST_SHARE_FOUND = 0.1
 _MOST_SHARE_JAGGED = 0.5
 """Where more dips are jagged, the rest are smooth by chance, and are as far off."""
@@ -27,7 +27,7 @@ _LEAST_REACH_PPM, _MOST_REACH_PPM = 1.0, 2.5
 _TAPER_END = 1.25  # in reaches
 _TOLERANCES = (0.1, 0.003)
 """The first fit only places the window."""
-_DEPTH, _CENTER = 1, 3
+_DEPTH, _WIDTH, _CENTER = 1, 2, 3
 _MOST_SKEW = 2.0  # in 1/ppm
 _FEWEST_FOR_SKEW = 7
 _SURE_PULL, _LEAST_PULL_PPM = 3.0, 0.02
@@ -46,19 +46,21 @@ class WaterDip(Brief):
     ----------
     b0_ppm : (x, y, z) ΔB0, NaN where there is no dip or it is jagged.
     jagged_share : of the dips, those that do not place B0, and whose neighbors do not either.
-    error_ppm : the median standard error in the other voxels, by the fits' residuals.
+    error_ppm, width_ppm : in the other voxels, the median standard error by the fits' residuals, and line width.
     """
 
     b0_ppm: np.ndarray
     jagged_share: float
     error_ppm: float
+    width_ppm: float
 
 
 @dataclass(frozen=True, eq=False)
 class _Line:
-    """(voxel,) a fitted line's depth, its center with the standard error, and its RMS misfit."""
+    """(voxel,) a fitted line's depth and width, its center with the standard error, and its RMS misfit."""
 
     depth: np.ndarray
+    width: np.ndarray
     center: np.ndarray
     error: np.ndarray
     misfit: np.ndarray
@@ -68,7 +70,7 @@ class _Line:
         free, fitted = np.count_nonzero(np.less(problem.lower, problem.upper)), solution.parameters
         misfit = np.sqrt(solution.cost / np.maximum(np.square(np.asarray(problem.weights)).sum(1) - free, 1))
         error = np.sqrt(problem.covariance(fitted, misfit, [_CENTER])[:, 0, 0])
-        return cls(fitted[:, _DEPTH], fitted[:, _CENTER], error, misfit)
+        return cls(fitted[:, _DEPTH], fitted[:, _WIDTH], fitted[:, _CENTER], error, misfit)
 
 
 @kernel(MODEL)
@@ -123,7 +125,8 @@ def water_dip(scan: OffsetImages, mask: ArrayLike | None) -> WaterDip:
     around = np.take_along_axis(rows, np.clip(lowest[:, None] + [-1, 0, 1], 0, len(offsets) - 1), 1)
     is_bracketed = (around.min(1) == around[:, 1]) & (lowest > 0) & (lowest < len(offsets) - 1)
     is_sampled = (line.center > max(offsets[0], -_SEARCH_PPM)) & (line.center < min(offsets[-1], _SEARCH_PPM))
-    found = (line.depth > _LEAST_DEPTH) & is_bracketed & is_sampled
+    is_valley = np.maximum(rows[:, 0], rows[:, -1]) - around[:, 1] > _LEAST_RISE  # and no hollow beside a hump
+    found = (line.depth > _LEAST_DEPTH) & is_bracketed & is_sampled & is_valley
     if found.mean() < _LEAST_SHARE_FOUND:
         raise UnsupportedError("The spectra show no water dip near 0 ppm: check the offsets and their order.")
 
@@ -132,7 +135,8 @@ def water_dip(scan: OffsetImages, mask: ArrayLike | None) -> WaterDip:
         raise JaggedDipsError("Most water dips are too jagged to place B0, as pulses leave them in a fluid.")
     b0_ppm = mended(voxels.image(np.where(found, line.center, np.nan)), voxels.image(jagged.astype(np.float32)) > 0)
     jagged_share = 1 - np.isfinite(b0_ppm).sum() / found.sum()
-    return WaterDip(b0_ppm, float(jagged_share), float(np.nanmedian(line.error[found & ~jagged])))
+    error_ppm, width_ppm = (float(np.nanmedian(values[found & ~jagged])) for values in (line.error, line.width))
+    return WaterDip(b0_ppm, float(jagged_share), error_ppm, width_ppm)
 
 
 def _unpulled_line(offsets: np.ndarray, rows: np.ndarray, lowest_ppm: np.ndarray) -> _Line:
@@ -161,7 +165,7 @@ def _unpulled_line(offsets: np.ndarray, rows: np.ndarray, lowest_ppm: np.ndarray
     trust = np.where(np.count_nonzero(weights > 0.5, 1) >= _FEWEST_FOR_SKEW, np.clip(1 - doubt**2, 0, 1), 0)
     trust = np.nan_to_num(trust).astype(np.float32)
     error = symmetric.error + trust * (skewed.error - symmetric.error)
-    return _Line(symmetric.depth, symmetric.center - trust * pull, error, skewed.misfit)
+    return replace(symmetric, center=symmetric.center - trust * pull, error=error, misfit=skewed.misfit)
 
 
 def _typical_width(offsets: np.ndarray, rows: np.ndarray) -> float:

@@ -9,35 +9,57 @@ from cestkit.data.account import Verdict, listed, worst_by_topic
 from cestkit.data.geometry import radius_mm
 from cestkit.pipeline.outcome import Outcome
 from cestkit.pipeline.results import Results, TableResults
-from cestkit.pipeline.steps.b0 import B0_RANGE, WATER_LINE, WELL_SHIMMED_PPM
-from cestkit.pipeline.steps.faults import FAT, M0_SCALE, OFFSETS, SATURATION, WATER_DIP
+from cestkit.pipeline.steps.b0 import B0_RANGE, GIVE_A_MAP, WATER_LINE, WELL_SHIMMED_PPM
+from cestkit.pipeline.steps.faults import FAT, M0_SCALE, OFFSETS, SATURATION, SNR, WATER_DIP
 
 _CONTRASTS, _FIT_FAILURES = "Contrasts", "Fit failures"
 _NEED_SOUND_SPECTRA = ("B0", WATER_LINE, FAT, WATER_DIP, "Model", _FIT_FAILURES, _CONTRASTS, M0_SCALE, "Motion")
 """How the topics start that go wrong in any scan without saturation, or with mislabeled frames."""
+_ADVICE_FOR_TABLES = {
+    B0_RANGE: "Large shifts move the peaks to coarsely sampled offsets. Distrust the rows with a large b0_ppm.",
+    SNR: "Small effects are lost in this noise: average more spectra.",
+    _FIT_FAILURES: "These rows have no fitted values.",
+}
 _HUMAN_HEAD_MM = (55, 115)  # radius
 
 
 def verdicts(results: Results | TableResults) -> list[Verdict]:
     """One for each topic: the worst among the levels and series. A fault that explains others stands for them."""
     of_steps = [verdict for step in results.steps.values() for verdict in step.verdicts]
-    on_contrasts = _contrasts(results) if isinstance(results, Results) else _contrasts_of_rows(results)
-    found = {verdict.topic: verdict for verdict in worst_by_topic([*of_steps, *on_contrasts])}
-    doubts = {topic for topic, verdict in found.items() if verdict.grade != "good"}
-    causes = [found.pop(topic) for topic in (SATURATION, OFFSETS) if topic in doubts and found[topic].grade == "poor"]
-    if causes:
-        explained = {topic for topic in doubts if topic.startswith(_NEED_SOUND_SPECTRA)}
-        return [*causes, *(verdict for topic, verdict in found.items() if topic not in explained)]
-
     if isinstance(results, TableResults):
-        return list(found.values())
-    for topic in doubts & {FAT, _FIT_FAILURES}:
-        found[topic] = replace(found[topic], advice=f"{found[topic].advice} {_mask_advice(results)}")
+        return [_for_table(verdict) for verdict in _without_consequences([*of_steps, *_contrasts_of_rows(results)])]
+    return _with_mask_advice(_without_consequences([*of_steps, *_contrasts(results)]), results)
+
+
+def _without_consequences(every: list[Verdict]) -> list[Verdict]:
+    found = worst_by_topic(every)
+    causes = [one for one in found if one.topic in (SATURATION, OFFSETS) and one.grade == "poor"]
+    if not causes:
+        return found
+    explained = [one for one in found if one.grade != "good" and one.topic.startswith(_NEED_SOUND_SPECTRA)]
+    return [*causes, *(one for one in found if one not in (*causes, *explained))]
+
+
+def _with_mask_advice(found: list[Verdict], results: Results) -> list[Verdict]:
+    """Voxels of fat, or whose fit fails, are best left out. Fat also explains the failures, and some shifts."""
+    doubts = {one.topic: one for one in found if one.grade != "good"}
+    advice = {
+        topic: f"{doubts[topic].advice} {_mask_advice(results)}" for topic in doubts.keys() & {FAT, _FIT_FAILURES}
+    }
     if FAT in doubts:
-        by_fat = {_FIT_FAILURES, B0_RANGE} if _only_a_few_lie_upfield(results) else {_FIT_FAILURES}
-        for topic in doubts & by_fat:
-            found[topic] = replace(found[topic], advice="The likeliest cause is the fat: see that verdict first.")
-    return list(found.values())
+        by_fat = {_FIT_FAILURES}
+        if _only_a_few_lie_upfield(results):
+            by_fat.add(B0_RANGE)
+        advice |= dict.fromkeys(doubts.keys() & by_fat, "The likeliest cause is the fat: see that verdict first.")
+    return [replace(one, advice=advice.get(one.topic, one.advice)) for one in found]
+
+
+def _for_table(verdict: Verdict) -> Verdict:
+    """A table has no voxels, and takes no field map."""
+    advice = verdict.advice.replace(GIVE_A_MAP, "If the spectra are centered already, give `b0_correction=False`.")
+    if verdict.grade != "good":
+        advice = _ADVICE_FOR_TABLES.get(verdict.topic, advice)
+    return replace(verdict, figure=verdict.figure.replace("voxels", "spectra"), advice=advice)
 
 
 def _contrasts(results: Results) -> Iterator[Verdict]:

@@ -23,6 +23,9 @@ def is_bilateral(part: np.ndarray, head: np.ndarray, size: np.ndarray) -> bool:
     plane = part[..., z].astype(np.float32)
     for normal in normals:
         mirrored = points - 2 * np.outer((points - center) @ normal, normal)
-        if ndimage.map_coordinates(plane, (mirrored / size[:2]).T, order=0, mode="grid-constant").mean() >= _LEAST_OVERLAP:
+        if (
+            ndimage.map_coordinates(plane, (mirrored / size[:2]).T, order=0, mode="grid-constant").mean()
+            >= _LEAST_OVERLAP
+        ):
             return True
     return False

@@ -16,9 +16,11 @@ WATER_LINE, B0_RANGE = "Water line", "B0 range"
 WELL_SHIMMED_PPM = 0.6
 _RANGE_LIMITS_PPM = (WELL_SHIMMED_PPM, 1.2)
 _LINE_ERROR_LIMITS_PPM = (0.025, 0.1)
+_BROAD_PPM = 4.0
+"""A broader line makes flatter spectra, in which a shift matters that much less."""
 _NOTABLE_JAGGED_SHARE = 0.1
-_GIVE_A_MAP = "Give `wasabi`, `wassr` or `b0_map`."
-_JAGGED_ADVICE = f"Pulses do this to a fluid. Such a dip places no B0, and so gives no contrasts. {_GIVE_A_MAP}"
+GIVE_A_MAP = "Give `wasabi`, `wassr` or `b0_map`."
+_JAGGED_ADVICE = f"Pulses do this to a fluid. Such a dip places no B0, and so gives no contrasts. {GIVE_A_MAP}"
 _METHODS = "Each voxel's offsets were shifted by ΔB0 from {}."
 
 
@@ -32,7 +34,7 @@ class WaterLine(Brief):
     is_missing : whether the offsets sample a dip that the spectra lack. They are then most likely mislabeled.
     is_jagged : whether most dips are too jagged to place B0.
     jagged_share : where fewer are, the share of the dips that is lost for it.
-    error_ppm : the typical standard error of `b0_ppm`, by how well the dips are fitted.
+    error_ppm, width_ppm : the typical standard error of `b0_ppm`, by how well the dips are fitted, and their width.
     """
 
     b0_ppm: np.ndarray | None = None
@@ -41,6 +43,7 @@ class WaterLine(Brief):
     is_jagged: bool = False
     jagged_share: float = 0.0
     error_ppm: float = 0.0
+    width_ppm: float = 0.0
 
     @property
     def is_sure(self) -> bool:
@@ -58,7 +61,7 @@ def water_line(z: ZSpectra, mask: np.ndarray) -> WaterLine:
         return WaterLine(problem=str(error), is_jagged=True)
     except UnsupportedError as error:
         return WaterLine(problem=str(error), is_missing=True)
-    return WaterLine(dip.b0_ppm, jagged_share=dip.jagged_share, error_ppm=dip.error_ppm)
+    return WaterLine(dip.b0_ppm, jagged_share=dip.jagged_share, error_ppm=dip.error_ppm, width_ppm=dip.width_ppm)
 
 
 def some_voxels(mask: np.ndarray, about: int) -> np.ndarray:
@@ -76,9 +79,10 @@ def from_water_line(z: ZSpectra, own: WaterLine, mask: np.ndarray) -> tuple[ZSpe
     """`z` with its shift pending."""
     if own.b0_ppm is None:
         raise UnsupportedError(own.problem)
-    advice = f"The dip is too noisy or too broad, so the B0 map has patterns that are not the field's. {_GIVE_A_MAP}"
+    advice = f"The dip is too noisy or too broad, so B0 scatters, and the contrasts with it. {GIVE_A_MAP}"
     figure = f"it places B0 to {own.error_ppm:.3f} ppm"
-    verdict = Verdict.of(WATER_LINE, own.error_ppm, _LINE_ERROR_LIMITS_PPM, figure, advice)
+    weighed_ppm = own.error_ppm / max(1, own.width_ppm / _BROAD_PPM)
+    verdict = Verdict.of(WATER_LINE, weighed_ppm, _LINE_ERROR_LIMITS_PPM, figure, advice)
     if own.jagged_share > _NOTABLE_JAGGED_SHARE and verdict.grade != "poor":
         verdict = Verdict.fault(WATER_LINE, "check", f"{own.jagged_share:.0%} of the dips are jagged", _JAGGED_ADVICE)
     return with_b0(z, own.b0_ppm), Account(

@@ -14,7 +14,8 @@ from cestkit.fitting.support import water_dip_problem
 from cestkit.pipeline.steps.mask import Mask
 
 SPECTRUM_CHECK = "spectrum check"
-SATURATION, OFFSETS, FAT, WATER_DIP, M0_SCALE = "Saturation", "Offsets", "Fat", "Water dip", "M0 scale"
+SATURATION, OFFSETS, SNR, M0_SCALE = "Saturation", "Offsets", "SNR", "M0 scale"
+FAT, WATER_DIP = "Fat", "Water dip"
 _ROWS = 2000
 _NOISE_LIMITS = (0.02, 0.05)
 _XENON_NOISE_LIMITS = (0.2, 0.5)
@@ -34,12 +35,10 @@ class Subject:
 
     Attributes
     ----------
-    called : the word for them.
     background : the signal where there is no object, as a share of the object's; 0 if no such place is known.
     """
 
     voxels: np.ndarray
-    called: str = "spectra"
     is_brain: bool = False
     background: float = 0.0
 
@@ -49,7 +48,7 @@ class Subject:
         outside = image[~mask.outline.voxels & (image > 0)]
         if mask.outline.was_found and len(outside):
             background = float(np.percentile(outside, 25) / np.median(image[mask.voxels]))
-        return cls(mask.voxels, "voxels", mask.outline.is_brain, background)
+        return cls(mask.voxels, mask.outline.is_brain, background)
 
 
 def faulty_levels(groups: Mapping[str, Sequence[ZSpectra]], subject: Subject) -> tuple[set[str], Account]:
@@ -161,7 +160,7 @@ def _snr(noise: float, repeats: int, nucleus: str) -> Verdict:
     if nucleus != "1H":
         limits, effects = _XENON_NOISE_LIMITS, "Even strong effects"
     advice = f"{effects} need more: use larger voxels or {remedy}, and compare regions, not voxels."
-    return Verdict.of("SNR", noise, limits, figure, advice)
+    return Verdict.of(SNR, noise, limits, figure, advice)
 
 
 def _m0_scale(offsets_ppm: np.ndarray, rows: np.ndarray) -> Iterator[Verdict]:
@@ -186,7 +185,7 @@ def _signal_in_dip(z: ZSpectra, rows: np.ndarray, noise: float, subject: Subject
     if is_fat is not None:
         share = float(is_fat.mean())
         advice = "Fat is not saturated at water, mimics NOE and lowers MTRasym. Suppress it in the readout."
-        yield Verdict.of(FAT, share, _FAT_SHARE_LIMITS, f"in {share:.0%} of {subject.called}", advice)
+        yield Verdict.of(FAT, share, _FAT_SHARE_LIMITS, f"in {share:.0%} of voxels", advice)
         if share > 0.5:
             return
         rows = rows[~is_fat]
