@@ -1,8 +1,9 @@
-"""Default runs on simulated scans of many protocols: which maps are written, and how far off they are.
+"""Default runs on simulated scans of many protocols: which maps of pools are written, and how far off they are.
 
     python benchmarks/support.py [--seed N] [--all]
 
-The truth is from the Bloch-McConnell equations, which the test of support does not use.
+PLOF's brain model is asked for as well. The truth is from the Bloch-McConnell equations, which the test of support does
+not use.
 """
 
 import argparse
@@ -15,58 +16,102 @@ from pathlib import Path
 import numpy as np
 
 import cestkit as ck
+from cestkit.analyses.base import Analysis
+from cestkit.analyses.spectra import Spectra
 
 SYSTEMS = Path(ck.__file__).parent / "physics/systems"
-TISSUES, FIELDS_T, POWERS_UT, NOISES = ("published", "broad"), (3, 7, 9.4), (0.5, 1, 2, 3.5), (0.003, 0.01)
+VARIETY = {"published": 0.1, "broad": 0.1, "diseased": 0.25, "muscle": 0.2}
+"""For each tissue, the standard deviation from patch to patch of the logarithms of the pools' sizes and of T2."""
+FIELDS_T, POWERS_UT, NOISES = (3, 7, 9.4), (0.5, 1, 2, 3.5), (0.003, 0.01)
 FAR = np.array([7, 8, 10, 15, 20, 30, 50, 100])
-OFFSETS = np.r_[-FAR[::-1], np.arange(-6, 6.1, 0.25), FAR]
-RANGES = {"±100": (-100, 100), "±10": (-10, 10), "±5": (-5, 5), "-2 to 8": (-2, 8)}
+WHOLE, WINDOW = np.r_[-FAR[::-1], np.arange(-24, 25) / 4, FAR], np.arange(26, 71) / 20
+RANGES = {
+    "±100": WHOLE,
+    "±10": WHOLE[abs(WHOLE) <= 10],
+    "±5": WHOLE[abs(WHOLE) <= 5],
+    "-2 to 8": WHOLE[(WHOLE >= -2) & (WHOLE <= 8)],
+    "1.3 to 3.5": WINDOW,
+}
+OFFSETS = np.union1d(WHOLE, WINDOW)
 ORDERS = ("ascending", "alternating")
-POOLS = {"amide": ("amide", 3.5), "noe": ("noe", -3.5), "amine": ("guanidinium", 2.0), "mt": ("mt", -2.0)}
-"""Each map's pool in the simulation, and its offset."""
+POOL_PPM = {"amide": 3.5, "noe": -3.5, "guanidinium": 2.0, "amine": 2.7, "pcr": 2.5, "mt": -2.0}
+POOL_OF_MAP = {
+    "mtr_ld_amide": "amide",
+    "mtr_ld_noe": "noe",
+    "mtr_ld_amine": "guanidinium",
+    "mtr_ld_mt": "mt",
+    "three_point_amide": "amide",
+    "three_point_noe": "noe",
+    "plof_amide": "amide",
+    "plof_guan": "guanidinium",
+    "plof_amine": "amine",
+    "plof_pcr": "pcr",
+    "plof_cr": "guanidinium",
+}
 PATCHES, PATCH, MARGIN = 5, 6, 3
 SATURATION_S, DRIFT_PPM, MOST_ERROR = 3.0, 0.03, 1 / 3
 
 
 @dataclass(frozen=True)
 class Sample:
-    """Patches from gray to white matter: Z (patch, offset) at the start and the end of a scan, and the true maps."""
+    """Patches from gray to white matter. Spectra are (patch, offset), and effects (patch,) by pool.
+
+    Attributes
+    ----------
+    first, last : Z at the start and the end of a scan.
+    effects : by how much each pool lowers Z.
+    halved : for each pool, `first` with half of it, and the effect that is lost with that half.
+    """
 
     larmor_mhz: float
     b1_ut: float
+    b0_ppm: np.ndarray
     first: np.ndarray
     last: np.ndarray
-    truth: dict[str, np.ndarray]
+    effects: dict[str, np.ndarray]
+    halved: dict[str, tuple[np.ndarray, np.ndarray]]
 
 
-def sample(tissue: str, tesla: float, b1_ut: float, seed: int) -> Sample:
-    rng, count = np.random.default_rng(seed), PATCHES**2
-    gray, white = (
-        ck.load_spin_system(SYSTEMS / f"{x}-matter-{3 if tesla < 5 else 7}t.yaml") for x in ("gray", "white")
-    )
-    system, whiteness = replace(gray, larmor_mhz=42.5764 * tesla), np.linspace(0, 1, count)
-    vary = {
-        name: (1 - whiteness) * value + whiteness * white.parameters[name] for name, value in gray.parameters.items()
-    }
-    if tissue == "broad":  # the broad lines and the Lorentzian MT that fits of brain spectra find
+def tissue_of(kind: str, tesla: float) -> tuple[ck.SpinSystem, dict[str, np.ndarray]]:
+    """The spin system, and its parameters (patch,)."""
+    field = "3t" if tesla < 5 else "7t"
+    gray, white = (ck.load_spin_system(SYSTEMS / f"{matter}-matter-{field}.yaml") for matter in ("gray", "white"))
+    system, whiteness = replace(gray, larmor_mhz=42.5764 * tesla), np.linspace(0, 1, PATCHES**2)
+    vary = {name: value + whiteness * (white.parameters[name] - value) for name, value in gray.parameters.items()}
+    own: dict[str, float] = {}
+    if kind in ("broad", "diseased"):  # the broad lines and the Lorentzian MT that fits of brain spectra find
         system = replace(system, mt_line="lorentzian")
         own = {"mt_t2": 3e-5, "mt_dw": -2.3, "noe_f": 0.018, "noe_t2": 6e-4, "noe_dw": -3.5, "amide_t2": 0.005}
         own |= {"amide_f": 1.2e-3, "amide_k": 50, "guanidinium_f": 5e-4, "amine_f": 5e-5, "hydroxyl_f": 1e-4}
-        vary |= {name: np.full(count, value) for name, value in own.items()}
-    for name in (*(f"{pool}_f" for pool in system.pools if pool != "water"), "water_t2", "b1_rel"):
-        vary[name] = vary[name] * np.exp(0.1 * rng.standard_normal(count))
+    if kind == "muscle":
+        *others, semisolid = system.pools.items()
+        phosphocreatine = ck.Pool(t1=1.3, t2=0.05, f=3e-4, k=160, dw=POOL_PPM["pcr"])
+        system = replace(system, pools=dict([*others, ("pcr", phosphocreatine), semisolid]))
+        own = {"pcr_f": phosphocreatine.f, "guanidinium_f": 4e-4, "guanidinium_k": 600, "amine_f": 3e-5}
+        own |= {"amide_f": 3e-4, "water_t1": 1.4, "water_t2": 0.035, "mt_f": 0.07}
+    return system, vary | {name: np.full(PATCHES**2, value) for name, value in own.items()}
+
+
+def sample(tissue: str, tesla: float, b1_ut: float, seed: int) -> Sample:
+    rng, (system, vary) = np.random.default_rng(seed), tissue_of(tissue, tesla)
+    spreads = {f"{pool}_f": VARIETY[tissue] for pool in system.pools if pool != "water"}
+    for name, spread in (spreads | {"water_t2": VARIETY[tissue], "b1_rel": 0.1}).items():
+        vary[name] = vary[name] * np.exp(spread * rng.standard_normal(PATCHES**2))
+    b0_ppm = 0.1 * rng.standard_normal(PATCHES**2)
 
     def z(offsets_ppm: np.ndarray | list[float], **changes: np.ndarray | float) -> np.ndarray:
         return ck.bloch_mcconnell(system, ck.block_sequence(offsets_ppm, b1_ut, SATURATION_S), vary=vary | changes)
 
-    truth = {}
-    for name, (pool, offset) in POOLS.items():
-        alone = {}
+    effects, halved = {}, {}
+    for pool in POOL_PPM.keys() & system.pools.keys():
+        at, half, alone = [POOL_PPM[pool]], {f"{pool}_f": vary[f"{pool}_f"] / 2}, {}
         if pool == "mt":
-            alone = {f"{other}_f": 0.0 for other in system.pools if other not in ("water", "mt")} | {"water_t2": 2.0}
-        truth[name] = (z([offset], **alone, **{f"{pool}_f": 0.0}) - z([offset], **alone))[:, 0]
-    b0_ppm = 0.1 * rng.standard_normal(count)
-    return Sample(42.5764 * tesla, b1_ut, z(OFFSETS, b0_ppm=b0_ppm), z(OFFSETS, b0_ppm=b0_ppm + DRIFT_PPM), truth)
+            alone = {f"{other}_f": 0.0 for other in system.solutes} | {"water_t2": 2.0}
+        else:
+            halved[pool] = z(OFFSETS, b0_ppm=b0_ppm, **half), (z(at, **half) - z(at))[:, 0]
+        effects[pool] = (z(at, **alone, **{f"{pool}_f": 0.0}) - z(at, **alone))[:, 0]
+    first, last = z(OFFSETS, b0_ppm=b0_ppm), z(OFFSETS, b0_ppm=b0_ppm + DRIFT_PPM)
+    return Sample(42.5764 * tesla, b1_ut, b0_ppm, first, last, effects, halved)
 
 
 def as_image(patches: np.ndarray) -> np.ndarray:
@@ -76,7 +121,7 @@ def as_image(patches: np.ndarray) -> np.ndarray:
 
 
 def scan(of: Sample, reach: str, noise: float, order: str, seed: int) -> ck.Series:
-    frames = np.flatnonzero((RANGES[reach][0] <= OFFSETS) & (RANGES[reach][1] >= OFFSETS))
+    frames = np.searchsorted(OFFSETS, RANGES[reach])
     if order == "alternating":
         frames = frames[np.argsort(-abs(OFFSETS[frames]), kind="stable")]
     z = of.first[:, frames] + np.linspace(0, 1, len(frames)) * (of.last - of.first)[:, frames]
@@ -86,37 +131,57 @@ def scan(of: Sample, reach: str, noise: float, order: str, seed: int) -> ck.Seri
     return ck.Series(np.hypot(images + real, imaginary), offsets, larmor_mhz=of.larmor_mhz, b1_ut=of.b1_ut)
 
 
-def errors(of: Sample, series: ck.Series) -> Iterator[tuple[str, float | None, float | None]]:
-    """Each pool with the RMS error of its map's patch means and voxels over its mean effect, or None if withheld."""
-    maps = ck.run(series, motion=False).maps
-    for pool, truth in of.truth.items():
-        if f"mtr_ld_{pool}" not in maps:
-            yield pool, None, None
-            continue
-        found = maps[f"mtr_ld_{pool}"][MARGIN:-MARGIN, MARGIN:-MARGIN].reshape(PATCHES, PATCH, PATCHES, PATCH)
-        off = (found - truth.reshape(PATCHES, 1, PATCHES, 1)) / truth.mean()
-        yield pool, float(np.sqrt(np.mean(np.nanmean(off, (1, 3)) ** 2))), float(np.sqrt(np.nanmean(off**2)))
+def gain(of: Sample, offsets_ppm: np.ndarray, analysis: Analysis, name: str) -> float:
+    """How much of a change of its pool's effect a map shows, in spectra without noise."""
+    halved, lost = of.halved[POOL_OF_MAP[name]]
+    data = np.stack([of.first, halved])[:, :, None, np.searchsorted(OFFSETS, offsets_ppm)]
+    b0_ppm = np.tile(of.b0_ppm[:, None], (2, 1, 1))
+    z = ck.ZSpectra(data, offsets_ppm, b0_ppm=b0_ppm, larmor_mhz=of.larmor_mhz, b1_ut=of.b1_ut)
+    (found,) = (one.values for one in analysis.run(Spectra(z, np.ones(z.grid, bool))).maps if one.name == name)
+    return max(float(np.nanmean(found[0] - found[1]) / lost.mean()), 1e-6)
+
+
+def errors(of: Sample, series: ck.Series) -> Iterator[tuple[str, float]]:
+    """Each written map of a pool, with the RMS error of its patch means over the pool's mean effect.
+
+    A map that shows no level is divided by its gain, and only its differences between the patches count.
+    """
+    offsets_ppm = np.sort(series.offsets_ppm[1:])
+    results = ck.run(series, motion=False, plof_model="brain" if offsets_ppm[0] < 0 else None)
+    for _, outcome in results.outcomes():
+        for one in outcome.maps:
+            if one.name not in POOL_OF_MAP:
+                continue
+            if (truth := of.effects.get(POOL_OF_MAP[one.name])) is None:
+                yield one.name, np.inf
+                continue
+            found = np.nanmean(one.values[MARGIN:-MARGIN, MARGIN:-MARGIN].reshape(2 * (PATCHES, PATCH)), (1, 3)).ravel()
+            if outcome.analysis.shows_levels:
+                off = np.sqrt(np.nanmean(np.square(found - truth)))
+            else:
+                off = np.nanstd(found / gain(of, offsets_ppm, outcome.analysis, one.name) - truth)
+            yield one.name, float(off / truth.mean())
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--all", action="store_true", help="both orders for every protocol, instead of one in turn")
-    given, counts = parser.parse_args(), Counter[tuple[str, str]]()
-    for number, (tissue, tesla, b1_ut) in enumerate(product(TISSUES, FIELDS_T, POWERS_UT)):
+    parser.add_argument("--all", action="store_true", help="both noises and orders for every protocol, not one in turn")
+    given, scans, written, wrong = parser.parse_args(), 0, Counter[str](), Counter[str]()
+    conditions = list(product(NOISES, ORDERS))
+    for number, (tissue, tesla, b1_ut) in enumerate(product(VARIETY, FIELDS_T, POWERS_UT)):
         of = sample(tissue, tesla, b1_ut, given.seed)
-        for turn, (noise, reach) in enumerate(product(NOISES, RANGES)):
-            for order in ORDERS if given.all else [ORDERS[(number + turn + turn // len(RANGES)) % 2]]:
-                for pool, error, of_voxels in errors(of, scan(of, reach, noise, order, given.seed)):
-                    counts[pool, "withheld" if error is None else "written"] += 1
-                    counts[pool, "off by over a third"] += (error or 0) > MOST_ERROR
-                    counts[pool, "so in single voxels"] += (of_voxels or 0) > MOST_ERROR
-                    if (error or 0) > MOST_ERROR:
-                        print(f"{pool} off by {error:.0%}: {tissue}, {tesla} T, {b1_ut} µT, {reach}, {noise}, {order}")
-    columns = ("written", "withheld", "off by over a third", "so in single voxels")
-    print("| Pool | " + " | ".join(columns) + " |")
-    for pool in POOLS:
-        print(f"| {pool} | " + " | ".join(str(counts[pool, column]) for column in columns) + " |")
+        for turn, reach in enumerate(RANGES, number + number // len(POWERS_UT) + given.seed):
+            for noise, order in conditions if given.all else [conditions[turn % len(conditions)]]:
+                scans += 1
+                for name, error in errors(of, scan(of, reach, noise, order, given.seed)):
+                    written[name] += 1
+                    if not error <= MOST_ERROR:
+                        wrong[name] += 1
+                        print(f"{name} off by {error:.0%}: {tissue}, {tesla} T, {b1_ut} µT, {reach}, {noise}, {order}")
+    print("| Map | Written | Withheld or not made | Written and over a third off |\n|---|--:|--:|--:|")
+    for name in POOL_OF_MAP:
+        print(f"| `{name}` | {written[name]} | {scans - written[name]} | {wrong[name]} |")
 
 
 if __name__ == "__main__":

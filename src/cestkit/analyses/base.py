@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from cestkit.data.account import Account
-from cestkit.data.maps import Map, Quantity
+from cestkit.data.maps import Map, Quantity, map_named
 from cestkit.data.options import Options
 
 if TYPE_CHECKING:
@@ -52,16 +52,21 @@ class Findings(Account):
         return f"<Findings: {len(self.maps)} maps, {len(self.parameters)} parameters, {len(self.curves)} curves>"
 
 
+def parameter_maps(fit: VoxelFit, names: Sequence[str], quantities: Sequence[Quantity]) -> list[Map]:
+    """The named parameters of a fit with their errors, each as the one of the `quantities` that has such a name."""
+    maps = (map_named(name, quantities, fit.maps[name], fit.errors[name]) for name in names)
+    return [one for one in maps if one is not None]
+
+
 @dataclass(frozen=True)
 class Claim:
-    """That a map shows by how much one pool lowers Z. All maps of that pool are withheld unless the scan bears it out.
+    """That a map shows one pool. All maps of that pool are withheld unless the scan bears it out.
 
     Attributes
     ----------
     map : that map's name.
     offset_ppm : where it is read.
     center_ppm, leeway_ppm, width_ppm : where the pool's line is, give or take, and its typical full width.
-    share : how much of the pool's effect the map is meant to show.
     is_minor : whether so few scans support it that its loss is no cause to check a scan. It must pass clearly.
     """
 
@@ -70,7 +75,6 @@ class Claim:
     center_ppm: float
     width_ppm: float
     leeway_ppm: float = 0.1
-    share: float = 1.0
     is_minor: bool = False
 
 
@@ -87,9 +91,11 @@ class Analysis(ABC):
     nuclei : the nuclei for which it does.
     across_levels : whether it takes all frames of the examination at once, as they were acquired and not averaged.
         Otherwise it runs once for each level.
+    shows_levels : whether the maps that it `claims` are by how much their pool lowers Z. If not, they only follow that
+        pool from region to region, and neither another nor the background.
     folder, prefix : where its parameters are written, and what their names start with in tables. By default `name`.
     caption : what to look for in its section of the report.
-    remedy : what to try where it has `doubts`.
+    remedy : what to try where maps are withheld.
     """
 
     name: ClassVar[str]
@@ -99,6 +105,7 @@ class Analysis(ABC):
     by_default: ClassVar[bool] = False
     nuclei: ClassVar[tuple[str, ...]] = ("1H",)
     across_levels: ClassVar[bool] = False
+    shows_levels: ClassVar[bool] = True
     folder: ClassVar[str]
     prefix: ClassVar[str]
     caption: ClassVar[str] = ""
@@ -141,7 +148,7 @@ class Analysis(ABC):
         return {}
 
     def doubts(self, findings: Findings, index: int) -> dict[str, str]:
-        """The pools or maps that a spectrum with next to no noise shows to be unsupported, by name, with the reasons.
+        """The pools or maps whose fit went wrong in a spectrum with next to no noise, by name, with the reasons.
 
         `index` is that spectrum's place in the flattened maps of `findings`. It is the mean spectrum of an image,
         whose maps are then withheld, or one row of a table.

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Literal, Self
 
 from pydantic import Field
 
-from cestkit.analyses.base import Analysis, Claim, Findings
+from cestkit.analyses.base import Analysis, Claim, Findings, parameter_maps
 from cestkit.data.account import listed
 from cestkit.data.errors import UnsupportedError
 from cestkit.data.maps import Map, Quantity, pool_label
@@ -106,7 +106,7 @@ class Lorentzian(Analysis):
         has_two_stages = self.model.second_stage is not None
         return Findings(
             maps=self._contrasts(fit, spectra),
-            parameters=[_parameter_map(fit, name) for name in fit.names],
+            parameters=parameter_maps(fit, fit.names, (*_LEVELS, *_OF_A_LINE)),
             fit=fit,
             model=self.model.model_dump(mode="json", exclude_none=True),
             curves=fit.curves,
@@ -162,10 +162,3 @@ class Lorentzian(Analysis):
             f"A sum of Lorentzian lines ({pools}) was fitted to each spectrum{stages} by bounded least squares, "
             f"giving {contrasts} {_ZAISS} with the {self.z_lab} Z as label."
         )
-
-
-def _parameter_map(fit: LorentzianFit, name: str) -> Map:
-    for quantity in (*_LEVELS, *_OF_A_LINE):
-        if (pool := quantity.pool_in(name)) is not None:
-            return Map(quantity, fit.maps[name], pool, fit.errors[name])
-    raise KeyError(name)

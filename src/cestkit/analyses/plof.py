@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Self, cast
 
 from pydantic import Field
 
-from cestkit.analyses.base import Analysis, Findings
+from cestkit.analyses.base import Analysis, Claim, Findings, parameter_maps
 from cestkit.analyses.protocols import has_b0
 from cestkit.data.account import listed
 from cestkit.data.errors import UnsupportedError
@@ -36,9 +36,6 @@ _PARAMETERS = (
 )
 
 _WORST_MEAN_RESIDUAL = 0.01
-_LEAST_OVER_ERROR = 2
-_LEAST_EFFECT = 0.002
-"""The model itself is wrong by about so much in Z."""
 _MOST_MEAN_SHIFT_PPM = 0.3
 """A shim leaves less. More means that another peak was taken for the pool's."""
 _CHEN = cite(
@@ -62,6 +59,7 @@ class Plof(Analysis):
     options = PlofOptions
     quantities = (PLOF,)
     by_default = True
+    shows_levels = False
     caption = (
         "Each map is by how much Z would be higher without that pool. Its level depends on the model, so compare "
         "regions. The fit should follow the points. Voxels that do not fit, such as vessels, are empty."
@@ -133,7 +131,7 @@ class Plof(Analysis):
         free = [name for name, (_, lower, upper) in self.model.parameters.items() if lower < upper]
         return Findings(
             maps=maps,
-            parameters=[_parameter_map(fit, name) for name in free],
+            parameters=parameter_maps(fit, free, _PARAMETERS),
             fit=fit,
             model=self.model.model_dump(mode="json", exclude_none=True),
             curves=fit.curves if spectra.separate else fit.curves_around(None),  # an image is shown B0-corrected
@@ -143,6 +141,16 @@ class Plof(Analysis):
             methods=self._methods(),
         )
 
+    @property
+    def is_chosen(self) -> bool:
+        return True  # by its model, or by offsets that suit no other
+
+    def claims(self) -> dict[str, Claim]:
+        return {
+            name: Claim(PLOF.name.format(pool=name), pool.center[0], pool.center[0], pool.width[0])
+            for name, pool in self.model.pools.items()
+        }
+
     def doubts(self, findings: Findings, index: int) -> dict[str, str]:
         fit = cast("PlofFit", findings.fit)
         everything = [one.name for one in findings.maps]
@@ -150,15 +158,7 @@ class Plof(Analysis):
             return dict.fromkeys(everything, f"the fit misses the spectrum by over {_WORST_MEAN_RESIDUAL:g} in Z")
         if fit.b0_ppm is not None and abs(shift := fit.b0_ppm.flat[index]) > _MOST_MEAN_SHIFT_PPM:
             return dict.fromkeys(everything, f"the peaks lie {shift:+.2f} ppm from where the model has them")
-        doubts = {}
-        for one in findings.maps:
-            if one.error is None:
-                continue
-            if not one.values.flat[index] > max(_LEAST_OVER_ERROR * one.error.flat[index], _LEAST_EFFECT):
-                doubts[one.name] = "the spectrum shows no such peak"
-        if fit.b0_ppm is not None and len(doubts) == len(self.model.pools):
-            doubts[B0.name] = "there is no peak to show it"
-        return doubts
+        return {}
 
     def _shared_shapes(self) -> list[dict[str, object]]:
         return [
@@ -194,8 +194,3 @@ def _with_b0_settled(z: ZSpectra, b0_from_peaks: bool) -> ZSpectra:
     if b0_from_peaks or z.b0_ppm is not None:
         return z
     return z.with_shift(np.zeros(z.grid))
-
-
-def _parameter_map(fit: PlofFit, name: str) -> Map:
-    quantity, pool = next((one, pool) for one in _PARAMETERS if (pool := one.pool_in(name)) is not None)
-    return Map(quantity, fit.maps[name], pool, fit.errors[name])

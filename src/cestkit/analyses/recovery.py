@@ -4,7 +4,6 @@ Fitting well is no evidence, as a line that belongs to no pool can fit to the no
 its spectra, and what each pool does in them is known.
 """
 
-import math
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -13,22 +12,17 @@ from functools import cached_property
 import numpy as np
 
 from cestkit.analyses.base import Analysis, Claim, Findings
-from cestkit.analyses.spectra import Spectra
+from cestkit.analyses.twin_scan import TwinScan
 from cestkit.contrasts.sampling import is_sampled
-from cestkit.data.casorati import some_rows
 from cestkit.data.errors import UnsupportedError
-from cestkit.data.offsets import repeat_labels
-from cestkit.data.series import ZSpectra
-from cestkit.fitting.twins import BROAD_PPM, Guess, Twins, deviates, twins_of
-from cestkit.numerics.interpolate import merge_repeats
+from cestkit.fitting.twins import BROAD_PPM, MT, Guess, Twins, with_tissue
 
 MOST_ERROR = 1 / 3
 """A map is withheld if it would be off by more than this share of its pool's mean effect, as a root mean square."""
-_TWINS_OF_AN_IMAGE, _TWINS_OF_A_ROW = 96, 32
-_CLASSES, _SHIFTS_OF_A_CLASS = 8, 3
-_LEAST_GROUP, _ROWS_FOR_GROUPS, _USUAL_SHARE = 30, 8000, 0.85
-_FRAME_ERROR = 0.001
-"""What is left of noise and artifacts in a frame at best. An answer that hangs on less is none."""
+_AMONG_VOXELS, _AMONG_REGIONS = 0.15, 0.2
+"""How much tissues differ where a level is tested, and where differences are, as the standard deviation of a log."""
+_MOST_FOREIGN = 2 / 3
+"""What a map of differences may show without its pool, over what the pool adds."""
 _WORST_MISFIT = 0.025
 _FAINT_EFFECT, _FOCUS_SHARE, _FOCUS_GAIN = 0.01, 0.01, 4
 """A pool that is faint overall is judged in that share of the voxels where it is most, if it gains so much there."""
@@ -36,53 +30,23 @@ _WIDEST_STEP, _LEAST_REACH = 1.15, 0.85
 """In a line's half-widths: the most that the offsets around it may be apart, and the least that they must reach."""
 _HIGH_NUTATION_PPM = 0.2
 _CLEARLY_RIGHT, _LIMIT_ON_GUESSED_MT = 0.25, 0.18
+_NO_EFFECT = 1e-6
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Recovery:
-    """An analysis tried on twins, in one set for an image or a set for each of separate spectra.
-
-    Attributes
-    ----------
-    spectra : the scan's.
-    measured, shifts_ppm : (set, twin, distinct offset) the spectrum that each twin stands for, and its ΔB0 (set, twin).
-    """
+    """An analysis tried on the twins of a scan. Its arrays have a row for each set of twins."""
 
     analysis: Analysis
-    spectra: Spectra
-    measured: np.ndarray
-    shifts_ppm: np.ndarray
-
-    @classmethod
-    def of(cls, analysis: Analysis, spectra: Spectra) -> "Recovery":
-        """For an image, or for the rows of separate spectra that are in their mask."""
-        if not spectra.separate:
-            return cls._of_voxels(analysis, spectra, spectra.mask)
-        rows, shifts = map(np.nan_to_num, _rows(spectra.z, spectra.mask, most=2 * spectra.mask.size))
-        return cls(analysis, spectra, *(np.repeat(values[:, None], _TWINS_OF_A_ROW, 1) for values in (rows, shifts)))
-
-    @classmethod
-    def _of_voxels(cls, analysis: Analysis, spectra: Spectra, voxels: np.ndarray) -> "Recovery":
-        rows, shifts = _rows(spectra.z, spectra.z.usable(voxels), _ROWS_FOR_GROUPS)
-        placed = np.flatnonzero(np.isfinite(shifts))
-        if not len(placed):
-            raise UnsupportedError("No voxel has a spectrum that could be corrected for B0.")
-        usual = placed[_usual(rows[placed])]
-        rows, shifts = rows[usual], shifts[usual]
-        groups = _groups(rows, shifts)
-        of_twin = np.arange(_TWINS_OF_AN_IMAGE) * len(groups) // _TWINS_OF_AN_IMAGE
-        medians = (np.array([np.median(values[group], 0) for group in groups]) for values in (rows, shifts))
-        return cls(analysis, spectra, *(values[None, of_twin] for values in medians))
+    scan: TwinScan
 
     @cached_property
     def doubts(self) -> list[dict[str, str]]:
         """For each set, the pools that the scan does not support, with the reason and what to do instead."""
-        found: list[dict[str, str]] = [{} for _ in self.measured]
-        for pool in self._claims:
-            for index, doubts in enumerate(found):
-                if reason := self._reason(pool, index):
-                    doubts[pool] = reason
-        return found
+        return [
+            {pool: reason for pool in self._claims if (reason := self._reason(pool, index))}
+            for index in range(len(self._misfit))
+        ]
 
     def doubts_given(self, findings: Findings) -> dict[str, str]:
         """An image's `doubts`, without those of pools that are supported in the few voxels which have them."""
@@ -99,57 +63,21 @@ class Recovery:
         return self._errors_of(self.analysis)
 
     @cached_property
-    def effects(self) -> dict[str, np.ndarray]:
-        """(set, twin) for each pool: by how much it lowers Z."""
-        return {pool: self._varied.effect(pool, claim.offset_ppm) for pool, claim in self._claims.items()}
-
-    @cached_property
     def _claims(self) -> Mapping[str, Claim]:
         return self.analysis.claims()
 
     @cached_property
-    def _offsets(self) -> np.ndarray:
-        return merge_repeats(self.spectra.z.offsets_ppm, self.spectra.z.offsets_ppm)[0]
+    def _pools(self) -> tuple[list[Guess], dict[str, int]]:
+        claims = self._claims.items()
+        return with_tissue({pool: Guess(c.center_ppm, c.width_ppm / 2, leeway_ppm=c.leeway_ppm) for pool, c in claims})
 
     @cached_property
     def _twins(self) -> Twins:
-        guesses = {
-            pool: Guess(claim.center_ppm, claim.width_ppm / 2, leeway_ppm=claim.leeway_ppm)
-            for pool, claim in self._claims.items()
-        }
-        return twins_of(self.measured, self._offsets, self.shifts_ppm, guesses, self.spectra.z)
-
-    @cached_property
-    def _varied(self) -> Twins:
-        return self._twins.varied()
+        return self.scan.twins(self._pools[0])
 
     @cached_property
     def _unexplained(self) -> np.ndarray:
-        return self.measured - self._twins.z(self._offsets)
-
-    @cached_property
-    def _simulated(self) -> Spectra:
-        """The varied twins as a scan. What the measured spectra have and the twins lack is in it too."""
-        z, twins = self.spectra.z, self.measured.shape[1]
-        rows = self._varied.z(self._offsets) + self._unexplained
-        rows += _FRAME_ERROR * deviates(twins, len(self._offsets), seed=4)
-        grid = (*rows.shape[:2], 1)
-        shifts = None if z.b0_ppm is None else self.shifts_ppm[..., None]
-        simulated = ZSpectra(
-            rows[:, :, None, repeat_labels(z.offsets_ppm)], z.offsets_ppm, b0_ppm=shifts, **z.acquisition
-        )
-        t1_s = None if self.spectra.t1_s is None else np.full(grid, np.nanmedian(self.spectra.t1_s), np.float32)
-        return Spectra(simulated, np.ones(grid, bool), t1_s=t1_s)
-
-    def _errors_of(self, analysis: Analysis) -> dict[str, np.ndarray]:
-        found = {one.name: one.values[..., 0] for one in analysis.run(self._simulated).maps}
-        errors, own = {}, self._claims
-        for pool, claim in analysis.claims().items():
-            if pool in own and claim.offset_ppm == own[pool].offset_ppm:
-                missed = np.nan_to_num(found[claim.map]) - claim.share * self.effects[pool]
-                mean_effect = np.maximum(claim.share * self.effects[pool].mean(1), 1e-6)
-                errors[pool] = np.sqrt(np.square(missed).mean(1)) / mean_effect
-        return errors
+        return self.scan.unexplained(self._twins)
 
     @cached_property
     def _misfit(self) -> np.ndarray:
@@ -157,18 +85,46 @@ class Recovery:
         return np.median(abs(self._unexplained), axis=(1, 2))
 
     @cached_property
-    def _half_widths(self) -> dict[str, np.ndarray]:
-        return {pool: self._twins.half_width_ppm(pool) for pool in self._claims}
+    def _mean_effects(self) -> dict[str, np.ndarray]:
+        return {pool: self._effect(self._twins, pool).mean(1) for pool in self._claims}
+
+    def _effect(self, tissue: Twins, pool: str) -> np.ndarray:
+        return tissue.effect(self._pools[1][pool], self._claims[pool].offset_ppm)
+
+    def _errors_of(self, analysis: Analysis) -> dict[str, np.ndarray]:
+        """For those of its claims that the twins were made for."""
+        own = self._claims
+        claims = {
+            pool: claim
+            for pool, claim in analysis.claims().items()
+            if pool in own and claim.offset_ppm == own[pool].offset_ppm
+        }
+        if analysis.shows_levels:
+            tissues = [self._twins.varied(_AMONG_VOXELS)]
+        else:
+            halved = [self._twins.halved(self._pools[1][pool]) for pool in claims]
+            tissues = [self._twins, self._twins.varied(_AMONG_REGIONS), *halved]
+        maps = analysis.run(self.scan.simulated(tissues, self._unexplained)).maps
+        found = {one.name: np.moveaxis(np.nan_to_num(one.values), -1, 0) for one in maps}
+        errors = {}
+        for number, (pool, claim) in enumerate(claims.items()):
+            if analysis.shows_levels:
+                errors[pool] = _error_of_level(found[claim.map][0], self._effect(tissues[0], pool))
+            else:
+                used = [0, 1, 2 + number]
+                effects = np.array([self._effect(tissues[index], pool) for index in used])
+                errors[pool] = _error_of_differences(found[claim.map][used], effects)
+        return errors
 
     def _holds_in_focus(self, pool: str, values: np.ndarray) -> bool:
-        overall, known = self.effects[pool].mean(), self.spectra.mask & np.isfinite(values)
+        overall, known = self._mean_effects[pool][0], self.scan.voxels & np.isfinite(values)
         if overall >= _FAINT_EFFECT or not known.any():
             return False
         threshold = np.quantile(values[known], 1 - _FOCUS_SHARE)
         if threshold < _FOCUS_GAIN * overall:
             return False
-        focus = self._of_voxels(self.analysis, self.spectra, known & (values >= threshold))
-        there = focus.effects[pool].mean()
+        focus = Recovery(self.analysis, TwinScan(self.scan.spectra, known & (values >= threshold)))
+        there = focus._mean_effects[pool][0]
         elsewhere_off = self.errors[pool][0] * overall
         stands_out = there >= _FOCUS_GAIN * overall and elsewhere_off <= there * MOST_ERROR / 2
         return bool(stands_out and not focus._reason(pool, 0))
@@ -186,21 +142,26 @@ class Recovery:
         """Why a set does not support a pool, or nothing if it does."""
         if not self._misfit[index] < _WORST_MISFIT:
             return "no mixture of pools would give such a spectrum"
-        claim, error = self._claims[pool], self.errors[pool][index]
-        if unseen := _unseen(claim, self._offsets, self._half_widths[pool][index]):
+        claim, half_width_ppm = self._claims[pool], self._twins.half_widths_ppm[index, self._pools[1][pool]]
+        if unseen := _unseen(claim, self.scan.offsets_ppm, half_width_ppm):
             return unseen
+        error = self.errors[pool][index]
         if error <= self._limit(claim, index):
             return ""
+        what = "the result is" if self.analysis.shows_levels else "its differences between regions are"
         amount = f"by {error:.0%}" if error < 1 else "by more than the pool's whole effect"
-        return f"in simulations of this scan the result is off {amount}{self._cause(pool, index)}"
+        return f"in simulations of this scan {what} off {amount}{self._cause(pool, index)}"
 
     def _limit(self, claim: Claim, index: int) -> float:
         """Less than `MOST_ERROR` where the twins rest more on guesses, and so show less than the whole error."""
-        covered = abs(self._offsets).max() / self._twins.half_width_ppm()[index]  # of the MT line, under every pool
-        limit = float(np.interp(covered, (_LEAST_REACH / 2, _LEAST_REACH), (_LIMIT_ON_GUESSED_MT, MOST_ERROR)))
+        limit = MOST_ERROR
         if claim.is_minor or claim.width_ppm / 2 >= BROAD_PPM:
-            return min(limit, _CLEARLY_RIGHT)
-        return limit
+            limit = _CLEARLY_RIGHT
+        if not self.analysis.shows_levels:
+            return limit
+        covered = abs(self.scan.offsets_ppm).max() / self._twins.half_widths_ppm[index, MT]  # which is under every pool
+        on_guessed_mt = np.interp(covered, (_LEAST_REACH / 2, _LEAST_REACH), (_LIMIT_ON_GUESSED_MT, MOST_ERROR))
+        return min(limit, float(on_guessed_mt))
 
     def _cause(self, pool: str, index: int) -> str:
         for words, errors in self._alternatives.items():
@@ -208,9 +169,31 @@ class Recovery:
                 return f", but only by {errors[pool][index]:.0%} with {words}"
         if self._twins.nutation_ppm[index] > _HIGH_NUTATION_PPM:
             return ". At this power the lines merge: lower B1, or use a contrast that claims no single pool (MTRasym)"
-        if self.effects[pool][index].mean() < _FAINT_EFFECT:
+        if self._mean_effects[pool][index] < _FAINT_EFFECT:
             return ". The pool is absent, or too faint to tell from its neighbors"
-        return ". A `model` with other pools, or offsets that reach farther, may tell it from its neighbors"
+        return ". Its line overlaps those of its neighbors"
+
+
+def _error_of_level(found: np.ndarray, effect: np.ndarray) -> np.ndarray:
+    """(set,) from a map and its pool's effect (set, twin)."""
+    return _rms(found - effect) / np.maximum(effect.mean(1), _NO_EFFECT)
+
+
+def _error_of_differences(found: np.ndarray, effects: np.ndarray) -> np.ndarray:
+    """(set,): by how much a map moves with all else, over what its pool adds to it.
+
+    Both arrays are (3, set, twin), for the twins as they are, varied, and with half of the pool.
+    """
+    (as_is, varied, halved), (effect, varied_effect, halved_effect) = found, effects
+    gain = (as_is - halved) / np.maximum(effect - halved_effect, _NO_EFFECT)
+    own = np.maximum((gain * effect).mean(1), _NO_EFFECT)
+    crosstalk = _rms(varied - as_is - gain * (varied_effect - effect))
+    foreign = abs(as_is.mean(1) - own)
+    return np.maximum(crosstalk, foreign * MOST_ERROR / _MOST_FOREIGN) / own
+
+
+def _rms(of_twins: np.ndarray) -> np.ndarray:
+    return np.sqrt(np.square(of_twins).mean(1))
 
 
 def _unseen(claim: Claim, offsets_ppm: np.ndarray, half_width_ppm: float) -> str:
@@ -224,32 +207,3 @@ def _unseen(claim: Claim, offsets_ppm: np.ndarray, half_width_ppm: float) -> str
     if abs(offsets_ppm - claim.center_ppm).max() < _LEAST_REACH * widest_ppm:
         return f"the offsets end within the line, which needs some out to ±{2 * widest_ppm:.0f} ppm"
     return ""
-
-
-def _rows(z: ZSpectra, voxels: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
-    """The spectra (row, distinct offset) of about `most` of the voxels, and their shifts (row,)."""
-    shifts = np.zeros(z.grid, np.float32) if z.b0_ppm is None else z.b0_ppm
-    rows = merge_repeats(z.offsets_ppm, some_rows(z.data, voxels, most))[1]
-    return rows, some_rows(shifts[..., None], voxels, most)[:, 0]
-
-
-def _usual(rows: np.ndarray) -> np.ndarray:
-    """The indices of the rows that are shaped most like their median. Scalp and vessels do not decide for a brain."""
-    oddness = np.median(abs(np.diff(rows - np.median(rows, 0), axis=1)), 1)
-    return oddness.argsort()[: math.ceil(_USUAL_SHARE * len(rows))]
-
-
-def _groups(rows: np.ndarray, shifts: np.ndarray) -> list[np.ndarray]:
-    """The indices of rows that are alike: classes from the most to the least saturated, split by their shift.
-
-    A group's median has little noise and passes over fat. As its rows share their B0, it needs no interpolation, which
-    would blunt narrow lines.
-    """
-    affordable = max(len(rows) // _LEAST_GROUP, 1)
-    parts = min(_SHIFTS_OF_A_CLASS, affordable)
-    groups = []
-    for members in np.array_split(rows.mean(1).argsort(), min(_CLASSES, affordable // parts)):
-        for part in np.array_split(members[shifts[members].argsort()], parts):
-            spare = max(len(part) - max(len(part) // 3, _LEAST_GROUP), 0)
-            groups.append(part[spare // 2 : len(part) - spare // 2])
-    return groups

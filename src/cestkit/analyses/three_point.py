@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from pydantic import Field, field_validator
 
-from cestkit.analyses.base import Analysis, Findings
+from cestkit.analyses.base import Analysis, Claim, Findings
 from cestkit.analyses.protocols import has_b0, require_b0
 from cestkit.data.account import listed
 from cestkit.data.errors import UnsupportedError
@@ -22,15 +22,11 @@ THREE_POINT = Quantity(
     "three_point_{pool}", "Three-point {pool}", "fraction", place="analysis", rank=25, least_span=0.01
 )
 
-_CURVATURE = Quantity("curvature_{pool}", "Lost to curvature {pool}", "fraction", place="viewer")
-
 Points = tuple[float, ...]
 """A flank, the peak, and the other flank, in ppm."""
 _PUBLISHED: dict[str, Points] = {"amide": (3.0, 3.6, 4.2), "noe": (-5.0, -3.5, -2.0)}
 _LEAST_MHZ = 280
 """Below 7 T the peaks reach far beyond the published flanks."""
-_MOST_LOST = 2 / 3
-"""The largest share of a peak that the curvature of the background may take."""
 _JIN = cite(
     "Jin T, Wang P, Zong X, Kim SG. MR imaging of the amide-proton transfer effect and the pH-insensitive nuclear "
     "Overhauser effect at 9.4 T. Magn Reson Med 2013;69:760-770."
@@ -59,20 +55,22 @@ class ThreePoint(Analysis):
     options = ThreePointOptions
     quantities = (THREE_POINT,)
     by_default = True
+    shows_levels = False
     caption = (
         "It needs no model, but shows only the tip of a peak, less the curvature of the background. So compare "
         "regions, and not the values with those of a fit. A weak peak can come out below 0."
     )
-    remedy = "`analysis='plof'` fits that curvature."
+    remedy = "`analysis='plof'` fits the neighbors too, and `three_point_ppm` gives a contrast that claims no pool."
 
     points: dict[str, Points]
+    is_named: bool
 
     @classmethod
     def suits(cls, spectra: Spectra, options: Any) -> bool:
         if options.three_point_ppm:
             return True
         is_high_field = (spectra.z.larmor_mhz or 0) >= _LEAST_MHZ
-        return is_high_field and has_b0(spectra.z, options) and bool(_standing_out(spectra))
+        return is_high_field and has_b0(spectra.z, options) and bool(_resolved(spectra))
 
     @classmethod
     def plan(cls, spectra: Spectra, options: Any) -> Self:
@@ -80,16 +78,16 @@ class ThreePoint(Analysis):
 
         require_b0(spectra.z, options)
         if options.three_point_ppm:
-            return cls({offset_name(options.three_point_ppm[1]): options.three_point_ppm})
-        points = _resolved(spectra) if options.analysis else _standing_out(spectra)
+            return cls({offset_name(options.three_point_ppm[1]): options.three_point_ppm}, is_named=True)
+        points = _resolved(spectra)
         if not points:
             raise UnsupportedError("The offsets resolve neither 3 to 4.2 nor -5 to -2 ppm: give `three_point_ppm`.")
-        return cls(points)
+        return cls(points, is_named=cls.name in options.analysis)
 
     def run(self, spectra: Spectra) -> Findings:
         from cestkit.contrasts.readings import Readings
 
-        maps, lost = [], []
+        maps = []
         for pool, (first, peak, last) in self.points.items():
             readings = Readings.of(spectra.z, (first, peak, last), spectra.mask)
             at_first, at_peak, at_last = readings.values
@@ -98,27 +96,22 @@ class ThreePoint(Analysis):
             maps.append(
                 Map(THREE_POINT, readings.image(straight - at_peak), pool, readings.error(1 - share, -1, share))
             )
-            # Beside water, 1 / Z is a constant plus a multiple of 1 / offset². This is that curve through the flanks.
-            share = (peak**-2 - first**-2) / (last**-2 - first**-2)
-            curved = at_first * at_last / ((1 - share) * at_last + share * at_first).clip(1e-6)
-            lost.append(Map(_CURVATURE, readings.image(curved - straight), pool))
         peaks = listed(
             f"{pool_label(pool)} ({peak:g} ppm, between {first:g} and {last:g})"
             for pool, (first, peak, last) in self.points.items()
         )
         return Findings(
             maps=maps,
-            parameters=lost,
             methods=f"The three-point contrast {_JIN} was the depth of Z below the line between two flanks: {peaks}.",
         )
 
-    def doubts(self, findings: Findings, index: int) -> dict[str, str]:
-        doubts = {}
-        for contrast, curvature in zip(findings.maps, findings.parameters, strict=True):
-            value, lost = contrast.values.flat[index], abs(curvature.values.flat[index])
-            if not lost < _MOST_LOST * (value + lost):
-                doubts[contrast.name] = "the curvature of the background hides the peak"
-        return doubts
+    def claims(self) -> dict[str, Claim]:
+        """A map that is named by its offset claims nothing."""
+        return {
+            pool: Claim(THREE_POINT.name.format(pool=pool), peak, peak, last - first, is_minor=not self.is_named)
+            for pool, (first, peak, last) in self.points.items()
+            if pool in _PUBLISHED
+        }
 
 
 def _resolved(spectra: Spectra) -> dict[str, Points]:
@@ -134,13 +127,3 @@ def _resolved(spectra: Spectra) -> dict[str, Points]:
         if are_sampled(offsets, (first, peak, last)) and gaps.max(initial=0) <= 1.05 * (peak - first):
             resolved[pool] = (first, peak, last)
     return resolved
-
-
-def _standing_out(spectra: Spectra) -> dict[str, Points]:
-    """Those among the `_resolved` whose peak shows in the mean spectrum."""
-    standing = {}
-    for pool, points in _resolved(spectra).items():
-        plan = ThreePoint({pool: points})
-        if not plan.doubts(plan.run(spectra.typical), 0):
-            standing[pool] = points
-    return standing

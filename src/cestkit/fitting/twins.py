@@ -6,6 +6,7 @@ shows, and differ in what it leaves open.
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -24,8 +25,8 @@ _TYPICAL_T1_S, _MT_HALF_WIDTH_HZ = 1.5, 5500
 _MOST_DEVIATIONS = 6
 _MOST_CUSP = 1.1  # a super-Lorentzian line has 0.9
 _ABSENT = -40.0  # as a logarithm
-_AMOUNT_SPREAD, _WIDTH_SPREAD, _VARIETY = 1.2, 0.6, 0.15
-"""Standard deviations of logarithms: of the guesses, and from voxel to voxel of the amounts, T1 / T2 and the power."""
+_AMOUNT_SPREAD, _WIDTH_SPREAD = 1.2, 0.6
+"""The standard deviations of the guesses' logarithms."""
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,8 @@ class Guess:
         return self.half_width_ppm >= BROAD_PPM
 
 
+MT = 0
+"""Its index among the pools of any twin."""
 _TISSUE = {
     "MT": Guess(-1.5, 25, 3, 1.0, (700, 2500)),
     "amide": Guess(3.5, 0.3, 0.15, broadening=(1.5, 8)),
@@ -68,24 +71,24 @@ class Twins:
     Attributes
     ----------
     parameters, known : (set, twin, ...), as `twin_model` takes them.
-    pools : the index among `guesses` of each pool that was asked for, by name.
+    guesses : their pools.
     """
 
     parameters: np.ndarray
     known: np.ndarray
     guesses: Sequence[Guess]
-    pools: Mapping[str, int]
 
     @property
     def nutation_ppm(self) -> np.ndarray:
         """(set,): the strength of the saturation, below which no line's half-width can be."""
         return np.exp(self.parameters[..., model.LOG_POWER].mean(1) / 2)
 
-    def half_width_ppm(self, pool: str | None = None) -> np.ndarray:
-        """(set,): the typical half-width at this power of a pool's line, or by default of the twins' MT."""
-        index = 0 if pool is None else self.pools[pool]
-        own = np.exp(self.parameters[..., model.FIRST_POOL + model.PER_POOL * index + model.LOG_SQUARED_WIDTH])
-        return np.sqrt(np.median(own + self.known[..., 2 * index] * np.exp(self.parameters[..., model.LOG_POWER]), 1))
+    @cached_property
+    def half_widths_ppm(self) -> np.ndarray:
+        """(set, pool): the typical half-width of each line at this power."""
+        own = np.exp(self.parameters[..., model.FIRST_POOL + model.LOG_SQUARED_WIDTH :: model.PER_POOL])
+        by_power = self.known[..., ::2] * np.exp(self.parameters[..., [model.LOG_POWER]])
+        return np.sqrt(np.median(own + by_power, 1))
 
     def z(self, offsets_ppm: np.ndarray) -> np.ndarray:
         """(set, twin, offset)."""
@@ -93,22 +96,26 @@ class Twins:
         curves = evaluate(model.with_priors, np.r_[offsets_ppm, np.zeros(rows.shape[1])], rows, known=known)
         return curves[:, : len(offsets_ppm)].reshape(*self.parameters.shape[:2], -1)
 
-    def effect(self, pool: str, offset_ppm: float) -> np.ndarray:
+    def effect(self, pool: int, offset_ppm: float) -> np.ndarray:
         """(set, twin): by how much the pool lowers Z at this offset from water.
 
         A broad pool is the background by which the others are diluted, so its effect is taken without them.
         """
-        index, at = self.pools[pool], np.array([offset_ppm])
+        at = np.array([offset_ppm])
         present = self._with([model.WATER_CENTER], 0)
-        if self.guesses[index].is_broad:
+        if self.guesses[pool].is_broad:
             narrow = [_amount(other) for other, guess in enumerate(self.guesses) if not guess.is_broad]
             present = present._with([*narrow, model.LOG_T1_OVER_T2], _ABSENT)
-        return (present._with([_amount(index)], _ABSENT).z(at) - present.z(at))[..., 0]
+        return (present._with([_amount(pool)], _ABSENT).z(at) - present.z(at))[..., 0]
 
-    def varied(self) -> "Twins":
-        """With the amounts, T2 and B1 of each twin changed at random, as from voxel to voxel."""
+    def halved(self, pool: int) -> "Twins":
+        """With half the amount of one pool."""
+        return self._with([_amount(pool)], self.parameters[..., [_amount(pool)]] - np.log(2))
+
+    def varied(self, spread: float) -> "Twins":
+        """With the logarithms of each twin's amounts, T2 and power changed at random, by this standard deviation."""
         places = [model.LOG_POWER, model.LOG_T1_OVER_T2, *map(_amount, range(len(self.guesses)))]
-        changes = _VARIETY * deviates(self.parameters.shape[1], len(places), seed=1)
+        changes = spread * deviates(self.parameters.shape[1], len(places), seed=1)
         return self._with(places, self.parameters[..., places] + changes)
 
     def _with(self, places: list[int], values: np.ndarray | float) -> "Twins":
@@ -118,22 +125,22 @@ class Twins:
 
 
 def twins_of(
-    spectra: np.ndarray, offsets_ppm: np.ndarray, shifts_ppm: np.ndarray, pools: Mapping[str, Guess], scan: Acquisition
+    spectra: np.ndarray, offsets_ppm: np.ndarray, shifts_ppm: np.ndarray, guesses: Sequence[Guess], scan: Acquisition
 ) -> Twins:
-    """Fit a twin to each spectrum. Twins hold the pools of living tissue, as far as their spectrum allows.
+    """Fit a twin to each spectrum.
 
     Parameters
     ----------
     spectra : (set, twin, offset) Z with little noise. Each set gets the same guesses, a different one for each twin.
     offsets_ppm : (offset,) distinct and ascending.
     shifts_ppm : (set, twin) where water sits on them.
-    pools : pools that the twins must have. One that lies where tissue has a pool is taken to be that pool.
+    guesses : the pools, from `with_tissue`.
     scan : B1, frequency and saturation time, as far as they are known. Otherwise the water line shows the power.
     """
     sets, count, _ = spectra.shape
-    guesses, places = _with_tissue(pools)
+    guesses = list(guesses)
     if scan.larmor_mhz:
-        guesses[0] = replace(guesses[0], half_width_ppm=max(_MT_HALF_WIDTH_HZ / scan.larmor_mhz, BROAD_PPM))
+        guesses[MT] = replace(guesses[MT], half_width_ppm=max(_MT_HALF_WIDTH_HZ / scan.larmor_mhz, BROAD_PPM))
     typical, spread = _priors(guesses, scan)
     lower, upper = typical - _MOST_DEVIATIONS * spread, typical + _MOST_DEVIATIONS * spread
     lower[[model.FLUID, model.CUSP]], upper[model.CUSP] = 0, _MOST_CUSP
@@ -150,7 +157,7 @@ def twins_of(
     )
     found = problem.solve(targets.reshape(rows), typical).parameters
     found[:, model.WATER_CENTER] += shifts_ppm.ravel()
-    return Twins(found.reshape(sets, count, -1), known.reshape(sets, count, -1), guesses, places)
+    return Twins(found.reshape(sets, count, -1), known.reshape(sets, count, -1), guesses)
 
 
 def deviates(twins: int, columns: int, seed: int) -> np.ndarray:
@@ -167,7 +174,8 @@ def _line_shapes(guesses: Sequence[Guess], count: int) -> np.ndarray:
     return np.stack([np.exp(least + (most - least) * shares), pulls], -1).reshape(count, -1)
 
 
-def _with_tissue(pools: Mapping[str, Guess]) -> tuple[list[Guess], dict[str, int]]:
+def with_tissue(pools: Mapping[str, Guess]) -> tuple[list[Guess], dict[str, int]]:
+    """The pools of living tissue and these, and the index of each of these. One that tissue has too is that pool."""
     guesses, places = list(_TISSUE.values()), dict[str, int]()
     for name, pool in pools.items():
         same = [index for index, own in enumerate(_TISSUE.values()) if _are_alike(pool, own)]

@@ -8,9 +8,10 @@ import numpy as np
 from cestkit.analyses.base import Analysis, Findings
 from cestkit.analyses.recovery import Recovery
 from cestkit.analyses.spectra import Spectra
+from cestkit.analyses.twin_scan import TwinScan
 from cestkit.data.account import Account, Verdict, listed
 from cestkit.data.errors import UnsupportedError
-from cestkit.data.maps import Map
+from cestkit.data.maps import Map, pool_label
 from cestkit.data.quantities import RESIDUAL
 from cestkit.fitting.voxels import OUTSIDE
 from cestkit.pipeline.log import Log
@@ -77,24 +78,25 @@ def analyze(
     level : the name of the spectra's level, for the notes.
     first : the outcomes of the first level, if this is a later one.
     """
-    outcomes = {}
+    outcomes, twins = {}, TwinScan(spectra, spectra.mask)
     for analysis in analyses:
         earlier = (first or {}).get(analysis.name)
-        outcome = log.optional(analysis.title, _judged, analysis, spectra, settings, level, earlier)
+        outcome = log.optional(analysis.title, _judged, analysis, twins, settings, level, earlier)
         if outcome is not None:
             outcomes[analysis.name] = outcome
     return outcomes
 
 
 def _judged(
-    kind: type[Analysis], spectra: Spectra, settings: Settings, level: str, first: Outcome | None
+    kind: type[Analysis], twins: TwinScan, settings: Settings, level: str, first: Outcome | None
 ) -> tuple[Outcome, Account]:
+    spectra = twins.spectra
     analysis = kind.plan(spectra, settings)
     if first is not None:
         analysis = analysis.named_like(first.analysis)
     recovery = None
     if analysis.claims() and spectra.z.nucleus == "1H":
-        recovery = Recovery.of(analysis, spectra)
+        recovery = Recovery(analysis, twins)
     if spectra.separate:
         outcome = _judged_by_row(analysis, analysis.run(spectra), spectra.mask, recovery)
         return outcome, _account(outcome, level)
@@ -102,10 +104,13 @@ def _judged(
     is_wanted = kind.name in settings.analysis or analysis.is_chosen
     if recovery is not None and not is_wanted and len(recovery.doubts[0]) == len(analysis.claims()):
         raise UnsupportedError(" ".join(_withholding(recovery.doubts[0], level, analysis.remedy)))
-    findings = analysis.run(spectra)
-    doubts = {} if recovery is None else recovery.doubts_given(findings)
+    findings, doubts = analysis.run(spectra), {}
     if type(analysis).doubts is not Analysis.doubts:
-        doubts |= analysis.doubts(analysis.run(spectra.typical), 0)
+        doubts = analysis.doubts(analysis.run(spectra.typical), 0)
+    if recovery is not None and not doubts:
+        doubts = recovery.doubts_given(findings)
+        if len(doubts) == len(analysis.claims()):  # what else it found rests on those pools
+            doubts |= {one.name: "there is no pool to show it" for one in findings.maps if not one.pool}
     outcome = Outcome(analysis, _with_doubts(findings, doubts), doubts)
     return outcome, _account(outcome, level)
 
@@ -149,8 +154,7 @@ def _account(outcome: Outcome, level: str) -> Account:
         verdicts.append(Verdict.of("Fit failures", share, _FAILED_SHARE_LIMITS, f"{share:.1%} of voxels", advice))
         facts["withheld"] = dict(outcome.doubts)
     notes += _withholding(outcome.doubts, level, remedy)
-    if outcome.doubts:
-        verdicts.append(_model_verdict(outcome))
+    verdicts += _model_verdict(outcome)
     if outcome.doubts_by_row:
         notes.append(f"Contrasts that a spectrum does not support are withheld: see the column note. {remedy}".rstrip())
     return Account(notes=notes, facts=facts, verdicts=verdicts, methods=findings.methods)
@@ -162,10 +166,19 @@ def _withholding(doubts: Mapping[str, str], level: str, remedy: str) -> list[str
     return [*sentences, remedy] if sentences and remedy else sentences
 
 
-def _model_verdict(outcome: Outcome) -> Verdict:
-    """Each map that is written has passed its own test, so the verdict is poor only if none is."""
-    minor = {pool for pool, claim in outcome.analysis.claims().items() if claim.is_minor}
-    loss = 1 + bool(outcome.doubts.keys() - minor) + (not outcome.maps)
-    figure = f"maps withheld for {listed(sorted(outcome.doubts))}"
-    advice = f"The scan does not support them: the notes on the {outcome.analysis.title} say why, and what would."
-    return Verdict.of("Model", loss, (1, 2), figure, advice)
+def _model_verdict(outcome: Outcome) -> list[Verdict]:
+    """Each map that is written has passed its own test, so the verdict is poor only if none is.
+
+    A minor pool is an extra: its loss is told in the notes, and is no fault of the scan.
+    """
+    claims, title = outcome.analysis.claims(), outcome.analysis.title
+    minor = {pool for pool, claim in claims.items() if claim.is_minor}
+    if lost := sorted(outcome.doubts.keys() - minor):
+        loss, figure = 2 + (not outcome.maps), f"maps withheld for {listed(map(pool_label, lost))}"
+    elif claims.keys() - minor and not outcome.doubts_by_row:
+        kept = [pool_label(pool) for pool in claims if pool not in outcome.doubts]
+        loss, figure = 1, f"the scan supports maps of {listed(kept)}"
+    else:
+        return []
+    advice = f"The scan does not support them: the notes on the {title} say why, and what would."
+    return [Verdict.of("Model", loss, (1, 2), figure, advice)]

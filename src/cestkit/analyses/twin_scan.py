@@ -1,0 +1,112 @@
+"""Twins of a whole scan: which spectra stand for it, and simulated tissues as scans of their own."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from cestkit.analyses.spectra import Spectra
+from cestkit.data.casorati import some_rows
+from cestkit.data.errors import UnsupportedError
+from cestkit.data.offsets import repeat_labels
+from cestkit.data.series import ZSpectra
+from cestkit.fitting.twins import Guess, Twins, deviates, twins_of
+from cestkit.numerics.interpolate import merge_repeats
+
+_TWINS_OF_AN_IMAGE, _TWINS_OF_A_ROW = 96, 32
+_CLASSES, _SHIFTS_OF_A_CLASS = 8, 3
+_LEAST_GROUP, _ROWS_FOR_GROUPS, _USUAL_SHARE = 30, 8000, 0.85
+_FRAME_ERROR = 0.001
+"""What is left of noise and artifacts in a frame at best. An answer that hangs on less is none."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class TwinScan:
+    """Twins come in one set for an image, or in a set for each of separate spectra. They are fitted when first needed.
+
+    Attributes
+    ----------
+    voxels : (x, y, z) those of the `spectra` that the twins stand for.
+    """
+
+    spectra: Spectra
+    voxels: np.ndarray
+    _fitted: dict[tuple[Guess, ...], Twins] = field(default_factory=dict)
+
+    @cached_property
+    def offsets_ppm(self) -> np.ndarray:
+        """Distinct and ascending."""
+        return merge_repeats(self.spectra.z.offsets_ppm, self.spectra.z.offsets_ppm)[0]
+
+    def twins(self, guesses: Sequence[Guess]) -> Twins:
+        """Tissues with these pools. Analyses that ask for the same share them."""
+        key = tuple(guesses)
+        if key not in self._fitted:
+            measured, shifts_ppm = self._measured
+            self._fitted[key] = twins_of(measured, self.offsets_ppm, shifts_ppm, guesses, self.spectra.z)
+        return self._fitted[key]
+
+    def unexplained(self, twins: Twins) -> np.ndarray:
+        """(set, twin, distinct offset): what the measured spectra have and these fitted twins lack."""
+        return self._measured[0] - twins.z(self.offsets_ppm)
+
+    def simulated(self, tissues: Sequence[Twins], unexplained: np.ndarray) -> Spectra:
+        """The tissues as spectra on the grid (set, twin, tissue), each with the same `unexplained` part and errors."""
+        z, of_scan = self.spectra.z, self.spectra
+        common = unexplained + _FRAME_ERROR * deviates(*unexplained.shape[1:], seed=4)
+        rows = np.stack([tissue.z(self.offsets_ppm) + common for tissue in tissues], 2)
+        grid = rows.shape[:3]
+        simulated = ZSpectra(rows[..., repeat_labels(z.offsets_ppm)], z.offsets_ppm, **z.acquisition)
+        if z.b0_ppm is not None:
+            simulated = simulated.with_shift(np.repeat(self._measured[1][..., None], len(tissues), 2))
+        t1_s = None if of_scan.t1_s is None else np.full(grid, np.nanmedian(of_scan.t1_s), np.float32)
+        return Spectra(simulated, np.ones(grid, bool), t1_s=t1_s, separate=of_scan.separate)
+
+    @cached_property
+    def _measured(self) -> list[np.ndarray]:
+        """The spectrum (set, twin, distinct offset) that each twin stands for, and its ΔB0 (set, twin)."""
+        z = self.spectra.z
+        if self.spectra.separate:
+            of_rows = _rows(z, self.voxels, most=2 * self.voxels.size)
+            return [np.repeat(np.nan_to_num(values)[:, None], _TWINS_OF_A_ROW, 1) for values in of_rows]
+        rows, shifts = _rows(z, z.usable(self.voxels), _ROWS_FOR_GROUPS)
+        placed = np.flatnonzero(np.isfinite(shifts))
+        if not len(placed):
+            raise UnsupportedError("No voxel has a spectrum that could be corrected for B0.")
+        usual = placed[_usual(rows[placed])]
+        rows, shifts = rows[usual], shifts[usual]
+        groups = _groups(rows, shifts)
+        of_twin = np.arange(_TWINS_OF_AN_IMAGE) * len(groups) // _TWINS_OF_AN_IMAGE
+        medians = (np.array([np.median(values[group], 0) for group in groups]) for values in (rows, shifts))
+        return [values[None, of_twin] for values in medians]
+
+
+def _rows(z: ZSpectra, voxels: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
+    """The spectra (row, distinct offset) of about `most` of the voxels, and their shifts (row,)."""
+    shifts = np.zeros(z.grid, np.float32) if z.b0_ppm is None else z.b0_ppm
+    rows = merge_repeats(z.offsets_ppm, some_rows(z.data, voxels, most))[1]
+    return rows, some_rows(shifts[..., None], voxels, most)[:, 0]
+
+
+def _usual(rows: np.ndarray) -> np.ndarray:
+    """The indices of the rows that are shaped most like their median. Scalp and vessels do not decide for a brain."""
+    oddness = np.median(abs(np.diff(rows - np.median(rows, 0), axis=1)), 1)
+    return oddness.argsort()[: math.ceil(_USUAL_SHARE * len(rows))]
+
+
+def _groups(rows: np.ndarray, shifts: np.ndarray) -> list[np.ndarray]:
+    """The indices of rows that are alike: classes from the most to the least saturated, split by their shift.
+
+    A group's median has little noise and passes over fat. As its rows share their B0, it needs no interpolation, which
+    would blunt narrow lines.
+    """
+    affordable = max(len(rows) // _LEAST_GROUP, 1)
+    parts = min(_SHIFTS_OF_A_CLASS, affordable)
+    groups = []
+    for members in np.array_split(rows.mean(1).argsort(), min(_CLASSES, affordable // parts)):
+        for part in np.array_split(members[shifts[members].argsort()], parts):
+            spare = max(len(part) - max(len(part) // 3, _LEAST_GROUP), 0)
+            groups.append(part[spare // 2 : len(part) - spare // 2])
+    return groups
