@@ -67,7 +67,8 @@ class Claim:
     map : that map's name.
     offset_ppm : where it is read.
     center_ppm, leeway_ppm, width_ppm : where the pool's line is, give or take, and its typical full width.
-    is_minor : whether so few scans support it that its loss is no cause to check a scan. It must pass clearly.
+    is_minor : whether so few scans support it that its loss is no cause to check a scan.
+    shows_b0 : whether B0 is taken from this line, so that all maps of the analysis stand or fall with it.
     """
 
     map: str
@@ -76,6 +77,7 @@ class Claim:
     width_ppm: float
     leeway_ppm: float = 0.1
     is_minor: bool = False
+    shows_b0: bool = False
 
 
 class Analysis(ABC):
@@ -93,6 +95,7 @@ class Analysis(ABC):
         Otherwise it runs once for each level.
     shows_levels : whether the maps that it `claims` are by how much their pool lowers Z. If not, they only follow that
         pool from region to region, and neither another nor the background.
+    judges_voxels : whether it judges an image voxel by voxel, as the mean of different samples is no spectrum of any.
     folder, prefix : where its parameters are written, and what their names start with in tables. By default `name`.
     caption : what to look for in its section of the report.
     remedy : what to try where maps are withheld.
@@ -106,6 +109,7 @@ class Analysis(ABC):
     nuclei: ClassVar[tuple[str, ...]] = ("1H",)
     across_levels: ClassVar[bool] = False
     shows_levels: ClassVar[bool] = True
+    judges_voxels: ClassVar[bool] = False
     folder: ClassVar[str]
     prefix: ClassVar[str]
     caption: ClassVar[str] = ""

@@ -9,11 +9,12 @@ from pydantic import Field
 
 from cestkit.analyses.base import Analysis, Findings
 from cestkit.analyses.exchange_maps import (
+    JudgedByVoxel,
     PoolQuantities,
     determined,
     judged,
+    needs_no_pool,
     quantity,
-    row_doubts,
     spectra_chart,
 )
 from cestkit.data.account import listed
@@ -62,7 +63,7 @@ def is_fingerprinting(options: Any) -> bool:
 
 
 @dataclass(frozen=True, repr=False)
-class Exchange(Analysis):
+class Exchange(JudgedByVoxel, Analysis):
     name = "exchange"
     title = "exchange fit"
     options = ExchangeOptions
@@ -70,11 +71,10 @@ class Exchange(Analysis):
     across_levels = True
     caption = (
         "The lines should follow the points at every power. The maps are NaN where a value's error is over a third of "
-        "it. Errors cover the noise, but not a wrong T1, B1 or set of pools."
+        "it, or where MT alone would fit. Errors cover the noise, but not a wrong T1, B1 or set of pools."
     )
 
     choices: ExchangePlan
-    by_row: bool
 
     @classmethod
     def check(cls, options: Any) -> None:
@@ -89,26 +89,29 @@ class Exchange(Analysis):
     def plan(cls, spectra: Spectra, options: ExchangeOptions) -> Self:
         from cestkit.analyses.exchange_plan import plan_exchange
 
-        return cls(plan_exchange(spectra, options), spectra.separate)
+        return cls(plan_exchange(spectra, options))
 
     def run(self, spectra: Spectra) -> Findings:
         spectra = self.choices.fitted_part(spectra)
         fit = self.choices.fit(spectra)
         system, free = fit.system, self.choices.free
-        maps = [
-            one
-            for pool in system.pools
-            for one in OF_POOLS.maps(fit, pool, f"{pool}_f", f"{pool}_k", system.mm_per_fraction(pool))
-        ]
+        notes, doubted = list(self.choices.notes), {}
+        if (rival := self.choices.without_solutes()) is not None:
+            is_background = needs_no_pool(fit, rival.fit(spectra), spectra)
+            doubted = dict.fromkeys(system.solutes, (is_background,))
+            if share := round(is_background[spectra.mask].mean(), 2):
+                notes.append(f"In {share:.0%} of the spectra, water and MT alone fit as well, so no solute is mapped.")
+        maps = []
+        for pool in system.pools:
+            maps += OF_POOLS.maps(fit, pool, f"{pool}_f", f"{pool}_k", system.mm_per_fraction(pool), doubted.get(pool, ()))
         found = judged(maps, fit, spectra, "Exchange fit")
-        notes = [*self.choices.notes, *found.notes]
         return Findings(
             maps=found.maps,
             parameters=_other_parameters(fit),
             fit=fit,
             model={"values": system.parameters, "free": free, "mt_line": system.mt_line, "dephased": system.dephased},
             charts=[self._chart(spectra, fit)],
-            notes=notes,
+            notes=[*notes, *found.notes],
             verdicts=found.verdicts,
             facts={"pools": list(system.pools), "free": list(free), "larmor_mhz": system.larmor_mhz},
             methods=(
@@ -116,12 +119,6 @@ class Exchange(Analysis):
                 f"bounded least squares, with {listed(free)} free."
             ),
         )
-
-    def doubts(self, findings: Findings, index: int) -> dict[str, str]:
-        """An image is judged voxel by voxel, as the mean of different samples is no spectrum of any."""
-        if not self.by_row or findings.fit is None:
-            return {}
-        return row_doubts(list(findings.maps), float(findings.fit.residual.flat[index]), index)
 
     def _chart(self, spectra: Spectra, fit: ExchangeFit) -> Chart:
         import numpy as np

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 from cestkit.data.account import Verdict, listed
 from cestkit.data.maps import Map, Quantity
@@ -13,6 +13,7 @@ from cestkit.data.maps import Map, Quantity
 if TYPE_CHECKING:
     import numpy as np
 
+    from cestkit.analyses.base import Findings
     from cestkit.analyses.spectra import Spectra
     from cestkit.data.chart import Chart
     from cestkit.fitting.voxels import VoxelFit
@@ -58,21 +59,21 @@ class PoolQuantities:
         mm_per_fraction: float | None,
         doubted: Sequence[np.ndarray] = (),
     ) -> list[Map]:
-        """Those of a pool whose parameters have the names `f` and `k`, as far as they were fitted.
+        """Those of a pool whose parameters have the names `f` and `k`, as far as they were fitted, and NaN in `doubted`.
 
         The two trade off against each other, so a bound on one leaves both in doubt. And a pool that may not be there
         at all has no rate.
         """
         fitted = [name for name in (f, k) if name in fit.names]
-        bounded = [fit.on_bound(name) for name in fitted]
+        unknown = [*doubted, *map(fit.on_bound, fitted)]
         maps = []
         if f in fitted and mm_per_fraction is not None:
-            maps.append(determined(self.concentration, pool, fit, f, bounded, mm_per_fraction))
+            maps.append(determined(self.concentration, pool, fit, f, unknown, mm_per_fraction))
         if k in fitted:
             absent = [~_is_precise(fit, f)] if f in fitted else []
-            maps.append(determined(self.rate, pool, fit, k, [*bounded, *absent]))
+            maps.append(determined(self.rate, pool, fit, k, [*unknown, *absent]))
         if f in fitted:
-            maps.append(determined(self.fraction, pool, fit, f, bounded))
+            maps.append(determined(self.fraction, pool, fit, f, unknown))
         return maps
 
 
@@ -100,7 +101,7 @@ def determined(
     return Map(kind, np.where(is_known, values * factor, np.nan), pool, np.where(is_known, errors * factor, np.nan))
 
 
-def misfit(fit: VoxelFit, spectra: Spectra) -> np.ndarray:
+def _misfit(fit: VoxelFit, spectra: Spectra) -> np.ndarray:
     """(x, y, z): the RMS residual beyond what the noise explains."""
     import numpy as np
 
@@ -110,13 +111,31 @@ def misfit(fit: VoxelFit, spectra: Spectra) -> np.ndarray:
     return np.sqrt(np.maximum(np.square(fit.residual) - np.square(noise), 0))
 
 
-def row_doubts(maps: list[Map], residual: float, index: int) -> dict[str, str]:
-    """The reasons for the missing values of one row of a table."""
+def needs_no_pool(fit: VoxelFit, without: VoxelFit, spectra: Spectra) -> np.ndarray:
+    """(x, y, z): where a fit `without` the pools is a twin of the data too.
+
+    What the pools explain beyond it must exceed both the noise and what the model misses anyway.
+    """
     import numpy as np
 
-    if residual > _MISFIT_LIMITS[1]:
-        return {one.pool: _missed_by(residual) for one in maps}
-    return {one.name: _UNDETERMINED for one in maps if np.isnan(one.values.flat[index])}
+    explained = np.square(without.residual) - np.square(fit.residual)
+    by_chance = np.square(fit.point_noise / _MOST_RELATIVE_ERROR) / len(spectra.z.offsets_ppm)
+    return explained <= np.maximum(np.square(_misfit(fit, spectra)), by_chance)
+
+
+class JudgedByVoxel:
+    """For an `Analysis` that leaves NaN where the data do not determine a value."""
+
+    judges_voxels: ClassVar[bool] = True
+
+    def doubts(self, findings: Findings, index: int) -> dict[str, str]:
+        """The reasons for the missing values of one row of a table."""
+        import numpy as np
+
+        assert findings.fit is not None
+        if (residual := float(findings.fit.residual.flat[index])) > _MISFIT_LIMITS[1]:
+            return {one.pool: _missed_by(residual) for one in findings.maps}
+        return {one.name: _UNDETERMINED for one in findings.maps if np.isnan(one.values.flat[index])}
 
 
 @dataclass(frozen=True)
@@ -134,7 +153,7 @@ def judged(maps: list[Map], fit: VoxelFit, spectra: Spectra, topic: str) -> Judg
     is_fitted = np.isfinite(fit.residual)
     if spectra.separate or not is_fitted.any():
         return Judged(maps, [], [])
-    missed = misfit(fit, spectra)
+    missed = _misfit(fit, spectra) / np.fmax(spectra.z.data.max(-1), 1)  # a fingerprint's brightest frame is its M0
     suits = missed <= _MISFIT_LIMITS[1]
     typical = float(np.median(missed[suits if suits[is_fitted].mean() >= _FEWEST_DETERMINED else is_fitted]))
     advice = "The pools or the sequence are not quite those of the scan, which biases the values. Check B1 and T1."

@@ -20,13 +20,15 @@ from cestkit.physics.pool_files import chosen_system, shipped_systems, typed_val
 from cestkit.physics.pulseq import load_sequence
 from cestkit.physics.sequence import PULSE, PulseSequence, block_sequence
 from cestkit.physics.simulate import tuned
-from cestkit.physics.spin_system import SpinSystem
+from cestkit.physics.spin_system import MT, WATER, Pool, SpinSystem
 
 _MOST_SOLUTES_BY_DEFAULT = 3
 _FEWEST_OFFSETS_FOR_A_SHIFT = 7
 _B0_CORRECTION_PPM = 0.25
 _FLAT, _LONG_T2_S, _PEAKS_OF_REACH = 0.1, 0.2, 1.4
 _ONE_PULSE = 0.9  # of the saturation time
+_ANY_MT, _MT_FRACTIONS = Pool(t1=1.0, t2=2e-5, f=0.01, k=40), (1e-6, 0.3)
+"""A Lorentzian line between those of gels and of tissues, from none at all to that of white matter and beyond."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -52,6 +54,19 @@ class ExchangePlan:
         if len(self.frames) == len(spectra.z.offsets_ppm):
             return spectra
         return replace(spectra, z=spectra.z.frames(self.frames))
+
+    def without_solutes(self) -> "ExchangePlan | None":
+        """The plan for water and MT alone. At few offsets, MT looks just like a fast-exchanging solute."""
+        system = self.system
+        if system.hyperpolarized or not system.solutes:
+            return None
+        pools = {name: pool for name, pool in system.pools.items() if name not in system.solutes}
+        if not system.mt_line:
+            pools[MT] = _ANY_MT
+        background = replace(system, pools=pools, mt_line=system.mt_line or "lorentzian")
+        free = {name: bounds for name, bounds in self.free.items() if name in background.parameters}
+        added: dict[str, Bounds | None] = {f"{WATER}_t2": None, f"{list(pools)[-1]}_f": _MT_FRACTIONS}
+        return replace(self, system=background, free=added | free)
 
     def fit(self, spectra: Spectra) -> ExchangeFit:
         """`spectra` are the `fitted_part`."""

@@ -146,10 +146,12 @@ class Plof(Analysis):
         return True  # by its model, or by offsets that suit no other
 
     def claims(self) -> dict[str, Claim]:
-        return {
-            name: Claim(PLOF.name.format(pool=name), pool.center[0], pool.center[0], pool.width[0])
-            for name, pool in self.model.pools.items()
-        }
+        pools, claims = self.model.pools, {}
+        sharpest = min(pools, key=lambda name: pools[name].width[0])
+        for name, pool in pools.items():
+            center_ppm, shows_b0 = pool.center[0], self.b0_from_peaks and name == sharpest
+            claims[name] = Claim(PLOF.name.format(pool=name), center_ppm, center_ppm, pool.width[0], shows_b0=shows_b0)
+        return claims
 
     def doubts(self, findings: Findings, index: int) -> dict[str, str]:
         fit = cast("PlofFit", findings.fit)

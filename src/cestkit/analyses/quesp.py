@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Self
 from pydantic import Field
 
 from cestkit.analyses.base import Analysis, Findings
-from cestkit.analyses.exchange_maps import PoolQuantities, judged, row_doubts
+from cestkit.analyses.exchange_maps import JudgedByVoxel, PoolQuantities, judged
 from cestkit.data.account import listed
 from cestkit.data.errors import UnsupportedError
 from cestkit.data.maps import Map
@@ -45,7 +45,7 @@ class _Target:
 
 
 @dataclass(frozen=True, repr=False)
-class Quesp(Analysis):
+class Quesp(JudgedByVoxel, Analysis):
     name = "quesp"
     title = "QUESP"
     options = QuespOptions
@@ -59,7 +59,6 @@ class Quesp(Analysis):
     targets: tuple[_Target, ...]
     t1_s: float | None
     sequence: PulseSequence | None
-    by_row: bool
     notes: tuple[str, ...]
 
     @classmethod
@@ -79,7 +78,7 @@ class Quesp(Analysis):
         if spectra.z.saturation_s is None:
             notes.append("The steady state is assumed; give `saturation_s` if it lasted under five times T1.")
         sequence = load_sequence(options.sequence) if options.sequence else None
-        return cls(tuple(targets), t1_s, sequence, spectra.separate, tuple(notes))
+        return cls(tuple(targets), t1_s, sequence, tuple(notes))
 
     def run(self, spectra: Spectra) -> Findings:
         import numpy as np
@@ -114,11 +113,6 @@ class Quesp(Analysis):
             facts={"offsets_ppm": [target.offset_ppm for target in self.targets], "b1_ut": fits[0].b1_ut.tolist()},
             methods=f"Exchange rates were estimated at {offsets} ppm by QUESP and the omega plot {_ZAISS}.",
         )
-
-    def doubts(self, findings: Findings, index: int) -> dict[str, str]:
-        if not self.by_row or findings.fit is None:
-            return {}
-        return row_doubts(list(findings.maps), float(findings.fit.residual.flat[index]), index)
 
 
 def _targets(spectra: Spectra, system: SpinSystem | None, given_ppm: tuple[float, ...]) -> list[_Target]:

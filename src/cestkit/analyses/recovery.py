@@ -4,7 +4,7 @@ Fitting well is no evidence, as a line that belongs to no pool can fit to the no
 its spectra, and what each pool does in them is known.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,21 +15,19 @@ from cestkit.analyses.base import Analysis, Claim, Findings
 from cestkit.analyses.twin_scan import TwinScan
 from cestkit.contrasts.sampling import is_sampled
 from cestkit.data.errors import UnsupportedError
-from cestkit.fitting.twins import BROAD_PPM, MT, Guess, Twins, with_tissue
+from cestkit.fitting.twins import MT, Guess, Twins, with_tissue
 
 MOST_ERROR = 1 / 3
 """A map is withheld if it would be off by more than this share of its pool's mean effect, as a root mean square."""
-_AMONG_VOXELS, _AMONG_REGIONS = 0.15, 0.2
-"""How much tissues differ where a level is tested, and where differences are, as the standard deviation of a log."""
-_MOST_FOREIGN = 2 / 3
-"""What a map of differences may show without its pool, over what the pool adds."""
+_FOREIGN_CHANGE = 0.28
+"""What a map shows without its pool is taken to change by this share from region to region."""
 _WORST_MISFIT = 0.025
 _FAINT_EFFECT, _FOCUS_SHARE, _FOCUS_GAIN = 0.01, 0.01, 4
 """A pool that is faint overall is judged in that share of the voxels where it is most, if it gains so much there."""
 _WIDEST_STEP, _LEAST_REACH = 1.15, 0.85
 """In a line's half-widths: the most that the offsets around it may be apart, and the least that they must reach."""
 _HIGH_NUTATION_PPM = 0.2
-_CLEARLY_RIGHT, _LIMIT_ON_GUESSED_MT = 0.25, 0.18
+_CLEARLY_RIGHT, _LIMIT_ON_GUESSED_MT = 0.2, 0.25
 _NO_EFFECT = 1e-6
 
 
@@ -100,21 +98,41 @@ class Recovery:
             if pool in own and claim.offset_ppm == own[pool].offset_ppm
         }
         if analysis.shows_levels:
-            tissues = [self._twins.varied(_AMONG_VOXELS)]
-        else:
-            halved = [self._twins.halved(self._pools[1][pool]) for pool in claims]
-            tissues = [self._twins, self._twins.varied(_AMONG_REGIONS), *halved]
-        maps = analysis.run(self.scan.simulated(tissues, self._unexplained)).maps
-        found = {one.name: np.moveaxis(np.nan_to_num(one.values), -1, 0) for one in maps}
-        errors = {}
-        for number, (pool, claim) in enumerate(claims.items()):
-            if analysis.shows_levels:
-                errors[pool] = _error_of_level(found[claim.map][0], self._effect(tissues[0], pool))
-            else:
-                used = [0, 1, 2 + number]
-                effects = np.array([self._effect(tissues[index], pool) for index in used])
-                errors[pool] = _error_of_differences(found[claim.map][used], effects)
+            return self._errors_of_levels(analysis, claims)
+        return self._errors_of_differences(analysis, claims)
+
+    def _errors_of_levels(self, analysis: Analysis, claims: Mapping[str, Claim]) -> dict[str, np.ndarray]:
+        varied, errors = self._twins.varied(), {}
+        found = self._maps(analysis, [self._z(varied)])
+        for pool, claim in claims.items():
+            effect = self._effect(varied, pool)
+            missed = np.hypot(_rms(found[claim.map][0] - effect), varied.guesses[self._pools[1][pool]].model_error)
+            errors[pool] = missed / np.maximum(effect.mean(1), _NO_EFFECT)
         return errors
+
+    def _errors_of_differences(self, analysis: Analysis, claims: Mapping[str, Claim]) -> dict[str, np.ndarray]:
+        """By how much a map moves with all else, over what its pool adds to it. Halving the pool shows the latter."""
+        twins, varied, errors = self._twins, self._twins.varied(), {}
+        halved = [twins.halved(self._pools[1][pool]) for pool in claims]
+        elsewhere = self._z(varied) + self.scan.regional_errors()
+        found = self._maps(analysis, [self._z(twins), elsewhere, *map(self._z, halved)])
+        for number, (pool, claim) in enumerate(claims.items()):
+            (as_is, in_varied, *in_halved), effect = found[claim.map], self._effect(twins, pool)
+            gain = (as_is - in_halved[number]) / np.maximum(effect - self._effect(halved[number], pool), _NO_EFFECT)
+            own = gain * effect
+            crosstalk = in_varied - as_is - gain * (self._effect(varied, pool) - effect)
+            missed = np.hypot(_rms(crosstalk), _FOREIGN_CHANGE * _rms(as_is - own))
+            errors[pool] = missed / np.maximum(own.mean(1), _NO_EFFECT)
+        return errors
+
+    def _z(self, tissue: Twins) -> np.ndarray:
+        """(set, twin, distinct offset). What the measured spectra have and the twins lack is in it too."""
+        return tissue.z(self.scan.offsets_ppm) + self._unexplained + self.scan.frame_errors()
+
+    def _maps(self, analysis: Analysis, tissues: Sequence[np.ndarray]) -> dict[str, np.ndarray]:
+        """(tissue, set, twin) by name, and 0 where there is no value."""
+        maps = analysis.run(self.scan.as_spectra(tissues)).maps
+        return {one.name: np.moveaxis(np.nan_to_num(one.values), -1, 0) for one in maps}
 
     def _holds_in_focus(self, pool: str, values: np.ndarray) -> bool:
         overall, known = self._mean_effects[pool][0], self.scan.voxels & np.isfinite(values)
@@ -154,42 +172,22 @@ class Recovery:
 
     def _limit(self, claim: Claim, index: int) -> float:
         """Less than `MOST_ERROR` where the twins rest more on guesses, and so show less than the whole error."""
-        limit = MOST_ERROR
-        if claim.is_minor or claim.width_ppm / 2 >= BROAD_PPM:
-            limit = _CLEARLY_RIGHT
         if not self.analysis.shows_levels:
-            return limit
+            return MOST_ERROR
+        if claim.is_minor:
+            return _CLEARLY_RIGHT
         covered = abs(self.scan.offsets_ppm).max() / self._twins.half_widths_ppm[index, MT]  # which is under every pool
-        on_guessed_mt = np.interp(covered, (_LEAST_REACH / 2, _LEAST_REACH), (_LIMIT_ON_GUESSED_MT, MOST_ERROR))
-        return min(limit, float(on_guessed_mt))
+        return float(np.interp(covered, (_LEAST_REACH / 2, _LEAST_REACH), (_LIMIT_ON_GUESSED_MT, MOST_ERROR)))
 
     def _cause(self, pool: str, index: int) -> str:
         for words, errors in self._alternatives.items():
-            if pool in errors and errors[pool][index] <= _CLEARLY_RIGHT:
+            if pool in errors and errors[pool][index] <= _LIMIT_ON_GUESSED_MT:
                 return f", but only by {errors[pool][index]:.0%} with {words}"
         if self._twins.nutation_ppm[index] > _HIGH_NUTATION_PPM:
             return ". At this power the lines merge: lower B1, or use a contrast that claims no single pool (MTRasym)"
         if self._mean_effects[pool][index] < _FAINT_EFFECT:
             return ". The pool is absent, or too faint to tell from its neighbors"
         return ". Its line overlaps those of its neighbors"
-
-
-def _error_of_level(found: np.ndarray, effect: np.ndarray) -> np.ndarray:
-    """(set,) from a map and its pool's effect (set, twin)."""
-    return _rms(found - effect) / np.maximum(effect.mean(1), _NO_EFFECT)
-
-
-def _error_of_differences(found: np.ndarray, effects: np.ndarray) -> np.ndarray:
-    """(set,): by how much a map moves with all else, over what its pool adds to it.
-
-    Both arrays are (3, set, twin), for the twins as they are, varied, and with half of the pool.
-    """
-    (as_is, varied, halved), (effect, varied_effect, halved_effect) = found, effects
-    gain = (as_is - halved) / np.maximum(effect - halved_effect, _NO_EFFECT)
-    own = np.maximum((gain * effect).mean(1), _NO_EFFECT)
-    crosstalk = _rms(varied - as_is - gain * (varied_effect - effect))
-    foreign = abs(as_is.mean(1) - own)
-    return np.maximum(crosstalk, foreign * MOST_ERROR / _MOST_FOREIGN) / own
 
 
 def _rms(of_twins: np.ndarray) -> np.ndarray:

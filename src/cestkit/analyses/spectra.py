@@ -87,15 +87,16 @@ class Spectra(Brief):
     def _of_regions(
         self, rows: np.ndarray, noise: np.ndarray | None, regions: Sequence[np.ndarray], separate: bool
     ) -> "Spectra":
-        def averaged(field_map: np.ndarray | None) -> np.ndarray | None:
-            if field_map is None:
-                return None
-            known = [voxels[np.isfinite(field_map.take(voxels))] for voxels in regions]
-            return _means(field_map.ravel(), known)[:, None, None]
-
         z = ZSpectra(rows[:, None, None], self.z.offsets_ppm, noise=noise, **self.z.acquisition)
         mask = np.isfinite(z.data[..., 0])
-        return Spectra(z, mask, t1_s=averaged(self.t1_s), b1_rel=averaged(self.b1_rel), separate=separate)
+        t1_s, b1_rel = (None if known is None else region_means(known, regions) for known in (self.t1_s, self.b1_rel))
+        return Spectra(z, mask, t1_s=t1_s, b1_rel=b1_rel, separate=separate)
+
+
+def region_means(values: np.ndarray, regions: Sequence[np.ndarray]) -> np.ndarray:
+    """(region, 1, 1): the means of a map (x, y, z) where it is finite, for regions given by flat indices."""
+    known = [voxels[np.isfinite(values.take(voxels))] for voxels in regions]
+    return _means(values.ravel(), known)[:, None, None]
 
 
 def _means(values: np.ndarray, regions: Sequence[np.ndarray]) -> np.ndarray:

@@ -20,6 +20,8 @@ _CLASSES, _SHIFTS_OF_A_CLASS = 8, 3
 _LEAST_GROUP, _ROWS_FOR_GROUPS, _USUAL_SHARE = 30, 8000, 0.85
 _FRAME_ERROR = 0.001
 """What is left of noise and artifacts in a frame at best. An answer that hangs on less is none."""
+_BETWEEN_REGIONS, _NOISE_OF_A_REGION = 0.0025, 1 / 3
+"""By how much a frame differs between two regions of one tissue: in Z, and besides as a share of a voxel's noise."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -52,11 +54,19 @@ class TwinScan:
         """(set, twin, distinct offset): what the measured spectra have and these fitted twins lack."""
         return self._measured[0] - twins.z(self.offsets_ppm)
 
-    def simulated(self, tissues: Sequence[Twins], unexplained: np.ndarray) -> Spectra:
-        """The tissues as spectra on the grid (set, twin, tissue), each with the same `unexplained` part and errors."""
-        z, of_scan = self.spectra.z, self.spectra
-        common = unexplained + _FRAME_ERROR * deviates(*unexplained.shape[1:], seed=4)
-        rows = np.stack([tissue.z(self.offsets_ppm) + common for tissue in tissues], 2)
+    def frame_errors(self) -> np.ndarray:
+        """(twin, distinct offset) errors of the size that any frame has."""
+        return _FRAME_ERROR * deviates(*self._measured[0].shape[1:], seed=4)
+
+    def regional_errors(self) -> np.ndarray:
+        """(twin, distinct offset) errors of the size by which regions differ."""
+        known = self.spectra.z.noise
+        noise = 0.0 if known is None else np.median(np.nan_to_num(known[self.voxels]))
+        return np.hypot(_BETWEEN_REGIONS, _NOISE_OF_A_REGION * noise) * deviates(*self._measured[0].shape[1:], seed=5)
+
+    def as_spectra(self, tissues: Sequence[np.ndarray]) -> Spectra:
+        """Z of some tissues, each (set, twin, distinct offset), as a scan on the grid (set, twin, tissue)."""
+        z, of_scan, rows = self.spectra.z, self.spectra, np.stack(tissues, 2)
         grid = rows.shape[:3]
         simulated = ZSpectra(rows[..., repeat_labels(z.offsets_ppm)], z.offsets_ppm, **z.acquisition)
         if z.b0_ppm is not None:

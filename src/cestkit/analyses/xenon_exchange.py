@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Self
 
 from cestkit.analyses.agents import AgentOptions, Agents
 from cestkit.analyses.base import Analysis, Findings
-from cestkit.analyses.exchange_maps import PoolQuantities, determined, judged, quantity, row_doubts, spectra_chart
+from cestkit.analyses.exchange_maps import JudgedByVoxel, PoolQuantities, determined, judged, quantity, spectra_chart
 from cestkit.data.account import listed
 from cestkit.data.errors import UnsupportedError
 from cestkit.data.references import cite
@@ -28,7 +28,7 @@ _KUNTH = cite(
 
 
 @dataclass(frozen=True, repr=False)
-class XenonExchange(Analysis):
+class XenonExchange(JudgedByVoxel, Analysis):
     name = "xenon_exchange"
     title = "xenon exchange"
     options = AgentOptions
@@ -41,7 +41,6 @@ class XenonExchange(Analysis):
     )
 
     centers_ppm: tuple[float, ...]
-    by_row: bool
 
     @classmethod
     def plan(cls, spectra: Spectra, options: AgentOptions) -> Self:
@@ -54,7 +53,7 @@ class XenonExchange(Analysis):
         for z in spectra.z.levels().values():
             try:
                 resonances = Agents.plan(replace(spectra, z=average_repeats(z)), options).resonances
-                return cls(tuple(resonance.center_ppm for resonance in resonances), spectra.separate)
+                return cls(tuple(resonance.center_ppm for resonance in resonances))
             except UnsupportedError as error:
                 problem = error
         raise problem
@@ -77,8 +76,3 @@ class XenonExchange(Analysis):
             facts={"centers_ppm": list(self.centers_ppm)},
             methods=f"Xenon's exchange rate and bound fraction at {listed(hosts)} were fitted {_KUNTH}.",
         )
-
-    def doubts(self, findings: Findings, index: int) -> dict[str, str]:
-        if not self.by_row or findings.fit is None:
-            return {}
-        return row_doubts(list(findings.maps), float(findings.fit.residual.flat[index]), index)

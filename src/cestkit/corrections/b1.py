@@ -49,6 +49,12 @@ class B1Interpolation(Brief):
         line = np.array([(low == level) * (1 - share) + (high == level) * share for level in nominal])
         return cls(target_ut, beyond - 1, line, line * wanted / nominal[:, None, None, None])
 
+    def at(self, voxels: np.ndarray) -> "B1Interpolation":
+        """For the voxels with these flat indices, on the grid (voxel, 1, 1)."""
+        places = np.unravel_index(voxels[:, None, None], self.extrapolation.shape)
+        line, parabola = (weights[:, *places] for weights in (self.line_weights, self.parabola_weights))
+        return B1Interpolation(self.target_ut, self.extrapolation[places], line, parabola)
+
     def through_zero(self, maps: Sequence[np.ndarray]) -> np.ndarray:
         """A contrast (x, y, z) at the target, from that at each level."""
         return _weighted_sum(maps, self.parabola_weights)

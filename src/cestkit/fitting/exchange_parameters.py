@@ -32,7 +32,9 @@ class FreeParameters:
 
     @classmethod
     def of(cls, system: SpinSystem, free: Free) -> "FreeParameters":
-        given = free if isinstance(free, Mapping) else dict.fromkeys([free] if isinstance(free, str) else free)
+        if isinstance(free, str):
+            free = [free]
+        given = free if isinstance(free, Mapping) else dict.fromkeys(free)
         own_names = [system.named(name) for name in given]
         if not own_names or len(set(own_names)) < len(own_names):
             raise CestError("`free` must name at least one parameter, and each only once.")

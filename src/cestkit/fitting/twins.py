@@ -25,8 +25,8 @@ _TYPICAL_T1_S, _MT_HALF_WIDTH_HZ = 1.5, 5500
 _MOST_DEVIATIONS = 6
 _MOST_CUSP = 1.1  # a super-Lorentzian line has 0.9
 _ABSENT = -40.0  # as a logarithm
-_AMOUNT_SPREAD, _WIDTH_SPREAD = 1.2, 0.6
-"""The standard deviations of the guesses' logarithms."""
+_AMOUNT_SPREAD, _WIDTH_SPREAD, _VARIETY = 1.2, 0.6, 0.15
+"""Standard deviations of logarithms: of the guesses, and from voxel to voxel of the amounts, T1 / T2 and the power."""
 
 
 @dataclass(frozen=True)
@@ -38,6 +38,7 @@ class Guess:
     center_ppm, leeway_ppm : where it is, and the standard deviation of that.
     half_width_ppm, amount : typical values, at low power and as f k T1.
     broadening : the least and the most of 1 + R2 / k, which is how much more than a sharp line it widens with B1.
+    model_error : by how much the twins may all be wrong about its effect on Z, as they only sketch the MT line's cusp.
     """
 
     center_ppm: float
@@ -45,6 +46,7 @@ class Guess:
     amount: float = 0.1
     leeway_ppm: float = 0.1
     broadening: tuple[float, float] = (1, 5)
+    model_error: float = 0.0
 
     @property
     def is_broad(self) -> bool:
@@ -54,12 +56,12 @@ class Guess:
 MT = 0
 """Its index among the pools of any twin."""
 _TISSUE = {
-    "MT": Guess(-1.5, 25, 3, 1.0, (700, 2500)),
+    "MT": Guess(-1.5, 25, 3, 1.0, (700, 2500), model_error=0.02),
     "amide": Guess(3.5, 0.3, 0.15, broadening=(1.5, 8)),
     "guanidinium": Guess(2.0, 0.6, 0.4, broadening=(1, 1.2)),
     "fast amine": Guess(2.8, 2.5, 0.3, 0.2, (1, 1.05)),
     "hydroxyl": Guess(1.0, 1.0, 0.1, 0.15, (1, 1.1)),
-    "NOE": Guess(-3.5, 1.5, 0.4, 0.2, (15, 150)),
+    "NOE": Guess(-3.5, 1.5, 0.4, 0.2, (15, 150), model_error=0.01),
     "NOE near water": Guess(-1.6, 0.4, 0.02, broadening=(2, 20)),
 }
 
@@ -112,10 +114,10 @@ class Twins:
         """With half the amount of one pool."""
         return self._with([_amount(pool)], self.parameters[..., [_amount(pool)]] - np.log(2))
 
-    def varied(self, spread: float) -> "Twins":
-        """With the logarithms of each twin's amounts, T2 and power changed at random, by this standard deviation."""
+    def varied(self) -> "Twins":
+        """With the amounts, T2 and B1 of each twin changed at random, as from voxel to voxel."""
         places = [model.LOG_POWER, model.LOG_T1_OVER_T2, *map(_amount, range(len(self.guesses)))]
-        changes = spread * deviates(self.parameters.shape[1], len(places), seed=1)
+        changes = _VARIETY * deviates(self.parameters.shape[1], len(places), seed=1)
         return self._with(places, self.parameters[..., places] + changes)
 
     def _with(self, places: list[int], values: np.ndarray | float) -> "Twins":

@@ -46,10 +46,11 @@ def spectra_with_before(prepared: Prepared, settings: Settings, log: Log) -> Nor
         earlier = replace(earlier, fields=replace(earlier.fields, b0_ppm=None))
     spectra = make_spectra(later, settings, log, is_changing=True)
     averaged = settings.model_copy(update={"repeats": "average"})
-    before, *others = make_spectra(earlier, averaged, log, is_changing=True).levels
+    of_earlier = make_spectra(earlier, averaged, log, is_changing=True)
+    before, *others = of_earlier.levels
     if others or len({level.z.b1_ut for level in spectra.levels}) > 1:
         raise CestError("With `before`, both scans must have one level of saturation: run each level by itself.")
-    return replace(spectra, levels=[replace(level, before=before) for level in spectra.levels])
+    return replace(spectra, levels=[replace(level, before=before) for level in spectra.levels], before=of_earlier)
 
 
 def _check_one_protocol(scan: OffsetImages, before: OffsetImages) -> None:

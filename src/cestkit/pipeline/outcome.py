@@ -105,14 +105,20 @@ def _judged(
     if recovery is not None and not is_wanted and len(recovery.doubts[0]) == len(analysis.claims()):
         raise UnsupportedError(" ".join(_withholding(recovery.doubts[0], level, analysis.remedy)))
     findings, doubts = analysis.run(spectra), {}
-    if type(analysis).doubts is not Analysis.doubts:
+    if type(analysis).doubts is not Analysis.doubts and not analysis.judges_voxels:
         doubts = analysis.doubts(analysis.run(spectra.typical), 0)
     if recovery is not None and not doubts:
-        doubts = recovery.doubts_given(findings)
-        if len(doubts) == len(analysis.claims()):  # what else it found rests on those pools
-            doubts |= {one.name: "there is no pool to show it" for one in findings.maps if not one.pool}
+        doubts = _with_what_rests_on(recovery.doubts_given(findings), analysis, findings)
     outcome = Outcome(analysis, _with_doubts(findings, doubts), doubts)
     return outcome, _account(outcome, level)
+
+
+def _with_what_rests_on(doubts: dict[str, str], analysis: Analysis, findings: Findings) -> dict[str, str]:
+    for pool, claim in analysis.claims().items():
+        if claim.shows_b0 and pool in doubts:
+            reason = f"only the line of {pool_label(pool)} could show B0"
+            return {one.pool or one.name: reason for one in findings.maps} | doubts
+    return doubts
 
 
 def _reason(doubts: Mapping[str, str], one: Map) -> str:
@@ -132,7 +138,7 @@ def _judged_by_row(analysis: Analysis, findings: Findings, mask: np.ndarray, rec
     for number, row in enumerate(np.flatnonzero(mask).tolist()):
         doubts = analysis.doubts(findings, row)
         if recovery is not None:
-            doubts = recovery.doubts[number] | doubts
+            doubts = _with_what_rests_on(recovery.doubts[number], analysis, findings) | doubts
         if doubts:
             by_row[row] = doubts
     maps = []

@@ -5,7 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from cestkit.analyses.spectra import Spectra
+from cestkit.analyses.spectra import Spectra, region_means
+from cestkit.corrections.b1 import B1Interpolation
 from cestkit.data.errors import CestError
 from cestkit.data.maps import Map
 from cestkit.data.series import ZSpectra
@@ -13,6 +14,7 @@ from cestkit.numerics.parallel import parallel_map
 from cestkit.numerics.robust import noise_in
 from cestkit.pipeline.level import Level
 from cestkit.pipeline.results import Region, Results, Row
+from cestkit.pipeline.steps.b1 import corrected_maps
 from cestkit.segmentation.tissue import TISSUE_NAMES
 
 _MOST_REGIONS = 2000
@@ -43,8 +45,8 @@ def region_table(results: Results) -> list[Row]:
     Returns
     -------
     Rows with the `count` of voxels that are not NaN, and their `mean`, `sd`, `median`, `q1` and `q3` in the map's unit.
-    A level's contrasts also have `measured` and `measured_se`: the contrast of the region's mean spectrum before
-    denoising, which denoising therefore cannot bias, and its standard error.
+    Contrasts also have `measured` and `measured_se`: the contrast of the region's mean spectrum before denoising, which
+    denoising therefore cannot bias, and its standard error. B1 correction then goes by the region's mean B1.
     """
     by_level = {
         level: {name: one.values for name, one in maps.items()} for level, maps in results.maps_by_level().items()
@@ -54,6 +56,8 @@ def region_table(results: Results) -> list[Row]:
         by_level[level] |= {outcome.column(one.name): one.values for one in supported}
 
     of_means = {level.name: _of_measured_means(level, results) for level in results.levels}
+    if results.b1_interpolation is not None and results.regions:
+        of_means[""] = _at_target(list(of_means.values()), results, results.b1_interpolation.target_ut)
 
     def rows(index: int) -> list[Row]:
         region = results.regions[index]
@@ -70,7 +74,7 @@ def region_table(results: Results) -> list[Row]:
 
 
 def _of_measured_means(level: Level, results: Results) -> dict[str, Map]:
-    """The level's contrasts as (region, 1, 1) maps, but for those that the run replaced by B1-corrected ones."""
+    """The level's contrasts as (region, 1, 1) maps."""
     if not level.outcomes or not results.regions:
         return {}
     regions, has_values = [region.voxels for region in results.regions], np.isfinite(level.z.data[..., 0])
@@ -83,10 +87,15 @@ def _of_measured_means(level: Level, results: Results) -> dict[str, Map]:
         removed = means.z.data - Spectra(level.z, has_values).means(regions).z.data
         noise = np.fmax(means.z.noise, noise_in(removed))
         means = replace(means, z=replace(means.z, noise=noise))
-    written = results.maps_by_level().get(level.name, {})
-    return {
-        name: one for name, one in level.maps_from(means).items() if written.get(name) is level.typed_maps.get(name)
-    }
+    return level.maps_from(means)
+
+
+def _at_target(by_level: list[dict[str, Map]], results: Results, target_ut: float) -> dict[str, Map]:
+    """The regions' contrasts at the target B1, from those of each level."""
+    assert results.fields.b1_rel is not None
+    b1_rel = region_means(results.fields.b1_rel, [region.voxels for region in results.regions])
+    interpolation = B1Interpolation.of([float(level.z.b1_ut or 0) for level in results.levels], b1_rel, target_ut)
+    return {one.name: one for one in corrected_maps(by_level, interpolation)}
 
 
 def _measured(of_means: Map | None, index: int) -> Row:

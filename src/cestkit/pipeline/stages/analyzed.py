@@ -9,7 +9,7 @@ from cestkit.analyses.base import Analysis
 from cestkit.analyses.registry import chosen_analyses
 from cestkit.analyses.spectra import Spectra
 from cestkit.data.quantities import B0
-from cestkit.pipeline.errors import with_true_errors
+from cestkit.pipeline.errors import TrueErrors
 from cestkit.pipeline.level import Level
 from cestkit.pipeline.level_spectra import B0_CORRECTION, LevelSpectra
 from cestkit.pipeline.log import Log
@@ -23,6 +23,7 @@ from cestkit.pipeline.steps import b1, drift
 from cestkit.pipeline.steps.faults import SPECTRUM_CHECK
 from cestkit.pipeline.steps.fields import Fields
 from cestkit.pipeline.steps.mask import tissue_classes
+from cestkit.pipeline.trials import Trials
 
 _TISSUE = "tissue classes"
 
@@ -31,12 +32,11 @@ def analyze_spectra(normalized: Normalized, settings: Settings, log: Log) -> Res
     prepared, fields, mask = normalized.prepared, normalized.prepared.fields, normalized.prepared.mask.voxels
     chosen = chosen_analyses(settings.analysis, normalized.levels[0].z.nucleus)
     by_level = [analysis for analysis in chosen if not analysis.across_levels]
+    true_errors = TrueErrors(Trials.of(normalized, settings))
     levels: list[Level] = []
     for spectra in normalized.levels:
         first = levels[0].outcomes if levels else None
-        level = analyzed_level(spectra, by_level, mask, fields, settings, log, first=first)
-        levels.append(level)
-    levels = with_true_errors(levels, prepared, settings)
+        levels.append(true_errors.of_level(analyzed_level(spectra, by_level, mask, fields, settings, log, first=first)))
     for index, spectra in enumerate(normalized.levels):
         if spectra.field_drift is not None and spectra.measured.b0_ppm is not None:
             counted = levels[index], spectra.field_drift, mask
@@ -45,6 +45,7 @@ def analyze_spectra(normalized: Normalized, settings: Settings, log: Log) -> Res
     if (frames := normalized.all_frames) is not None:
         spanning = [analysis for analysis in chosen if analysis.across_levels]
         across = _outcomes(frames, spanning, _spectra(frames, mask, fields, log), settings, log, None)
+        across = true_errors.across_levels(across)
     sound = [level for level, spectra in zip(levels, normalized.levels, strict=True) if not spectra.doubt]
     doubt = next((spectra.doubt for spectra in normalized.levels if spectra.doubt), "")
     tissue = _tissue(prepared, sound, doubt, log)
@@ -58,11 +59,12 @@ def analyze_spectra(normalized: Normalized, settings: Settings, log: Log) -> Res
     if at_target is None:
         log.required(SPECTRUM_CHECK, b1.uncorrected, levels, fields.b1_rel, prepared.mask)
     else:
-        maps += [*at_target.maps, at_target.extrapolation]
+        maps += [*true_errors.of_maps_at_target(at_target.maps, at_target.interpolation), at_target.extrapolation]
         if at_target.measured is not None and at_target.z is not None:
             spectra = LevelSpectra("", at_target.measured, at_target.z, doubt)
             reached = mask & np.isfinite(at_target.z.data[..., 0])
-            levels.insert(0, analyzed_level(spectra, by_level, reached, fields, settings, log))
+            level = analyzed_level(spectra, by_level, reached, fields, settings, log)
+            levels.insert(0, true_errors.of_level_at_target(level, at_target.interpolation))
             maps += levels[0].typed_maps.values()
 
     origin = prepared.origin

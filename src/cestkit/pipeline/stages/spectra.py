@@ -35,12 +35,14 @@ class Normalized(Brief):
     levels : weakest saturation first.
     all_frames : the examination as it was acquired, if an analysis works across levels. It has the first level's B0.
     denoising : all that has been done so far, to images or to spectra.
+    before : the same for an earlier scan to compare with.
     """
 
     prepared: Prepared
     levels: Sequence[LevelSpectra]
     all_frames: LevelSpectra | None
     denoising: Sequence[Denoised]
+    before: "Normalized | None" = None
 
 
 def make_spectra(prepared: Prepared, settings: Settings, log: Log, *, is_changing: bool = False) -> Normalized:
@@ -90,7 +92,7 @@ def make_spectra(prepared: Prepared, settings: Settings, log: Log, *, is_changin
     if any(analysis.across_levels for analysis in chosen_analyses(settings.analysis, measured[0].nucleus)):
         b0_ppm = shifted[0].measured.b0_ppm
         doubt = FAULTY if any(level.doubt == FAULTY for level in shifted) else shifted[0].doubt
-        all_frames = LevelSpectra("", _joined(measured, b0_ppm), _joined(clean, b0_ppm), doubt)
+        all_frames = LevelSpectra("", joined(measured, b0_ppm), joined(clean, b0_ppm), doubt)
     return Normalized(prepared, shifted, all_frames, denoising)
 
 
@@ -115,6 +117,7 @@ def over_rms(scan: OffsetImages) -> ZSpectra:
     )
 
 
-def _joined(spectra: Sequence[ZSpectra], b0_ppm: np.ndarray | None) -> ZSpectra:
+def joined(spectra: Sequence[ZSpectra], b0_ppm: np.ndarray | None) -> ZSpectra:
+    """All their frames in turn, with this shift pending."""
     frames = FrameTable.joined([z.frame_table for z in spectra]).keywords()
     return replace(spectra[0], data=join_frames(spectra), b0_ppm=b0_ppm, **frames)

@@ -62,8 +62,9 @@ def at_target(
         raise UnsupportedError("Repeats were kept apart, so each level's maps are uncorrected.")
     interpolation = B1Interpolation.of(nominal, b1_rel, settings.b1_target_ut)
     if settings.b1_on == "z":
-        measured = _spectra([Spectra(level.measured, mask).corrected for level in levels], interpolation)
-        found = AtTarget(interpolation, measured=measured, z=_spectra([level.z for level in levels], interpolation))
+        measured = corrected_spectra([Spectra(level.measured, mask).corrected for level in levels], interpolation)
+        clean = corrected_spectra([level.z for level in levels], interpolation)
+        found = AtTarget(interpolation, measured=measured, z=clean)
     else:
         found = AtTarget(interpolation, corrected_maps([level.typed_maps for level in levels], interpolation))
         if not found.maps:
@@ -123,7 +124,7 @@ def corrected_maps(by_level: Sequence[Mapping[str, Map]], interpolation: B1Inter
     return corrected
 
 
-def _spectra(levels: Sequence[ZSpectra], interpolation: B1Interpolation) -> ZSpectra:
+def corrected_spectra(levels: Sequence[ZSpectra], interpolation: B1Interpolation) -> ZSpectra:
     """At the offsets that all levels have."""
     shared = shared_points(*(z.offsets_ppm for z in levels))
     if shared[0].mean() < 0.5:

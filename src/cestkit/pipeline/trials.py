@@ -1,0 +1,117 @@
+"""Noisy copies of some voxels, which go through normalization and B0 correction as the scan did.
+
+The copies get the noise that is really left in the scan. Their scatter after an analysis is therefore its true error.
+"""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from cestkit.analyses.exchange import is_fingerprinting
+from cestkit.analyses.spectra import Spectra
+from cestkit.data.errors import UnsupportedError
+from cestkit.data.handover import Handover
+from cestkit.data.joint import single_m0
+from cestkit.data.series import Images, Series, ZSpectra, as_real
+from cestkit.fitting.water_line import fit_water_line
+from cestkit.pipeline.settings import Settings
+from cestkit.pipeline.stages.spectra import LevelSpectra, Normalized, joined, over_rms
+from cestkit.pipeline.steps import levels
+
+VOXELS, COPIES = 48, 12
+"""The first copy of each voxel gets no noise."""
+_ANY_NOISE = 0.003
+"""Of the brightest frame. Where the noise is independent, its level does not change the errors' factor."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Trials:
+    """The copies, as spectra on the grid (voxel x copy, 1, 1).
+
+    Attributes
+    ----------
+    voxels : (voxel x copy,) their flat indices in the scan.
+    by_level, all_frames : as `Normalized` has the scan's.
+    """
+
+    voxels: np.ndarray
+    by_level: Mapping[str, Spectra]
+    all_frames: Spectra | None
+
+    @classmethod
+    def of(cls, normalized: Normalized, settings: Settings) -> "Trials":
+        inside = np.flatnonzero(normalized.prepared.mask.voxels)
+        voxels = np.repeat(inside[np.linspace(0, len(inside) - 1, VOXELS).astype(int)], COPIES)
+        copier, fields = _Copier(voxels, np.random.default_rng(0)), normalized.prepared.fields
+        by_level, all_frames = copier.spectra(normalized, settings)
+        before = None
+        if normalized.before is not None:
+            (before,) = copier.spectra(normalized.before, settings.model_copy(update={"repeats": "average"}))[0].values()
+        t1_s, b1_rel = at_voxels(fields.t1_s, voxels), at_voxels(fields.b1_rel, voxels)
+
+        def with_fields(z: ZSpectra) -> Spectra:
+            return Spectra(z, np.isfinite(z.data).all(-1), t1_s=t1_s, b1_rel=b1_rel, before=before)
+
+        by_name = {name: with_fields(z) for name, z in by_level.items()}
+        return cls(voxels, by_name, None if all_frames is None else with_fields(all_frames))
+
+
+def at_voxels(values: np.ndarray | None, voxels: np.ndarray) -> np.ndarray | None:
+    """A map (x, y, z) on the grid of the copies."""
+    return None if values is None else values.take(voxels)[:, None, None]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class _Copier:
+    voxels: np.ndarray
+    rng: np.random.Generator
+
+    def spectra(self, normalized: Normalized, settings: Settings) -> tuple[dict[str, ZSpectra], ZSpectra | None]:
+        """The copies of each level, and of all frames if the run has those."""
+        prepared = normalized.prepared
+        clean = [one.series for one in prepared.denoising] or prepared.measured
+        copies = [self._of(scan, seed=0) for scan in clean]
+        if is_fingerprinting(settings):
+            return {}, over_rms(copies[0]).with_shift(at_voxels(prepared.fields.b0_ppm, self.voxels))
+        parts, names = levels.as_spectra(copies, settings.m0_drift), [level.name for level in normalized.levels]
+        means = levels.means_of(levels.grouped_like(parts, settings.repeats == "apart", names))
+        by_level, has_own_b0 = {}, prepared.fields.b0_ppm is None
+        for number, level in enumerate(normalized.levels):
+            by_level[level.name] = self._shifted(means[level.name], level, has_own_b0)
+            if level.z.denoised and not means[level.name].denoised:  # after the B0 correction, and level by level
+                by_level[level.name] = self._of(level.z, seed=number)
+        if normalized.all_frames is None:
+            return by_level, None
+        return by_level, joined(parts, self._shifted(means[names[0]], normalized.levels[0], has_own_b0).b0_ppm)
+
+    def _shifted(self, z: ZSpectra, level: LevelSpectra, has_own_b0: bool) -> ZSpectra:
+        """With their voxels' B0, which moves with the noise if it is from the water line."""
+        b0_ppm = at_voxels(level.measured.b0_ppm, self.voxels)
+        if b0_ppm is not None and has_own_b0:
+            with suppress(UnsupportedError):
+                own = fit_water_line(z).reshape(-1, COPIES)
+                b0_ppm = b0_ppm + (own - own[:, :1]).reshape(z.grid)
+        return z.with_shift(b0_ppm)
+
+    def _of(self, scan: Images, seed: int) -> Images:
+        """Scans that were denoised jointly share their errors' modes, and so must get the same `seed`."""
+        at, separate_m0 = np.unravel_index(self.voxels, scan.grid), single_m0(scan)
+        rows = as_real(scan.data[at] if separate_m0 is None else np.hstack([separate_m0[at], scan.data[at]]))
+        noise = _ANY_NOISE * abs(rows).max(1) if scan.noise is None else scan.noise[at]
+        modes, frames = scan.handover.leftover, scan.data.shape[3]
+        if modes.size:
+            weights = np.random.default_rng([1, seed]).standard_normal((len(rows), len(modes)))
+            errors = weights @ modes[:, -rows.shape[1] :]
+        else:
+            errors = self.rng.standard_normal(rows.shape)
+        errors[::COPIES] = 0
+        rows = (rows + noise[:, None] * errors)[:, None, None]
+        parts: dict[str, Any] = {"data": rows[..., -frames:], "noise": noise[:, None, None], "handover": Handover()}
+        if isinstance(scan, ZSpectra):
+            parts["b0_ppm"] = None
+        elif isinstance(scan, Series) and scan.m0 is not None:
+            parts["m0"] = scan.m0[at][:, None, None] if separate_m0 is None else rows[..., :1]
+        return replace(scan, **parts)
