@@ -5,6 +5,7 @@ from pathlib import Path
 import nibabel as nib
 import numpy as np
 import pytest
+from scipy import ndimage
 from scipy.io import loadmat
 
 import cestkit as ck
@@ -202,6 +203,19 @@ def test_xenon_by_the_closed_form_and_by_the_full_equations(options):
     assert (np.nanmedian(rate), np.nanmedian(fraction)) == pytest.approx((300, 1e-3), rel=0.03)
 
 
+def test_mt_is_not_taken_for_a_solute_at_one_offset():
+    b1_ut = np.linspace(0.3, 4, 16)
+    sequence = ck.block_sequence(np.full(16, 1.9), b1_ut, 3)
+    pools = {"water": CREATINE.pools["water"], "mt": ck.Pool(t1=1, t2=1.5e-5, f=0.02, k=50)}
+    gel = replace(CREATINE, pools=pools, mt_line="lorentzian")
+    z = np.array([ck.bloch_mcconnell(system, sequence) for system in (CREATINE, gel)])
+    z = z[:, None, None] + np.random.default_rng(0).normal(0, 0.002, (2, 6, 1, 16))
+    scan = ck.ZSpectra(z, np.full(16, 1.9), larmor_mhz=400, b1_ut=b1_ut, saturation_s=3)
+    found = ck.run(scan, pools="creatine", analysis="exchange", free=["creatine_f", "creatine_k"], **QUICK)
+    solution, in_gel = found.maps["concentration_creatine"]
+    assert solution.mean() == pytest.approx(50, rel=0.05) and np.isnan(in_gel).all()
+
+
 def test_a_table_of_fingerprints_is_matched_up_to_a_factor(cli):
     rng = np.random.default_rng(4)
     offsets, b1_ut, recovery_s = (
@@ -219,6 +233,7 @@ def test_a_table_of_fingerprints_is_matched_up_to_a_factor(cli):
         replace(CREATINE, reset=False), sequence, vary={"creatine_k": [200, 900]}, signal="transverse"
     )
     np.save("t.npy", 700 * signal)
+    assert "--signal transverse" in cli("fit t.npy --offsets p.seq --pools creatine --fingerprint -o out", fails=True)
     cli("fit t.npy --offsets p.seq --pools creatine --signal transverse -o out")
     assert [float(row["exchange_rate_creatine"]) for row in rows_of("out/fit.csv")] == pytest.approx(
         [200, 900], rel=0.01
@@ -253,5 +268,6 @@ def test_the_arginine_fingerprints(measured, cli):
         [50] * 3, abs=7
     )
     rates = nib.load("out/exchange_rate_arginine.nii.gz").get_fdata()
-    around = (nib.load("out/mask.nii.gz").get_fdata() > 0) & (loadmat(scan)["tubes"][..., None] == 0)
-    assert np.isnan(rates[around]).mean() > 0.8, "what surrounds the tubes is not of these pools"
+    tubes = loadmat(scan)["tubes"]
+    assert np.isfinite(rates[tubes > 0]).mean() > 0.99
+    assert np.isnan(rates[~ndimage.binary_dilation(tubes > 0, iterations=3)]).all(), "the medium has only MT"

@@ -1,5 +1,7 @@
 """Standard errors against the true error of simulated scans."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -9,29 +11,82 @@ MAPS = ("mtr_ld_amide", "mtr_ld_noe", "mtr_asym")
 
 
 @pytest.fixture(scope="module")
-def subject():
-    head = ck.make_head((70, 86, 1), (2.5, 2.5, 3), seed=7)
+def head():
+    return ck.make_head((70, 86, 1), (2.5, 2.5, 3), seed=7)
+
+
+@pytest.fixture(scope="module")
+def subject(head):
+    def run(noise, **options):
+        return run_on(head, scan(head, noise), **options)
+
+    return run, run(0, denoiser="none")
+
+
+def scan(head, noise, seed=0, **protocol):
+    return head.scan(noise=noise, motion=0, seed=seed, **protocol).series
+
+
+def run_on(head, scans, analysis=("asymmetry", "lorentzian"), **options):
+    return ck.run(scans, mask=head.brain, rois=head.lesions, motion=False, analysis=analysis, **options)
+
+
+def with_more_amide(head):
+    return replace(
+        head, properties=head.properties | {"amide": head.properties["amide"] * (1 + head.fractions[..., 1])}
+    )
+
+
+def assert_errors_are_true(head, found, ideal, names):
+    """Two errors reach the truth, and are not much wider."""
     tissue = head.brain & (head.fractions[..., 0] < 0.2)
-
-    def run(noise, seed=0, artifacts=0, **options):
-        series = head.scan(noise=noise, motion=0, artifacts=artifacts, seed=seed).series
-        return ck.run(series, mask=head.brain, rois=head.lesions, motion=False, **options)
-
-    return run, tissue, run(0, denoiser="none")
-
-
-@pytest.mark.parametrize("denoiser", ["grouped", "none"])
-def test_two_errors_reach_the_truth_and_are_not_much_wider(subject, denoiser):
-    run, tissue, ideal = subject
-    maps = run(0.01, denoiser=denoiser).maps
-    for name in MAPS:
-        off, error = abs(maps[name] - ideal.maps[name])[tissue], maps[f"{name}_se"][tissue]
+    for name in names:
+        off, error = abs(found.maps[name] - ideal.maps[name])[tissue], found.maps[f"{name}_se"][tissue]
         assert np.mean(off <= 2 * error) > 0.88, name
         assert np.median(error) < 1.5 * np.sqrt(np.mean(off**2)), name
 
 
+@pytest.mark.parametrize("options", [{}, {"denoiser": "none"}, {"denoise_on": "corrected"}])
+def test_the_errors_of_one_level(head, subject, options):
+    run, ideal = subject
+    assert_errors_are_true(head, run(0.01, **options), ideal, MAPS)
+
+
+@pytest.mark.parametrize("b1_on", ["maps", "z"])
+def test_the_errors_and_the_regions_after_b1_correction(head, b1_on):
+    def run(noise, **options):
+        levels = [scan(head, noise, seed, b1_ut=b1_ut) for seed, b1_ut in enumerate((0.6, 0.9))]
+        return run_on(head, levels, "asymmetry", b1_map=head.b1_rel, b1_on=b1_on, **options)
+
+    found, ideal = run(0.01), run(0, denoiser="none")
+    assert_errors_are_true(head, found, ideal, ["mtr_asym"])
+    lesions = [row for row in ck.region_table(found) if (row["source"], row["level"]) == ("rois", "")]
+    rows = [row for row in lesions if row["map"] == "mtr_asym"]
+    assert len(rows) == 3
+    for row in rows:
+        true = ideal.maps["mtr_asym"][head.lesions == row["label"]].mean()
+        assert abs(row["measured"] - true) < 3 * row["measured_se"] < 0.03
+
+
+def test_the_errors_of_a_change(head):
+    def run(noise, **options):
+        later, before = scan(with_more_amide(head), noise), scan(head, noise, seed=1)
+        return run_on(head, later, "change", before=before, change_ppm=3.5, **options)
+
+    assert_errors_are_true(head, run(0.01), run(0, denoiser="none"), ["change_3.5ppm", "asym_change_3.5ppm"])
+
+
+def test_the_errors_of_a_time_course(head):
+    def run(noise, **options):
+        baseline, later = (scan(one, noise, offsets_ppm=np.full(40, 3.5)) for one in (head, with_more_amide(head)))
+        series = replace(baseline, data=np.concatenate([baseline.data[..., :21], later.data[..., 21:]], -1))
+        return run_on(head, series, "dynamic", baseline_passes=20, **options)
+
+    assert_errors_are_true(head, run(0.01), run(0, denoiser="none"), ["dynamic_change_3.5ppm"])
+
+
 def test_a_region_has_the_contrast_of_its_measured_mean_whatever_the_denoiser(subject):
-    run, _, ideal = subject
+    run, ideal = subject
 
     def amide(results):
         rows = [row for row in ck.region_table(results) if (row["source"], row["map"]) == ("rois", "mtr_ld_amide")]

@@ -24,21 +24,31 @@ def model_file(folder, **lines):
     return str(folder / "model.toml")
 
 
+LEVELS = {f"mtr_ld_{pool}" for pool in ("amide", "noe", "mt")}
+
+
 @pytest.mark.parametrize(
     ("tissue", "tesla", "b1_ut", "kept"),
     [
-        ("broad", 7, 1, {"±100": {"amide", "noe", "mt"}, "±10": {"amide", "noe"}, "-2 to 8": {"amide"}}),
-        ("broad", 3, 0.5, {"±100": {"amide", "noe"}}),
+        ("diseased", 7, 1, {"±100": LEVELS | {"three_point_amide"}, "-2 to 8": {"mtr_ld_amide", "plof_amide"}}),
+        ("broad", 3, 0.5, {"±100": {"mtr_ld_amide", "mtr_ld_noe"}, "1.3 to 3.5": set()}),
         ("broad", 3, 3.5, {"±100": set()}),
-        ("published", 7, 2, {"±100": {"mt"}, "±10": set()}),
+        ("published", 7, 2, {"±100": {"mtr_ld_mt"}, "±10": set()}),
+        ("muscle", 7, 1, {"1.3 to 3.5": {"plof_pcr", "plof_cr"}}),
     ],
 )
 def test_no_map_of_a_part_of_the_sweep_is_a_third_off(tissue, tesla, b1_ut, kept):
     sample = sweep.sample(tissue, tesla, b1_ut, seed=5)
     for reach, wanted in kept.items():
-        found = sweep.errors(sample, sweep.scan(sample, reach, 0.005, "alternating", seed=5))
-        written = {pool: error for pool, error, _ in found if error is not None}
+        written = dict(sweep.errors(sample, sweep.scan(sample, reach, 0.005, "alternating", seed=5)))
         assert max(written.values(), default=0) < 1 / 3 and wanted <= written.keys()
+
+
+def test_the_verdict_on_the_model_names_what_is_supported(small_scan):
+    results = ck.run(small_scan.series, mask=small_scan.head.brain, motion=False)
+    (verdict,) = (one for one in results.steps["Lorentzian fit"].verdicts if one.topic == "Model")
+    assert "mtr_ld_amine" in results.withheld
+    assert (verdict.grade, verdict.figure) == ("good", "the scan supports maps of amide, NOE and MT")
 
 
 def test_the_twins_model_is_near_the_bloch_mcconnell_equations():

@@ -24,10 +24,6 @@ _ZHOU = cite(
     "Zhou J, Zaiss M, Knutsson L, et al. Review and consensus recommendations on clinical APT-weighted imaging "
     "approaches at 3T: application to brain tumors. Magn Reson Med 2022;88:546-574. doi 10.1002/mrm.29241."
 )
-_KEUPP = cite(
-    "Keupp J, Togao O. Magnetization transfer ratio based metric for APTw or CESTw MRI suppressing signal from fluid "
-    "compartments. Proc Intl Soc Mag Reson Med 2018."
-)
 
 
 @dataclass(frozen=True)
@@ -70,6 +66,6 @@ class Aptw(Analysis):
             verdicts=_CONSENSUS.verdicts(spectra.z, "APTw protocol"),
             methods=(
                 f"APTw was Z(-3.5 ppm) - Z(+3.5 ppm) {_ZHOU}, which was multiplied by 2 - Z(-3.5 ppm) - Z(+3.5 ppm) "
-                f"to suppress fluid {_KEUPP}."
+                "to suppress fluid."
             ),
         )

@@ -23,10 +23,7 @@ _USUAL_PPM = (3.5, 2.0, -3.5)
 _WIDEST_WATER_PPM = 2.5
 """A wider line has swallowed the pools near water, and overlaps MT so much that the two no longer add."""
 _WORST_MEAN_RESIDUAL = 0.02
-_JONES = cite(
-    "Jones CK, Huang A, Xu J, et al. Nuclear Overhauser enhancement (NOE) imaging in the human brain at 7T. "
-    "NeuroImage 2013;77:114-124."
-)
+_JONES = cite("Jones CK, et al. Magn Reson Med 2012;67(6):1579-1589.")
 
 
 class DifferenceOptions(Options):
@@ -43,8 +40,8 @@ class Difference(Analysis):
     quantities = (DIFFERENCE,)
     by_default = True
     caption = (
-        "Each map holds all that lowers Z at its offset besides water and MT, so it is named by that offset and not "
-        "for a pool. The difference spectrum should be near 0 at water and far from it."
+        "Each map is named by its offset and claims no pool: several add to it, and the two lines take up their broad "
+        "base. The difference spectrum should be near 0 at water and far from it."
     )
     remedy = "It needs weaker saturation."
 
@@ -76,13 +73,15 @@ class Difference(Analysis):
         from cestkit.fitting.background import fit_background
 
         fit, maps, profiles = fit_background(spectra.z, spectra.mask), [], []
-        for offset, fitted_error in zip(self.offsets_ppm, fit.errors_at(self.offsets_ppm), strict=True):
+        fitted, fitted_errors = fit.at(self.offsets_ppm), fit.errors_at(self.offsets_ppm)
+        for index, offset in enumerate(self.offsets_ppm):
             readings = Readings.of(spectra.z, [offset], spectra.mask)
-            values = fit.at(offset) - readings.image(readings.values[0])
-            maps.append(Map(DIFFERENCE, values, offset_name(offset), np.hypot(fitted_error, readings.error(1))))
+            values = fitted[..., index] - readings.image(readings.values[0])
+            error = np.hypot(fitted_errors[..., index], readings.error(1))
+            maps.append(Map(DIFFERENCE, values, offset_name(offset), error))
         if self.with_spectrum:
             z = spectra.corrected
-            whole = np.stack([fit.at(offset) for offset in z.offsets_ppm.tolist()], -1) - z.data
+            whole = fit.at(z.offsets_ppm.tolist()) - z.data
             profiles.append(Profile("ld_spectrum", self.title, "fraction", Axis.of_offsets(z.offsets_ppm), whole))
         return Findings(
             maps=maps,

@@ -103,7 +103,8 @@ class Exchange(JudgedByVoxel, Analysis):
                 notes.append(f"In {share:.0%} of the spectra, water and MT alone fit as well, so no solute is mapped.")
         maps = []
         for pool in system.pools:
-            maps += OF_POOLS.maps(fit, pool, f"{pool}_f", f"{pool}_k", system.mm_per_fraction(pool), doubted.get(pool, ()))
+            mm_per_fraction = system.mm_per_fraction(pool)
+            maps += OF_POOLS.maps(fit, pool, f"{pool}_f", f"{pool}_k", mm_per_fraction, doubted.get(pool, ()))
         found = judged(maps, fit, spectra, "Exchange fit")
         return Findings(
             maps=found.maps,

@@ -59,7 +59,7 @@ class PoolQuantities:
         mm_per_fraction: float | None,
         doubted: Sequence[np.ndarray] = (),
     ) -> list[Map]:
-        """Those of a pool whose parameters have the names `f` and `k`, as far as they were fitted, and NaN in `doubted`.
+        """Those of a pool whose parameters are named `f` and `k`, as far as they were fitted, and NaN in `doubted`.
 
         The two trade off against each other, so a bound on one leaves both in doubt. And a pool that may not be there
         at all has no rate.

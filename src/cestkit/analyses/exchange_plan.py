@@ -18,7 +18,7 @@ from cestkit.io.numbers import to_number
 from cestkit.io.pulseq import read_pulseq
 from cestkit.physics.pool_files import chosen_system, shipped_systems, typed_values
 from cestkit.physics.pulseq import load_sequence
-from cestkit.physics.sequence import PULSE, PulseSequence, block_sequence
+from cestkit.physics.sequence import PULSE, READ, PulseSequence, block_sequence
 from cestkit.physics.simulate import tuned
 from cestkit.physics.spin_system import MT, WATER, Pool, SpinSystem
 
@@ -101,7 +101,8 @@ def check_options(options: ExchangeOptions, is_asked: bool) -> None:
         raise CestError("Give `pools`, or choose `analysis='xenon_exchange'`, which needs none.")
     system = chosen_system(options)
     if options.sequence is not None:
-        load_sequence(options.sequence)
+        if _excites_itself(load_sequence(options.sequence)) and options.signal != "transverse":
+            raise CestError("The `sequence` excites water before each readout, so give `signal='transverse'`.")
     elif is_fingerprinting(options):
         raise CestError("Fingerprinting needs the `sequence` that was played.")
     if options.free:
@@ -110,6 +111,12 @@ def check_options(options: ExchangeOptions, is_asked: bool) -> None:
         raise CestError(
             f"No scan determines all of {len(system.solutes)} pools at once: name the parameters to fit with `free`."
         )
+
+
+def _excites_itself(sequence: PulseSequence) -> bool:
+    """Whether every readout follows a pulse on resonance, with no spoiler between."""
+    before = sequence.events[np.flatnonzero(sequence.events["kind"] == READ) - 1]
+    return bool(np.all((before["kind"] == PULSE) & (before["hz"] == 0) & (before["ppm"] == 0)))
 
 
 def plan_exchange(spectra: Spectra, options: ExchangeOptions) -> ExchangePlan:

@@ -8,12 +8,14 @@ import numpy as np
 
 from cestkit.corrections.b0 import correct_b0
 from cestkit.data.brief import Brief
-from cestkit.data.casorati import from_casorati, some_rows, to_casorati
+from cestkit.data.casorati import from_casorati, to_casorati
 from cestkit.data.errors import UnsupportedError
 from cestkit.data.progress import Progress, silent
 from cestkit.data.series import ZSpectra
+from cestkit.numerics.interpolate import sample_rows
+from cestkit.numerics.parallel import chunks
 
-_ROWS_FOR_TYPICAL = 20_000
+_ROWS_AT_ONCE = 20_000
 _TAME_PERCENTILES = (0.5, 99.5)
 """A few wild voxels must not decide for all."""
 
@@ -56,12 +58,12 @@ class Spectra(Brief):
     @cached_property
     def typical(self) -> "Spectra":
         """One voxel with the mean of the `corrected` spectra, which has next to no noise."""
-        voxels = self._with_values
-        if not voxels.any():
+        voxels = np.flatnonzero(self._with_values)
+        if not len(voxels):
             raise UnsupportedError("No voxel has a spectrum that could be corrected for B0.")
-        rows = some_rows(self.corrected.data, voxels, _ROWS_FOR_TYPICAL)
+        rows = self._corrected_rows(voxels[:: 1 + len(voxels) // _ROWS_AT_ONCE])
         mean = rows.clip(*np.percentile(rows, _TAME_PERCENTILES, axis=0)).mean(0)
-        typical = self._of_regions(mean[None], None, [np.flatnonzero(voxels)], separate=False)
+        typical = self._of_regions(mean[None], None, [voxels], separate=False)
         return replace(typical, before=self.earlier.typical.z if self.earlier else None)
 
     def means(self, regions: Sequence[np.ndarray]) -> "Spectra":
@@ -69,20 +71,38 @@ class Spectra(Brief):
 
         Parameters
         ----------
-        regions : each region's indices into a flattened map.
+        regions : each region's ascending indices into a flattened map.
         """
         regions = [voxels[self._with_values.take(voxels)] for voxels in regions]
-        means = _means(self.corrected.data.reshape(self.mask.size, -1), regions)
-        noise = None
+        counts = np.array([len(voxels) or np.nan for voxels in regions])
+        means, noise = (self._sums(regions) / counts[:, None]).astype(np.float32), None
         if self.z.noise is not None:
-            counts = np.array([max(len(voxels), 1) for voxels in regions])
-            noise = np.sqrt(_means(np.square(self.z.noise).ravel(), regions) / counts)[:, None, None]
+            noise = np.sqrt(region_means(np.square(self.z.noise), regions) / counts[:, None, None])
         rows = self._of_regions(means, noise, regions, separate=True)
         return replace(rows, before=self.earlier.means(regions).z if self.earlier else None)
 
-    @property
+    @cached_property
     def _with_values(self) -> np.ndarray:
-        return self.mask & np.isfinite(self.corrected.data[..., 0])
+        if self.z.b0_ppm is None:
+            return self.mask & np.isfinite(self.z.data[..., 0])
+        return self.z.usable(self.mask) & np.isfinite(self.z.b0_ppm)
+
+    def _corrected_rows(self, voxels: np.ndarray) -> np.ndarray:
+        """(voxel, offset) of `corrected` for flat indices, without a copy of the whole series."""
+        rows, offsets_ppm = self.z.data[np.unravel_index(voxels, self.z.grid)], self.z.offsets_ppm
+        if self.z.b0_ppm is None:
+            return rows
+        return sample_rows(offsets_ppm, rows, offsets_ppm, self.z.b0_ppm.take(voxels))
+
+    def _sums(self, regions: Sequence[np.ndarray]) -> np.ndarray:
+        """(region, offset) of the `corrected` spectra."""
+        inside, sums = np.flatnonzero(self._with_values), np.zeros((len(regions), len(self.z.offsets_ppm)))
+        for voxels in (inside[part] for part in chunks(len(inside), _ROWS_AT_ONCE)):
+            rows = self._corrected_rows(voxels)
+            for of_region, region in zip(sums, regions, strict=True):
+                own = region[slice(*np.searchsorted(region, [voxels[0], voxels[-1] + 1]))]
+                of_region += rows[np.searchsorted(voxels, own)].sum(0, float)
+        return sums
 
     def _of_regions(
         self, rows: np.ndarray, noise: np.ndarray | None, regions: Sequence[np.ndarray], separate: bool
@@ -95,14 +115,9 @@ class Spectra(Brief):
 
 def region_means(values: np.ndarray, regions: Sequence[np.ndarray]) -> np.ndarray:
     """(region, 1, 1): the means of a map (x, y, z) where it is finite, for regions given by flat indices."""
-    known = [voxels[np.isfinite(values.take(voxels))] for voxels in regions]
-    return _means(values.ravel(), known)[:, None, None]
-
-
-def _means(values: np.ndarray, regions: Sequence[np.ndarray]) -> np.ndarray:
-    """(region, ...) from (voxel, ...), and NaN for a region without voxels."""
-    means = np.full((len(regions), *values.shape[1:]), np.nan, np.float32)
+    means = np.full((len(regions), 1, 1), np.nan, np.float32)
     for index, voxels in enumerate(regions):
-        if len(voxels):
-            means[index] = values[voxels].mean(0, float)
+        own = values.take(voxels)
+        if np.isfinite(own).any():
+            means[index] = own[np.isfinite(own)].mean(dtype=float)
     return means

@@ -13,7 +13,6 @@ from cestkit.data.account import listed
 from cestkit.data.errors import UnsupportedError
 from cestkit.data.maps import Map, Quantity, pool_label
 from cestkit.data.options import Numbers, Options
-from cestkit.data.references import cite
 
 if TYPE_CHECKING:
     from cestkit.analyses.spectra import Spectra
@@ -27,10 +26,6 @@ Points = tuple[float, ...]
 _PUBLISHED: dict[str, Points] = {"amide": (3.0, 3.6, 4.2), "noe": (-5.0, -3.5, -2.0)}
 _LEAST_MHZ = 280
 """Below 7 T the peaks reach far beyond the published flanks."""
-_JIN = cite(
-    "Jin T, Wang P, Zong X, Kim SG. MR imaging of the amide-proton transfer effect and the pH-insensitive nuclear "
-    "Overhauser effect at 9.4 T. Magn Reson Med 2013;69:760-770."
-)
 
 
 class ThreePointOptions(Options):
@@ -102,7 +97,7 @@ class ThreePoint(Analysis):
         )
         return Findings(
             maps=maps,
-            methods=f"The three-point contrast {_JIN} was the depth of Z below the line between two flanks: {peaks}.",
+            methods=f"The three-point contrast was the depth of Z below the line between two flanks: {peaks}.",
         )
 
     def claims(self) -> dict[str, Claim]:

@@ -10,7 +10,6 @@ from cestkit.analyses.base import Analysis, Findings
 from cestkit.analyses.exchange_maps import JudgedByVoxel, PoolQuantities, determined, judged, quantity, spectra_chart
 from cestkit.data.account import listed
 from cestkit.data.errors import UnsupportedError
-from cestkit.data.references import cite
 
 if TYPE_CHECKING:
     from cestkit.analyses.spectra import Spectra
@@ -21,10 +20,6 @@ OF_HOSTS = PoolQuantities(
     quantity("bound_concentration_{pool}", "Bound xenon {pool}", "mM"),
 )
 POSITION = quantity("position_{pool}", "Position {pool}", "ppm", place="viewer", scale="values")
-_KUNTH = cite(
-    "Kunth M, Witte C, Schröder L. Quantitative chemical exchange saturation transfer with hyperpolarized nuclei "
-    "(qHyper-CEST). J Chem Phys 2014;141:194202."
-)
 
 
 @dataclass(frozen=True, repr=False)
@@ -74,5 +69,8 @@ class XenonExchange(JudgedByVoxel, Analysis):
             notes=found.notes,
             verdicts=found.verdicts,
             facts={"centers_ppm": list(self.centers_ppm)},
-            methods=f"Xenon's exchange rate and bound fraction at {listed(hosts)} were fitted {_KUNTH}.",
+            methods=(
+                f"Xenon's exchange rate and bound fraction at {listed(hosts)} were fitted to all powers at once, with "
+                "a Lorentzian line of the depolarization rate for each host."
+            ),
         )

@@ -7,11 +7,11 @@ import numpy as np
 from numpy.polynomial import Polynomial
 from pydantic import Field, model_validator
 
-from cestkit.data.errors import CestError
 from cestkit.data.options import Options
-from cestkit.io.text import blaming, read_json, read_toml, write_json
+from cestkit.fitting.model_files import presets_in, read_model
+from cestkit.io.text import blaming, read_json, write_json
 
-PRESETS = {path.stem: path for path in sorted((Path(__file__).parent / "ph_agents").glob("*.toml"))}
+PRESETS = presets_in(Path(__file__).parent / "ph_agents")
 FILE_NAME = "ph_calibration.json"
 
 
@@ -92,11 +92,7 @@ class PhCalibration(Options):
 
 def load_ph_agent(agent: str | Path) -> PhAgent:
     """A preset or a TOML file."""
-    path = PRESETS.get(str(agent).strip().lower(), Path(agent))
-    if not path.is_file():
-        raise CestError(f"The agent '{agent}' is neither a preset ({', '.join(PRESETS)}) nor a TOML file.")
-    with blaming(path):
-        return PhAgent.checked(**{"name": path.stem} | read_toml(path))
+    return read_model(PhAgent, agent, PRESETS, "agent")
 
 
 def load_ph_calibration(source: str | Path) -> PhCalibration:

@@ -8,11 +8,12 @@ from numpy.typing import ArrayLike
 
 from cestkit.data.errors import UnsupportedError
 from cestkit.data.series import ZSpectra
-from cestkit.fitting.line_shape import line
+from cestkit.fitting.line_shape import line, line_slopes
 from cestkit.fitting.lines import lorentzians
 from cestkit.fitting.pools import QUANTITIES
 from cestkit.fitting.voxels import Solved, VoxelFit, Voxels
 from cestkit.numerics.least_squares import Problem
+from cestkit.numerics.parallel import chunks
 
 _WATER_PPM = 1.05
 _POOLS_PPM = (-6.5, 5.9)
@@ -31,34 +32,32 @@ _RANGES = {  # start, lower bound, upper bound
     "mt_center": (-1.5, -3.0, 0.0),
 }
 _WORST_RESIDUAL = 0.2
+_ROWS_AT_ONCE = 4096  # their matrices stay in the cache
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class BackgroundFit(VoxelFit):
     """A `VoxelFit` with a baseline, and the amplitude, width and center of "water" and "mt"."""
 
-    def at(self, offset_ppm: float) -> np.ndarray:
-        """(x, y, z) the fitted Z at this offset from water."""
-        water, mt = (line(offset_ppm, amplitude, width, center) for amplitude, width, center in map(self._line, _LINES))
-        return self.maps["baseline"] - water - mt
+    def at(self, offsets_ppm: Sequence[float]) -> np.ndarray:
+        """(x, y, z, offset) the fitted Z at these offsets from water."""
+        parameters, offsets = self.stages[0].values, np.array(offsets_ppm, np.float32)
+        water, mt = (line(offsets, *of_line) for of_line in _lines(parameters))
+        return self.image(parameters[:, :1] - water - mt)
 
-    def errors_at(self, offsets_ppm: Sequence[float]) -> list[np.ndarray]:
-        """The standard error (x, y, z) of `at` each of these offsets."""
-        covariance, errors = self.voxels.rows(self.covariance(*self.names)), []
-        for offset in offsets_ppm:
-            slopes = [np.ones(len(covariance), np.float32)]
-            for name in _LINES:
-                amplitude, width, center = map(self.voxels.rows, self._line(name))
-                shape = line(offset, 1, width, center)
-                by_center = -8 * amplitude * shape**2 * (offset - center) / width**2
-                slopes += [-shape, by_center * (offset - center) / width, by_center]
-            gradient = np.column_stack(slopes)[..., None]
-            variance = (gradient * (covariance @ gradient)).sum((1, 2))
-            errors.append(self.voxels.image(np.sqrt(np.maximum(variance, 0))))
-        return errors
+    def errors_at(self, offsets_ppm: Sequence[float]) -> np.ndarray:
+        """(x, y, z, offset) the standard error of `at`."""
+        parameters, offsets = self.stages[0].values, np.array(offsets_ppm, np.float32)
+        covariance, variances = self.covariance_rows(self.names), []
+        for rows in chunks(len(parameters), _ROWS_AT_ONCE):
+            slopes = line_slopes(parameters[rows], offsets[None], np.zeros(len(_LINES), np.float32))
+            variances.append(np.einsum("rpq,rpq->rq", slopes, covariance[rows] @ slopes))
+        return self.image(np.sqrt(np.maximum(np.concatenate(variances), 0)))
 
-    def _line(self, name: str) -> list[np.ndarray]:
-        return [self.maps[f"{name}_{quantity}"] for quantity in QUANTITIES]
+
+def _lines(parameters: np.ndarray) -> np.ndarray:
+    """(line, quantity, row, 1) from (row, parameter)."""
+    return parameters[:, 1:].T.reshape(len(_LINES), len(QUANTITIES), -1, 1)
 
 
 def background_problem(offsets_ppm: np.ndarray) -> str | None:
@@ -79,13 +78,15 @@ def fit_background(z: ZSpectra, mask: ArrayLike | None) -> BackgroundFit:
     voxels = Voxels.of(z, mask)
     shifts = np.zeros(np.count_nonzero(voxels.usable), np.float32) if z.b0_ppm is None else voxels.rows(z.b0_ppm)
     in_wings = (z.offsets_ppm < _POOLS_PPM[0]) | (z.offsets_ppm > _POOLS_PPM[1])
-    from_water = abs(z.offsets_ppm.astype(np.float32) - np.nan_to_num(shifts)[:, None])
-    weights = np.maximum(np.clip(1 + (_WATER_PPM - from_water) / _TAPER_PPM, 0, 1), in_wings)
-    used = weights.any(0)
+    shifts_ppm, reach_ppm = np.nan_to_num(shifts), _WATER_PPM + _TAPER_PPM
+    used = in_wings | ((z.offsets_ppm > shifts_ppm.min() - reach_ppm) & (z.offsets_ppm < shifts_ppm.max() + reach_ppm))
+    from_water = abs(z.offsets_ppm[used].astype(np.float32) - shifts_ppm[:, None])
+    weights = ((reach_ppm - from_water) / _TAPER_PPM).clip(0, 1)
+    weights[:, in_wings[used]] = 1
     start, lower, upper = np.array(list(_RANGES.values())).T
-    fitted = Problem(lorentzians, z.offsets_ppm[used], lower, upper, [0, 0], shifts, weights[:, used])
+    fitted = Problem(lorentzians, z.offsets_ppm[used], lower, upper, [0, 0], shifts, weights)
     solution = fitted.solve(voxels.rows(z.data)[:, used], start)
     # The residual of a fit counts every point, but only those with weight were fitted.
-    solution = replace(solution, cost=solution.cost / np.square(weights[:, used]).mean(1))
+    solution = replace(solution, cost=solution.cost / np.square(weights).mean(1))
     stage = Solved(list(_RANGES), fitted, solution)
     return BackgroundFit(voxels, [stage], noise=z.noise, worst_residual=_WORST_RESIDUAL)

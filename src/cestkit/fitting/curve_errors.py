@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from cestkit.fitting.line_shape import line_slopes
 from cestkit.fitting.pools import LorentzianModel
 from cestkit.fitting.result import LorentzianFit
 from cestkit.fitting.voxels import Solved
@@ -79,14 +80,7 @@ class _Stage:
 
     def slopes(self, offsets_ppm: np.ndarray) -> np.ndarray:
         """(row, parameter, point): the derivatives of the stage's curve at offsets (row or 1, point)."""
-        amplitude, width, center = (self.parameters[:, first::3, None] for first in (1, 2, 3))
-        distance, flat = offsets_ppm[:, None] - center, self.flats[:, None]
-        scaled = (distance - np.minimum(np.maximum(distance, -flat), flat)) * (2 / width)
-        shape = 1 / (1 + scaled * scaled)
-        by_center = shape * shape * scaled * (-4 * amplitude / width)
-        slopes = np.ones((*self.parameters.shape, offsets_ppm.shape[1]), np.float32)
-        slopes[:, 1::3], slopes[:, 2::3], slopes[:, 3::3] = -shape, by_center * scaled / 2, by_center
-        return slopes
+        return line_slopes(self.parameters, offsets_ppm, self.flats)
 
 
 def _moments(model: LorentzianModel, stages: list[_Stage], pools: Sequence[str], measured_label: bool) -> np.ndarray:

@@ -57,7 +57,7 @@ class ExchangeFit(VoxelFit):
         problem, fitted = self.stages[0].problem, self.stages[0].solution.parameters.astype(float)
         shapes = curves_of(problem, fitted, np.asarray(problem.known))[:, : self.frame_count]
         factor = fitted[:, -1] if FACTOR in self.names else 1
-        return self._image((shapes * (factor * self.units)[:, None]).astype(np.float32))
+        return self.image((shapes * (factor * self.units)[:, None]).astype(np.float32))
 
 
 def fit_exchange(

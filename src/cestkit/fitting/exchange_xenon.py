@@ -1,8 +1,8 @@
 """Quantitative Hyper-CEST: exchange rate and bound fraction of xenon from spectra at several powers.
 
-Z = exp(-λ t), where each host adds to λ a Lorentzian of height f k ω1² / (ω1² + k²) and width 2 √(ω1² + k²)
-(Zaiss et al. 2012, Kunth et al. 2014). The line leans toward the free xenon, by the squared ratio of the host's and
-the pulse's distances from it. No relaxation time is needed.
+Z = exp(-λ t), where each host adds to λ a Lorentzian of height f k ω1² / (ω1² + k²) and width 2 √(ω1² + k²).
+The line leans toward the free xenon, by the squared ratio of the host's and the pulse's distances from it. No
+relaxation time is needed.
 """
 
 from collections.abc import Sequence
@@ -66,7 +66,7 @@ class HypercestFit(VoxelFit):
     def curves(self) -> np.ndarray:
         """(x, y, z, frame): the fitted Z."""
         problem, fitted = self.stages[0].problem, self.stages[0].solution.parameters
-        return self._image(evaluate(hypercest, problem.x, fitted, problem.constants, problem.known))
+        return self.image(evaluate(hypercest, problem.x, fitted, problem.constants, problem.known))
 
 
 def host_name(center_ppm: float) -> str:

@@ -1,6 +1,5 @@
 """PLOF models as data: the window, the background, the pools, and the presets."""
 
-import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Self
@@ -8,12 +7,11 @@ from typing import Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from cestkit.data.errors import CestError
 from cestkit.data.options import Options
-from cestkit.fitting.pools import QUANTITIES, Range
-from cestkit.io.text import blaming, read_toml
+from cestkit.fitting.model_files import check_line, presets_in, read_model
+from cestkit.fitting.pools import QUANTITIES, WATER, Range
 
-PRESETS = {path.stem: path for path in sorted((Path(__file__).parent / "plof_presets").glob("*.toml"))}
+PRESETS = presets_in(Path(__file__).parent / "plof_presets")
 SHIFT = "shift"
 _SPARE_OFFSETS = 3
 _NEAR_PPM, _FEWEST_NEAR = 0.55, 3
@@ -64,10 +62,9 @@ class PlofModel(Options):
     def _consistent(self) -> Self:
         low, high = sorted(self.window_ppm)
         for name, pool in self.pools.items():
-            if not re.fullmatch(r"\w{1,40}", name) or name == "water":
-                raise ValueError(f"the pool name {name!r} cannot be used: take letters, digits and _, and not water")
-            if pool.width[1] <= 0:
-                raise ValueError(f"the width of {name} needs a lower bound above 0")
+            check_line(name, pool.width[1])
+            if name == WATER:
+                raise ValueError("water is part of the background, and no pool")
             if not low < pool.center[0] < high:
                 raise ValueError(f"the center of {name} lies outside window_ppm")
         return self
@@ -123,8 +120,4 @@ def load_plof_model(model: str | Path | PlofModel) -> PlofModel:
     """A preset, "brain" or "muscle", or a TOML file."""
     if isinstance(model, PlofModel):
         return model
-    path = PRESETS.get(str(model).strip().lower(), Path(model))
-    if not path.is_file():
-        raise CestError(f"The PLOF model '{model}' is neither a preset ({', '.join(PRESETS)}) nor a TOML file.")
-    with blaming(path):
-        return PlofModel.checked(**{"name": path.stem} | read_toml(path))
+    return read_model(PlofModel, model, PRESETS, "PLOF model")

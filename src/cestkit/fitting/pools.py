@@ -1,6 +1,5 @@
 """Lorentzian models as data: pools, their ranges, and the presets."""
 
-import re
 from functools import reduce
 from pathlib import Path
 from typing import Annotated, Literal, Self
@@ -9,11 +8,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from pydantic import AfterValidator, model_validator
 
-from cestkit.data.errors import CestError
 from cestkit.data.options import Options
-from cestkit.io.text import blaming, read_toml
+from cestkit.fitting.model_files import check_line, presets_in, read_model
 
-PRESETS = {path.stem: path for path in sorted((Path(__file__).parent / "presets").glob("*.toml"))}
+PRESETS = presets_in(Path(__file__).parent / "presets")
 QUANTITIES = ("amplitude", "width", "center")
 WATER = "water"
 
@@ -72,10 +70,7 @@ class LorentzianModel(Options):
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         for name, pool in self.pools.items():
-            if not re.fullmatch(r"\w{1,40}", name):
-                raise ValueError(f"the pool name {name!r} goes into file names: use letters, digits and _ only")
-            if pool.width[1] <= 0:
-                raise ValueError(f"the width of {name} needs a lower bound above 0")
+            check_line(name, pool.width[1])
         if not self.stage(1):
             raise ValueError("the model needs at least one pool in stage 1")
         if bool(self.stage(2)) != bool(self.second_stage and self.second_stage.windows_ppm):
@@ -113,11 +108,7 @@ def load_model(model: str | Path | LorentzianModel) -> LorentzianModel:
     """
     if isinstance(model, LorentzianModel):
         return model
-    path = PRESETS.get(str(model).lower(), Path(model))
-    if not path.is_file():
-        raise CestError(f"The model '{model}' is neither a preset ({', '.join(PRESETS)}) nor a TOML file.")
-    with blaming(path):
-        return LorentzianModel.checked(**{"name": path.stem} | read_toml(path))
+    return read_model(LorentzianModel, model, PRESETS, "model")
 
 
 def default_model(larmor_mhz: float | None) -> str:

@@ -79,6 +79,8 @@ class Solved:
     def covariance(self, noise: np.ndarray, among: Sequence[int]) -> np.ndarray:
         """(row, n, n) of the parameters with the n indices `among`, for the `noise` (row,) of one point."""
         fitted = self.problem.covariance(self.solution.parameters, noise, among)
+        if self.reported is None:
+            return fitted
         slopes = np.broadcast_to(self.slopes, self.values.shape)[:, among]
         return fitted * slopes[:, :, None] * slopes[:, None, :]
 
@@ -129,12 +131,12 @@ class VoxelFit:
     @cached_property
     def errors(self) -> Mapping[str, np.ndarray]:
         """The standard error of each of `maps`."""
-        return self._by_name(np.hstack([self._standard_errors(stage) for stage in self.stages]))
+        return self._by_name(np.hstack([stage.standard_errors(self._noise_rows) for stage in self.stages]))
 
     @cached_property
     def residual(self) -> np.ndarray:
         """The root mean square of data minus fit."""
-        return self._image(self._residual_rows)
+        return self.image(self._residual_rows)
 
     @property
     def point_noise(self) -> np.ndarray:
@@ -143,7 +145,7 @@ class VoxelFit:
         if self.noise is not None:
             known = self.voxels.rows(self.noise)
             rows = np.where(known > 0, known, rows)
-        return self._image(rows.astype(np.float32))
+        return self.image(rows.astype(np.float32))
 
     @cached_property
     def status(self) -> np.ndarray:
@@ -173,7 +175,7 @@ class VoxelFit:
 
     def covariance(self, *parameters: str) -> np.ndarray:
         """(x, y, z, n, n): the linearized covariance of n named parameters. Stages count as independent."""
-        return self._image(self._covariance_rows(parameters))
+        return self.image(self.covariance_rows(parameters))
 
     def error_of(self, derivatives: Mapping[str, ArrayLike]) -> np.ndarray:
         """The standard error (x, y, z) of a quantity that is computed from the parameters.
@@ -184,15 +186,15 @@ class VoxelFit:
         """
         grid = self.voxels.usable.shape
         gradient = np.column_stack([self.voxels.rows(np.broadcast_to(d, grid)) for d in derivatives.values()])
-        variance = np.einsum("ra,rab,rb->r", gradient, self._covariance_rows(list(derivatives)), gradient)
-        return self._image(np.sqrt(np.maximum(variance, 0)).astype(np.float32))
+        variance = np.einsum("ra,rab,rb->r", gradient, self.covariance_rows(list(derivatives)), gradient)
+        return self.image(np.sqrt(np.maximum(variance, 0)).astype(np.float32))
 
-    def _standard_errors(self, stage: Solved) -> np.ndarray:
-        return stage.standard_errors(self._noise_rows)
-
-    def _covariance_rows(self, parameters: Sequence[str]) -> np.ndarray:
+    def covariance_rows(self, parameters: Sequence[str]) -> np.ndarray:
+        """(row, n, n): `covariance` for the usable voxels alone, and 0 where the fit failed."""
         if unknown := set(parameters) - set(self.names):
             raise KeyError(f"The fit has no parameter {unknown.pop()}.")
+        if len(self.stages) == 1:
+            return self.stages[0].covariance(self._noise_rows, list(map(self.names.index, parameters)))
         matrix = np.zeros((len(self._cost), len(parameters), len(parameters)), np.float32)
         for stage in self.stages:
             places = np.flatnonzero([name in stage.names for name in parameters])
@@ -225,10 +227,11 @@ class VoxelFit:
             noise = np.fmax(noise, self.voxels.rows(self.noise))
         return np.where(self._failed_rows, 0, noise)
 
-    def _image(self, rows: np.ndarray) -> np.ndarray:
+    def image(self, rows: np.ndarray) -> np.ndarray:
+        """(x, y, z, ...) from (row, ...), with NaN where the fit failed."""
         kept = rows.copy()
         kept[self._failed_rows] = np.nan
         return self.voxels.image(kept)
 
     def _by_name(self, columns: np.ndarray) -> dict[str, np.ndarray]:
-        return {name: self._image(column) for name, column in zip(self.names, columns.T, strict=True)}
+        return {name: self.image(column) for name, column in zip(self.names, columns.T, strict=True)}

@@ -168,7 +168,7 @@ def _account(outcome: Outcome, level: str) -> Account:
 
 def _withholding(doubts: Mapping[str, str], level: str, remedy: str) -> list[str]:
     where = f" at {level}" if level else ""
-    sentences = [f"The {pool} maps{where} are withheld: {reason}." for pool, reason in doubts.items()]
+    sentences = [f"The {pool_label(pool)} maps{where} are withheld: {reason}." for pool, reason in doubts.items()]
     return [*sentences, remedy] if sentences and remedy else sentences
 
 

@@ -49,7 +49,8 @@ class Trials:
         by_level, all_frames = copier.spectra(normalized, settings)
         before = None
         if normalized.before is not None:
-            (before,) = copier.spectra(normalized.before, settings.model_copy(update={"repeats": "average"}))[0].values()
+            averaged = settings.model_copy(update={"repeats": "average"})
+            (before,) = copier.spectra(normalized.before, averaged)[0].values()
         t1_s, b1_rel = at_voxels(fields.t1_s, voxels), at_voxels(fields.b1_rel, voxels)
 
         def with_fields(z: ZSpectra) -> Spectra:
