@@ -56,13 +56,13 @@ class TwinScan:
 
     def frame_errors(self) -> np.ndarray:
         """(twin, distinct offset) errors of the size that any frame has."""
-        return _FRAME_ERROR * deviates(*self._measured[0].shape[1:], seed=4)
+        return _FRAME_ERROR * self._deviates(seed=4)
 
     def regional_errors(self) -> np.ndarray:
         """(twin, distinct offset) errors of the size by which regions differ."""
         known = self.spectra.z.noise
         noise = 0.0 if known is None else np.median(np.nan_to_num(known[self.voxels]))
-        return np.hypot(_BETWEEN_REGIONS, _NOISE_OF_A_REGION * noise) * deviates(*self._measured[0].shape[1:], seed=5)
+        return np.hypot(_BETWEEN_REGIONS, _NOISE_OF_A_REGION * noise) * self._deviates(seed=5)
 
     def as_spectra(self, tissues: Sequence[np.ndarray]) -> Spectra:
         """Z of some tissues, each (set, twin, distinct offset), as a scan on the grid (set, twin, tissue)."""
@@ -73,6 +73,9 @@ class TwinScan:
             simulated = simulated.with_shift(np.repeat(self._measured[1][..., None], len(tissues), 2))
         t1_s = None if of_scan.t1_s is None else np.full(grid, np.nanmedian(of_scan.t1_s), np.float32)
         return Spectra(simulated, np.ones(grid, bool), t1_s=t1_s, separate=of_scan.separate)
+
+    def _deviates(self, seed: int) -> np.ndarray:
+        return deviates(self._measured[0].shape[1], len(self.offsets_ppm), seed)
 
     @cached_property
     def _measured(self) -> list[np.ndarray]:

@@ -51,9 +51,9 @@ class B1Interpolation(Brief):
 
     def at(self, voxels: np.ndarray) -> "B1Interpolation":
         """For the voxels with these flat indices, on the grid (voxel, 1, 1)."""
-        places = np.unravel_index(voxels[:, None, None], self.extrapolation.shape)
-        line, parabola = (weights[:, *places] for weights in (self.line_weights, self.parabola_weights))
-        return B1Interpolation(self.target_ut, self.extrapolation[places], line, parabola)
+        x, y, z = np.unravel_index(voxels[:, None, None], self.extrapolation.shape)
+        line, parabola = (weights[:, x, y, z] for weights in (self.line_weights, self.parabola_weights))
+        return B1Interpolation(self.target_ut, self.extrapolation[x, y, z], line, parabola)
 
     def through_zero(self, maps: Sequence[np.ndarray]) -> np.ndarray:
         """A contrast (x, y, z) at the target, from that at each level."""

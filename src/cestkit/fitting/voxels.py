@@ -131,7 +131,7 @@ class VoxelFit:
     @cached_property
     def errors(self) -> Mapping[str, np.ndarray]:
         """The standard error of each of `maps`."""
-        return self._by_name(np.hstack([stage.standard_errors(self._noise_rows) for stage in self.stages]))
+        return self._by_name(np.hstack([self._standard_errors(stage) for stage in self.stages]))
 
     @cached_property
     def residual(self) -> np.ndarray:
@@ -188,6 +188,9 @@ class VoxelFit:
         gradient = np.column_stack([self.voxels.rows(np.broadcast_to(d, grid)) for d in derivatives.values()])
         variance = np.einsum("ra,rab,rb->r", gradient, self.covariance_rows(list(derivatives)), gradient)
         return self.image(np.sqrt(np.maximum(variance, 0)).astype(np.float32))
+
+    def _standard_errors(self, stage: Solved) -> np.ndarray:
+        return stage.standard_errors(self._noise_rows)
 
     def covariance_rows(self, parameters: Sequence[str]) -> np.ndarray:
         """(row, n, n): `covariance` for the usable voxels alone, and 0 where the fit failed."""

@@ -17,8 +17,9 @@ from cestkit.data.handover import Handover
 from cestkit.data.joint import single_m0
 from cestkit.data.series import Images, Series, ZSpectra, as_real
 from cestkit.fitting.water_line import fit_water_line
+from cestkit.pipeline.level_spectra import LevelSpectra
 from cestkit.pipeline.settings import Settings
-from cestkit.pipeline.stages.spectra import LevelSpectra, Normalized, joined, over_rms
+from cestkit.pipeline.stages.spectra import Normalized, joined, over_rms
 from cestkit.pipeline.steps import levels
 
 VOXELS, COPIES = 48, 12
