@@ -201,7 +201,10 @@ def test_artifacts_that_the_denoiser_removed_are_not_restored():
     seen[8:16, :, :, 20:28] += 4 * rng.normal(size=(20, 1))
     seen[32:40, :, 5, 20:28] -= 3
     lines = encoding.forward(seen + rng.normal(size=(*seen.shape, 2)) @ [1, 1j]).astype(np.complex64)
-    added = (restore_contrast(encoding, lines, clean, np.ones((20, 1)), np.arange(20), denoised=True) - clean).real
+    added = (
+        restore_contrast(encoding, encoding.adjoint(lines), clean, np.ones((20, 1)), np.arange(20), denoised=True)
+        - clean
+    ).real
     assert abs(added[8:16, :, :, 20:28]).max() < 0.3
     assert added[32:40, :, 5, 20:28].mean() == pytest.approx(-3, rel=0.2)
 

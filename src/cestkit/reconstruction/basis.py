@@ -8,7 +8,7 @@ from cestkit.data.kspace import extent
 from cestkit.numerics.conjugate_gradients import solve
 from cestkit.numerics.lowrank import noise_edge, principal_axes
 from cestkit.reconstruction.calibration import Calibration
-from cestkit.reconstruction.encoding import Encoding, blurred, noise_passed
+from cestkit.reconstruction.encoding import Encoding, blurred, noise_passed, voxel_rows
 from cestkit.reconstruction.patterns import by_axis, mirrored, shared_center
 from cestkit.reconstruction.phase import frame_phase, smooth_phase
 
@@ -42,9 +42,10 @@ def find_basis(encoding: Encoding, lines: np.ndarray, calibration: Calibration) 
     variance, independent = (value.mean() for value in noise_passed(pattern, even.readout, _BLUR))
 
     def with_phase(by_frame: np.ndarray | None) -> tuple[Encoding, Basis]:
-        phased = replace(even, frame_phase=by_frame)
-        images = previews if by_frame is None else previews * by_frame.conj()
-        leading = principal_axes(_rows(images))[1][:, :1].conj()
+        phased, images = replace(even, frame_phase=by_frame), previews
+        if by_frame is not None:
+            images = previews * by_frame.conj()
+        leading = principal_axes(voxel_rows(images))[1][:, :1].conj()
         mean = _complex_components(phased, phased.adjoint(lines), leading, np.ones(1))
         phase = smooth_phase(mean, float(encoding.sampled.mean() ** -0.5))
         basis = _principal_spectra(blurred(images * phase.conj(), _BLUR), variance, independent)
@@ -54,9 +55,8 @@ def find_basis(encoding: Encoding, lines: np.ndarray, calibration: Calibration) 
     if len(steady[1].power) <= 4:  # too few to hide a changing phase
         return steady
     by_frame = frame_phase(previews)
-    if _count(previews * by_frame.conj(), variance, independent) > _PHASE_PAYS * _count(
-        previews, variance, independent
-    ):
+    before, after = (_count(images, variance, independent) for images in (previews, previews * by_frame.conj()))
+    if after > _PHASE_PAYS * before:
         return steady
     return with_phase(by_frame)
 
@@ -104,19 +104,15 @@ def _previews(encoding: Encoding, lines: np.ndarray, calibration: Calibration) -
     return images, np.ones_like(encoding.sampled)
 
 
-def _rows(images: np.ndarray) -> np.ndarray:
-    return np.moveaxis(images, 2, -1).reshape(-1, images.shape[2])
-
-
 def _count(images: np.ndarray, variance: float, independent: float) -> int:
     """The complex components of `images` that stand out from the noise."""
-    power = principal_axes(_rows(blurred(images, _BLUR)))[0]
+    power = principal_axes(voxel_rows(blurred(images, _BLUR)))[0]
     return int((power > _ABOVE_NOISE * 2 * variance * noise_edge(len(power), independent)).sum())
 
 
 def _principal_spectra(images: np.ndarray, variance: float, independent: float) -> Basis:
     """Real and imaginary parts count as frames of their own, so a phase that is not quite right costs one component."""
-    power, axes = principal_axes(_rows(np.concatenate([images.real, images.imag], 2)))
+    power, axes = principal_axes(voxel_rows(np.concatenate([images.real, images.imag], 2)))
     edge = _ABOVE_NOISE * variance * noise_edge(len(power), independent)
     rank = int(np.clip((power > edge).sum(), 1, _MOST_RANK))
     excess = float(np.sqrt(power[rank:].max(initial=edge) / edge))

@@ -11,6 +11,7 @@ from cestkit.numerics.conjugate_gradients import solve
 from cestkit.numerics.filters import gaussian_matrix
 from cestkit.numerics.robust import noise_in
 from cestkit.reconstruction.encoding import Encoding, blurred, noise_passed
+from cestkit.reconstruction.phase import unit_phase
 
 _SPOT_SIZES = (1, 2, 4)  # voxels
 _FALSE_ALARMS = 0.1  # expected in a scan of pure noise, for each size and test
@@ -25,7 +26,7 @@ _STEPS = 6
 
 def restore_contrast(
     encoding: Encoding,
-    lines: np.ndarray,
+    zero_filled: np.ndarray,
     images: np.ndarray,
     spectra: np.ndarray,
     order: np.ndarray,
@@ -36,11 +37,11 @@ def restore_contrast(
 
     The correction is Σ blur(amplitude · w) over a few sizes, with w minimizing ‖misfit‖² + ‖w‖². The amplitude is
     large on spots where the misfit is more than noise, and small and smooth all over the object.
-    `spectra` (frame, component) are those that the images were fitted with, and `order` sorts the frames by offset.
+    `zero_filled` is Eᴴ k, `spectra` (frame, component) are those of the fit, and `order` sorts the frames by offset.
     Where `denoised` images have lost artifacts, they are left alone, as the correction would bring those back.
     """
-    phase = np.exp(1j * np.angle(spectra[:, :1]))
-    misfit = np.ascontiguousarray((encoding.adjoint(lines - encoding.forward(images)) * phase.conj()).real)
+    phase = unit_phase(spectra[:, :1])
+    misfit = np.ascontiguousarray(((zero_filled - encoding.normal(images)) * phase.conj()).real)
     known = np.linalg.qr((spectra * phase.conj()).real)[0]
     allowed = _free_of_artifacts(encoding, misfit) if denoised else np.float32(1)
     layers = [(_REGION_SIZE, allowed * _region_amplitude(images))]

@@ -1,25 +1,29 @@
 """The default reconstruction, as a sequence of stages on each slice or on the whole volume."""
 
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from cestkit.data.errors import UnsupportedError
+from cestkit.data.handover import Handover
 from cestkit.data.kspace import KSpace
 from cestkit.data.progress import Progress, portion
 from cestkit.data.series import Series
 from cestkit.denoising.denoise import denoise
-from cestkit.reconstruction.basis import find_basis
-from cestkit.reconstruction.contrast import restore_contrast
-from cestkit.reconstruction.encoding import Encoding
 from cestkit.reconstruction.patterns import check_unfoldable, is_complete, partial_fourier_axes
 from cestkit.reconstruction.prepared import Prepared, prepare
 from cestkit.reconstruction.rehearsal import needs_rehearsal, rehearsed_error
-from cestkit.reconstruction.subspace import TOLERANCE, SubspaceFit, fit_subspace
+from cestkit.reconstruction.slab import Slab
+from cestkit.reconstruction.subspace import TOLERANCE
 
 _STRONG_SNR = 10.0  # below this, magnitudes are biased and their noise is no longer Gaussian
 _FIT_SHARE = 0.8  # of the time
+_LEFT_BY_SAMPLING = 0.4
+"""The denoiser's error, in units of the scan's `noise`, goes with this power of the sampled share. It is empirical."""
+_LEFT_BY_FIT = 0.3
+"""Of the noise along each spectral component, where only the fit's priors removed it. It is empirical too."""
+_STORED_DECIMALS = 4  # so that a run on the stored images has the same errors
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,94 +39,52 @@ class Estimate:
     rank: int | None = None
     notes: tuple[str, ...] = ()
     rehearsed_error: float | None = None
+    handover: Handover = field(default_factory=Handover)
 
 
 def reconstruct_by_default(kspace: KSpace, progress: Progress) -> Estimate:
     """Fit what is missing in a subspace, and then denoise the images that agree with every sampled line.
 
-    The denoiser needs a strong signal to beat the fit's own prior, and a complete scan with one needs no fit.
+    The denoiser needs a strong signal to beat the fit's own priors, and a complete scan with one needs no fit.
     It also needs enough frames and voxels. Where it has not, the fit stands.
     """
-    for slab in kspace.slabs:
-        check_unfoldable(kspace.sampled[:, slab], kspace.data.shape[4])
-    parts = [prepare(kspace, slab) for slab in kspace.slabs]
+    for place in kspace.slabs:
+        check_unfoldable(kspace.sampled[:, place], kspace.data.shape[4])
+    parts = [prepare(kspace, place) for place in kspace.slabs]
     strength = max(part.snr for part in parts) / _STRONG_SNR
     complete = all(is_complete(part.encoding.sampled, kspace.readout) for part in parts)
     notes = _coil_notes(kspace, parts)
     if complete and strength >= 1:
-        plain = [_Slab(part, part.encoding, part.encoding.adjoint(part.lines)) for part in parts]
         with suppress(UnsupportedError):
-            slabs = _denoised(kspace, plain, 1.0, progress)
-            return _summary(slabs, [*notes, "All lines were sampled, so the default denoiser removed the noise."])
+            slabs, leftover = _denoised(kspace, [Slab.transformed(part) for part in parts], 1.0, progress)
+            notes.append("All lines were sampled, so the default denoiser removed the noise.")
+            return _summary(slabs, leftover, notes)
 
     order, step = np.argsort(kspace.offsets_ppm, kind="stable"), _FIT_SHARE / len(parts)
-    slabs = [_fitted(part, order, portion(progress, n * step, (n + 1) * step)) for n, part in enumerate(parts)]
+    slabs = [
+        Slab.fitted(part, portion(progress, n * step, (n + 1) * step), texture=strength < 1)
+        for n, part in enumerate(parts)
+    ]
+    leftover, denoised = _left_by_fit(slabs[len(slabs) // 2]), False
     if any(partial_fourier_axes(parts[0].encoding.sampled, kspace.readout)):
         notes.append("One end of k-space was left out (partial Fourier), and follows from the images' smooth phase.")
     if any(slab.encoding.frame_phase is not None for slab in slabs):
         notes.append("The phase changes from frame to frame, and was estimated for each.")
     if complete or strength >= 1:
         with suppress(UnsupportedError):
-            slabs = _denoised(kspace, slabs, min(strength, 1), portion(progress, _FIT_SHARE, 1))
-            slabs = [slab.with_contrast(order, denoised=True) for slab in slabs]
+            slabs, leftover = _denoised(kspace, slabs, min(strength, 1), portion(progress, _FIT_SHARE, 1))
+            denoised = True
             notes.append("After the fit, the sampled lines were put back and the default denoiser removed their noise.")
-    return _summary(slabs, notes)
+    return _summary([slab.with_contrast(order, denoised=denoised) for slab in slabs], leftover, notes)
 
 
-@dataclass(frozen=True, eq=False)
-class _Slab:
-    """One slice or volume on its way: `images` (y, z, frame, x) are complex, in units of the noise.
-
-    `total_noise` (y, z, 1, x), in the same units, is what the denoiser found in a complete scan, artifacts included.
-    """
-
-    part: Prepared
-    encoding: Encoding
-    images: np.ndarray
-    rank: int = 0
-    fit: SubspaceFit | None = None
-    total_noise: np.ndarray | float = 1.0
-
-    def misfit(self) -> np.ndarray:
-        return self.part.lines - self.encoding.forward(self.images)
-
-    def noise_energy(self) -> float:
-        """The energy of the misfit that perfect images would leave. Each sample's noise has two parts of variance 1."""
-        thermal = 2.0 * np.count_nonzero(self.part.lines)
-        if self.fit is not None:
-            return thermal
-        # Each voxel has kept its measured phase, and with it one part. The other includes the artifacts.
-        values = self.images.size * self.encoding.sampled.mean()
-        return float(thermal - 2 * values + values * np.mean(np.square(np.fmax(self.total_noise, 1))))
-
-    def with_noise(self) -> np.ndarray:
-        """The real signal with the misfit projected back, which restores the sampled lines and their noise.
-
-        Along a fit's phase that noise is Gaussian. Without a fit, this is the plain magnitude.
-        """
-        if self.fit is None:
-            return abs(self.images)
-        restored = self.encoding.adjoint(self.misfit()) * np.exp(-1j * np.angle(self.images))
-        return abs(self.images) + restored.real
-
-    def with_contrast(self, order: np.ndarray, *, denoised: bool = False) -> "_Slab":
-        assert self.fit is not None
-        images = restore_contrast(
-            self.encoding, self.part.lines, self.images, self.fit.spectra, order, denoised=denoised
-        )
-        return replace(self, images=images)
+def _left_by_fit(slab: Slab) -> np.ndarray:
+    assert slab.fit is not None
+    return _LEFT_BY_FIT * np.linalg.qr(slab.fit.spectra.real)[0].T
 
 
-def _fitted(part: Prepared, order: np.ndarray, progress: Progress) -> _Slab:
-    texture = part.snr < _STRONG_SNR
-    part = part.with_fewer_coils()
-    encoding, basis = find_basis(part.encoding, part.lines, part.calibration)
-    fit = fit_subspace(encoding, encoding.adjoint(part.lines), basis, progress, texture=texture)
-    return _Slab(part, encoding, fit.images, len(basis.power), fit).with_contrast(order)
-
-
-def _denoised(kspace: KSpace, slabs: list[_Slab], share: float, progress: Progress) -> list[_Slab]:
-    """The slabs' magnitudes, moved by `share` toward those that the denoiser makes of all slabs together."""
+def _denoised(kspace: KSpace, slabs: list[Slab], share: float, progress: Progress) -> tuple[list[Slab], np.ndarray]:
+    """The slabs, moved by `share` toward what the denoiser makes of them together; and the error that is left."""
     signal = _stacked([slab.with_noise() * slab.part.noise for slab in slabs])
     scan = Series(signal, kspace.offsets_ppm, kspace.affine, m0_frames=kspace.m0_frames, **kspace.acquisition)
     found = denoise(scan, progress=progress)
@@ -130,31 +92,28 @@ def _denoised(kspace: KSpace, slabs: list[_Slab], share: float, progress: Progre
     results = []
     for slab, place in zip(slabs, kspace.slabs, strict=True):
         magnitude = share * np.maximum(clean[:, place], 0) / slab.part.noise + (1 - share) * abs(slab.images)
-        images = magnitude * np.exp(1j * np.angle(slab.images))
-        if slab.fit:
-            results.append(replace(slab, images=images))
-        else:
-            total_noise = noise[:, place] / slab.part.noise
-            results.append(replace(slab, images=images, rank=found.rank, total_noise=total_noise))
-    return results
+        result = slab.with_magnitude(magnitude)
+        if slab.fit is None:
+            result = replace(result, rank=found.rank, total_noise=noise[:, place] / slab.part.noise)
+        results.append(result)
+    return results, found.series.handover.leftover * float(kspace.sampled.mean()) ** _LEFT_BY_SAMPLING
 
 
-def _summary(slabs: list[_Slab], notes: list[str]) -> Estimate:
+def _summary(slabs: list[Slab], leftover: np.ndarray, notes: list[str]) -> Estimate:
     history = np.max([slab.fit.history if slab.fit else () for slab in slabs], axis=0)
     energy = sum(_energy(slab.part.lines) for slab in slabs)
-    # A full scan in the same time would have this noise.
-    noise = [s.part.noise * np.fmax(s.total_noise, 1) * float(s.encoding.sampled.mean() ** -0.5) for s in slabs]
-    rehearsed = [rehearsed_error(s.encoding, s.images) for s in slabs if needs_rehearsal(s.encoding.sampled)]
+    doubtful = [slab for slab in slabs if needs_rehearsal(slab.encoding.sampled)]
     return Estimate(
         _stacked([abs(slab.images) * slab.part.noise for slab in slabs]),
         misfit=float(np.sqrt(sum(_energy(slab.misfit()) for slab in slabs) / energy)),
         history=tuple(history.tolist()),
         converged=bool((history[-1:] < TOLERANCE).all()),
-        noise=_stacked(noise)[..., 0],
+        noise=_stacked([slab.noise for slab in slabs])[..., 0],
         expected_misfit=float(np.sqrt(sum(slab.noise_energy() for slab in slabs) / energy)),
         rank=max(slab.rank for slab in slabs),
         notes=tuple(notes),
-        rehearsed_error=max(rehearsed, default=None),
+        rehearsed_error=max((rehearsed_error(slab.encoding, slab.images) for slab in doubtful), default=None),
+        handover=Handover(leftover=leftover.round(_STORED_DECIMALS)),
     )
 
 

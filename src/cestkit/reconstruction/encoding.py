@@ -6,6 +6,7 @@ In this folder the readout comes last, so that a line is contiguous: images are 
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import fft
@@ -17,6 +18,7 @@ from cestkit.numerics.parallel import parallel_map
 
 SPACE = (0, 1, -1)
 """The spatial axes of both layouts."""
+_PHASE_AXES = (0, 1)
 _COIL_GROUPS = 4
 
 
@@ -41,16 +43,21 @@ class Encoding:
         """E x."""
         if self.frame_phase is not None:
             images = images * self.frame_phase
-        kspace = self.coil_kspace(images)
-        kspace *= self.sampled[..., None, None]
+        kspace = np.zeros((*self.sampled.shape, *self.sensitivities.shape[2:]), np.complex64)
+        for coil in range(kspace.shape[3]):
+            lines = to_kspace(images * self._sensitivity(coil), _PHASE_AXES)[self.sampled]
+            kspace[self.sampled, coil] = to_kspace(lines, (-1,)) * self.readout
         return kspace
 
     def adjoint(self, kspace: np.ndarray) -> np.ndarray:
         """Eᴴ k."""
-        acquired = self.sampled[..., None] & self.readout
-        images = self._sum_over_coils(
-            lambda coil: to_images(kspace[:, :, :, coil] * acquired, SPACE) * self._sensitivity(coil).conj()
-        )
+
+        def seen_by(coil: int) -> np.ndarray:
+            lines = np.zeros_like(kspace[:, :, :, coil])
+            lines[self.sampled] = to_images(kspace[self.sampled, coil] * self.readout, (-1,))
+            return to_images(lines, _PHASE_AXES) * self._sensitivity(coil).conj()
+
+        images = self._sum_over_coils(seen_by)
         if self.frame_phase is not None:
             images *= self.frame_phase.conj()
         return images
@@ -81,20 +88,24 @@ class Encoding:
 
     def _filtered(self, images: np.ndarray, in_kspace: Operator) -> np.ndarray:
         """A filter commutes with shifts, so this FFT need not be centered. It skips axes that have no pattern."""
-        axes = [axis for axis in (0, 1) if np.diff(self.sampled, axis=axis).any()]
-        partial_echo = not self.readout.all()
-        if partial_echo:
-            axes.append(-1)
+        axes = self._patterned_axes
 
         def through(coil: int) -> np.ndarray:
             lines = in_kspace(fft.fftn(images * self._sensitivity(coil), axes=axes, overwrite_x=True))
-            if partial_echo:
+            if -1 in axes:
                 lines *= fft.ifftshift(self.readout)
             seen = fft.ifftn(lines, axes=axes, overwrite_x=True)
             seen *= self._sensitivity(coil).conj()
             return seen
 
         return self._sum_over_coils(through)
+
+    @cached_property
+    def _patterned_axes(self) -> list[int]:
+        axes = [axis for axis in _PHASE_AXES if np.diff(self.sampled, axis=axis).any()]
+        if not self.readout.all():
+            axes.append(-1)
+        return axes
 
     def _sensitivity(self, coil: int) -> np.ndarray:
         return self.sensitivities[:, :, coil, None]
@@ -117,12 +128,16 @@ class Encoding:
         return found
 
 
+def voxel_rows(images: np.ndarray) -> np.ndarray:
+    """(voxel, frame) of (y, z, frame, x)."""
+    return np.moveaxis(images, 2, -1).reshape(-1, images.shape[2])
+
+
 def blurred(images: np.ndarray, sigma: float) -> np.ndarray:
     """A periodic Gaussian filter of `sigma` voxels over the spatial axes."""
     if np.iscomplexobj(images):  # a complex product would cost twice as much
-        return blurred(np.ascontiguousarray(images.real), sigma) + 1j * blurred(
-            np.ascontiguousarray(images.imag), sigma
-        )
+        real, imaginary = (blurred(np.ascontiguousarray(part), sigma) for part in (images.real, images.imag))
+        return real + 1j * imaginary
     for axis in (0, 1, images.ndim - 1):
         if images.shape[axis] > 1:
             images = along_axis(gaussian_matrix(images.shape[axis], float(sigma), "wrap"), images, axis)

@@ -3,18 +3,19 @@
 import numpy as np
 
 from cestkit.numerics.lowrank import principal_axes
-from cestkit.reconstruction.encoding import SPACE, blurred
+from cestkit.reconstruction.encoding import SPACE, blurred, voxel_rows
 
 _SCALES = (8.0, 4.0, 2.0)  # voxels
 _SIGNIFICANT = 5.0  # standard deviations
 _NEGLIGIBLE = 0.02  # radians; so little is left to a component of its own
+_TINY = 1e-30
 _FRAME_SCALE = 1 / 24  # of the field of view: drift, breathing and eddy currents all vary slowly in space
 
 
 def smooth_phase(image: np.ndarray, noise: float) -> np.ndarray:
     """The phase of `image` (y, z, 1, x), in as much detail as stands out from its `noise`."""
     phase = _ramp(image)
-    phase *= _unit(blurred(image * phase.conj(), _SCALES[0]))
+    phase *= unit_phase(blurred(image * phase.conj(), _SCALES[0]))
     dimensions = sum(image.shape[axis] > 1 for axis in SPACE)
     for sigma in _SCALES[1:]:
         local = blurred(image * phase.conj(), sigma)
@@ -27,14 +28,13 @@ def smooth_phase(image: np.ndarray, noise: float) -> np.ndarray:
 
 def frame_phase(images: np.ndarray) -> np.ndarray:
     """(y, z, frame, x): the smooth phase by which each of `images` differs from their leading component."""
-    rows = np.moveaxis(images, 2, -1).reshape(-1, images.shape[2])
-    leading = principal_axes(rows)[1][:, 0].astype(np.complex64)
+    leading = principal_axes(voxel_rows(images))[1][:, 0].astype(np.complex64)
     # The brightest frame keeps its signal everywhere, where a sum of frames of unlike phase can cancel.
     difference = images * images[:, :, [np.argmax(abs(leading))]].conj()
     sigma = _FRAME_SCALE * max(images.shape[0], images.shape[-1])
     phase = _ramp(difference)
     for _ in range(2):  # a mean over a region is pulled toward its bright side; the second pass takes that back
-        phase *= _unit(blurred(difference * phase.conj(), sigma))
+        phase *= unit_phase(blurred(difference * phase.conj(), sigma))
     return phase
 
 
@@ -48,5 +48,7 @@ def _ramp(images: np.ndarray) -> np.ndarray:
     return phase
 
 
-def _unit(values: np.ndarray) -> np.ndarray:
-    return np.exp(1j * np.angle(values))
+def unit_phase(values: np.ndarray) -> np.ndarray:
+    """`values` over their magnitude, and 1 where that is 0."""
+    magnitude = abs(values)
+    return np.divide(values, magnitude, out=np.ones_like(values), where=magnitude > _TINY)

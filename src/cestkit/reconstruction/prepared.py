@@ -36,6 +36,11 @@ class Prepared:
     noise: np.ndarray
     whitened: bool
 
+    @cached_property
+    def zero_filled(self) -> np.ndarray:
+        """(y, z, frame, x): the images with the coils combined, and missing lines left at zero."""
+        return self.encoding.adjoint(self.lines)
+
     @property
     def snr(self) -> float:
         """The signal over the noise in a typical voxel of the object, as a root mean square over the frames."""
@@ -64,7 +69,7 @@ class Prepared:
     @cached_property
     def _power(self) -> np.ndarray:
         """(y, z, 1, x): the mean square of the zero-filled images over the frames."""
-        return np.square(abs(blurred(self.encoding.adjoint(self.lines), 1.0))).mean(2, float, keepdims=True)
+        return np.square(abs(blurred(self.zero_filled, 1.0))).mean(2, float, keepdims=True)
 
 
 def prepare(kspace: KSpace, part: slice) -> Prepared:
@@ -78,12 +83,12 @@ def prepare(kspace: KSpace, part: slice) -> Prepared:
     if lines.shape[3] > 1:
         if covariance is None:
             tied = tied_frames(sampled)[0]
-            ordered, pattern = lines[:, :, tied][..., by_distance], sampled[..., tied]
+            ordered, pattern = lines.take(tied, 2).take(by_distance, -1), sampled[..., tied]
             covariance = noise_covariance(ordered, pattern, calibrate(ordered, pattern).basis)
-        center = lines[..., by_distance[: len(by_distance) // 4 + 1]][sampled].swapaxes(1, 2)
+        center = lines[sampled][..., by_distance[: len(by_distance) // 4 + 1]].swapaxes(1, 2)
         mixing, unmixing = virtual_coils(center.reshape(-1, lines.shape[3]), covariance)
         lines = mixing @ lines
-    calibration = calibrate(lines[..., by_distance], sampled)
+    calibration = calibrate(lines.take(by_distance, -1), sampled)
     if sampled.shape[2] < _FEWEST_FRAMES:
         spatial = max(noise_in_images(lines, sampled, readout), _LEAST_SHARE * calibration.noise)
         calibration = replace(calibration, noise=min(calibration.noise, spatial))

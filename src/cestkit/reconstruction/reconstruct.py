@@ -93,6 +93,7 @@ def reconstruct(
         denoised=method == "subspace",
         m0_frames=kspace.m0_frames,
         notes=kspace.notes,
+        handover=found.handover,
         **kspace.acquisition,
     )
     return Reconstruction(
