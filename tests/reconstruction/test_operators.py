@@ -4,10 +4,12 @@ from scipy import signal
 
 import cestkit as ck
 from cestkit.numerics.fourier import interpolation_matrix
-from cestkit.reconstruction.encoding import Encoding, blurred, noise_passed
+from cestkit.reconstruction.edges import learned_edges
+from cestkit.reconstruction.encoding import Encoding
+from cestkit.reconstruction.images import blurred, noise_passed
 from cestkit.reconstruction.patterns import central_block, folding, is_complete
-from cestkit.reconstruction.prior import inverted, learned_edges
 from cestkit.reconstruction.texture import learned_texture, texture_share
+from cestkit.reconstruction.voxel_matrices import inverted
 
 
 def random(*shape, seed=0):

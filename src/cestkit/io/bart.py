@@ -22,10 +22,11 @@ def read_cfl(path: Path) -> StoredKSpace:
         lines = [line.strip() for line in read_text(header).splitlines() if line.strip()]
         shape = [int(word) for word in lines[lines.index("# Dimensions") + 1].split()]
         shape += [1] * (_AXES - len(shape))
-        check_complete(values.stat().st_size, 8 * check_size(shape))
+        samples = check_size(shape)
+        check_complete(values.stat().st_size, 8 * samples)
         if shape[0] == 1:
             raise CestError("Its first axis has length 1, which is BART's layout for non-Cartesian data.")
-        data = np.fromfile(values, "<c8", check_size(shape)).reshape(shape, order="F")
+        data = np.fromfile(values, "<c8", samples).reshape(shape, order="F")
         extra = [length for length in shape[_COIL_AXIS + 1 :] if length > 1]
         separate_slices = shape[_SLICE_AXIS] > 1 and shape[2] == 1 and len(extra) == 2
         if separate_slices:

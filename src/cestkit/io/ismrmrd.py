@@ -18,6 +18,8 @@ from cestkit.io.text import reading
 
 _NUCLEI: dict[str, Nucleus] = {"xe": "129Xe", "13": "13C"}  # a part of the name, however it is spelled
 _POSITION_TOLERANCE_MM = 0.05
+_DIRECTION_TOLERANCE = 1e-3
+_NOISE_SAMPLES_A_COIL = 4  # fewer give a covariance that is all but singular
 
 
 def read_ismrmrd(path: Path) -> StoredKSpace:
@@ -91,7 +93,8 @@ class _Grid:
         origin = first["position"][0] - edges @ (np.array(self.matrix) // 2)
         if len(first) > 1:
             gaps = np.diff(first["position"], axis=0)
-            if np.ptp(directions, axis=0).max() > 1e-3 or np.ptp(gaps, axis=0).max() > _POSITION_TOLERANCE_MM:
+            tilted = np.ptp(directions, axis=0).max() > _DIRECTION_TOLERANCE
+            if tilted or np.ptp(gaps, axis=0).max() > _POSITION_TOLERANCE_MM:
                 raise CestError("Its slices are not parallel and evenly spaced: write each to a file of its own.")
             if abs(gaps[0] @ directions[0, :, 2]) > _POSITION_TOLERANCE_MM:  # else no positions were written
                 edges[:, 2] = gaps.mean(0)
@@ -158,7 +161,7 @@ def _noise_covariance(lines: np.ndarray, coils: int) -> np.ndarray | None:
     """Noise scans of other coils, such as the body coil, are passed over, and so are too few samples."""
     scans = [samples_of(line) for line in lines if line["head"]["active_channels"] == coils]
     samples = np.hstack([np.zeros((coils, 0)), *scans]).astype(complex)
-    if samples.shape[1] < 4 * coils or not samples.any():
+    if samples.shape[1] < _NOISE_SAMPLES_A_COIL * coils or not samples.any():
         return None
     return samples @ samples.conj().T / samples.shape[1]
 

@@ -19,6 +19,9 @@ from cestkit.io.text import blaming
 from cestkit.numerics.fourier import to_images, to_kspace
 
 _OVER_PROTON_FREQUENCY = {"1H": 1.0, "129Xe": 0.27660, "13C": 0.25145}  # xenon as a gas
+_NEAR_PROTON_FREQUENCY = 0.8  # of that at the nominal field; the other nuclei lie far below
+_MOST_POWER_AT_EDGES = 0.7  # in the outer quarter of the readout, where noise alone puts 0.25
+_SLICE_PEAK = 0.5  # of the strongest; three quarters of 2-D slices reach it, and few planes of kz do
 
 
 @with_keywords(ReadOptions)
@@ -65,21 +68,21 @@ def _larmor_mhz(stored: StoredKSpace, nucleus: str) -> float | None:
         return stored.stated_mhz
     if not stored.field_t:
         return None
-    if stored.stated_mhz > 0.8 * PROTON_MHZ_PER_T * stored.field_t:
+    if stored.stated_mhz > _NEAR_PROTON_FREQUENCY * PROTON_MHZ_PER_T * stored.field_t:
         return stored.stated_mhz * _OVER_PROTON_FREQUENCY[nucleus]
     return stored.stated_mhz
 
 
 def _check_centered(kspace: KSpace) -> None:
     power = np.square(abs(kspace.data) / abs(kspace.data).max()).sum((1, 2, 3, 4))
-    if np.roll(power, len(power) // 8)[: len(power) // 4].sum() > 0.7 * power.sum():
+    if np.roll(power, len(power) // 8)[: len(power) // 4].sum() > _MOST_POWER_AT_EDGES * power.sum():
         raise CestError("Its signal lies at the edges, so k-space is not centered: apply fftshift first.")
 
 
 def _check_third_axis_is_kz(kspace: KSpace) -> None:
     """The signal of a 3-D scan falls steeply away from the center of kz. Slices each have a center of their own."""
     peaks = abs(kspace.data).max((0, 1, 3, 4))
-    if len(peaks) > 1 and np.quantile(peaks, 0.25) > 0.5 * peaks.max():
+    if len(peaks) > 1 and np.quantile(peaks, 0.25) > _SLICE_PEAK * peaks.max():
         raise CestError(
             f"All {len(peaks)} planes of its third axis are about as strong, as 2-D slices are: "
             "give `third_axis='slices'`, or else `third_axis='kz'`."

@@ -75,9 +75,9 @@ def _system(entries: Entries) -> SpinSystem:
     hz_per_ut = abs(_number(entries, "gamma")) / (2 * math.pi) if "gamma" in entries else PROTON_MHZ_PER_T
     if "b0" in entries:
         settings["larmor_mhz"] = _number(entries, "b0") * hz_per_ut
-    if _section(entries, "mt_pool"):
+    if semisolid := _section(entries, "mt_pool"):
         lines = {line: line for line in get_args(LineShape)}
-        settings["mt_line"] = _choice(_section(entries, "mt_pool"), "lineshape", lines)
+        settings["mt_line"] = _choice(semisolid, "lineshape", lines)
     return SpinSystem(pools=_pools(entries), hz_per_ut=hz_per_ut, **settings)
 
 
@@ -91,8 +91,8 @@ def _pools(entries: Entries) -> dict[str, Pool]:
         raise CestError(f"The f of water_pool must be above 0, not {water_f:g}.")
     pools = {WATER: Pool(t1=_time(water, 1, "water_pool"), t2=_time(water, 2, "water_pool"))}
     sections = [(name, _section(solutes, name), _SOLUTE_KEYS) for name in solutes]
-    if _section(entries, "mt_pool"):
-        sections.append((MT, _section(entries, "mt_pool"), (*_SOLUTE_KEYS, "lineshape")))
+    if semisolid := _section(entries, "mt_pool"):
+        sections.append((MT, semisolid, (*_SOLUTE_KEYS, "lineshape")))
     for given_name, section, keys in sections:
         name = re.sub(r"\W", "_", given_name)  # it becomes part of file names
         if name in pools or not name:

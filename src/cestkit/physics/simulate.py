@@ -54,8 +54,8 @@ def tuned(system: SpinSystem, sequence: PulseSequence, scanner_mhz: float | None
     larmor_mhz = scanner_mhz or system.larmor_mhz or sequence.design_mhz
     if larmor_mhz is None:
         raise CestError("The scanner's frequency is unknown: give `larmor_mhz`, or b0 in the file of the pools.")
-    plays_hz = sequence.design_mhz is not None and sequence.events["hz"].any()
-    if plays_hz and abs(np.log(np.divide(sequence.design_mhz or 1, larmor_mhz))) > _OTHER_FIELD:
+    is_other_field = sequence.design_mhz and abs(np.log(np.divide(sequence.design_mhz, larmor_mhz))) > _OTHER_FIELD
+    if is_other_field and sequence.events["hz"].any():
         raise CestError(
             f"The sequence plays frequencies meant for {sequence.design_mhz:.4g} MHz, but the spins are at "
             f"{larmor_mhz:.4g} MHz: give pools for its field, or `larmor_mhz`."

@@ -94,8 +94,8 @@ class SpinSystem:
         positive: dict[str, tuple[float | None, float]] = {
             "larmor_mhz": (self.larmor_mhz, 2000),
             "hz_per_ut": (self.hz_per_ut, 50),
+            "water_protons_mm": (self.water_protons_mm, 1e6),
         }
-        positive |= {"water_protons_mm": (self.water_protons_mm, 1e6)}
         positive |= {f"protons of {name}": (pool.protons, 1e6) for name, pool in self.pools.items()}
         for name, (number, most) in positive.items():
             if number is not None and not 0 < number <= most:

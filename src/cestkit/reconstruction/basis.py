@@ -8,7 +8,8 @@ from cestkit.data.kspace import extent
 from cestkit.numerics.conjugate_gradients import solve
 from cestkit.numerics.lowrank import noise_edge, principal_axes
 from cestkit.reconstruction.calibration import Calibration
-from cestkit.reconstruction.encoding import Encoding, blurred, noise_passed, voxel_rows
+from cestkit.reconstruction.encoding import Encoding
+from cestkit.reconstruction.images import blurred, noise_passed, voxel_rows
 from cestkit.reconstruction.patterns import by_axis, mirrored, shared_center
 from cestkit.reconstruction.phase import frame_phase, smooth_phase
 

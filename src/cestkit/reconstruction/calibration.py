@@ -6,9 +6,10 @@ import numpy as np
 
 from cestkit.numerics.fourier import to_images
 from cestkit.numerics.lowrank import noise_edge, principal_axes
+from cestkit.reconstruction.factors import LEAST_NOISE, Factors
+from cestkit.reconstruction.images import SPACE
 from cestkit.reconstruction.patterns import tied_frames
 
-_LEAST_NOISE = 1e-4  # of the RMS at the center, so that noise-free data still has a scale
 _MOST_LINES, _BANDS, _ROUNDS, _MOST_RANK = 96, 4, 25, 12
 
 
@@ -53,9 +54,8 @@ def noise_in_images(lines: np.ndarray, sampled: np.ndarray, readout: np.ndarray)
     """
     finest = np.zeros(len(readout), bool)
     finest[center_outward(readout)[readout.sum() // 2 :]] = True
-    power = (
-        np.square(abs(to_images(lines * finest, (0, 1, -1)))) / (finest.mean() * sampled.mean((0, 1)))[:, None, None]
-    )
+    share = finest.mean() * sampled.mean((0, 1))
+    power = np.square(abs(to_images(lines * finest, SPACE))) / share[:, None, None]
     return float(np.sqrt(np.median(power) / (2 * np.log(2))))
 
 
@@ -76,14 +76,14 @@ def _from_shared_lines(lines: np.ndarray) -> Calibration:
     values, vectors = principal_axes(center)
     # A quarter of the eigenvalues of pure noise lie below this share of its variance (Marchenko-Pastur).
     lower_quartile = max(1 - 0.8 * np.sqrt(frames / len(outer)), 0.3)
-    variance = max(np.quantile(principal_axes(outer)[0], 0.25) / lower_quartile, _LEAST_NOISE**2 * values.mean())
+    variance = max(np.quantile(principal_axes(outer)[0], 0.25) / lower_quartile, LEAST_NOISE**2 * values.mean())
     rank = max(1, int((values > 1.1 * noise_edge(frames, len(center)) * variance).sum()))
     power = np.maximum(values[:rank] - variance, 1e-3 * variance)
     return Calibration(float(np.sqrt(variance / 2)), vectors[:, :rank].conj(), power)
 
 
 def _from_overlapping_lines(lines: np.ndarray, sampled: np.ndarray) -> Calibration:
-    """Probabilistic PCA with missing entries. The rank grows for as long as the likelihood pays for it."""
+    """The rank grows for as long as the likelihood pays for it."""
     frames = lines.shape[-1]
     bands = [
         band.swapaxes(0, 1).reshape(len(sampled), -1, frames).astype(complex)
@@ -91,7 +91,7 @@ def _from_overlapping_lines(lines: np.ndarray, sampled: np.ndarray) -> Calibrati
     ]
     scatter = np.concatenate([band.swapaxes(1, 2) @ band.conj() for band in bands])
     samples = np.repeat([band.shape[1] for band in bands], len(sampled))
-    model = _Factors(scatter, samples, np.tile(sampled, (len(bands), 1)).astype(float))
+    model = Factors(scatter, samples, np.tile(sampled, (len(bands), 1)).astype(float))
     best: tuple[float, np.ndarray, float] | None = None
     for rank in range(1, max(min(_MOST_RANK, frames - 1), 1) + 1):
         model.add_factor()
@@ -102,52 +102,3 @@ def _from_overlapping_lines(lines: np.ndarray, sampled: np.ndarray) -> Calibrati
     assert best is not None
     vectors, values, _ = np.linalg.svd(best[1], full_matrices=False)
     return Calibration(float(np.sqrt(best[2] / 2)), vectors, values**2)
-
-
-class _Factors:
-    """Groups of samples y ~ N(0, scale B Bᴴ + variance I), each group with its own scale and frames `seen`."""
-
-    def __init__(self, scatter: np.ndarray, samples: np.ndarray, seen: np.ndarray) -> None:
-        self.scatter, self.samples, self.seen = scatter, samples, seen
-        self.entries = samples * seen.sum(1)
-        self.energy = np.einsum("gtt->g", scatter).real
-        self.scale = self.energy / self.entries
-        self.least_variance = _LEAST_NOISE**2 * self.scale.max()
-        self.variance = float(max(self.scale.min(), self.least_variance))
-        self.loadings = np.zeros((seen.shape[1], 0), complex)
-
-    def add_factor(self) -> None:
-        """Start a new column along what the present ones leave unexplained."""
-        loadings, _, readers = self._posterior()
-        rest = np.eye(len(self.loadings)) - loadings @ readers
-        left = (rest @ self.scatter @ rest.conj().swapaxes(1, 2)).sum(0)
-        values, vectors = np.linalg.eigh(left)
-        strength = np.sqrt(max(values[-1], 0) / (self.samples @ (self.scale * self.seen.mean(1))))
-        self.loadings = np.column_stack([self.loadings, vectors[:, -1] * strength])
-
-    def improve(self) -> float:
-        """One round of expectation maximization. Returns the negative log likelihood before it."""
-        loadings, covariance, readers = self._posterior()
-        cross = self.scatter @ readers.conj().swapaxes(1, 2)
-        moments = readers @ cross + self.samples[:, None, None] * covariance
-        explained = np.einsum("gtr,gtr->", cross, loadings.conj()).real
-        spread = np.linalg.slogdet(covariance / self.scale[:, None, None])[1]
-        cost = (self.energy.sum() - explained) / self.variance + self.entries.sum() * np.log(self.variance)
-
-        cross = cross.sum(0)
-        self.loadings = (cross[:, None] @ np.linalg.inv(np.tensordot(self.seen.T, moments, 1)))[:, 0]
-        left = self.energy.sum() - np.vdot(self.loadings, cross).real
-        self.variance = max(left / self.entries.sum(), self.least_variance)
-        self.scale = np.einsum("grr->g", moments).real / (self.samples * moments.shape[1])
-        # Moving the factors' common covariance into the loadings speeds the rounds up many times.
-        self.loadings = self.loadings @ np.linalg.cholesky(
-            (moments / self.scale[:, None, None]).sum(0) / self.samples.sum()
-        )
-        return float(cost - self.samples @ spread)
-
-    def _posterior(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """For each group: its rows of B, the covariance of the factors given a sample, and the map to their mean."""
-        loadings = self.seen[..., None] * self.loadings
-        weighted = loadings.conj().swapaxes(1, 2) / self.variance
-        covariance = np.linalg.inv(weighted @ loadings + np.eye(loadings.shape[2]) / self.scale[:, None, None])
-        return loadings, covariance, covariance @ weighted

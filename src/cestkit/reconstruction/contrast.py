@@ -10,8 +10,8 @@ from scipy.special import chdtri
 from cestkit.numerics.conjugate_gradients import solve
 from cestkit.numerics.filters import gaussian_matrix
 from cestkit.numerics.robust import noise_in
-from cestkit.reconstruction.encoding import Encoding, blurred, noise_passed
-from cestkit.reconstruction.phase import unit_phase
+from cestkit.reconstruction.encoding import Encoding
+from cestkit.reconstruction.images import blurred, noise_passed, unit_phase
 
 _SPOT_SIZES = (1, 2, 4)  # voxels
 _FALSE_ALARMS = 0.1  # expected in a scan of pure noise, for each size and test

@@ -3,12 +3,11 @@
 import numpy as np
 
 from cestkit.numerics.lowrank import principal_axes
-from cestkit.reconstruction.encoding import SPACE, blurred, voxel_rows
+from cestkit.reconstruction.images import SPACE, blurred, unit_phase, voxel_rows
 
 _SCALES = (8.0, 4.0, 2.0)  # voxels
 _SIGNIFICANT = 5.0  # standard deviations
 _NEGLIGIBLE = 0.02  # radians; so little is left to a component of its own
-_TINY = 1e-30
 _FRAME_SCALE = 1 / 24  # of the field of view: drift, breathing and eddy currents all vary slowly in space
 
 
@@ -46,9 +45,3 @@ def _ramp(images: np.ndarray) -> np.ndarray:
         position = np.arange(images.shape[axis], dtype=np.float32) - images.shape[axis] // 2
         phase *= np.exp(1j * slope * np.moveaxis(position[:, None, None, None], 0, axis))
     return phase
-
-
-def unit_phase(values: np.ndarray) -> np.ndarray:
-    """`values` over their magnitude, and 1 where that is 0."""
-    magnitude = abs(values)
-    return np.divide(values, magnitude, out=np.ones_like(values), where=magnitude > _TINY)

@@ -9,7 +9,8 @@ from cestkit.data.kspace import KSpace
 from cestkit.numerics.fourier import to_images, to_kspace
 from cestkit.reconstruction.calibration import Calibration, calibrate, center_outward, noise_in_images
 from cestkit.reconstruction.coils import coils_by_position, noise_covariance, virtual_coils
-from cestkit.reconstruction.encoding import Encoding, blurred
+from cestkit.reconstruction.encoding import Encoding
+from cestkit.reconstruction.images import blurred
 from cestkit.reconstruction.patterns import tied_frames
 from cestkit.reconstruction.sensitivities import estimate_sensitivities
 

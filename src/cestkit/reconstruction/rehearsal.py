@@ -11,7 +11,8 @@ from cestkit.data.progress import silent
 from cestkit.numerics.fourier import to_images, to_kspace
 from cestkit.reconstruction.basis import find_basis
 from cestkit.reconstruction.calibration import calibrate, center_outward
-from cestkit.reconstruction.encoding import SPACE, Encoding
+from cestkit.reconstruction.encoding import Encoding
+from cestkit.reconstruction.images import SPACE
 from cestkit.reconstruction.patterns import shared_center
 from cestkit.reconstruction.subspace import fit_subspace
 

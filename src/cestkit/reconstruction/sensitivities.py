@@ -8,7 +8,7 @@ from cestkit.numerics.fourier import to_images
 from cestkit.numerics.lowrank import noise_edge, principal_axes
 from cestkit.numerics.parallel import parallel_map
 from cestkit.reconstruction.calibration import Calibration
-from cestkit.reconstruction.encoding import SPACE
+from cestkit.reconstruction.images import SPACE
 from cestkit.reconstruction.patterns import central_block, spans
 
 _MOST_LINES, _GOOD_LINES, _FEWEST_LINES = 24, 16, 4

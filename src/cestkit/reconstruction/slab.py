@@ -8,7 +8,7 @@ from cestkit.data.progress import Progress
 from cestkit.reconstruction.basis import find_basis
 from cestkit.reconstruction.contrast import restore_contrast
 from cestkit.reconstruction.encoding import Encoding
-from cestkit.reconstruction.phase import unit_phase
+from cestkit.reconstruction.images import unit_phase
 from cestkit.reconstruction.prepared import Prepared
 from cestkit.reconstruction.subspace import SubspaceFit, fit_subspace
 

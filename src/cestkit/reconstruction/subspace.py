@@ -9,12 +9,12 @@ import numpy as np
 
 from cestkit.data.progress import Progress
 from cestkit.numerics.conjugate_gradients import solve
-from cestkit.numerics.filters import along_axis
-from cestkit.numerics.fourier import interpolation_matrix
 from cestkit.reconstruction.basis import Basis, plain_components
+from cestkit.reconstruction.edges import EdgePrior, learned_edges
 from cestkit.reconstruction.encoding import Encoding
-from cestkit.reconstruction.prior import EdgePrior, inverted, learned_edges, weighted
+from cestkit.reconstruction.fine_grid import OWN_GRID, FineGrid
 from cestkit.reconstruction.texture import TexturePrior, learned_texture, texture_share
+from cestkit.reconstruction.voxel_matrices import inverted, weighted
 
 TOLERANCE = 0.05
 """A last round that changes the images by more than this share has not converged."""
@@ -22,8 +22,6 @@ _STEPS = (8, 8, 10, 12, 12)  # of each round; the early ones only have to show w
 _REFITS = 2
 _TEXTURE_STEPS = 8
 _MOST_WEIGHT = 8.0
-_FINER = 1.5
-_FINER_UP_TO = 500_000  # voxels times components squared, which is the size of the prior
 _TRUST = 1.0  # in the earlier basis, where a component is too weak to correct it
 
 
@@ -49,7 +47,7 @@ def fit_subspace(
     """
     spectra = basis.spectra
     components = plain_components(encoding, zero_filled, basis)
-    grid = _FineGrid.for_components(components)
+    grid = FineGrid.for_components(components)
     fine = grid.refined(components)
     # What the components lack acts as further noise, against which the prior must weigh more.
     weight = min(basis.excess, _MOST_WEIGHT)
@@ -74,38 +72,7 @@ def _with_texture(encoding: Encoding, zero_filled: np.ndarray, spectra: np.ndarr
     spectra = real + 1j * imaginary
     start = np.ascontiguousarray((spectra.conj().T @ images).real)
     prior = learned_texture(start)
-    return spectra @ _most_probable(encoding, zero_filled, spectra, prior, _OWN_GRID, start, _TEXTURE_STEPS)
-
-
-@dataclass(frozen=True, eq=False)
-class _FineGrid:
-    """A finer grid within the slice, on which the ringing of a sharp edge is not mistaken for variation."""
-
-    matrices: dict[int, np.ndarray]
-    density: float
-
-    @classmethod
-    def for_components(cls, components: np.ndarray) -> "_FineGrid":
-        """Large scans keep their own grid: the gain is smallest where components are many."""
-        if components.size * components.shape[2] > _FINER_UP_TO:
-            return _OWN_GRID
-        lengths = {axis: components.shape[axis] for axis in (0, 3)}
-        matrices = {axis: interpolation_matrix(length, round(_FINER * length)) for axis, length in lengths.items()}
-        return cls(matrices, float(np.prod([len(matrix) / matrix.shape[1] for matrix in matrices.values()])))
-
-    def refined(self, images: np.ndarray) -> np.ndarray:
-        for axis, matrix in self.matrices.items():
-            images = along_axis(matrix, images, axis)
-        return np.ascontiguousarray(images)
-
-    def coarsened(self, images: np.ndarray) -> np.ndarray:
-        """The adjoint of `refined`, over `density`."""
-        for axis, matrix in self.matrices.items():
-            images = along_axis(matrix.T, images, axis)
-        return images / self.density
-
-
-_OWN_GRID = _FineGrid({}, 1.0)
+    return spectra @ _most_probable(encoding, zero_filled, spectra, prior, OWN_GRID, start, _TEXTURE_STEPS)
 
 
 def _most_probable(
@@ -113,7 +80,7 @@ def _most_probable(
     zero_filled: np.ndarray,
     spectra: np.ndarray,
     prior: EdgePrior | TexturePrior,
-    grid: _FineGrid,
+    grid: FineGrid,
     start: np.ndarray,
     steps: int,
 ) -> np.ndarray:

@@ -10,13 +10,14 @@ import numpy as np
 from scipy import fft
 
 from cestkit.numerics.filters import along_axis, gaussian_matrix
-from cestkit.reconstruction.prior import inverted, weighted
+from cestkit.reconstruction.voxel_matrices import inverted, weighted
 
 _PATCH, _STRIDE = 6, 3  # voxels, within the slice
 _ACROSS_PATCHES, _ACROSS_FREQUENCIES = 0.5, 0.4  # the widths of the blur that turns products into a covariance
 _ANY_SPECTRUM, _STRENGTH_POWER = 0.1, 0.3  # as for edges
 _UNSEEN = 0.1
 """The variance of detail that the estimate does not show, at half the highest frequency, over the local signal."""
+_FAINTEST = 0.1  # the signal of the background
 _WEIGHT = 1.5
 _STEP = 0.37  # of the signal; a larger difference between neighbors is a step
 _OBJECT = 0.2  # of the bright voxels' signal
@@ -70,7 +71,9 @@ def learned_texture(images: np.ndarray) -> TexturePrior:
     falloff = (_PATCH / 2) ** 2 / (1 + fy[:, None, None, None] ** 2 + fx**2)
     power = np.square(images).mean((0, 1, 3))[:, None] + np.float32(1e-12)
     strength = (power / power.max()) ** _STRENGTH_POWER
-    covariance[:, :, diagonal, diagonal] += (_ANY_SPECTRUM * activity + _UNSEEN * (signal + 0.1) * falloff) * strength
+    covariance[:, :, diagonal, diagonal] += (
+        _ANY_SPECTRUM * activity + _UNSEEN * (signal + _FAINTEST) * falloff
+    ) * strength
 
     weights = inverted(covariance)
     weights *= _WEIGHT * ny * nx / (len(along_y) * len(along_x))  # each voxel is in several patches

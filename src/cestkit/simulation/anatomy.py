@@ -2,6 +2,8 @@
 
 import numpy as np
 
+CENTER_MM = np.array([0.0, 0.0, 8.0])
+"""Between the ventricles. Grids are centered on it, and the head turns about it."""
 _SEMI_AXES_MM = np.array([66.0, 82.0, 60.0])
 _CORTEX_MM, _FOLD_MM = 3.2, 25.0
 

@@ -44,11 +44,8 @@ def z_spectrum(
     along = np.square(offset) / (np.square(offset) + power)  # cos² of the effective field's tilt
     rate = r1_hz * along + r2_hz * (1 - along)
     for solute, fraction in solutes:
-        k, decay, shift = (
-            solute.exchange_hz,
-            solute.exchange_hz + solute.r2_hz,
-            2 * np.pi * solute.shift_ppm * larmor_mhz,
-        )
+        k, shift = solute.exchange_hz, 2 * np.pi * solute.shift_ppm * larmor_mhz
+        decay = k + solute.r2_hz
         height = k * (1 - along) * (shift**2 + solute.r2_hz * decay) + solute.r2_hz * power
         rate += fraction * height / (power * decay / k + decay**2 + np.square(offset - shift))
     steady = along * r1_hz / rate

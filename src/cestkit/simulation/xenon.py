@@ -44,9 +44,8 @@ def simulate_xenon(**options: float) -> XenonScan:
 
     def disk(radius_mm: float, center_mm: np.ndarray) -> np.ndarray:
         frequency = np.linalg.norm(k, axis=-1)
-        return (radius_mm * j1(2 * np.pi * radius_mm * frequency) / frequency * np.exp(-2j * np.pi * k @ center_mm))[
-            ..., None
-        ]
+        centered = radius_mm * j1(2 * np.pi * radius_mm * frequency) / frequency
+        return (centered * np.exp(-2j * np.pi * k @ center_mm))[..., None]
 
     inner, outer = (np.exp(-line(OFFSETS_PPM, DEPTH, WIDTH_PPM, ppm)) for ppm in (INNER_PPM, OUTER_PPM))
     full = (

@@ -10,7 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from cestkit.numerics.jit import kernel
-from cestkit.reconstruction.encoding import blurred
+from cestkit.reconstruction.images import SPACE, blurred
+from cestkit.reconstruction.voxel_matrices import inverted
 
 _NEIGHBORHOOD, _WIDEST = 0.32, 1.1
 """In voxels, times the root of the components' number: a larger covariance needs more voxels to be learned from."""
@@ -48,7 +49,7 @@ def learned_edges(images: np.ndarray, power: np.ndarray, *, weight: float = 1.0,
 
     `weight` scales its cost. Of a `rough` estimate, only the places of the edges are believed, and not their spectra.
     """
-    axes = (0, 1, -1) if images.shape[1] > 1 else (0, -1)
+    axes = tuple(axis for axis in SPACE if axis != 1 or images.shape[1] > 1)
     strength = (power**_STRENGTH_POWER).astype(np.float32)[:, None]
     diagonal, identity = np.arange(len(power)), np.eye(len(power), dtype=np.float32)[..., None]
     sigma = min(_NEIGHBORHOOD * np.sqrt(len(power)), _WIDEST)
@@ -65,18 +66,6 @@ def learned_edges(images: np.ndarray, power: np.ndarray, *, weight: float = 1.0,
         precision *= (weight * 2 / len(axes) * (activity + _FLAT) ** _EDGE_POWER)[:, :, None]
         weights.append(precision)
     return EdgePrior(axes, tuple(weights))
-
-
-def inverted(matrices: np.ndarray) -> np.ndarray:
-    """Positive definite (y, z, n, n, x) float32, inverted in place if contiguous."""
-    matrices = np.ascontiguousarray(matrices)
-    _invert(matrices.reshape(-1, *matrices.shape[2:]))
-    return matrices
-
-
-def weighted(matrices: np.ndarray, images: np.ndarray) -> np.ndarray:
-    """Each voxel of `images` (y, z, n, x), times its matrix in (y, z, n, n, x)."""
-    return np.einsum("yzabx,yzbx->yzax", matrices, images)
 
 
 @kernel(fastmath=True)
@@ -109,27 +98,3 @@ def _add_gradient(images: np.ndarray, weights: np.ndarray, axis: int, out: np.nd
                     for x in range(nx - 1):
                         out[y, z, a, x + 1] += pull[x]
                     out[y, z, a, 0] += pull[nx - 1]
-
-
-@kernel(fastmath=True)
-def _invert(matrices: np.ndarray) -> None:
-    """Gauss-Jordan on a whole readout at once. A call of LAPACK for each voxel costs many times the work."""
-    _, size, _, nx = matrices.shape
-    factor = np.empty(nx, np.float32)
-    for line in range(len(matrices)):
-        matrix = matrices[line]
-        for a in range(size):
-            for x in range(nx):
-                factor[x] = 1 / matrix[a, a, x]
-                matrix[a, a, x] = 1
-            for b in range(size):
-                for x in range(nx):
-                    matrix[a, b, x] *= factor[x]
-            for other in range(size):
-                if other != a:
-                    for x in range(nx):
-                        factor[x] = matrix[other, a, x]
-                        matrix[other, a, x] = 0
-                    for b in range(size):
-                        for x in range(nx):
-                            matrix[other, b, x] -= factor[x] * matrix[a, b, x]
