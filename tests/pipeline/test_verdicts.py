@@ -209,7 +209,7 @@ XENON = np.exp(-1.5 / (1 + 4 * (XENON_PPM - 78) ** 2 / 3**2))
         (np.ones(25), 0.08, ["Saturation", "Contrasts"]),
         (np.random.default_rng(0).permutation(XENON), 0.03, ["Offsets"]),
         (0.5 * XENON, 0.03, ["M0 scale"]),
-        (XENON, 0.3, ["SNR"]),
+        (XENON, 0.8, ["SNR", "Contrasts"]),
     ],
 )
 def test_xenon_gets_verdicts_on_its_spectra(z, noise, topics):

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import ndimage
 
 from cestkit.data.series import ZSpectra
 from cestkit.numerics.interpolate import shared_points
@@ -20,13 +21,15 @@ _DRIFT_PPM = 0.1
 _SHIFT_VOXELS = 0.5
 """What registration may leave, in tissue that is not rigid."""
 _FEWEST_OFFSETS = 5
+_RIM = np.ones((5, 5, 1), bool)
+"""A strong change seldom ends where its small patches do."""
 
 
 @dataclass(frozen=True, eq=False)
 class Difference:
     """The clearest difference in `z`, with its `voxel` and offset. Chance explains no `excess` over 1.
 
-    `voxels` (x, y, z) are all that lie in a patch with such an excess.
+    `voxels` (x, y, z) are all that lie in a patch with such an excess, or in the rim of a small one.
     """
 
     excess: float
@@ -74,10 +77,11 @@ def clearest_difference(first: ZSpectra, second: ZSpectra, mask: np.ndarray) -> 
         voxel = (x * width + width // 2, y * width + width // 2, z)
         # A small patch that differs is not counted in the large one around it, which may be sound otherwise.
         counted[is_known] = excess.max(1) <= 1
-        differing = mask & (~counted).repeat(width, 0).repeat(width, 1)[: mask.shape[0], : mask.shape[1]]
-        found.append(
-            Difference(float(excess.max()), float(change[patch, frame]), voxel, float(offsets[frame]), differing)
-        )
+        differing = (~counted).repeat(width, 0).repeat(width, 1)[: mask.shape[0], : mask.shape[1]]
+        if width == _PATCH and differing.any():
+            differing = ndimage.binary_dilation(differing, _RIM)
+        size = float(change[patch, frame])
+        found.append(Difference(float(excess.max()), size, voxel, float(offsets[frame]), mask & differing))
     return Difference.clearest(found)
 
 

@@ -4,7 +4,6 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
-from scipy import ndimage
 
 from cestkit.corrections.agreement import Difference, clearest_difference
 from cestkit.corrections.repeats import average_repeats, split_repeats
@@ -21,7 +20,6 @@ _MOST_REPEAT_DIFFERENCE = 0.025
 """In Z, at the median offset of the median spectrum."""
 _MOST_CHANGED_SHARE = 0.5
 """Of the mask. Where the passes differ in more, they are no repeats with a restless spot."""
-_NEIGHBORS = np.ones((5, 5, 1), bool)
 _ROWS_FOR_MEDIAN = 2000
 _NO_REPEATS = (
     "The inputs or passes count as repeats, but their spectra differ: give each its own `b1_ut`, or `repeats='apart'`."
@@ -81,7 +79,6 @@ def steady_voxels(
     account = Account(verdicts=worst_by_topic(verdicts))
     if not (may_drop and changed.any()):
         return mask, account
-    changed = mask & ndimage.binary_dilation(changed, _NEIGHBORS)  # a change seldom ends where a patch does
     if changed.sum() > _MOST_CHANGED_SHARE * mask.sum():
         raise CestError(_NO_REPEATS)
     note = f"In {changed.sum()} voxels the passes differ beyond noise, and these left the mask."

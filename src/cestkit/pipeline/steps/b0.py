@@ -20,7 +20,7 @@ _BROAD_PPM = 4.0
 """A broader line makes flatter spectra, in which a shift matters that much less."""
 _NOTABLE_JAGGED_SHARE = 0.1
 GIVE_A_MAP = "Give `wasabi`, `wassr` or `b0_map`."
-_JAGGED_ADVICE = f"Pulses do this to a fluid. Such a dip places no B0, and so gives no contrasts. {GIVE_A_MAP}"
+_JAGGED_ADVICE = f"Pulses in a fluid do this, or heavy noise. Such dips give no B0, and so no contrasts. {GIVE_A_MAP}"
 _METHODS = "Each voxel's offsets were shifted by ΔB0 from {}."
 
 
@@ -49,6 +49,11 @@ class WaterLine(Brief):
     def is_sure(self) -> bool:
         return self.b0_ppm is not None and self.error_ppm <= _LINE_ERROR_LIMITS_PPM[0]
 
+    @property
+    def weighed_error_ppm(self) -> float:
+        """The error for a line of ordinary width that would matter as much."""
+        return self.error_ppm / max(1, self.width_ppm / _BROAD_PPM)
+
 
 def water_line(z: ZSpectra, mask: np.ndarray) -> WaterLine:
     if z.nucleus != "1H":
@@ -61,7 +66,10 @@ def water_line(z: ZSpectra, mask: np.ndarray) -> WaterLine:
         return WaterLine(problem=str(error), is_jagged=True)
     except UnsupportedError as error:
         return WaterLine(problem=str(error), is_missing=True)
-    return WaterLine(dip.b0_ppm, jagged_share=dip.jagged_share, error_ppm=dip.error_ppm, width_ppm=dip.width_ppm)
+    own = WaterLine(dip.b0_ppm, jagged_share=dip.jagged_share, error_ppm=dip.error_ppm, width_ppm=dip.width_ppm)
+    if own.weighed_error_ppm > _LINE_ERROR_LIMITS_PPM[1]:
+        return WaterLine(problem=f"The water dips place B0 only to {dip.error_ppm:.2f} ppm.", is_jagged=True)
+    return own
 
 
 def some_voxels(mask: np.ndarray, about: int) -> np.ndarray:
@@ -81,9 +89,8 @@ def from_water_line(z: ZSpectra, own: WaterLine, mask: np.ndarray) -> tuple[ZSpe
         raise UnsupportedError(own.problem)
     advice = f"The dip is too noisy or too broad, so B0 scatters, and the contrasts with it. {GIVE_A_MAP}"
     figure = f"it places B0 to {own.error_ppm:.3f} ppm"
-    weighed_ppm = own.error_ppm / max(1, own.width_ppm / _BROAD_PPM)
-    verdict = Verdict.of(WATER_LINE, weighed_ppm, _LINE_ERROR_LIMITS_PPM, figure, advice)
-    if own.jagged_share > _NOTABLE_JAGGED_SHARE and verdict.grade != "poor":
+    verdict = Verdict.of(WATER_LINE, own.weighed_error_ppm, _LINE_ERROR_LIMITS_PPM, figure, advice)
+    if own.jagged_share > _NOTABLE_JAGGED_SHARE:
         verdict = Verdict.fault(WATER_LINE, "check", f"{own.jagged_share:.0%} of the dips are jagged", _JAGGED_ADVICE)
     return with_b0(z, own.b0_ppm), Account(
         notes=["B0 is from the water line.", *_gaps(own.b0_ppm, mask)],

@@ -18,8 +18,8 @@ SATURATION, OFFSETS, SNR, M0_SCALE = "Saturation", "Offsets", "SNR", "M0 scale"
 FAT, WATER_DIP = "Fat", "Water dip"
 _ROWS = 2000
 _NOISE_LIMITS = (0.02, 0.05)
-_XENON_NOISE_LIMITS = (0.2, 0.5)
-"""Its effects are tens of percent."""
+_XENON_NOISE_LIMITS = (0.4, 0.8)
+"""Its effects are tens of percent, which denoising recovers at the SNR of 3 that Döpfert et al. worked with."""
 _FAR_PPM, _FAR_LIMITS = 75, (0.15, 0.3)
 _XENON_TOP_LIMITS, _FEWEST_FOR_TOP = (0.3, np.inf), 8
 _FAT_SHARE_LIMITS = (0.05, 0.3)
