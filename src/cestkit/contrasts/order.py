@@ -76,7 +76,9 @@ def likeliest_order(offsets_ppm: np.ndarray, spectrum: np.ndarray, error: float)
         shape = Shape.of(offsets, spectrum, error)
         if shape.is_water and abs(shape.dip_ppm) <= _CENTERED_PPM:
             fitting.append((round(shape.travel, 1), name))
-    return min(fitting, key=lambda pair: pair[0])[1] if fitting else None
+    if not fitting:
+        return None
+    return min(fitting, key=lambda pair: pair[0])[1]
 
 
 def _usual_orders(offsets: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:

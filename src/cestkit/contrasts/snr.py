@@ -33,17 +33,26 @@ def snr(
     signal, background : (x, y, z) masks.
     frame : the index of the frame that it is measured in. By default the first off-resonant one.
     """
+    if isinstance(repeats, Series):
+        repeats = [repeats]
     values = []
-    for scan in [repeats] if isinstance(repeats, Series) else repeats:
-        choice = scan.m0_choice
-        if frame is not None:
-            image = scan.data[..., frame]
-        elif choice is None:
-            raise CestError("The series has no off-resonant frame: name the frame for the SNR.")
-        else:
-            image = scan.data[..., choice.frames[0]] if scan.m0 is None else scan.m0[..., 0]
+    for scan in repeats:
+        image = _image(scan, frame)
         inside, outside = (abs(image[checked_mask(mask, scan.grid)]).astype(float) for mask in (signal, background))
         if not np.ptp(outside) > 0:
             raise CestError("The background region has no noise to measure.")
         values.append(float(inside.mean() / outside.std(ddof=1) * np.sqrt(2 - np.pi / 2)))
-    return Snr(float(np.mean(values)), float(np.std(values, ddof=1)) if len(values) > 1 else np.nan, tuple(values))
+    spread = np.nan
+    if len(values) > 1:
+        spread = float(np.std(values, ddof=1))
+    return Snr(float(np.mean(values)), spread, tuple(values))
+
+
+def _image(scan: Series, frame: int | None) -> np.ndarray:
+    if frame is not None:
+        return scan.data[..., frame]
+    if scan.m0 is not None:
+        return scan.m0[..., 0]
+    if scan.m0_choice is None:
+        raise CestError("The series has no off-resonant frame: name the frame for the SNR.")
+    return scan.data[..., scan.m0_choice.frames[0]]

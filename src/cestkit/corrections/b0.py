@@ -47,7 +47,10 @@ def correct_b0(z: ZSpectra, b0_ppm: ArrayLike | None = None, *, mask: ArrayLike 
     voxels = z.usable(mask)
     rows, shifts = to_casorati(z.data, voxels), to_casorati(z.b0_ppm, voxels)
     levels = z.frame_table.levels()
-    for frames in levels.values() if len(levels) > 1 else [slice(None)]:
+    by_level: list[np.ndarray | slice] = [slice(None)]  # which makes no copy
+    if len(levels) > 1:
+        by_level = list(levels.values())
+    for frames in by_level:
         offsets = z.offsets_ppm[frames]
         if np.ptp(offsets) > 0:
             rows[:, frames] = sample_rows(offsets, rows[:, frames], offsets, shifts)

@@ -56,7 +56,9 @@ def calibrate_ph(tables: SpectrumTable | Sequence[SpectrumTable], **options: Any
     The `calibration`, whose `write` makes the file for `ph_calibration`, and a row for each sample.
     """
     given = CalibrateOptions.checked(**options)
-    agent, tables = load_ph_agent(given.agent), [tables] if isinstance(tables, SpectrumTable) else tables
+    agent = load_ph_agent(given.agent)
+    if isinstance(tables, SpectrumTable):
+        tables = [tables]
     spectra = [_spectra(table, given.b1_ut) for table in tables]
     conditions = {(z.larmor_mhz, z.b1_ut, z.saturation_s) for z in spectra}
     if len(conditions) > 1:

@@ -37,13 +37,14 @@ def joined_samples(table: SpectrumTable, z: ZSpectra, b1_ut: Sequence[float]) ->
     count, conditions = z.grid[0], _conditions(table, z, b1_ut)
     settings = _settings(conditions, count)
     labels = table.labels
+    samples_of_rows: list[tuple[str, ...]] = [(str(row),) for row in range(count)]
     if len(set(settings)) > 1:
         labels = sample_labels(labels)
         if len(b1_ut) > 1:  # the names of the columns then tell powers apart, not samples
             labels.pop("column", None)
-    rows_of: dict[tuple[object, ...], list[int]] = {}
-    for row in range(count):
-        sample = tuple(texts[row] for texts in labels.values()) if labels is not table.labels else (row,)
+        samples_of_rows = [tuple(texts[row] for texts in labels.values()) for row in range(count)]
+    rows_of: dict[tuple[str, ...], list[int]] = {}
+    for row, sample in enumerate(samples_of_rows):
         rows_of.setdefault(sample, []).append(row)
 
     alike: dict[tuple[object, ...], list[list[int]]] = {}

@@ -70,7 +70,9 @@ def _above_background(scan: OffsetImages, image: np.ndarray) -> tuple[np.ndarray
 def _floor_beside_dim_tissue(scan: OffsetImages, image: np.ndarray, bright: np.ndarray) -> float:
     """The level of the very darkest voxels if they are noise, and otherwise zero."""
     darkest = (image > 0) & (image <= np.percentile(image[image > 0], _DARKEST_PERCENT))
-    return float(np.median(image[darkest])) if _is_noise(scan.data, darkest, bright) else 0.0
+    if _is_noise(scan.data, darkest, bright):
+        return float(np.median(image[darkest]))
+    return 0.0
 
 
 def _otsu(values: np.ndarray) -> float:

@@ -35,7 +35,9 @@ def is_usable(
         facts, verdicts = {"from_water_line_ppm": distance}, [_distance_verdict(distance, own)]
         if np.median(abs(given_ppm[known])) >= _LEAST_TELLING_PPM:
             sign = _sign_verdict(distance, flipped, "the water line")
-            verdicts = [sign] if sign.grade == "poor" else [sign, *verdicts]  # a wrong sign explains the distance
+            if sign.grade == "poor":  # which explains the distance
+                verdicts = []
+            verdicts.insert(0, sign)
     else:
         facts, verdicts = {}, _sign_by_asymmetry(z, given_ppm, known)
     if may_reject and any(verdict.grade == "poor" for verdict in verdicts):

@@ -26,6 +26,7 @@ _FAT_SHARE_LIMITS = (0.05, 0.3)
 _LEFT_LIMITS = (0.1, 0.3)
 _RAYLEIGH_MEAN = np.sqrt(np.pi / 2)
 _OFF_CENTER_PPM = 0.8
+_JUMPS = "the spectrum jumps up and down"
 _WRONG_ORDER = "The offsets most likely are in the wrong order, or are another scan's. Check `offsets`."
 
 
@@ -114,9 +115,8 @@ def _of_series(z: ZSpectra, subject: Subject) -> Iterator[Verdict]:
     elif has_dip:
         yield _offsets(z, rows, subject.is_brain)
     elif z.nucleus != "1H":
-        spectrum = np.median(rows, 0)
-        if Shape.of(z.offsets_ppm, spectrum, error_of_median(z.offsets_ppm, rows)).is_jagged:
-            yield Verdict.fault(OFFSETS, "poor", "the spectrum jumps up and down", _WRONG_ORDER)
+        if Shape.of(z.offsets_ppm, np.median(rows, 0), error_of_median(z.offsets_ppm, rows)).is_jagged:
+            yield Verdict.fault(OFFSETS, "poor", _JUMPS, _WRONG_ORDER)
         else:
             yield Verdict.of(OFFSETS, 0, (1, 1), "the spectrum is smooth", "")
 
@@ -127,7 +127,9 @@ def _offsets(z: ZSpectra, rows: np.ndarray, is_brain: bool) -> Verdict:
         offsets, rows = offsets[first_pass], rows[:, first_pass]
     spectrum, error = np.median(rows, 0), error_of_median(offsets, rows)
     shape = Shape.of(offsets, spectrum, error)
-    figure = "the spectrum jumps up and down" if shape.is_jagged else f"the deepest dip is at {shape.dip_ppm:+.2f} ppm"
+    figure = f"the deepest dip is at {shape.dip_ppm:+.2f} ppm"
+    if shape.is_jagged:
+        figure = _JUMPS
     if shape.is_jagged or abs(shape.dip_ppm) > _OFF_CENTER_PPM:
         if order := likeliest_order(offsets, spectrum, error):
             advice = f"The offsets are most likely in the wrong order: the frames fit them {order}. Correct `offsets`."

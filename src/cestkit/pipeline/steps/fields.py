@@ -80,32 +80,38 @@ def from_wasabi(wasabi: OffsetImages, target: Target, stronger: Fields) -> tuple
     residual = float(np.nanmedian(fit.residual))
     notes.append(f"The fit's median residual is {residual:.3f} of the peak signal.")
     used = [name for name, known in (("B0", stronger.b0_ppm), ("B1", stronger.b1_rel)) if known is None]
-    methods = f"WASABI {_SCHUENKE} was used to map {listed(used)}." if used else ""
+    methods = ""
+    if used:
+        methods = f"WASABI {_SCHUENKE} was used to map {listed(used)}."
     return Fields(b0_ppm=b0, b1_rel=b1), Account(notes=notes, facts={"residual": residual}, methods=methods)
 
 
 def from_wassr(wassr: OffsetImages, target: Target, stronger: Fields) -> tuple[Fields, Account]:
     wassr, mask, notes = _prepared(wassr, target)
     b0 = resampled(Volume(fit_water_line(wassr, mask=mask), wassr.affine), target.scan, "wassr")
-    methods = f"B0 was mapped with WASSR {_KIM}." if stronger.b0_ppm is None else ""
+    methods = ""
+    if stronger.b0_ppm is None:
+        methods = f"B0 was mapped with WASSR {_KIM}."
     return Fields(b0_ppm=b0), Account(notes=notes, methods=methods)
 
 
 def from_recovery(recovery: RecoverySeries, target: Target, stronger: Fields) -> tuple[Fields, Account]:
     recovery, mask, notes = _prepared(recovery, target)
     t1 = resampled(Volume(fit_t1(recovery, mask=mask), recovery.affine), target.scan, "t1_series")
-    methods = "T1 was mapped by an exponential fit to a recovery series." if stronger.t1_s is None else ""
+    methods = ""
+    if stronger.t1_s is None:
+        methods = "T1 was mapped by an exponential fit to a recovery series."
     return Fields(t1_s=t1), Account(notes=notes, methods=methods)
 
 
 def _prepared(calibration: Calibration, target: Target) -> tuple[Calibration, np.ndarray, list[str]]:
     """The calibration as it is fitted, the mask to fit it in, and notes."""
     notes = list(calibration.notes) if isinstance(calibration, OffsetImages) else []
-    is_normalized = isinstance(calibration, ZSpectra)
     if not same_grid(calibration, target.scan):
-        images = calibration if isinstance(calibration, ZSpectra) else _plain(calibration.data, None)
-        return calibration, foreground(images), notes
-    if not target.register or is_normalized or np.iscomplexobj(calibration.data):
+        if isinstance(calibration, ZSpectra):
+            return calibration, foreground(calibration), notes
+        return calibration, foreground(_plain(calibration.data, None)), notes
+    if not target.register or isinstance(calibration, ZSpectra) or np.iscomplexobj(calibration.data):
         return calibration, target.mask, notes
     # A few bright frames of the corrected scan stand for it, so that the calibration cannot disturb its poses.
     pair = [_plain(images, target.scan.affine) for images in (_brightest_frames(target.scan), calibration.data)]

@@ -1,0 +1,90 @@
+"""The rows of fit.csv, and their titles, from the analyzed parts of a table."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from cestkit.data.errors import as_flags
+from cestkit.data.maps import arrays_by_name
+from cestkit.pipeline.level import Level
+from cestkit.pipeline.results import Row
+
+Labels = Mapping[str, Sequence[str]]
+_LABELS_IN_TITLE = 2
+_UNUSABLE = "It has missing values, or no positive M0."
+_NO_B0 = "It has no clear water dip between the offsets, and so no B0 and no contrasts."
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    """Some rows of a table, analyzed together.
+
+    Attributes
+    ----------
+    usable : (row, 1, 1) which of them have a spectrum.
+    doubt : why none of them has contrasts, if so.
+    places : (row,) numbers that sort the rows of all parts as the table has them.
+    """
+
+    level: Level
+    usable: np.ndarray
+    doubt: str
+    labels: Labels
+    places: np.ndarray
+
+
+def rows_of(parts: Sequence[Part]) -> list[Row]:
+    """In the order of their table."""
+    unsorted = [row for part in parts for row in _rows(part)]
+    return [unsorted[index] for index in np.argsort(np.concatenate([part.places for part in parts]))]
+
+
+def titles_of(part: Part) -> list[str]:
+    """For each row, its first labels."""
+    shown = []
+    for name, texts in list(_labels(part).items())[:_LABELS_IN_TITLE]:
+        prefix = "" if name == "sheet" else f"{name} "
+        shown.append([prefix + text for text in texts])
+    return [", ".join(texts[row] for texts in shown) for row in range(len(part.usable))]
+
+
+def _labels(part: Part) -> Labels:
+    if part.level.name:
+        return {**part.labels, "level": (part.level.name,) * len(part.usable)}
+    return part.labels
+
+
+def _rows(part: Part) -> list[Row]:
+    values = {name: column.ravel().tolist() for name, column in _columns(part.level).items()}
+    values["note"] = _notes(part)
+    columns = {f"input_{name}" if name in values else name: texts for name, texts in _labels(part).items()}
+    names = [*columns, *values]
+    return [dict(zip(names, row, strict=True)) for row in zip(*columns.values(), *values.values(), strict=True)]
+
+
+def _columns(level: Level) -> dict[str, np.ndarray]:
+    columns = {}
+    if level.measured.b0_ppm is not None:
+        columns["b0_ppm"] = level.measured.b0_ppm
+    columns |= arrays_by_name(one for outcome in level.outcomes.values() for one in outcome.maps)
+    for outcome in level.outcomes.values():
+        parameters = arrays_by_name(outcome.findings.parameters)
+        columns |= {outcome.column(name): values for name, values in parameters.items()}
+        if residual := outcome.residual:
+            columns[residual.name] = residual.values
+    return columns
+
+
+def _notes(part: Part) -> list[str]:
+    level, notes = part.level, [as_flags(part.doubt)] * len(part.usable)
+    if level.measured.b0_ppm is not None:
+        for row in np.flatnonzero(np.isnan(level.measured.b0_ppm)).tolist():
+            notes[row] = _NO_B0
+    for row in np.flatnonzero(~part.usable).tolist():
+        notes[row] = _UNUSABLE
+    for outcome in level.outcomes.values():
+        for row, doubts in outcome.doubts_by_row.items():
+            sentences = [f"{name} is withheld: {reason}." for name, reason in doubts.items()]
+            notes[row] = " ".join([notes[row], *sentences]).lstrip()
+    return notes
