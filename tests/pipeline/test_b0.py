@@ -58,6 +58,16 @@ def test_measured_drift_is_corrected(maps):
     assert judged["B0 map"].grade == "good"
 
 
+def test_the_pull_of_a_fast_pool_is_not_taken_for_drift():
+    pools = {"water": ck.Pool(t1=1.6, t2=0.07), "amine": ck.Pool(t1=1, t2=0.05, f=0.003, k=3000, dw=3)}
+    pools["mt"], offsets = ck.Pool(t1=1, t2=4e-5, f=0.08, k=30, dw=-2), np.arange(-5, 5.01, 0.25)
+    system, sequence = ck.SpinSystem(pools=pools, larmor_mhz=128), ck.block_sequence(offsets, 2, 2)
+    z = ck.bloch_mcconnell(system, sequence, vary={"b0_ppm": FIELD.ravel()}).reshape(*FIELD.shape, -1)
+    z = ck.ZSpectra(z + np.random.default_rng(0).normal(0, 0.004, z.shape), offsets, denoised=True)
+    assert np.median(ck.fit_water_line(z) - FIELD) > 0.03
+    np.testing.assert_allclose(run(z, b0_map=FIELD)[0].maps["b0"], FIELD, atol=1e-6)
+
+
 def test_a_map_from_after_needs_one_from_before():
     with pytest.raises(ck.CestError, match="from before"):
         run(scan(), b0_map_after=FIELD)

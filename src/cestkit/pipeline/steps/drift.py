@@ -21,6 +21,8 @@ UNKNOWN_DRIFT_PPM = 0.05
 """The standard deviation that is assumed over a scan whose drift was not measured."""
 _LEAST_PPM, _MOST_PPM = 0.025, 0.3
 """Less is within the water line's own bias, and more is another adjustment of the frequency."""
+_MOST_PULL = 0.01
+"""Of the water line's width: a fast pool may still pull it this far, which is no drift."""
 _MOST_UNEVEN_PPM = 0.03
 _EARLIEST_DIP = 0.25  # a dip before this share of the scan says too little about the rest
 _DIP_PPM = 1.0
@@ -76,7 +78,8 @@ def from_maps(
         if abs(change) < _LEAST_PPM:
             return before, Drift(times - middle, 0.0)
         # A wrong sign or unit changes the field's pattern, which drift leaves as it is.
-        if abs(change) <= _MOST_PPM and np.nanmedian(abs(own.b0_ppm - before - change)) <= _MOST_UNEVEN_PPM:
+        is_even = np.nanmedian(abs(own.b0_ppm - before - change)) <= _MOST_UNEVEN_PPM
+        if is_even and _MOST_PULL * own.width_ppm < abs(change) <= _MOST_PPM:
             return before + change, Drift(times - middle, change / middle)
     return before, Drift(times)
 
