@@ -19,7 +19,7 @@ from cestkit.data.errors import UnsupportedError
 from cestkit.data.progress import Progress, portion
 from cestkit.numerics.parallel import parallel_map
 from cestkit.numerics.rigid import rigid_matrices
-from cestkit.numerics.splines import sample_with_gradient, smoothing_spline
+from cestkit.numerics.splines import empty_splines, fill_smoothing_splines, sample_with_gradient
 
 FEWEST_SLICES_FOR_3D = 5
 _SCHEDULE = ((2.0, 1, 8), (0.7, 2, 3), (0.7, 3, 3))
@@ -100,13 +100,11 @@ def _align(
     def to_indices() -> np.ndarray:
         return np.linalg.inv(scale) @ rigid_matrices(poses[:, :3], poses[:, 3:] / _RADIUS, center)
 
-    blurred = 0.0
-    splines: list[np.ndarray] = []
+    blurred, splines = 0.0, empty_splines(len(frames), frames[0].shape)
     for number, (sigma, rank, most) in enumerate(_SCHEDULE):
         if sigma != blurred:
-            blurred, splines = sigma, []
-            sigmas = np.where([True, True, not in_plane], sigma / steps, 0.01)
-            splines = parallel_map(partial(smoothing_spline, sigmas=sigmas), frames)
+            blurred, sigmas = sigma, np.where([True, True, not in_plane], sigma / steps, 0.01)
+            fill_smoothing_splines(splines, frames, sigmas)
         for _ in range(most):
             work = zip(splines, to_indices(), samples, strict=True)
             parallel_map(lambda job: sample_with_gradient(job[0], job[1], points, job[2]), work)

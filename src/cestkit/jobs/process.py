@@ -28,12 +28,12 @@ def process(
     """Read the job's files, run its command, and write the results into `folder`."""
     check_free(folder, overwrite)
     log = Log(progress)
-    with parallel.threads(threads):
+    with parallel.threads(threads), parallel.meanwhile(lambda: job.identity) as identity:
         results = _table_results(job, log) if are_tables(job.settings) else _image_results(job, log)
         write_results(
             results,
             folder,
-            job.identity | {"in_batch": job.in_batch},
+            identity() | {"in_batch": job.in_batch},
             log,
             overwrite=overwrite,
             report=job.settings.report,
@@ -59,4 +59,4 @@ def _image_results(job: Job, log: Log) -> Results:
     handed = (scans.pop(0) for _ in range(len(scans)))
     if job.command in SINGLE_STEPS:
         return SINGLE_STEPS[job.command](read(handed, extras, settings, log), settings, log)
-    return run_chain(handed, extras, settings, log)
+    return run_chain(handed, extras, settings, log, keep_images=False)

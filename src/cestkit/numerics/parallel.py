@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from functools import cache
 from typing import TypeVar
 
@@ -78,6 +78,19 @@ def parallel_map(
         finally:
             pool.shutdown(cancel_futures=True)
     return results
+
+
+@contextmanager
+def meanwhile(call: Callable[[], Result]) -> Iterator[Callable[[], Result]]:
+    """Run `call` beside the enclosed work, so that each fills the other's pauses. Yields what waits for its result.
+
+    On one thread it is only called then.
+    """
+    if thread_count() == 1:
+        yield call
+        return
+    with ThreadPoolExecutor(1) as beside:
+        yield beside.submit(copy_context().run, call).result
 
 
 def chunks(length: int, size: int) -> list[slice]:

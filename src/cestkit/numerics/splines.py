@@ -1,5 +1,6 @@
 """Cubic B-spline sampling of volumes under an affine map. Beyond the edge, the edge value holds."""
 
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -8,6 +9,7 @@ from scipy import ndimage
 
 from cestkit.numerics.filters import along_axis, gaussian_matrix
 from cestkit.numerics.jit import kernel, subroutine
+from cestkit.numerics.parallel import parallel_map
 from cestkit.numerics.simd import four_from, in_lane
 
 _PAD = 2
@@ -20,9 +22,22 @@ def interpolating_spline(volume: np.ndarray) -> np.ndarray:
     return _filtered(volume, [_prefilter(length) for length in volume.shape])
 
 
-def smoothing_spline(volume: np.ndarray, sigmas: np.ndarray) -> np.ndarray:
-    """The padded coefficients of a spline near the volume blurred by `sigmas` voxels."""
-    return _filtered(volume, list(map(_padded_gaussian, volume.shape, sigmas.tolist())))
+def empty_splines(count: int, grid: tuple[int, ...]) -> np.ndarray:
+    """Room for so many. As one array it goes back to the system when it is freed, which many small ones do not."""
+    return np.empty((count, *np.add(grid, 2 * _PAD)), np.float32)
+
+
+def fill_smoothing_splines(splines: np.ndarray, volumes: Sequence[np.ndarray], sigmas: np.ndarray) -> None:
+    """Fill them with the padded coefficients of splines near the volumes blurred by `sigmas` voxels."""
+    matrices = [
+        np.pad(gaussian_matrix(length, sigma, "nearest"), ((_PAD, _PAD), (0, 0)), mode="edge")
+        for length, sigma in zip(volumes[0].shape, sigmas.tolist(), strict=True)
+    ]
+
+    def fill(index: int) -> None:
+        splines[index] = _filtered(volumes[index], matrices)
+
+    parallel_map(fill, range(len(volumes)))
 
 
 def _filtered(volume: np.ndarray, matrices: list[np.ndarray]) -> np.ndarray:
@@ -30,11 +45,6 @@ def _filtered(volume: np.ndarray, matrices: list[np.ndarray]) -> np.ndarray:
     for axis, matrix in enumerate(matrices):
         volume = along_axis(matrix, volume, axis)
     return volume
-
-
-@lru_cache(maxsize=16)
-def _padded_gaussian(length: int, sigma: float) -> np.ndarray:
-    return np.pad(gaussian_matrix(length, sigma, "nearest"), ((_PAD, _PAD), (0, 0)), mode="edge")
 
 
 @lru_cache(maxsize=16)

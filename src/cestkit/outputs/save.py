@@ -16,7 +16,7 @@ from cestkit.io.nifti import write_nifti
 from cestkit.io.sidecar import sidecar_path
 from cestkit.io.text import read_json
 from cestkit.io.write import write_series
-from cestkit.numerics.parallel import parallel_map, threads
+from cestkit.numerics.parallel import meanwhile, parallel_map, threads
 from cestkit.outputs.folder import replacing
 from cestkit.outputs.profiles import profile_writers, write_table_profiles
 from cestkit.outputs.provenance import quality, record, write_settings
@@ -77,13 +77,30 @@ def _write_table(results: TableResults, stage: Path, figure: bool) -> None:
 
 
 def _write_images(results: Results, stage: Path, log: Log, report: bool, names: Sequence[str], subject: str) -> None:
+    with log.timing("writing"):
+        regions = region_table(results)
+    if not report:
+        _write_files(results, regions, stage, log)
+        return
+
+    def write_report() -> None:
+        from cestkit.report.scan import scan_report  # slow to import, and not always wanted
+
+        (stage / "report.html").write_text(scan_report(results, regions, names, subject), encoding="utf-8")
+
+    with meanwhile(write_report) as finish_report:
+        _write_files(results, regions, stage, log)
+        with log.timing("report"):
+            finish_report()
+
+
+def _write_files(results: Results, regions: list[Row], stage: Path, log: Log) -> None:
     def write(writer: Writer) -> None:
         path, write_to = writer
         (stage / path).parent.mkdir(parents=True, exist_ok=True)
         write_to(stage / path)
 
     with log.timing("writing"):
-        regions = region_table(results)
         tables = {
             "rois": regions,
             "roi_spectra": spectrum_table(results),
@@ -94,11 +111,6 @@ def _write_images(results: Results, stage: Path, log: Log, report: bool, names: 
         writers = [*_series(results), *profile_writers(results), *_maps(results)]
         writers += [(Path(f"{name}.csv"), partial(write_rows, rows=rows)) for name, rows in tables.items() if rows]
         parallel_map(write, writers, log.progress)
-    if report:
-        with log.timing("report"):
-            from cestkit.report.scan import scan_report  # slow to import, and not always wanted
-
-            (stage / "report.html").write_text(scan_report(results, regions, names, subject), encoding="utf-8")
 
 
 def _image(path: Path, values: np.ndarray, affine: np.ndarray | None, label: str, unit: str, **more: Any) -> Writer:

@@ -15,6 +15,7 @@ from cestkit.pipeline.stages.analyzed import analyze_spectra
 from cestkit.pipeline.stages.images import prepare
 from cestkit.pipeline.stages.read import Scans, read
 from cestkit.pipeline.stages.spectra import make_spectra
+from cestkit.pipeline.trials import Trials
 
 
 @with_keywords(Settings)
@@ -66,14 +67,19 @@ def run(
         return run_chain(scans, extras, Settings.checked(**options), Log(progress))
 
 
-def run_chain(scans: Scans, extras: Extras, settings: Settings, log: Log) -> Results:
+def run_chain(scans: Scans, extras: Extras, settings: Settings, log: Log, *, keep_images: bool = True) -> Results:
+    """Without `keep_images`, the results have the aligned and the denoised images only in the report's slice."""
     for analysis in ANALYSES:
         analysis.check(settings)
     if extras.before is not None:
         scans = followed_by(scans, extras.before)
         if settings.analysis:
             settings = settings.model_copy(update={"analysis": tuple(dict.fromkeys([*settings.analysis, "change"]))})
-    images = prepare(read(scans, extras, settings, log), settings, log)  # motion, mask, field maps, denoising
     to_spectra = make_spectra if extras.before is None else spectra_with_before
+    images = prepare(read(scans, extras, settings, log), settings, log)  # motion, mask, field maps, denoising
     spectra = to_spectra(images, settings, log)  # normalization, averaging, B0
-    return analyze_spectra(spectra, settings, log)  # analyses, tissue classes, B1 correction
+    trials = Trials.of(spectra, settings)  # a few noisy copies, for the errors
+    if not keep_images:
+        del images
+        spectra = spectra.without_images()
+    return analyze_spectra(spectra, trials, settings, log)  # analyses, tissue classes, B1 correction

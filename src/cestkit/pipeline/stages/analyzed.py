@@ -28,11 +28,11 @@ from cestkit.pipeline.trials import Trials
 _TISSUE = "tissue classes"
 
 
-def analyze_spectra(normalized: Normalized, settings: Settings, log: Log) -> Results:
+def analyze_spectra(normalized: Normalized, trials: Trials, settings: Settings, log: Log) -> Results:
     prepared, fields, mask = normalized.prepared, normalized.prepared.fields, normalized.prepared.mask.voxels
     chosen = chosen_analyses(settings.analysis, normalized.levels[0].z.nucleus)
     by_level = [analysis for analysis in chosen if not analysis.across_levels]
-    true_errors = TrueErrors(Trials.of(normalized, settings))
+    true_errors = TrueErrors(trials)
     levels: list[Level] = []
     for spectra in normalized.levels:
         first = levels[0].outcomes if levels else None

@@ -18,6 +18,7 @@ from cestkit.denoising.denoise import Denoised
 from cestkit.pipeline.level_spectra import FAULTY, LevelSpectra, with_shift
 from cestkit.pipeline.log import Log
 from cestkit.pipeline.settings import Settings
+from cestkit.pipeline.slices import denoised_in, fullest_slice, scan_in
 from cestkit.pipeline.stages.images import Prepared, denoised_if_wanted
 from cestkit.pipeline.steps import averaging, drift, faults, levels
 from cestkit.pipeline.steps.averaging import AVERAGING
@@ -43,6 +44,13 @@ class Normalized(Brief):
     all_frames: LevelSpectra | None
     denoising: Sequence[Denoised]
     before: "Normalized | None" = None
+
+    def without_images(self) -> "Normalized":
+        """With only that slice of the aligned and the denoised images which the report shows."""
+        z = fullest_slice(self.prepared.mask.voxels)
+        motion = [replace(one, series=scan_in(slice(z, z + 1), one.series)) for one in self.prepared.motion]
+        prepared = replace(self.prepared, measured=(), motion=motion, denoising=())
+        return replace(self, prepared=prepared, denoising=[denoised_in(z, one) for one in self.denoising], before=None)
 
 
 def make_spectra(prepared: Prepared, settings: Settings, log: Log, *, is_changing: bool = False) -> Normalized:
