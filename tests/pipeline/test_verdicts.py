@@ -149,6 +149,9 @@ def test_uncorrected_b1_is_judged_from_a_map_or_from_mt():
 def test_no_contrast_is_never_good():
     offsets = np.arange(1.5, 3.3, 0.1)
     assert doubts(scan_of(tissue(offsets), offsets))["Contrasts"].grade == "poor"
+    offsets = np.arange(-0.6, 2.5, 0.1)  # which give an MTRasym spectrum, and no map
+    assert doubts(scan_of(tissue(offsets), offsets), analysis=())["Contrasts"].grade == "poor"
+    assert "Contrasts" not in doubts(scan_of(tissue(offsets), offsets), analysis="asymmetry_spectrum")
     assert Outcome("unjudged", "unjudged", "unchanged").grade == "check"
 
 

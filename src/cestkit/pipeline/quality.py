@@ -1,6 +1,6 @@
 """The verdicts on a run: those of its steps, put down to their likeliest cause, with advice that fits the run."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -64,9 +64,10 @@ def _for_table(verdict: Verdict) -> Verdict:
 
 def _contrasts(results: Results) -> Iterator[Verdict]:
     """A run that gives nothing to measure is never good, whatever else went well."""
-    if any(map(_has_result, results.across_levels.values())):
+    asked = results.settings.analysis
+    if _has_contrast(results.across_levels, asked, results.mask.shape).any():
         return
-    empty = [level.name for level in results.levels if not any(map(_has_result, level.outcomes.values()))]
+    empty = [one.name for one in results.levels if not _has_contrast(one.outcomes, asked, one.z.grid).any()]
     if empty:
         figure = f"none at {listed(empty)}" if all(empty) else "none"
         yield Verdict.fault(_CONTRASTS, "poor", figure, "No analysis gave a map. The notes of the steps say why.")
@@ -75,21 +76,23 @@ def _contrasts(results: Results) -> Iterator[Verdict]:
 def _contrasts_of_rows(results: TableResults) -> Iterator[Verdict]:
     has_contrast = []
     for level in results.levels:
-        outcomes = level.outcomes.values()
-        in_rows = np.full(level.z.grid, any(outcome.findings.profiles for outcome in outcomes))
-        if level.measured.b0_ppm is not None:
-            in_rows &= np.isfinite(level.measured.b0_ppm)
-        for one in (one for outcome in outcomes for one in outcome.maps):
-            in_rows |= np.isfinite(one.values)
-        has_contrast += in_rows.ravel().tolist()
+        has_contrast += _has_contrast(level.outcomes, results.settings.analysis, level.z.grid).ravel().tolist()
     if lacking := has_contrast.count(False):
         grade = "check" if any(has_contrast) else "poor"
         advice = "The column note and the notes of the steps say why."
         yield Verdict.fault(_CONTRASTS, grade, f"none for {lacking} of {len(has_contrast)} spectra", advice)
 
 
-def _has_result(outcome: Outcome) -> bool:
-    return bool(outcome.findings.profiles) or any(np.isfinite(one.values).any() for one in outcome.maps)
+def _has_contrast(outcomes: Mapping[str, Outcome], asked: Sequence[str], grid: tuple[int, ...]) -> np.ndarray:
+    """(x, y, z). A profile counts only if its analysis was `asked` for: by default it merely goes with the maps."""
+    found = np.zeros(grid, bool)
+    for name, outcome in outcomes.items():
+        for one in outcome.maps:
+            found |= np.isfinite(one.values)
+        if name in asked:
+            for profile in outcome.findings.profiles:
+                found |= np.isfinite(profile.values).any(-1)
+    return found
 
 
 def _only_a_few_lie_upfield(results: Results) -> bool:
