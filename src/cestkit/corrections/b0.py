@@ -47,11 +47,15 @@ def correct_b0(z: ZSpectra, b0_ppm: ArrayLike | None = None, *, mask: ArrayLike 
     voxels = z.usable(mask)
     rows, shifts = to_casorati(z.data, voxels), to_casorati(z.b0_ppm, voxels)
     levels = z.frame_table.levels()
-    by_level: list[np.ndarray | slice] = [slice(None)]  # which makes no copy
     if len(levels) > 1:
-        by_level = list(levels.values())
-    for frames in by_level:
-        offsets = z.offsets_ppm[frames]
-        if np.ptp(offsets) > 0:
-            rows[:, frames] = sample_rows(offsets, rows[:, frames], offsets, shifts)
+        for frames in levels.values():
+            rows[:, frames] = _resampled(z.offsets_ppm[frames], rows[:, frames], shifts)
+    else:
+        rows = _resampled(z.offsets_ppm, rows, shifts)
     return replace(z, data=from_casorati(rows, voxels), b0_ppm=None)
+
+
+def _resampled(offsets_ppm: np.ndarray, rows: np.ndarray, shifts_ppm: np.ndarray) -> np.ndarray:
+    if np.ptp(offsets_ppm) == 0:
+        return rows
+    return sample_rows(offsets_ppm, rows, offsets_ppm, shifts_ppm)

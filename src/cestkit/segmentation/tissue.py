@@ -67,7 +67,8 @@ def transfer_of(z: ZSpectra, voxels: np.ndarray) -> np.ndarray:
         raise UnsupportedError(
             f"Tissue classes need `t1_map`, or offsets {_MT_PPM[0]:g} to {_MT_PPM[1]:g} ppm from water."
         )
-    transfer = 1 / np.maximum(to_casorati(z.data[..., wings], voxels).mean(1), 0.05) - 1
+    in_wings = np.mean([to_casorati(z.data[..., frame], voxels) for frame in np.flatnonzero(wings)], axis=0)
+    transfer = 1 / np.maximum(in_wings, 0.05) - 1
     if np.median(transfer) < _LEAST_TRANSFER:
         raise UnsupportedError("The spectra show no magnetization transfer, so they are not those of a brain.")
     return np.asarray(np.maximum(transfer, _LEAST_TRANSFER / 100))
