@@ -14,6 +14,7 @@ from pathlib import Path
 import numpy as np
 from scipy.linalg import expm
 from scipy.optimize import least_squares
+from tables import show
 
 import cestkit as ck
 
@@ -94,15 +95,15 @@ def simulations() -> None:
         "A block pulse of 2 s": (ck.block_sequence(ppm, 2, 2), 200, lambda: scipy_block(system, ppm, 2, 2)),
         "36 shaped pulses of 200 steps": (train_sequence(ppm * 3 * GAMMA), 20, lambda: scipy_train(system, ppm)),
     }
-    print("| Five pools, 301 offsets | cestkit (ms) | SciPy (ms) | Times as fast | Largest difference |")
-    print("|---|--:|--:|--:|--:|")
+    rows = []
     for name, (sequence, variants, peer) in cases.items():
         found = ck.bloch_mcconnell(system, sequence)
         vary = {"amide_k": np.linspace(20, 500, variants)}
         ours = cpu_seconds(lambda: ck.bloch_mcconnell(system, sequence, vary=vary))[0] / variants  # noqa: B023
         theirs, expected = min((cpu_seconds(peer) for _ in range(3)), key=lambda pair: pair[0])
         difference = abs(found - expected).max()
-        print(f"| {name} | {1e3 * ours:.3g} | {1e3 * theirs:.4g} | {theirs / ours:.0f} | {difference:.0e} |")
+        rows.append((name, 1e3 * ours, round(1e3 * theirs), round(theirs / ours), f"{difference:.0e}"))
+    show("Five pools, 301 offsets | cestkit (ms) | SciPy (ms) | Times as fast | Largest difference", rows)
 
 
 def fits(count: int = 2000, compared: int = 20) -> None:

@@ -10,6 +10,7 @@ import time
 
 import numpy as np
 from scipy.optimize import least_squares
+from tables import show
 
 import cestkit as ck
 from cestkit.fitting.plof_model import PlofModel, load_plof_model
@@ -57,7 +58,7 @@ def scipy_residual(row: np.ndarray, model: PlofModel, x: np.ndarray, tilted_r1: 
     return float(np.sqrt(np.mean(found.fun**2)))
 
 
-def compare(name: str) -> str:
+def compare(name: str) -> tuple[object, ...]:
     x, protocol, true = SCANS[name]
     model, random = load_plof_model(name), np.random.default_rng(0)
     b1_ppm, t = 42.5764 * protocol["b1_ut"] / protocol["larmor_mhz"], protocol["saturation_s"]
@@ -79,12 +80,12 @@ def compare(name: str) -> str:
     residuals = [scipy_residual(row, fit.model, x, tilted_r1, t) for row in rows[:PEER_VOXELS]]
     theirs = (time.process_time() - start) / PEER_VOXELS
     worst = np.max(fit.residual.ravel()[:PEER_VOXELS] / residuals)
-    return f"| {name} | {len(x)} | {ours * 1e6:.1f} | {theirs * 1e6:.0f} | {theirs / ours:.0f} | {worst:.4f} |"
+    return name, len(x), ours * 1e6, round(theirs * 1e6), round(theirs / ours), f"{worst:.4f}"
 
 
 if __name__ == "__main__":
-    print("| Model | Offsets | cestkit (µs a voxel) | SciPy (µs a voxel) | Times as fast | Worst ratio of residuals |")
-    print("|---|--:|--:|--:|--:|--:|")
     with ck.threads(1):
-        for preset in SCANS:
-            print(compare(preset))
+        show(
+            "Model | Offsets | cestkit (µs a voxel) | SciPy (µs a voxel) | Times as fast | Worst ratio of residuals",
+            map(compare, SCANS),
+        )

@@ -7,7 +7,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
 from cestkit.analyses.base import Analysis, Findings
-from cestkit.analyses.protocols import PublishedProtocol, has_b0, require_b0
+from cestkit.analyses.protocols import PublishedProtocol, require_b0
 from cestkit.data.maps import Map, Quantity
 from cestkit.data.references import cite
 
@@ -18,8 +18,7 @@ _consensus_scale = partial(Quantity, unit="fraction", place="analysis", colors="
 APTW = _consensus_scale("aptw", "APTw", rank=5)
 FLUID_SUPPRESSED = _consensus_scale("aptw_fluid_suppressed", "APTw, fluid-suppressed", rank=6)
 
-_OFFSETS_PPM = (-3.5, 3.5)
-_CONSENSUS = PublishedProtocol("2 µT for 0.8 to 2 s at 3 T", (115, 135), (1.7, 2.3), (0.75, 2.2))
+_CONSENSUS = PublishedProtocol("2 µT for 0.8 to 2 s at 3 T", (-3.5, 3.5), (115, 135), (1.7, 2.3), (0.75, 2.2))
 _ZHOU = cite(
     "Zhou J, Zaiss M, Knutsson L, et al. Review and consensus recommendations on clinical APT-weighted imaging "
     "approaches at 3T: application to brain tumors. Magn Reson Med 2022;88:546-574. doi 10.1002/mrm.29241."
@@ -39,10 +38,7 @@ class Aptw(Analysis):
 
     @classmethod
     def suits(cls, spectra: Spectra, options: Any) -> bool:
-        from cestkit.contrasts.readings import are_sampled
-
-        z = spectra.z
-        return _CONSENSUS.is_met(z) and are_sampled(z.offsets_ppm, _OFFSETS_PPM) and has_b0(z, options)
+        return _CONSENSUS.suits(spectra.z, options)
 
     @classmethod
     def plan(cls, spectra: Spectra, options: Any) -> Self:
@@ -52,7 +48,7 @@ class Aptw(Analysis):
     def run(self, spectra: Spectra) -> Findings:
         from cestkit.contrasts.readings import Readings
 
-        readings = Readings.of(spectra.z, _OFFSETS_PPM, spectra.mask)
+        readings = Readings.of(spectra.z, _CONSENSUS.offsets_ppm, spectra.mask)
         reference, label = readings.values
         asymmetry = reference - label
         weight = 2 - reference - label  # about 1 in brain tissue, where Z is about a half

@@ -145,7 +145,6 @@ def _trapezoid_weights(times_s: np.ndarray, baseline: np.ndarray) -> np.ndarray:
 
 
 def _strongest(spectra: Spectra, baseline_passes: int) -> float:
-
     from cestkit.analyses.change import strongest_offset
     from cestkit.data.casorati import some_rows
     from cestkit.numerics.interpolate import merge_repeats, shared_points

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self
 
 from cestkit.analyses.base import Analysis, Findings
-from cestkit.analyses.protocols import PublishedProtocol, has_b0, require_b0
+from cestkit.analyses.protocols import PublishedProtocol, require_b0
 from cestkit.data.maps import Map, Quantity
 from cestkit.data.references import cite
 
@@ -15,10 +15,9 @@ if TYPE_CHECKING:
 
 GLUCEST = Quantity("glucest", "GluCEST", "fraction", place="analysis", rank=7, colors="inferno", least_span=0.02)
 
-_OFFSETS_PPM = (-3.0, 3.0)
 _LEAST_Z = 0.02
 """A smaller reference is mostly noise, and no divisor."""
-_PROTOCOL = PublishedProtocol("3 to 6 µT for up to 2 s at 7 T or more", (280, 2000), (2.5, 7), (0.2, 2.1))
+_PROTOCOL = PublishedProtocol("3 to 6 µT for up to 2 s at 7 T or more", (-3.0, 3.0), (280, 2000), (2.5, 7), (0.2, 2.1))
 _CAI = cite(
     "Cai K, Haris M, Singh A, et al. Magnetic resonance imaging of glutamate. Nat Med 2012;18:302-306. "
     "doi 10.1038/nm.2615."
@@ -39,11 +38,7 @@ class Glucest(Analysis):
     @classmethod
     def suits(cls, spectra: Spectra, options: Any) -> bool:
         """The short saturation is what tells this protocol from others of high power, so it must be known."""
-        from cestkit.contrasts.readings import are_sampled
-
-        z = spectra.z
-        is_its_protocol = _PROTOCOL.is_met(z) and z.saturation_s is not None
-        return is_its_protocol and are_sampled(z.offsets_ppm, _OFFSETS_PPM) and has_b0(z, options)
+        return spectra.z.saturation_s is not None and _PROTOCOL.suits(spectra.z, options)
 
     @classmethod
     def plan(cls, spectra: Spectra, options: Any) -> Self:
@@ -55,7 +50,7 @@ class Glucest(Analysis):
 
         from cestkit.contrasts.readings import Readings
 
-        readings = Readings.of(spectra.z, _OFFSETS_PPM, spectra.mask)
+        readings = Readings.of(spectra.z, _PROTOCOL.offsets_ppm, spectra.mask)
         reference, label = readings.values
         reference = np.where(reference > _LEAST_Z, reference, np.nan)
         error = readings.error(label / reference**2, -1 / reference)

@@ -16,14 +16,21 @@ _UNITS = {"larmor_mhz": "MHz", "b1_ut": "µT", "saturation_s": "s"}
 
 @dataclass(frozen=True)
 class PublishedProtocol:
-    """The ranges of frequency, power and saturation time within which a contrast means what its name says."""
+    """A contrast's offsets, and the ranges of frequency, power and time within which it means what its name says."""
 
     summary: str
+    offsets_ppm: tuple[float, float]
     larmor_mhz: tuple[float, float]
     b1_ut: tuple[float, float]
     saturation_s: tuple[float, float]
 
-    def is_met(self, z: ZSpectra) -> bool:
+    def suits(self, z: ZSpectra, settings: Any) -> bool:
+        """Whether a scan has this protocol, with the contrast's offsets and a B0 to read them by."""
+        from cestkit.contrasts.readings import are_sampled
+
+        return self._is_met(z) and are_sampled(z.offsets_ppm, self.offsets_ppm) and has_b0(z, settings)
+
+    def _is_met(self, z: ZSpectra) -> bool:
         """Whether the frequency and the power are known, and nothing that is known departs from the protocol."""
         return z.larmor_mhz is not None and z.b1_ut is not None and not self._departures(z)
 

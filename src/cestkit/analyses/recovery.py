@@ -28,6 +28,7 @@ _WIDEST_STEP, _LEAST_REACH = 1.15, 0.85
 """In a line's half-widths: the most that the offsets around it may be apart, and the least that they must reach."""
 _HIGH_NUTATION_PPM = 0.2
 _CLEARLY_RIGHT, _LIMIT_ON_GUESSED_MT = 0.2, 0.25
+"""The limits for a line that shows B0 and for a minor pool; and where the offsets cover little of the MT line."""
 _NO_EFFECT = 1e-6
 
 
@@ -89,6 +90,9 @@ class Recovery:
     def _effect(self, tissue: Twins, pool: str) -> np.ndarray:
         return tissue.effect(self._pools[1][pool], self._claims[pool].offset_ppm)
 
+    def _model_error(self, pool: str) -> float:
+        return self._twins.guesses[self._pools[1][pool]].model_error
+
     def _errors_of(self, analysis: Analysis) -> dict[str, np.ndarray]:
         """For those of its claims that the twins were made for."""
         own = self._claims
@@ -106,7 +110,7 @@ class Recovery:
         found = self._maps(analysis, [self._z(varied)])
         for pool, claim in claims.items():
             effect = self._effect(varied, pool)
-            missed = np.hypot(_rms(found[claim.map][0] - effect), varied.guesses[self._pools[1][pool]].model_error)
+            missed = np.hypot(_rms(found[claim.map][0] - effect), self._model_error(pool))
             errors[pool] = missed / np.maximum(effect.mean(1), _NO_EFFECT)
         return errors
 
@@ -121,7 +125,7 @@ class Recovery:
             gain = (as_is - in_halved[number]) / np.maximum(effect - self._effect(halved[number], pool), _NO_EFFECT)
             own = gain * effect
             crosstalk = in_varied - as_is - gain * (self._effect(varied, pool) - effect)
-            missed = np.hypot(_rms(crosstalk), _FOREIGN_CHANGE * _rms(as_is - own))
+            missed = np.hypot(np.hypot(_rms(crosstalk), _FOREIGN_CHANGE * _rms(as_is - own)), self._model_error(pool))
             errors[pool] = missed / np.maximum(own.mean(1), _NO_EFFECT)
         return errors
 
@@ -172,6 +176,8 @@ class Recovery:
 
     def _limit(self, claim: Claim, index: int) -> float:
         """Less than `MOST_ERROR` where the twins rest more on guesses, and so show less than the whole error."""
+        if claim.shows_b0:
+            return _CLEARLY_RIGHT
         if not self.analysis.shows_levels:
             return MOST_ERROR
         if claim.is_minor:

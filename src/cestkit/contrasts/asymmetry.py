@@ -33,4 +33,4 @@ def mtr_asym_error(z: ZSpectra, offset_ppm: float, voxels: np.ndarray) -> np.nda
     noise = frame_noise(z, voxels)
     if noise is None:
         return None
-    return np.where(voxels, noise * noise_gain(z, {-offset_ppm: 1, offset_ppm: -1}), np.nan)
+    return from_casorati(noise[voxels] * noise_gain(z, {-offset_ppm: 1, offset_ppm: -1}, voxels), voxels)

@@ -73,7 +73,7 @@ def pool_spreads(fit: LorentzianFit, pools: Sequence[str], measured: ZSpectra | 
     if measured is None:
         return found
     for pool in pools:
-        gain = noise_gain(measured, {fit.model.pools[pool].offset_ppm: 1})
+        gain = fit.voxels.image(noise_gain(measured, {fit.model.pools[pool].offset_ppm: 1}, fit.voxels.usable))
         found[pool] = replace(found[pool], label=np.maximum(np.square(gain * fit.point_noise), found[pool].label))
     return found
 

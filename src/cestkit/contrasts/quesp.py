@@ -11,7 +11,7 @@ from cestkit.data.errors import CestError, UnsupportedError
 from cestkit.data.series import ZSpectra
 from cestkit.fitting.exchange_parameters import known_map
 from cestkit.fitting.quesp import exchange_term
-from cestkit.fitting.voxels import Solved, VoxelFit, Voxels
+from cestkit.fitting.voxels import Solved, VoxelFit, Voxels, shifts_of
 from cestkit.numerics.interpolate import sample_rows
 from cestkit.numerics.least_squares import Problem, evaluate
 from cestkit.numerics.matching import best_match
@@ -132,7 +132,7 @@ def peak_near(z: ZSpectra, offset_ppm: float, mask: np.ndarray) -> float:
         if not is_sampled(level.offsets_ppm, np.r_[grid, -grid]).all():
             return offset_ppm
         voxels = level.usable(mask)
-        shifts = None if z.b0_ppm is None else np.nan_to_num(z.b0_ppm[voxels])
+        shifts = np.nan_to_num(shifts_of(z, voxels))
         label, reference = (
             sample_rows(level.offsets_ppm, level.data[voxels], at, shifts).mean(0) for at in (grid, -grid)
         )

@@ -11,6 +11,7 @@ from cestkit.data.account import listed
 from cestkit.data.casorati import from_casorati, to_casorati
 from cestkit.data.errors import UnsupportedError
 from cestkit.data.series import ZSpectra, require_spectra
+from cestkit.fitting.voxels import shifts_of
 from cestkit.numerics.interpolate import sample_rows
 
 _REACH_PPM, _REACH_SHARE = 0.15, 0.03
@@ -59,9 +60,9 @@ class Readings:
         """
         by_offset = dict(zip(self.offsets_ppm.tolist(), slopes, strict=True))
         if all(np.ndim(slope) == 0 for slope in slopes):
-            gain = noise_gain(self.z, {offset: float(slope) for offset, slope in by_offset.items()})[self.voxels]
+            gain = noise_gain(self.z, {offset: float(slope) for offset, slope in by_offset.items()}, self.voxels)
         else:
-            parts = [noise_gain(self.z, {offset: 1})[self.voxels] * slope for offset, slope in by_offset.items()]
+            parts = [noise_gain(self.z, {offset: 1}, self.voxels) * slope for offset, slope in by_offset.items()]
             gain = np.linalg.norm(parts, axis=0)
         noise = frame_noise(self.z, self.voxels)
         error = gain * (np.nan if noise is None else noise[self.voxels])
@@ -86,7 +87,7 @@ def signed(offsets_ppm: Sequence[float]) -> str:
 
 def spectra_at(z: ZSpectra, offsets_ppm: np.ndarray, voxels: np.ndarray) -> np.ndarray:
     """(voxel, offset) Z at many offsets from water, with any pending B0 shift applied. NaN beyond the sampled range."""
-    shifts = np.zeros(voxels.sum(), np.float32) if z.b0_ppm is None else to_casorati(z.b0_ppm, voxels)
+    shifts = shifts_of(z, voxels)
     rows = sample_rows(z.offsets_ppm, to_casorati(z.data, voxels), offsets_ppm, shifts)
     positions = shifts[:, None] + offsets_ppm.astype(np.float32)
     low, high = z.offsets_ppm.min(), z.offsets_ppm.max()

@@ -6,6 +6,7 @@ import numpy as np
 
 from cestkit.data.casorati import from_casorati, to_casorati
 from cestkit.data.series import ZSpectra
+from cestkit.fitting.voxels import shifts_of
 from cestkit.numerics.interpolate import merge_repeats, sample_rows
 from cestkit.numerics.robust import noise_in
 
@@ -29,20 +30,19 @@ def is_sampled(offsets_ppm: np.ndarray, at_ppm: float | np.ndarray) -> np.ndarra
 
 def z_at(z: ZSpectra, offset_ppm: float, voxels: np.ndarray) -> np.ndarray:
     """Z of each of the `voxels`, with any pending B0 shift applied. NaN where that offset was not sampled."""
-    shifts = np.zeros(voxels.sum()) if z.b0_ppm is None else to_casorati(z.b0_ppm, voxels)
+    shifts = shifts_of(z, voxels)
     # Only the frames around the offset matter, and gathering all of them would take most of the time.
-    distinct = np.unique(z.offsets_ppm)
-    ends = np.searchsorted(
-        distinct, offset_ppm + np.array([np.nanmin(shifts, initial=0), np.nanmax(shifts, initial=0)])
-    )
-    near = np.isin(z.offsets_ppm, distinct[max(ends[0] - 2, 0) : ends[1] + 2])
+    distinct, reach = np.unique(z.offsets_ppm), [np.nanmin(shifts, initial=0), np.nanmax(shifts, initial=0)]
+    first, last = np.searchsorted(distinct, np.add(offset_ppm, reach))
+    needed = np.flatnonzero(np.isin(z.offsets_ppm, distinct[max(first - 2, 0) : last + 2]))
+    near = slice(needed[0], needed[-1] + 1)
     values = sample_rows(z.offsets_ppm[near], to_casorati(z.data[..., near], voxels), offset_ppm, shifts)[:, 0]
     return np.where(is_sampled(z.offsets_ppm, offset_ppm + shifts), values, np.nan)
 
 
-def noise_gain(z: ZSpectra, factors: Mapping[float, float]) -> np.ndarray:
-    """(x, y, z): the noise of Σ factor × `z_at`(offset) over that of one frame, for factors by their offset in ppm."""
-    shifts = np.zeros(z.grid, np.float32) if z.b0_ppm is None else z.b0_ppm
+def noise_gain(z: ZSpectra, factors: Mapping[float, float], voxels: np.ndarray) -> np.ndarray:
+    """(voxel,): the noise of Σ factor × `z_at`(offset) over that of one frame, for factors by their offset in ppm."""
+    shifts = shifts_of(z, voxels)
     tried = np.linspace(np.nanmin(shifts, initial=0), np.nanmax(shifts, initial=0), _SHIFTS_TRIED)
     each_frame = np.eye(len(z.offsets_ppm), dtype=np.float32)
     weights = sum(factor * sample_rows(z.offsets_ppm, each_frame, at + tried) for at, factor in factors.items())

@@ -12,7 +12,7 @@ from cestkit.data.errors import UnsupportedError
 from cestkit.data.series import ZSpectra
 from cestkit.fitting.lines import lorentzians
 from cestkit.fitting.pools import QUANTITIES
-from cestkit.fitting.voxels import Solved, VoxelFit, Voxels
+from cestkit.fitting.voxels import Solved, VoxelFit, Voxels, shifts_of
 from cestkit.numerics.interpolate import sample_rows
 from cestkit.numerics.least_squares import Problem
 
@@ -67,7 +67,7 @@ def fit_two_peaks(z: ZSpectra, agent: PhAgent, mask: ArrayLike | None, before: Z
     if before is not None:
         _require_offsets(before.offsets_ppm, agent)
         voxels = Voxels(voxels.wanted, before.usable(voxels.usable))
-    shifts = _shifts(z, voxels)
+    shifts = shifts_of(z, voxels.usable)
     inside = agent.covers(z.offsets_ppm.astype(np.float32) - np.nan_to_num(shifts)[:, None])
     if before is not None:
         inside &= is_sampled(before.offsets_ppm, z.offsets_ppm)
@@ -75,7 +75,7 @@ def fit_two_peaks(z: ZSpectra, agent: PhAgent, mask: ArrayLike | None, before: Z
     inverse = 1 / np.maximum(voxels.rows(z.data)[:, used], _LEAST_Z)
     variance = inverse**4
     if before is not None:  # read at the same distances from its own water line
-        apart = _shifts(before, voxels) - shifts
+        apart = shifts_of(before, voxels.usable) - shifts
         earlier = 1 / np.maximum(
             sample_rows(before.offsets_ppm, voxels.rows(before.data), z.offsets_ppm[used], apart), _LEAST_Z
         )
@@ -87,10 +87,6 @@ def fit_two_peaks(z: ZSpectra, agent: PhAgent, mask: ArrayLike | None, before: Z
     problem = Problem(lorentzians, z.offsets_ppm[used], lower, upper, np.zeros(len(LINES)), shifts, weights)
     names = ["baseline", *(f"{line}_{quantity}" for line in LINES for quantity in QUANTITIES)]
     return TwoPeaks(voxels, [Solved(names, problem, problem.solve(-inverse, (lower + upper) / 2))], noise=z.noise)
-
-
-def _shifts(z: ZSpectra, voxels: Voxels) -> np.ndarray:
-    return np.zeros(np.count_nonzero(voxels.usable), np.float32) if z.b0_ppm is None else voxels.rows(z.b0_ppm)
 
 
 def _require_offsets(offsets_ppm: np.ndarray, agent: PhAgent) -> None:

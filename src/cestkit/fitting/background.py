@@ -11,7 +11,7 @@ from cestkit.data.series import ZSpectra
 from cestkit.fitting.line_shape import line, line_slopes
 from cestkit.fitting.lines import lorentzians
 from cestkit.fitting.pools import QUANTITIES
-from cestkit.fitting.voxels import Solved, VoxelFit, Voxels
+from cestkit.fitting.voxels import Solved, VoxelFit, Voxels, shifts_of
 from cestkit.numerics.least_squares import Problem
 from cestkit.numerics.parallel import chunks
 
@@ -76,7 +76,7 @@ def fit_background(z: ZSpectra, mask: ArrayLike | None) -> BackgroundFit:
     if problem := background_problem(z.offsets_ppm):
         raise UnsupportedError(problem)
     voxels = Voxels.of(z, mask)
-    shifts = np.zeros(np.count_nonzero(voxels.usable), np.float32) if z.b0_ppm is None else voxels.rows(z.b0_ppm)
+    shifts = shifts_of(z, voxels.usable)
     in_wings = (z.offsets_ppm < _POOLS_PPM[0]) | (z.offsets_ppm > _POOLS_PPM[1])
     shifts_ppm, reach_ppm = np.nan_to_num(shifts), _WATER_PPM + _TAPER_PPM
     used = in_wings | ((z.offsets_ppm > shifts_ppm.min() - reach_ppm) & (z.offsets_ppm < shifts_ppm.max() + reach_ppm))

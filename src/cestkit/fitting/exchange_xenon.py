@@ -7,6 +7,7 @@ relaxation time is needed.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,7 +18,7 @@ from cestkit.data.series import ZSpectra
 from cestkit.fitting.exchange_parameters import known_map
 from cestkit.fitting.voxels import Solved, VoxelFit, Voxels
 from cestkit.numerics.jit import kernel
-from cestkit.numerics.least_squares import Problem, evaluate
+from cestkit.numerics.least_squares import Problem, Solution, evaluate
 from cestkit.numerics.levenberg import MODEL
 from cestkit.numerics.simd import every
 
@@ -131,7 +132,7 @@ def fit_hypercest(
         share = portion(progress, number / len(_FIRST_RATES), (number + 1) / len(_FIRST_RATES))
         f = 1 / (k * constants[-len(z.offsets_ppm) :].max())
         solutions.append(problem.solve(voxels.rows(z.data), parameters(f, k, centers, 1), share))
-    best = solutions[0].or_better(solutions[1]).or_better(solutions[2])
+    best = reduce(Solution.or_better, solutions)
 
     is_log = np.r_[np.tile([True, True, False], len(centers)), False]
     slopes = np.exp(np.where(is_log, best.parameters, 0))

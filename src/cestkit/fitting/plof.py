@@ -19,7 +19,7 @@ from cestkit.fitting.plof_curves import PlofFit
 from cestkit.fitting.plof_kernel import plof
 from cestkit.fitting.plof_model import SHIFT, PlofModel, load_plof_model
 from cestkit.fitting.support import water_dip_problem
-from cestkit.fitting.voxels import Solved, Voxels
+from cestkit.fitting.voxels import Solved, Voxels, shifts_of
 from cestkit.numerics.interpolate import sample_rows
 from cestkit.numerics.least_squares import Problem, Solution
 
@@ -118,7 +118,7 @@ class PlofRows:
         voxels = Voxels.of(z, mask)
         b1_ppm = PROTON_MHZ_PER_T * np.mean(z.b1_ut or 0) / (z.larmor_mhz or np.inf) * _filled(b1_rel, 1, voxels)
         known = np.column_stack([1 / _filled(t1_s, model.t1_s, voxels), np.maximum(b1_ppm, _LEAST_B1_PPM)])
-        shifts = np.zeros(len(known), np.float32) if z.b0_ppm is None else voxels.rows(z.b0_ppm)
+        shifts = shifts_of(z, voxels.usable)
         duration = float(np.mean(z.saturation_s or model.saturation_s))
         rows = cls(voxels, z.offsets_ppm, voxels.rows(z.data), shifts, known.astype(np.float32), duration)
         if z.b0_ppm is None and water_dip_problem(z.offsets_ppm):

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cestkit.data.casorati import checked_mask, from_casorati, to_casorati, usable_voxels
-from cestkit.data.series import OffsetImages
+from cestkit.data.series import OffsetImages, ZSpectra
 
 if TYPE_CHECKING:  # reading a fit needs no Numba
     from cestkit.numerics.least_squares import Problem, Solution
@@ -25,6 +25,13 @@ _LAST_BIT = 52  # tools that read integers as doubles keep no more
 def bound_flag(index: int) -> int:
     """The status bit which says that the parameter with this index is on a bound."""
     return 1 << min(index + _FIRST_BOUND_BIT, _LAST_BIT)
+
+
+def shifts_of(z: ZSpectra, voxels: np.ndarray) -> np.ndarray:
+    """(voxel,) the pending B0 shift in ppm of the `voxels` (x, y, z), which is 0 if there is none."""
+    if z.b0_ppm is None:
+        return np.zeros(np.count_nonzero(voxels), np.float32)
+    return to_casorati(z.b0_ppm, voxels)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
