@@ -172,7 +172,8 @@ class Recovery:
             return ""
         what = "the result is" if self.analysis.shows_levels else "its differences between regions are"
         amount = f"by {error:.0%}" if error < 1 else "by more than the pool's whole effect"
-        return f"in simulations of this scan {what} off {amount}{self._cause(pool, index)}"
+        cause = "" if claim.is_minor else self._cause(pool, index)
+        return f"in simulations of this scan {what} off {amount}{cause}"
 
     def _limit(self, claim: Claim, index: int) -> float:
         """Less than `MOST_ERROR` where the twins rest more on guesses, and so show less than the whole error."""

@@ -68,7 +68,7 @@ class TwinScan:
         """Z of some tissues, each (set, twin, distinct offset), as a scan on the grid (set, twin, tissue)."""
         z, of_scan, rows = self.spectra.z, self.spectra, np.stack(tissues, 2)
         grid = rows.shape[:3]
-        simulated = ZSpectra(rows[..., repeat_labels(z.offsets_ppm)], z.offsets_ppm, **z.acquisition)
+        simulated = ZSpectra(rows[..., repeat_labels(z.offsets_ppm)], z.offsets_ppm, denoised=True, **z.acquisition)
         if z.b0_ppm is not None:
             simulated = simulated.with_shift(np.repeat(self._measured[1][..., None], len(tissues), 2))
         t1_s = None if of_scan.t1_s is None else np.full(grid, np.nanmedian(of_scan.t1_s), np.float32)

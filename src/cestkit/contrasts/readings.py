@@ -58,15 +58,16 @@ class Readings:
         slopes : the function's derivative by Z at each offset. They are numbers, or else one for each voxel, and the
             offsets then lie too far apart to share a frame.
         """
+        noise = frame_noise(self.z, self.voxels)
+        if noise is None:
+            return np.full(self.voxels.shape, np.nan, np.float32)
         by_offset = dict(zip(self.offsets_ppm.tolist(), slopes, strict=True))
         if all(np.ndim(slope) == 0 for slope in slopes):
             gain = noise_gain(self.z, {offset: float(slope) for offset, slope in by_offset.items()}, self.voxels)
         else:
             parts = [noise_gain(self.z, {offset: 1}, self.voxels) * slope for offset, slope in by_offset.items()]
             gain = np.linalg.norm(parts, axis=0)
-        noise = frame_noise(self.z, self.voxels)
-        error = gain * (np.nan if noise is None else noise[self.voxels])
-        return self.image(np.where(np.isnan(self.values).any(0), np.nan, error))
+        return self.image(np.where(np.isnan(self.values).any(0), np.nan, gain * noise[self.voxels]))
 
 
 def are_sampled(measured_ppm: np.ndarray, wanted_ppm: Sequence[float]) -> bool:
