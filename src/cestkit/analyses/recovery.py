@@ -21,6 +21,8 @@ MOST_ERROR = 1 / 3
 """A map is withheld if it would be off by more than this share of its pool's mean effect, as a root mean square."""
 _FOREIGN_CHANGE = 0.28
 """What a map shows without its pool is taken to change by this share from region to region."""
+_LEAST_LEVEL_ERROR = 0.002
+"""In Z. The twins miss the tip of a line that is narrower than the offsets are apart."""
 _WORST_MISFIT = 0.025
 _FAINT_EFFECT, _FOCUS_SHARE, _FOCUS_GAIN = 0.01, 0.01, 4
 """A pool that is faint overall is judged in that share of the voxels where it is most, if it gains so much there."""
@@ -110,7 +112,7 @@ class Recovery:
         found = self._maps(analysis, [self._z(varied)])
         for pool, claim in claims.items():
             effect = self._effect(varied, pool)
-            missed = np.hypot(_rms(found[claim.map][0] - effect), self._model_error(pool))
+            missed = np.hypot(_rms(found[claim.map][0] - effect), max(self._model_error(pool), _LEAST_LEVEL_ERROR))
             errors[pool] = missed / np.maximum(effect.mean(1), _NO_EFFECT)
         return errors
 
