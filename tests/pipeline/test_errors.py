@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import cestkit as ck
+from cestkit.numerics.fourier import to_kspace
 
 MAPS = ("mtr_ld_amide", "mtr_ld_noe", "mtr_asym")
 
@@ -66,6 +67,16 @@ def test_the_errors_and_the_regions_after_b1_correction(head, b1_on):
     for row in rows:
         true = ideal.maps["mtr_asym"][head.lesions == row["label"]].mean()
         assert abs(row["measured"] - true) < 3 * row["measured_se"] < 0.03
+
+
+def test_the_errors_after_a_reconstruction(head, subject):
+    clean, random = scan(head, 0), np.random.default_rng(0)
+    lines = to_kspace(clean.data.astype(np.complex64), (0, 1))
+    lines += 0.01 * head.m0[head.brain].mean() * (random.standard_normal((*lines.shape, 2)) @ [1, 1j])
+    is_central = abs(np.arange(86) - 43)[:, None, None] < 8
+    sampled = is_central | (random.random(lines.shape[1:]) < 0.4)
+    kspace = ck.KSpace(lines, sampled, clean.offsets_ppm, clean.affine, **clean.acquisition)
+    assert_errors_are_true(head, run_on(head, kspace), subject[1], MAPS)
 
 
 def test_the_errors_of_a_change(head):

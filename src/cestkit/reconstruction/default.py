@@ -19,7 +19,7 @@ from cestkit.reconstruction.subspace import TOLERANCE
 
 _STRONG_SNR = 10.0  # below this, magnitudes are biased and their noise is no longer Gaussian
 _FIT_SHARE = 0.8  # of the time
-_LEFT_BY_SAMPLING = 0.4
+_LEFT_BY_SAMPLING = 0.25
 """The denoiser's error, in units of the scan's `noise`, goes with this power of the sampled share. It is empirical."""
 _LEFT_BY_FIT = 0.3
 """Of the noise along each spectral component, where only the fit's priors removed it. It is empirical too."""
