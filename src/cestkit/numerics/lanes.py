@@ -18,22 +18,20 @@ def weigh(rows: np.ndarray, weights: np.ndarray) -> None:
 def gram(rows: np.ndarray, out: np.ndarray) -> None:
     """The lower triangle of rows rowsᵀ. With residuals as the last row, that row gets gradient and cost.
 
-    Tiles of 3 x 3 sums stay in registers; a tile that overhangs the matrix repeats the last row.
+    Tiles of 2 x 3 sums stay in registers, even without AVX-512; a tile that overhangs the matrix repeats the last row.
     """
     last = len(rows) - 1
-    for a0 in range(0, last + 1, 3):
-        a1, a2 = min(a0 + 1, last), min(a0 + 2, last)
-        for b0 in range(0, a0 + 1, 3):
+    for a0 in range(0, last + 1, 2):
+        a1 = min(a0 + 1, last)
+        for b0 in range(0, a1 + 1, 3):
             b1, b2 = min(b0 + 1, last), min(b0 + 2, last)
-            s00 = s01 = s02 = s10 = s11 = s12 = s20 = s21 = s22 = every(0)
+            s00 = s01 = s02 = s10 = s11 = s12 = every(0)
             for i in range(rows.shape[1]):
-                u0, u1, u2, v0, v1, v2 = rows[a0, i], rows[a1, i], rows[a2, i], rows[b0, i], rows[b1, i], rows[b2, i]
+                u0, u1, v0, v1, v2 = rows[a0, i], rows[a1, i], rows[b0, i], rows[b1, i], rows[b2, i]
                 s00, s01, s02 = s00 + u0 * v0, s01 + u0 * v1, s02 + u0 * v2
                 s10, s11, s12 = s10 + u1 * v0, s11 + u1 * v1, s12 + u1 * v2
-                s20, s21, s22 = s20 + u2 * v0, s21 + u2 * v1, s22 + u2 * v2
             out[a0, b0], out[a0, b1], out[a0, b2] = s00, s01, s02
             out[a1, b0], out[a1, b1], out[a1, b2] = s10, s11, s12
-            out[a2, b0], out[a2, b1], out[a2, b2] = s20, s21, s22
 
 
 @subroutine()

@@ -43,8 +43,8 @@ _DETAILS = (
     replace(_COARSE, undenoised="maps", parameter_digits=0),
 )
 """From fine to coarse. The page takes the first that fits."""
-_MOST_REPEATED_SPECTRA = 150_000
-"""Analyzing them again without denoising is most of a report's time, so a larger scan gets it in some slices."""
+_MOST_REPEATED_SPECTRA, _THINNED_SPECTRA = 150_000, 60_000
+"""Analyzing them again without denoising is most of a report's time, so a larger scan gets it in a few slices."""
 _SAMPLE_VOXELS = 2000
 _TRIAL_RUNS, _TRIAL_RUN_VOXELS = 12, 100
 _ANATOMY_LEVELS = 25
@@ -55,7 +55,9 @@ def viewer_data(results: Results) -> dict[str, Any]:
     """As values for JSON."""
     mask = results.mask
     middle, anatomy = fullest_slice(mask), Map(ANATOMY, results.reference)
-    repeat_stride = math.ceil(mask.sum() * len(results.levels) / _MOST_REPEATED_SPECTRA)
+    spectra, repeat_stride = mask.sum() * len(results.levels), 1
+    if spectra > _MOST_REPEATED_SPECTRA:
+        repeat_stride = math.ceil(spectra / _THINNED_SPECTRA)
     thinned = slice(middle % repeat_stride, None, repeat_stride)
     undenoised = without_denoising(results, thinned) if results.denoising else None
     by_slice = _by_slice(mask)
