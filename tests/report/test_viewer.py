@@ -159,6 +159,7 @@ def test_xenon_without_geometry(opened):
 def test_a_page_that_must_be_small_keeps_its_bounds_and_says_what_it_lacks(opened, two_levels, monkeypatch):
     monkeypatch.setattr(viewer, "_SLAB_BYTES", 4e5)
     monkeypatch.setattr(viewer, "_MOST_REPEATED_SPECTRA", 3000)
+    monkeypatch.setattr(viewer, "_THINNED_SPECTRA", 3000)
     results = two_levels[0]
     report, level = opened(results), results.levels[1]
     note = report.text("#viewer > .muted")

@@ -1,14 +1,12 @@
 """The `cestkit` command. Heavy modules load inside the commands, so that `--help` stays quick."""
 
-import atexit
-import gc
 import sys
 from collections.abc import Sequence
 
 from cyclopts import App, CycloptsError
 
 from cestkit import __version__
-from cestkit.cli import process, simulate
+from cestkit.cli import own_process, process, simulate
 from cestkit.cli.batch import batch
 from cestkit.cli.calibrate import calibrate
 from cestkit.cli.demo import demo
@@ -19,7 +17,6 @@ from cestkit.cli.info import info
 from cestkit.data.errors import CestError, as_flags
 
 BAD_INPUT, INTERRUPTED = 2, 130
-_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 COMMANDS: tuple[Command, ...] = (
     demo,
     info,
@@ -52,9 +49,8 @@ _simulate.command(simulate.spectrum)
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Bad input gives one sentence and the exit status 2."""
-    if arguments is None:  # the process is ours, and looking for garbage among its modules is time lost
-        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
-        atexit.register(gc.freeze)
+    if arguments is None:
+        own_process.tune()
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(errors="replace")  # not every console has µ
     try:
@@ -64,7 +60,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except OSError as error:  # a file or folder that the system will not let us read
         message = f"{error.filename} cannot be accessed: {error.strerror}." if error.filename else f"{error}."
     except MemoryError:
-        message = "There is not enough memory for this scan: it takes about 8 times its size in float32."
+        message = "There is not enough memory for this scan: it takes about 7 times its size in float32."
     except KeyboardInterrupt:
         return INTERRUPTED
     print(f"cestkit: {as_flags(message)}", file=sys.stderr)  # noqa: T201
