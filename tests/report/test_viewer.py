@@ -174,7 +174,7 @@ def test_a_page_that_must_be_small_keeps_its_bounds_and_says_what_it_lacks(opene
     report.do("check", "#undenoised")
     assert "slice 1 was" in report.text("#remarks") and np.isnan(report.picture()).all()
     report.do("fill", "#slice", "1")
-    plain = ck.mtr_ld(ck.fit_lorentzian(level.measured, mask=results.mask), "noe")[:, :, 1]
+    plain = ck.mtr_ld(ck.fit_lorentzian(level.measured, mask=results.mask), "amide")[:, :, 1]
     assert np.isfinite(report.picture()).sum() == results.mask[:, :, 1].sum()
     assert np.nanpercentile(abs(report.picture().T - plain), 90) < 1e-3
 
