@@ -15,7 +15,7 @@ from cestkit.analyses.lorentzian import Lorentzian
 from cestkit.data.chart import Chart
 from cestkit.data.curves import Curve, SampledCurve
 from cestkit.data.profile import Axis, Profile
-from cestkit.report import viewer
+from cestkit.report import viewer, viewer_size
 from cestkit.report.formula import OPERATIONS
 from tests.builders import OFFSETS, csv_rows, lorentzian_z, uniform
 
@@ -157,7 +157,7 @@ def test_xenon_without_geometry(opened):
 
 
 def test_a_page_that_must_be_small_keeps_its_bounds_and_says_what_it_lacks(opened, two_levels, monkeypatch):
-    monkeypatch.setattr(viewer, "_SLAB_BYTES", 4e5)
+    monkeypatch.setattr(viewer_size, "_SLAB_BYTES", 4e5)
     monkeypatch.setattr(viewer, "_MOST_REPEATED_SPECTRA", 3000)
     monkeypatch.setattr(viewer, "_THINNED_SPECTRA", 3000)
     results = two_levels[0]

@@ -9,7 +9,8 @@ from cestkit.io.cells import write_rows
 from cestkit.io.nifti import write_nifti
 from cestkit.io.write import write_kspace, write_series
 from cestkit.outputs.folder import replacing
-from cestkit.simulation.brain import Head, make_head, simulate_brain
+from cestkit.simulation.brain import make_head, simulate_brain
+from cestkit.simulation.head import Head
 from cestkit.simulation.options import BrainOptions
 from cestkit.simulation.xenon import simulate_xenon
 

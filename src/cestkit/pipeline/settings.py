@@ -21,6 +21,8 @@ PRESETS: dict[str, dict[str, Any]] = {
     },
     "doepfert2014": {"recon_method": "svt", "denoiser": "pca", "rank": 2, "center": "voxel", "nucleus": "129Xe"},
 }
+_IMPLIED_ANALYSES = {"baseline_passes": "dynamic", "pools": "exchange"}
+"""The analyses that run unasked would average a time course away, and have no use for pools."""
 
 
 class PresetOptions(Options):
@@ -66,18 +68,10 @@ class Settings(
 
     @model_validator(mode="before")
     @classmethod
-    def _fit_given_pools(cls, values: dict[str, Any]) -> dict[str, Any]:
-        """Pools are of no use to the analyses that run unasked."""
-        if values.get("pools") and not values.get("analysis"):
-            return values | {"analysis": ("exchange",)}
-        return values
-
-    @model_validator(mode="before")
-    @classmethod
-    def _follow_given_baseline(cls, values: dict[str, Any]) -> dict[str, Any]:
-        """The analyses that run unasked would average a time course away."""
-        if values.get("baseline_passes") and not values.get("analysis"):
-            return values | {"analysis": ("dynamic",)}
+    def _imply_analysis(cls, values: dict[str, Any]) -> dict[str, Any]:
+        for option, analysis in _IMPLIED_ANALYSES.items():
+            if values.get(option) and not values.get("analysis"):
+                return values | {"analysis": (analysis,)}
         return values
 
     @model_validator(mode="after")

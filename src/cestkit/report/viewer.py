@@ -1,11 +1,9 @@
-"""All that the viewer reads: the data sets, and their blocks slice by slice, as fine as the page's size allows."""
+"""All that the viewer reads: the data sets, their blocks slice by slice, and how to show them."""
 
 import json
 import math
 import zlib
-from bisect import bisect_left
-from dataclasses import asdict, replace
-from functools import cache
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -23,30 +21,14 @@ from cestkit.pipeline.level import Level
 from cestkit.pipeline.results import Results
 from cestkit.pipeline.slices import fullest_slice
 from cestkit.pipeline.undenoised import without_denoising
-from cestkit.plot.spectra import shown_range
 from cestkit.plot.style import OUTSIDE_COLOR, view_of
-from cestkit.report.data_sets import DataSet, data_sets, field_maps
-from cestkit.report.packing import Block, Values, pack, pack_bits
+from cestkit.report.packing import Values, pack, pack_bits
 from cestkit.report.page import REGION_COLORS
-from cestkit.report.viewer_sets import Detail, Store, analysis_entry, look_of, map_entries
+from cestkit.report.viewer_sets import Store, look_of
+from cestkit.report.viewer_size import fitting_the_page
 
-_SLAB_VOXELS, _SLAB_BYTES, _LARGE_BYTES = 200_000, 21.5e6, 55e6  # the script and the figures take 4 MB more
-_COARSE = Detail(z_step=0.004, noise_share=1, levels=30, digits=1, parameter_digits=1, profiles=False)
-_DETAILS = (
-    Detail(z_step=0.0001, noise_share=0, levels=1000),
-    Detail(z_step=0.001, noise_share=0.2, levels=100),
-    Detail(z_step=0.001, noise_share=0.5, levels=50, parameter_digits=1),
-    Detail(z_step=0.002, noise_share=1, levels=30, parameter_digits=1, profiles=False),
-    _COARSE,
-    replace(_COARSE, undenoised="fits"),
-    replace(_COARSE, undenoised="fits", parameter_digits=0),
-    replace(_COARSE, undenoised="maps", parameter_digits=0),
-)
-"""From fine to coarse. The page takes the first that fits."""
 _MOST_REPEATED_SPECTRA, _THINNED_SPECTRA = 150_000, 60_000
 """Analyzing them again without denoising is most of a report's time, so a larger scan gets it in a few slices."""
-_SAMPLE_VOXELS = 2000
-_TRIAL_RUNS, _TRIAL_RUN_VOXELS = 12, 100
 _ANATOMY_LEVELS = 25
 _COLOR_STOPS = np.linspace(0, 1, 17).tolist()
 
@@ -63,7 +45,7 @@ def viewer_data(results: Results) -> dict[str, Any]:
     by_slice = _by_slice(mask)
     repeated = dict(zip(range(mask.shape[2])[thinned], _by_slice(mask[:, :, thinned]), strict=True))
     voxels, repeated_voxels = np.concatenate(by_slice), np.concatenate(list(repeated.values()))
-    store, content, stride = _fitting_the_page(results, undenoised, voxels, repeated_voxels)
+    store, content, stride = fitting_the_page(results, undenoised, voxels, repeated_voxels)
     whole_image = Values([anatomy.values], store.sample, _ANATOMY_LEVELS)
 
     def one_slice(z: int) -> dict[str, Any]:
@@ -106,90 +88,6 @@ def viewer_data(results: Results) -> dict[str, Any]:
 def _by_slice(mask: np.ndarray) -> list[np.ndarray]:
     """The mask's voxels in each slice, as indices into a flattened map."""
     return [np.flatnonzero(mask[:, :, z]) * mask.shape[2] + z for z in range(mask.shape[2])]
-
-
-def _sample(voxels: np.ndarray) -> np.ndarray:
-    return voxels[:: 1 + len(voxels) // _SAMPLE_VOXELS]
-
-
-def _fitting_the_page(
-    results: Results, undenoised: Results | None, voxels: np.ndarray, repeated: np.ndarray
-) -> tuple[Store, dict[str, Any], int]:
-    """The blocks and their content at the finest detail that fits, and the stride of the slices that can have all.
-
-    `voxels` are those of the mask, and `repeated` those of the fewer slices that `undenoised` has.
-    """
-    budget = _SLAB_BYTES if len(voxels) <= _SLAB_VOXELS else _LARGE_BYTES
-
-    @cache
-    def tried(detail: Detail) -> tuple[Store, dict[str, Any], list[float]]:
-        store = Store(_sample(voxels), detail)
-        content = _content(store, results, undenoised, _sample(repeated))
-        return (
-            store,
-            content,
-            [_size(block, repeated if n in store.undenoised else voxels) for n, block in enumerate(store.blocks)],
-        )
-
-    def fits(detail: Detail) -> bool:
-        return sum(tried(detail)[2]) <= budget
-
-    first_that_fits = 0
-    if not fits(_DETAILS[0]):
-        first_that_fits = bisect_left(_DETAILS, True, 1, len(_DETAILS) - 1, key=fits)
-    store, content, sizes = tried(_DETAILS[first_that_fits])
-    if sum(sizes) <= budget:
-        return store, content, 1
-    essential = sum(sizes[index] for index in store.essential)
-    return store, content, math.ceil((sum(sizes) - essential) / max(budget - essential, budget / 4))
-
-
-def _size(block: Block, voxels: np.ndarray) -> float:
-    """About how many bytes it takes. It is tried on runs of neighbors, since smooth maps pack better."""
-    trial = np.concatenate([run[len(run) // 3 :][:_TRIAL_RUN_VOXELS] for run in np.array_split(voxels, _TRIAL_RUNS)])
-    return len(json.dumps(block.packed(trial))) * len(voxels) / len(trial)
-
-
-def _content(store: Store, results: Results, undenoised: Results | None, its_sample: np.ndarray) -> dict[str, Any]:
-    fields = field_maps(results)
-    if results.tissue is not None:
-        fields.append(Map(TISSUE, results.tissue))
-    common = map_entries(store, fields, "Fields")
-    twins = {one.name: one for one in data_sets(undenoised)} if undenoised else {}
-    sets = []
-    for one in data_sets(results):
-        entry: dict[str, Any] = {"name": one.name, "label": one.label, "spectra": None, "own": []}
-        if one.level is not None:
-            entry["spectra"] = _spectra(store, one.level)
-            if one.level.measured.b0_ppm is not None:
-                entry["own"] = map_entries(store, [Map(B0, one.level.measured.b0_ppm)], "Fields")
-        entry["results"] = _found(store, one, "all")
-        first_undenoised = len(store.blocks)
-        entry["undenoised"] = _found(replace(store, sample=its_sample), twins.get(one.name), store.detail.undenoised)
-        store.undenoised.update(range(first_undenoised, len(store.blocks)))
-        sets.append(entry)
-    return {"common": common, "sets": sets, "denoised": undenoised is not None}
-
-
-def _found(store: Store, data_set: DataSet | None, extent: str) -> dict[str, Any]:
-    """`extent` is as `Detail.undenoised`."""
-    if data_set is None:
-        return {"maps": [], "analyses": []}
-    digits = store.detail.parameter_digits if extent == "all" else 0
-    return {
-        "maps": map_entries(store, data_set.maps, "Contrasts"),
-        "analyses": [analysis_entry(store, outcome, digits) for outcome in data_set.outcomes if extent != "maps"],
-    }
-
-
-def _spectra(store: Store, level: Level) -> dict[str, Any]:
-    return {
-        "offsets": level.z.offsets_ppm.tolist(),
-        "measuredOffsets": level.measured.offsets_ppm.tolist(),
-        "range": shown_range(level.z),
-        "measured": store.rows(level.measured.data),
-        "final": store.rows(level.z.data),
-    }
 
 
 def _color_scales(results: Results) -> dict[str, list[tuple[float, str]]]:

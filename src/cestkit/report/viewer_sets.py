@@ -1,7 +1,7 @@
 """The viewer's data sets: a level, or the run as a whole, with its maps, parameters and curves."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -10,11 +10,14 @@ from cestkit.data.chart import Chart
 from cestkit.data.curves import Curve, SampledCurve
 from cestkit.data.maps import Map
 from cestkit.data.profile import Profile
+from cestkit.data.quantities import B0, TISSUE
 from cestkit.fitting.voxels import UNSETTLED
+from cestkit.pipeline.level import Level
 from cestkit.pipeline.outcome import Outcome
-from cestkit.plot.spectra import runs_leftward
+from cestkit.pipeline.results import Results
+from cestkit.plot.spectra import runs_leftward, shown_range
 from cestkit.plot.style import color_limits, curve_colors
-from cestkit.report.data_sets import title_of, withheld_pools
+from cestkit.report.data_sets import DataSet, data_sets, field_maps, title_of, withheld_pools
 from cestkit.report.formula import formula_of
 from cestkit.report.packing import Block, Errors, Flags, Rows, Values
 
@@ -85,6 +88,49 @@ class Store:
         return [(index, column) for column in range(columns)]
 
 
+def content_of(store: Store, results: Results, undenoised: Results | None, its_sample: np.ndarray) -> dict[str, Any]:
+    """The fields and every data set, whose blocks go into `store`. `its_sample` is on the grid of `undenoised`."""
+    fields = field_maps(results)
+    if results.tissue is not None:
+        fields.append(Map(TISSUE, results.tissue))
+    common = _map_entries(store, fields, "Fields")
+    twins = {one.name: one for one in data_sets(undenoised)} if undenoised else {}
+    sets = []
+    for one in data_sets(results):
+        entry: dict[str, Any] = {"name": one.name, "label": one.label, "spectra": None, "own": []}
+        if one.level is not None:
+            entry["spectra"] = _spectra(store, one.level)
+            if one.level.measured.b0_ppm is not None:
+                entry["own"] = _map_entries(store, [Map(B0, one.level.measured.b0_ppm)], "Fields")
+        entry["results"] = _found(store, one, "all")
+        first_undenoised = len(store.blocks)
+        entry["undenoised"] = _found(replace(store, sample=its_sample), twins.get(one.name), store.detail.undenoised)
+        store.undenoised.update(range(first_undenoised, len(store.blocks)))
+        sets.append(entry)
+    return {"common": common, "sets": sets, "denoised": undenoised is not None}
+
+
+def _found(store: Store, data_set: DataSet | None, extent: str) -> dict[str, Any]:
+    """`extent` is as `Detail.undenoised`."""
+    if data_set is None:
+        return {"maps": [], "analyses": []}
+    digits = store.detail.parameter_digits if extent == "all" else 0
+    return {
+        "maps": _map_entries(store, data_set.maps, "Contrasts"),
+        "analyses": [_analysis_entry(store, outcome, digits) for outcome in data_set.outcomes if extent != "maps"],
+    }
+
+
+def _spectra(store: Store, level: Level) -> dict[str, Any]:
+    return {
+        "offsets": level.z.offsets_ppm.tolist(),
+        "measuredOffsets": level.measured.offsets_ppm.tolist(),
+        "range": shown_range(level.z),
+        "measured": store.rows(level.measured.data),
+        "final": store.rows(level.z.data),
+    }
+
+
 def look_of(one: Map, sample: np.ndarray) -> dict[str, Any]:
     """How the page names and colors a map."""
     quantity = one.quantity
@@ -93,7 +139,7 @@ def look_of(one: Map, sample: np.ndarray) -> dict[str, Any]:
     return {"name": one.name, "label": one.label} | look
 
 
-def map_entries(store: Store, maps: Iterable[Map], group: str) -> list[dict[str, Any]]:
+def _map_entries(store: Store, maps: Iterable[Map], group: str) -> list[dict[str, Any]]:
     """Maps in the order in which users look for them. Of a withheld one, the page gets only the reason."""
     ordered = sorted(maps, key=lambda one: one.order)
     shown = [one for one in ordered if not one.withheld]
@@ -117,7 +163,7 @@ def _entries(store: Store, maps: Sequence[Map], group: str, error_digits: int) -
     return entries
 
 
-def analysis_entry(store: Store, outcome: Outcome, error_digits: int) -> dict[str, Any]:
+def _analysis_entry(store: Store, outcome: Outcome, error_digits: int) -> dict[str, Any]:
     """What an analysis has besides its maps: parameters, the state of its fit, curves, charts and profiles."""
     findings, title = outcome.findings, title_of(outcome)
     parameters = _entries(store, findings.parameters, title, error_digits)
