@@ -45,8 +45,11 @@ def passes(*scans):
 
 def test_passes_are_averaged_only_where_they_agree():
     series = passes(scan_of(0), scan_of(1), scan_of(2, agent=0.15, width=7))
-    results = ck.run(series, **QUICK)
+    rois = np.zeros((36, 36, 1), int)
+    rois[11:16, 11:16], rois[25:, 25:] = 1, 2
+    results = ck.run(series, rois=rois, **QUICK)
     assert verdict_on("Passes", results).grade == "check"
+    assert verdict_on("Regions", results).figure.endswith("100% of region 1")
     asymmetry = results.maps["mtr_asym"]
     assert np.isnan(asymmetry[10:17, 10:17]).all()
     assert np.isfinite(asymmetry).mean() > 0.85

@@ -22,7 +22,7 @@ from cestkit.pipeline.stages.spectra import Normalized
 from cestkit.pipeline.steps import b1, drift
 from cestkit.pipeline.steps.faults import SPECTRUM_CHECK
 from cestkit.pipeline.steps.fields import Fields
-from cestkit.pipeline.steps.mask import tissue_classes
+from cestkit.pipeline.steps.tissue import tissue_classes
 from cestkit.pipeline.trials import Trials
 
 _TISSUE = "tissue classes"

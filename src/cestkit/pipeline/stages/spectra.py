@@ -68,7 +68,8 @@ def make_spectra(prepared: Prepared, settings: Settings, log: Log, *, is_changin
     if levels.has_repeats(groups) and not is_time_course(settings):  # whose passes are meant to differ
         may_part = settings.repeats != "pooled"
         unlike = log.required(AVERAGING, averaging.unlike_levels, groups, mask, faulty, may_part)
-        mask = log.required(AVERAGING, averaging.steady_voxels, groups, mask, faulty, may_part and not is_changing)
+        may_drop, rois = may_part and not is_changing, prepared.origin.given.rois
+        mask = log.required(AVERAGING, averaging.steady_voxels, groups, mask, rois, faulty, may_drop)
         prepared, subject = replace(prepared, mask=replace(prepared.mask, voxels=mask)), replace(subject, voxels=mask)
     if unlike:
         groups = levels.grouped(measured, apart, unlike)

@@ -14,6 +14,7 @@ from cestkit.data.offsets import repeat_labels
 from cestkit.data.series import ZSpectra
 from cestkit.numerics.interpolate import merge_repeats, shared_points
 from cestkit.pipeline.steps.faults import in_level
+from cestkit.pipeline.steps.mask import regions_kept
 
 AVERAGING = "averaging"
 _MOST_REPEAT_DIFFERENCE = 0.025
@@ -58,12 +59,13 @@ def unlike_levels(
 
 
 def steady_voxels(
-    groups: Groups, mask: np.ndarray, faulty: Collection[str], may_drop: bool
+    groups: Groups, mask: np.ndarray, rois: np.ndarray | None, faulty: Collection[str], may_drop: bool
 ) -> tuple[np.ndarray, Account]:
     """The (x, y, z) `mask` without the places where the passes of a series differ, since their mean mixes states.
 
     Parameters
     ----------
+    rois : (x, y, z) the labels of named regions, if any.
     faulty : the levels that get no contrasts anyway.
     may_drop : False if the mean over time is what was asked for.
     """
@@ -76,13 +78,19 @@ def steady_voxels(
             if name not in faulty and (within := _from_first(split_repeats(z), mask)):
                 verdicts.append(in_level(_verdict("Passes", "passes", within, advice), name))
                 changed |= within.voxels
-    account = Account(verdicts=worst_by_topic(verdicts))
+    verdicts = worst_by_topic(verdicts)
     if not (may_drop and changed.any()):
-        return mask, account
+        return mask, Account(verdicts=verdicts)
     if changed.sum() > _MOST_CHANGED_SHARE * mask.sum():
         raise CestError(_NO_REPEATS)
+    steady = mask & ~changed
+    if rois is not None and rois[changed].any():
+        regions = regions_kept(steady, rois)
+        if regions.grade != "good":
+            regions = replace(regions, advice="The passes differ there: see that verdict.")
+        verdicts.append(regions)
     note = f"In {changed.sum()} voxels the passes differ beyond noise, and these left the mask."
-    return mask & ~changed, replace(account, notes=[note], facts={"changed_voxels": int(changed.sum())})
+    return steady, Account(notes=[note], facts={"changed_voxels": int(changed.sum())}, verdicts=verdicts)
 
 
 def _averaging(groups: Groups, unlike: Collection[str]) -> Account:

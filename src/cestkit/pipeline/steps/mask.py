@@ -1,4 +1,4 @@
-"""Which voxels are processed, and their tissue classes."""
+"""Which voxels are processed."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -8,15 +8,13 @@ import numpy as np
 from cestkit.data.account import Account, Verdict, listed
 from cestkit.data.brief import Brief
 from cestkit.data.casorati import checked_mask
-from cestkit.data.errors import CestError, UnsupportedError
-from cestkit.data.series import Images, OffsetImages, Series, ZSpectra, as_real
-from cestkit.pipeline.steps.fields import Fields
+from cestkit.data.errors import CestError
+from cestkit.data.series import Images, OffsetImages, Series, as_real
 from cestkit.segmentation.brain import brain_in
 from cestkit.segmentation.dim_parts import faint_outside
 from cestkit.segmentation.foreground import bright_image, foreground, object_in
 from cestkit.segmentation.holes import filled
 from cestkit.segmentation.options import Species
-from cestkit.segmentation.tissue import label_tissue
 
 _LOST_SHARE_LIMITS = (0.25, 0.9)
 """Of a named region. A drawn outline takes in some of the background."""
@@ -118,7 +116,7 @@ def usable(scans: Sequence[OffsetImages], outline: Outline, rois: np.ndarray | N
     if left_slab.any():
         notes.append(f"{left_slab.sum()} voxel(s) moved out of the imaged volume during the scan, and left the mask.")
     facts = {"unusable_voxels": broken, "voxels": int(voxels.sum())}
-    verdicts = [] if rois is None else [_regions_kept(voxels, rois)]
+    verdicts = [] if rois is None else [regions_kept(voxels, rois)]
     return Mask(outline, voxels, left_slab), Account(notes=notes, facts=facts, verdicts=verdicts)
 
 
@@ -129,7 +127,8 @@ def _sound_as_measured(scan: OffsetImages) -> np.ndarray:
     return scan.sound | checked_mask(scan.handover.mask, scan.grid)
 
 
-def _regions_kept(voxels: np.ndarray, rois: np.ndarray) -> Verdict:
+def regions_kept(voxels: np.ndarray, rois: np.ndarray) -> Verdict:
+    """How much of each named region is among the (x, y, z) `voxels`."""
     labels, numbers, sizes = np.unique(rois[rois > 0], return_inverse=True, return_counts=True)
     lost = np.bincount(numbers, ~voxels[rois > 0]) / sizes
     worst = [index for index in np.argsort(-lost, kind="stable") if lost[index] > _LOST_SHARE_LIMITS[0]]
@@ -139,11 +138,3 @@ def _regions_kept(voxels: np.ndarray, rois: np.ndarray) -> Verdict:
         figure = f"{len(worst)} partly or wholly outside the mask: {named}"
     advice = "Those voxels have no signal, or lie outside the given mask or the brain. Check that `rois` fits the scan."
     return Verdict.of("Regions", float(lost.max()), _LOST_SHARE_LIMITS, figure, advice)
-
-
-def tissue_classes(z: ZSpectra, mask: Mask, fields: Fields) -> tuple[np.ndarray, Account]:
-    if mask.outline.brain_of == "rodent":
-        raise UnsupportedError("A rodent's white matter is thinner than a voxel: give `rois`, or your own `tissue`.")
-    labels = label_tissue(z, mask.voxels, b1_rel=fields.b1_rel, t1_s=fields.t1_s)
-    source = "magnetization transfer at 6 to 20 ppm" if fields.t1_s is None else "T1"
-    return labels, Account(methods=f"CSF, gray and white matter were labeled by their {source}.")
