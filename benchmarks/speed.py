@@ -124,7 +124,7 @@ def library(brain: Brain) -> Column:
         "`label_tissue`": lambda: ck.label_tissue(results.levels[0].z, mask),
         "`correct_b1`, on Z": lambda: ck.correct_b1([z.data, z.data], (0.6, 0.9), head.b1_rel),
     }
-    if brain.size != "brain":  # which it would cut down to a slab
+    if brain.size == "slice":  # a slab would take a minute
         steps["`check_denoising`"] = lambda: ck.check_denoising(scan, mask=mask)
     for title, step in steps.items():
         yield title, seconds(step, 1 + (brain.size != "brain"))
