@@ -54,7 +54,8 @@ class Findings(Account):
 
 def parameter_maps(fit: VoxelFit, names: Sequence[str], quantities: Sequence[Quantity]) -> list[Map]:
     """The named parameters of a fit with their errors, each as the one of the `quantities` that has such a name."""
-    maps = (map_named(name, quantities, fit.maps[name], fit.errors[name]) for name in names)
+    errors = fit.compute_errors()
+    maps = (map_named(name, quantities, fit.maps[name], errors[name]) for name in names)
     return [one for one in maps if one is not None]
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cestkit.numerics.jit import kernel
+from cestkit.numerics.jit import kernel, subroutine
 from cestkit.numerics.levenberg import MODEL
 from cestkit.numerics.simd import LANES, as_numbers
 from cestkit.physics.packing import pack, unpack
@@ -53,7 +53,7 @@ def model_constants(
     return pack(program, values, free, known, comparison.readouts, comparison.m0_readouts, switches).view(np.float32)
 
 
-@kernel()
+@subroutine()
 def _curve(packed: np.ndarray, values: np.ndarray, room: np.ndarray, signals: np.ndarray, out: np.ndarray) -> None:
     readouts, m0_readouts = unpack(packed, _READOUTS)[0], unpack(packed, _M0)[0]
     _, magnitude, unit_rms = unpack(packed, _SWITCHES)[0]
@@ -71,7 +71,7 @@ def _curve(packed: np.ndarray, values: np.ndarray, room: np.ndarray, signals: np
             out[i] /= math.sqrt(squares / len(out))
 
 
-@kernel()
+@subroutine()
 def _values(packed: np.ndarray, fitted: np.ndarray, given: np.ndarray) -> np.ndarray:
     values, free, known = unpack(packed, _VALUES)[0].copy(), unpack(packed, _FREE), unpack(packed, _KNOWN)[0]
     for k in range(len(known)):

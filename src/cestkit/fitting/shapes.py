@@ -25,7 +25,8 @@ def saturated_curves(scan: OffsetImages, mask: ArrayLike | None) -> tuple[Voxels
 
 def _peaking_at_one(rows: np.ndarray) -> np.ndarray:
     magnitudes = abs(rows)
-    return magnitudes / magnitudes.max(1, keepdims=True)
+    magnitudes /= magnitudes.max(1, keepdims=True)
+    return magnitudes
 
 
 def starts_from_grid(problem: Problem, rows: np.ndarray, *axes: ArrayLike) -> np.ndarray:

@@ -138,6 +138,10 @@ class VoxelFit:
     @cached_property
     def errors(self) -> Mapping[str, np.ndarray]:
         """The standard error of each of `maps`."""
+        return self.compute_errors()
+
+    def compute_errors(self) -> dict[str, np.ndarray]:
+        """The `errors`, which the fit then does not keep: a run replaces them by scaled ones."""
         return self._by_name(np.hstack([self._standard_errors(stage) for stage in self.stages]))
 
     @cached_property
