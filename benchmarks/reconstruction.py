@@ -1,18 +1,22 @@
 """Measures the default reconstruction beside BART, and prints the Markdown tables of docs/reconstruction.md.
 
-    python benchmarks/reconstruction.py [coils] [patterns] [xenon] [lesions] [living] [carbon]
+    python benchmarks/reconstruction.py [coils] [sources] [xenon] [patterns] [lesions] [living] [carbon] [speed]
 
-Needs the extra `benchmark`, and BART. The last two need CESTKIT_TEST_DATA. Times are CPU seconds.
+Needs the extra `benchmark`, and BART. `living` and `carbon` need CESTKIT_TEST_DATA. Times are CPU seconds.
 """
 
 import os
+import subprocess
 import sys
+import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 import peers
+from scipy import ndimage
 from scipy.io import loadmat
 
 import cestkit as ck
@@ -21,7 +25,8 @@ from cestkit.simulation.coils import acquire
 
 OFFSETS_PPM = np.linspace(-6, 6, 29)
 FRAMES = 1 + len(OFFSETS_PPM)
-BART_RANK, BART_BLOCK, BART_ITERATIONS, BART_WEIGHTS = 9, 4, 50, (0.22, 0.3, 0.4)
+BART_RANK, BART_BLOCK, BART_ITERATIONS, BART_WEIGHTS = 9, 4, 50, (0.15, 0.22, 0.3)
+Result = TypeVar("Result")
 Rows = Iterator[Iterable[object]]
 
 
@@ -48,14 +53,22 @@ class Brain:
         )
 
 
+def percent(share: float) -> str:
+    return f"{100 * share:.0f} %"
+
+
+def two_digits(value: float) -> str:
+    return np.format_float_positional(value, 2, unique=False, fractional=False).rstrip(".")
+
+
 def show(header: str, rows: Rows) -> None:
     print(f"| {header} |\n|---{'|--:' * header.count('|')}|")
     for name, *cells in rows:
-        print(f"| {name} |", *(f"{cell} |" if isinstance(cell, str) else f"{cell:.3g} |" for cell in cells), flush=True)
+        print(f"| {name} |", *(f"{cell} |" if isinstance(cell, str) else f"{two_digits(cell)} |" for cell in cells), flush=True)
     print()
 
 
-def timed(call: Callable[..., np.ndarray], *arguments: object) -> tuple[np.ndarray, float]:
+def timed(call: Callable[..., Result], *arguments: object) -> tuple[Result, float]:
     start = sum(os.times()[:4])
     return call(*arguments), sum(os.times()[:4]) - start
 
@@ -79,9 +92,23 @@ def coils() -> Rows:
             runs[weight] = np.r_[brain.errors(found), taken]
         weights = [min(runs, key=lambda weight: runs[weight][0])]
         own, bart = np.r_[brain.errors(images), seconds], runs[weights[0]]
-        yield f"{size}, cestkit", *own
-        yield f"{size}, BART at {weights[0]}", *bart
-        yield f"{size}, BART over cestkit", *(bart / own)
+        yield f"{size} lines, cestkit", *own
+        yield f"{size} lines, BART with the weight {weights[0]}", *bart
+        yield f"{size} lines, BART over cestkit", *(bart / own)
+
+
+def sources() -> Rows:
+    """Parts of the images' error in the first scan of `coils`. They overlap."""
+    brain = Brain(128)
+    error = (ours(brain.scan(ck.sampling_pattern(128, FRAMES, 32, 12))) - brain.truth) * brain.mask[..., None]
+    leading = np.linalg.svd(brain.truth[brain.mask], full_matrices=False)[2][0]
+    for name, part in {
+        "The brightness of single voxels, alike in all frames": error @ leading,
+        "The three frames nearest to water": error[..., 1:][..., abs(OFFSETS_PPM) < 0.5],
+        "The M0 frame": error[..., 0],
+        "Smooth shading": ndimage.gaussian_filter(error, (6, 6, 0, 0)),
+    }.items():
+        yield name, percent(np.square(part).sum() / np.square(error).sum())
 
 
 def xenon() -> Rows:
@@ -111,10 +138,11 @@ def patterns() -> Rows:
         "Every third line, shifted from frame to frame": brain.scan((line[:, None] + np.arange(FRAMES)) % 3 == 0),
         "Random, with 12 central lines": brain.scan(random),
         "The same, with a phase of each frame's own": brain.scan(random, factor=wavering),
+        "Random, with 3 central lines": brain.scan(ck.sampling_pattern(128, FRAMES, 32, 3)),
         "Random, with no central lines": brain.scan(ck.sampling_pattern(128, FRAMES, 32, 0)),
     }.items():
-        images, seconds = timed(ours, kspace)
-        yield name, f"{kspace.sampled.mean():.0%}", 1 / brain.errors(images)[0], seconds
+        found = ck.reconstruct(kspace)
+        yield name, percent(kspace.sampled.mean()), 1 / brain.errors(found.series.data)[0], found.rehearsed_error or ""
 
 
 def lesions() -> Rows:
@@ -124,14 +152,14 @@ def lesions() -> Rows:
     peak, diameters_mm = line.argmax(), (24, 12, 6)
     places = ((-0.25, -0.3), (0.25, 0.3), (0.3, -0.25))
     discs = [np.hypot(brain.x - x, brain.y - y) < mm / 220 for mm, (x, y) in zip(diameters_mm, places, strict=True)]
-    for coils, lines in ((1, 128), (1, 64), (8, 32)):
+    for name, coils, lines in (("One coil", 1, 128), ("One coil", 1, 64), ("Eight coils", 8, 32)):
         sampled = ck.sampling_pattern(128, FRAMES, lines, 12)
         well, kept = ours(brain.scan(sampled, coils)), []
         for disc in discs:
             factor = 1 - 0.03 * disc * line
             lost = (well - ours(brain.scan(sampled, coils, factor)))[disc[..., 0], peak].mean()
             kept.append(float(lost / (brain.truth * (1 - factor))[disc[..., 0], peak].mean()))
-        yield f"{coils} coil(s), {lines} of 128 lines", *kept
+        yield f"{name}, {lines} of 128 lines", *kept
 
 
 def living() -> Rows:
@@ -149,7 +177,7 @@ def living() -> Rows:
         kspace = acquire(series, np.broadcast_to(lines, (108, 1, frames)), coils=8, noise=noise)
         maps = np.array([run.maps["mtr_ld_amide"] for run in (reference, ck.run(kspace, mask=reference.mask))])
         maps = maps[:, np.isfinite(maps).all(0)]
-        yield name, f"{lines.mean():.0%}", np.corrcoef(maps)[0, 1], np.median(maps[1]) / np.median(maps[0])
+        yield name, percent(lines.mean()), np.corrcoef(maps)[0, 1], np.median(maps[1]) / np.median(maps[0])
 
 
 def carbon() -> Rows:
@@ -178,13 +206,33 @@ def carbon() -> Rows:
     yield "Squared error, over the default's", *(totals / totals[0])
 
 
+def speed() -> Rows:
+    head = ck.make_head((80, 96, 12), (2.5, 2.3, 4.0))
+    series = head.scan(offsets_ppm=OFFSETS_PPM, noise=0, motion=0).series
+    lines = np.random.default_rng(0).random((96, 12, FRAMES)) < 0.17
+    lines[42:54, 3:9] = True
+    volume = acquire(series, lines, coils=16, noise=0.01 * series.data[head.brain][:, 0].mean())
+    ours(Brain(48).scan(ck.sampling_pattern(48, FRAMES, 24, 12)))  # loads the kernels
+    for name, kspace in {
+        "Xenon, 64 x 64, 17 frames": ck.simulate_xenon().kspace,
+        "Slice, 128 x 128, 30 frames, 8 coils": Brain(128).scan(ck.sampling_pattern(128, FRAMES, 32, 12)),
+        "Volume, 80 x 96 x 12, 30 frames, 16 coils": volume,
+    }.items():
+        with tempfile.TemporaryDirectory() as folder:
+            ck.write_kspace(Path(folder, "kspace.cfl"), kspace)
+            command = [sys.executable, "-m", "cestkit", "recon", f"{folder}/kspace.cfl", "-o", f"{folder}/images"]
+            yield name, timed(ours, kspace)[1], timed(subprocess.check_output, command)[1]
+
+
 PARTS = {
     "coils": ("Lines | Error of Z | Error of the images | CPU seconds", coils),
+    "sources": ("Where the error of the images lies | Share", sources),
     "xenon": ("Matrix | BART's squared error over ours | CPU seconds | BART's time over ours", xenon),
-    "patterns": ("Pattern | Lines | Full scans that it is worth | CPU seconds", patterns),
+    "patterns": ("Pattern | Lines | Full scans that it is worth | Rehearsed error", patterns),
     "lesions": ("Share of the peak kept | 24 mm | 12 mm | 6 mm", lesions),
     "living": ("Pattern | Lines | Correlation | Ratio of the medians", living),
     "carbon": ("Lactate | Default | `svt` | `fft` | Tuned BART", carbon),
+    "speed": ("CPU seconds | `reconstruct` | `cestkit recon`, with its report", speed),
 }
 
 if __name__ == "__main__":

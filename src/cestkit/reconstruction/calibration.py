@@ -8,8 +8,9 @@ from cestkit.numerics.fourier import to_images
 from cestkit.numerics.lowrank import noise_edge, principal_axes
 from cestkit.reconstruction.factors import LEAST_NOISE, Factors
 from cestkit.reconstruction.images import SPACE
-from cestkit.reconstruction.patterns import tied_frames
+from cestkit.reconstruction.patterns import FEWEST_SHARED, tied_frames
 
+_SAMPLES_A_FRAME = 6  # in the shared lines, for their covariance to show the noise
 _MOST_LINES, _BANDS, _ROUNDS, _MOST_RANK = 96, 4, 25, 12
 
 
@@ -39,7 +40,7 @@ def calibrate(lines: np.ndarray, sampled: np.ndarray) -> Calibration:
         return _joined([calibrate(lines[:, :, group], sampled[..., group]) for group in groups], groups)
     shared = np.asarray(sampled.all(-1))
     central = shared[ny // 2, nz // 2] or (sampled == shared[..., None]).all()
-    if central and shared.sum() >= min(5, ny * nz) and shared.sum() * samples * coils >= 8 * frames:
+    if central and shared.sum() >= min(FEWEST_SHARED, ny * nz) and shared.sum() * samples * coils >= _SAMPLES_A_FRAME * frames:
         return _from_shared_lines(lines[shared].transpose(3, 0, 2, 1))
     counts = sampled.sum(-1)
     energy = np.square(abs(lines)).sum((2, 3, 4)) * (counts >= min(2, frames))

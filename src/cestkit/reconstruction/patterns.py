@@ -5,7 +5,7 @@ from scipy.sparse.csgraph import connected_components
 
 from cestkit.data.errors import CestError
 
-_FEWEST_SHARED = 5  # central lines
+FEWEST_SHARED = 4  # central lines
 _LEAST_COVERAGE = 0.6  # of the central quarter of the lines, for one coil
 _FEWEST_FOR_A_LATTICE = 6  # lines; fewer can be evenly spaced by chance
 
@@ -37,7 +37,7 @@ def spans(block: tuple[slice, slice], shape: tuple[int, ...], least: int) -> boo
 def shared_center(sampled: np.ndarray) -> np.ndarray:
     """`sampled` (ky, kz, frame) within the central block that all frames have. All False if that shows no image."""
     block, shared = central_block(np.all(sampled, -1)), np.zeros_like(sampled)
-    shared[block] = spans(block, sampled.shape, _FEWEST_SHARED)
+    shared[block] = spans(block, sampled.shape, FEWEST_SHARED)
     return shared
 
 
