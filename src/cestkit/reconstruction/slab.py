@@ -12,7 +12,7 @@ from cestkit.reconstruction.images import unit_phase
 from cestkit.reconstruction.prepared import Prepared
 from cestkit.reconstruction.subspace import SubspaceFit, fit_subspace
 
-_MOST_WEIGHT = 5.0  # of a line's misfit; more adds much noise and little contrast
+_MOST_WEIGHT = 4.0  # of a line's misfit; more adds much noise and little contrast
 
 
 @dataclass(frozen=True, eq=False)
