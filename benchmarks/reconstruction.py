@@ -175,7 +175,9 @@ def living() -> Rows:
         "Random, with 12 central lines": ck.sampling_pattern(108, frames, 30, 12),
     }.items():
         kspace = acquire(series, np.broadcast_to(lines, (108, 1, frames)), coils=8, noise=noise)
-        maps = np.array([run.maps["mtr_ld_amide"] for run in (reference, ck.run(kspace, mask=reference.mask))])
+        runs = reference, ck.run(kspace, mask=reference.mask)
+        fits = [ck.fit_lorentzian(run.levels[0].z, model="5pool-7t", mask=reference.mask) for run in runs]
+        maps = np.array([fit.maps["amide_amplitude"] for fit in fits])
         maps = maps[:, np.isfinite(maps).all(0)]
         yield name, percent(lines.mean()), np.corrcoef(maps)[0, 1], np.median(maps[1]) / np.median(maps[0])
 

@@ -13,12 +13,12 @@ from cestkit.numerics.jit import kernel
 from cestkit.reconstruction.images import SPACE, blurred
 from cestkit.reconstruction.voxel_matrices import inverted
 
-_NEIGHBORHOOD, _WIDEST = 0.32, 1.1
+_NEIGHBORHOOD, _WIDEST = 0.28, 1.1
 """In voxels, times the root of the components' number: a larger covariance needs more voxels to be learned from."""
 _ANY_SPECTRUM = 0.2
 """The share of an edge's power that is granted to spectra that the estimate does not show there."""
 _FLAT = 0.02  # the variance of differences where the estimate has none
-_STRENGTH_POWER = 0.43  # weak components are expected to vary less, but not in proportion to their power
+_STRENGTH_POWER = 0.39  # weak components are expected to vary less, but not in proportion to their power
 _EDGE_POWER = 0.08  # strong edges are not quite free
 _FIRST_VARIANCE = 0.4  # of a rough estimate's differences, which are mostly noise
 

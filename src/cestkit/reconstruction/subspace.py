@@ -19,7 +19,6 @@ from cestkit.reconstruction.voxel_matrices import inverted, weighted
 TOLERANCE = 0.05
 """A last round that changes the images by more than this share has not converged."""
 _STEPS = (8, 8, 10, 12, 12)  # of each round; the early ones only have to show where the edges are
-_REFITS = 2
 _TEXTURE_STEPS = 8
 _MOST_WEIGHT = 8.0
 _TRUST = 1.0  # in the earlier basis, where a component is too weak to correct it
@@ -42,7 +41,7 @@ def fit_subspace(
 ) -> SubspaceFit:
     """Minimize ‖E B u - k‖² / 2 + Σ ∇uᵀ W ∇u / 2 over real u, learning W anew from u before each round.
 
-    `zero_filled` is Eᴴ k. After the last rounds B is fitted again too, which gives back contrast that the prior took.
+    `zero_filled` is Eᴴ k. From the second round on B is fitted too, which gives back contrast that the prior took.
     With `texture`, a last round gives back slopes and faint detail, as far as the object has any.
     """
     spectra = basis.spectra
@@ -57,7 +56,7 @@ def fit_subspace(
         fine = _most_probable(encoding, zero_filled, spectra, prior, grid, fine, steps)
         before, components = components, grid.coarsened(fine)
         history.append(float(np.linalg.norm(components - before) / np.linalg.norm(components)))
-        if number >= len(_STEPS) - _REFITS:
+        if number > 0:
             spectra = _refitted(encoding, zero_filled, spectra, components)
         progress((number + 1) / len(_STEPS))
     images = spectra @ components
