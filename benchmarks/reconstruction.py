@@ -64,7 +64,8 @@ def two_digits(value: float) -> str:
 def show(header: str, rows: Rows) -> None:
     print(f"| {header} |\n|---{'|--:' * header.count('|')}|")
     for name, *cells in rows:
-        print(f"| {name} |", *(f"{cell} |" if isinstance(cell, str) else f"{two_digits(cell)} |" for cell in cells), flush=True)
+        texts = (cell if isinstance(cell, str) else two_digits(cell) for cell in cells)
+        print(f"| {name} | {' | '.join(texts)} |", flush=True)
     print()
 
 

@@ -40,7 +40,8 @@ def calibrate(lines: np.ndarray, sampled: np.ndarray) -> Calibration:
         return _joined([calibrate(lines[:, :, group], sampled[..., group]) for group in groups], groups)
     shared = np.asarray(sampled.all(-1))
     central = shared[ny // 2, nz // 2] or (sampled == shared[..., None]).all()
-    if central and shared.sum() >= min(FEWEST_SHARED, ny * nz) and shared.sum() * samples * coils >= _SAMPLES_A_FRAME * frames:
+    enough_samples = shared.sum() * samples * coils >= _SAMPLES_A_FRAME * frames
+    if central and enough_samples and shared.sum() >= min(FEWEST_SHARED, ny * nz):
         return _from_shared_lines(lines[shared].transpose(3, 0, 2, 1))
     counts = sampled.sum(-1)
     energy = np.square(abs(lines)).sum((2, 3, 4)) * (counts >= min(2, frames))

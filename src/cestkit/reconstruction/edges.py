@@ -13,7 +13,7 @@ from cestkit.numerics.jit import kernel
 from cestkit.reconstruction.images import SPACE, blurred
 from cestkit.reconstruction.voxel_matrices import inverted
 
-_NEIGHBORHOOD, _WIDEST = 0.28, 1.1
+_NEIGHBORHOOD, _WIDEST = 0.32, 1.1
 """In voxels, times the root of the components' number: a larger covariance needs more voxels to be learned from."""
 _ANY_SPECTRUM = 0.2
 """The share of an edge's power that is granted to spectra that the estimate does not show there."""
