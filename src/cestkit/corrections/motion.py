@@ -147,7 +147,7 @@ def _reference_frame(scan: Series) -> int:
 
 def _frames_first(images: np.ndarray, broken: np.ndarray) -> np.ndarray:
     """A copy as (frame, x, y, z), with each broken voxel filled from its nearest neighbor so that it cannot ring."""
-    frames = relaid(np.moveaxis(images, -1, 0), copy=True)
+    frames = relaid(np.moveaxis(images, -1, 0), copy=True, each=parallel_map)
     if broken.any():
         nearest = ndimage.distance_transform_edt(broken, return_distances=False, return_indices=True)
         frames[:, broken] = frames[:, *nearest[:, broken]]
@@ -165,7 +165,7 @@ def _resampled(frames: np.ndarray, matrices: np.ndarray, progress: Progress = si
             np.maximum(frames[index], 0, out=frames[index])
 
     parallel_map(task, range(len(frames)), progress)
-    return relaid(np.moveaxis(frames, 0, -1))
+    return relaid(np.moveaxis(frames, 0, -1), each=parallel_map)
 
 
 def _with_m0_stack_moved(scan: Series, matrices: np.ndarray) -> Series:

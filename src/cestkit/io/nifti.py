@@ -15,7 +15,7 @@ from cestkit.data.errors import CestError
 from cestkit.data.layout import relaid
 from cestkit.io.stored import Protocol, Stored, check_complete, check_size
 from cestkit.io.text import reading
-from cestkit.numerics.parallel import chunks
+from cestkit.numerics.parallel import chunks, parallel_map
 
 SUFFIXES = (".nii", ".nii.gz")
 _PAIR = (".hdr", ".img")
@@ -51,6 +51,8 @@ def read_nifti(path: Path) -> Stored:
             data = _read_voxels(stream, image.dataobj)
         if data.ndim > 4:  # some tools put frames on the fifth axis
             data = data.reshape(*data.shape[:3], *(n for n in data.shape[3:] if n > 1))
+        if data.ndim == 4:
+            data = relaid(data, each=parallel_map)
         if not isinstance(image, nib.Nifti1Pair) or not (header["sform_code"] or header["qform_code"]):
             return Stored(data)
         return Stored(data, np.diag([*[_MM.get(header.get_xyzt_units()[0], 1.0)] * 3, 1]) @ image.affine)
