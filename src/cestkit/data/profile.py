@@ -6,6 +6,8 @@ import numpy as np
 
 from cestkit.data.brief import Brief
 
+_VOXELS_AT_ONCE = 2048
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Axis(Brief):
@@ -38,10 +40,16 @@ class Profile(Brief):
 
     def over(self, voxels: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The count, mean and standard deviation (point,) of the values in these voxels of the flattened grid."""
-        rows = self.values.reshape(-1, len(self.axis.values))[voxels]
-        known = np.isfinite(rows)
-        count = known.sum(0)
+        rows = self.values.reshape(-1, len(self.axis.values))
+        origin = np.nan_to_num(rows[voxels[:1]], posinf=0, neginf=0).sum(0, float)  # near the mean, for precision
+        count, total, squares = np.zeros(len(origin), int), np.zeros(len(origin)), np.zeros(len(origin))
+        for some in np.array_split(voxels, 1 + len(voxels) // _VOXELS_AT_ONCE):
+            excess = rows[some] - origin
+            known = np.isfinite(excess)
+            excess[~known] = 0
+            count += np.count_nonzero(known, axis=0)
+            total += excess.sum(0)
+            squares += np.einsum("vp,vp->p", excess, excess)
         with np.errstate(invalid="ignore", divide="ignore"):
-            mean = rows.sum(0, float, where=known) / count
-            squares = np.square(rows - mean.astype(np.float32)).sum(0, float, where=known)
-            return count, mean, np.sqrt(squares / (count - 1))
+            variance = np.maximum(squares - total**2 / count, 0) / (count - 1)
+            return count, origin + total / count, np.sqrt(variance)

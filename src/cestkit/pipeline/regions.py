@@ -9,7 +9,7 @@ from cestkit.analyses.spectra import Spectra, region_means
 from cestkit.corrections.b1 import B1Interpolation
 from cestkit.data.errors import CestError
 from cestkit.data.maps import Map
-from cestkit.data.series import ZSpectra
+from cestkit.data.profile import Axis, Profile
 from cestkit.numerics.parallel import parallel_map
 from cestkit.numerics.robust import noise_in
 from cestkit.pipeline.level import Level
@@ -18,6 +18,7 @@ from cestkit.pipeline.steps.b1 import corrected_maps
 from cestkit.segmentation.tissue import TISSUE_NAMES
 
 _MOST_REGIONS = 2000
+_SPECTRUM_COLUMNS = ("offset_ppm", "count", "mean", "sd")
 
 
 def find_regions(
@@ -120,10 +121,9 @@ def _statistics(values: np.ndarray) -> Row:
     return {"count": len(values), "mean": float(values.mean()), "sd": sd, "median": median, "q1": q1, "q3": q3}
 
 
-def region_spectra(z: ZSpectra, region: Region) -> np.ndarray:
-    """(voxel, offset): the region's spectra that are finite."""
-    rows = z.data.reshape(-1, len(z.offsets_ppm))[region.voxels]
-    return rows[np.isfinite(rows[:, 0])]
+def z_profile(level: Level) -> Profile:
+    """The level's spectra, to be averaged over regions."""
+    return Profile("z", "Z", "fraction of M0", Axis.of_offsets(level.z.offsets_ppm), level.z.data)
 
 
 def spectrum_table(results: Results) -> list[Row]:
@@ -132,13 +132,10 @@ def spectrum_table(results: Results) -> list[Row]:
     def rows(region: Region) -> list[Row]:
         table: list[Row] = []
         for level in results.levels:
-            if len(spectra := region_spectra(level.z, region)):
-                mean = spectra.mean(0, float)
-                sd = np.sqrt(np.square(spectra - mean.astype(np.float32)).sum(0, float) / max(len(spectra) - 1, 1))
-                table += [
-                    _named(region, level.name) | {"offset_ppm": x, "count": len(spectra), "mean": m, "sd": s}
-                    for x, m, s in zip(level.z.offsets_ppm.tolist(), mean.tolist(), sd.tolist(), strict=True)
-                ]
+            count, mean, sd = z_profile(level).over(region.voxels)
+            columns = (level.z.offsets_ppm, count, mean, np.nan_to_num(sd))
+            for cells in zip(*(column[count > 0].tolist() for column in columns), strict=True):
+                table.append(_named(region, level.name) | dict(zip(_SPECTRUM_COLUMNS, cells, strict=True)))
         return table
 
     return [row for part in parallel_map(rows, results.regions) for row in part]

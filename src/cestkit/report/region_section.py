@@ -5,12 +5,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import cast
 
-import numpy as np
-
 from cestkit.data.maps import Map
 from cestkit.data.profile import Profile
-from cestkit.pipeline.level import Level
-from cestkit.pipeline.regions import region_spectra
+from cestkit.pipeline.regions import z_profile
 from cestkit.pipeline.results import Region, Results, Row
 from cestkit.plot.lines import Line, Plot
 from cestkit.plot.spectra import over_offsets, runs_leftward
@@ -39,7 +36,7 @@ def region_section(results: Results, sets: Sequence[DataSet], statistics: Sequen
     if len(levels) > _MOST_LEVELS:
         caption += f" The figure has the first {_MOST_LEVELS} of {len(levels)} levels."
     figure = [
-        replace(_mean_spectra(level, drawn), title=at_level("Mean spectra", label))
+        replace(over_offsets(level.z, _lines(z_profile(level), drawn)), title=at_level("Mean spectra", label))
         for label, level in levels[:_MOST_LEVELS]
     ]
     tabled = _tabled(results, sets)
@@ -105,23 +102,18 @@ def _mean_and_sd(row: Row, voxels: int) -> str:
     return text
 
 
-def _line(region: Region, x: np.ndarray, y: np.ndarray) -> Line:
-    """One of the user's regions has the color that it has in the viewer."""
-    colors = {"mask": (_MASK_COLOR,), "tissue": _TISSUE_COLORS}.get(region.source, REGION_COLORS)
-    return Line(x, y, colors[(region.label - 1) % len(colors)], _shortened(region.name), dots=True)
-
-
-def _mean_spectra(level: Level, regions: Sequence[Region]) -> Plot:
+def _lines(profile: Profile, regions: Sequence[Region]) -> list[Line]:
+    """Each region's mean. One of the user's regions has the color that it has in the viewer."""
     lines = []
     for region in regions:
-        if len(spectra := region_spectra(level.z, region)):
-            lines.append(_line(region, level.z.offsets_ppm, spectra.mean(0, float)))
-    return over_offsets(level.z, lines)
+        colors = {"mask": (_MASK_COLOR,), "tissue": _TISSUE_COLORS}.get(region.source, REGION_COLORS)
+        color, mean = colors[(region.label - 1) % len(colors)], profile.over(region.voxels)[1]
+        lines.append(Line(profile.axis.values, mean, color, _shortened(region.name), dots=True))
+    return lines
 
 
 def _mean_profiles(profile: Profile, regions: Sequence[Region]) -> Plot:
-    lines = [_line(region, profile.axis.values, profile.over(region.voxels)[1]) for region in regions]
-    label = f"{profile.label} ({profile.unit})"
+    lines, label = _lines(profile, regions), f"{profile.label} ({profile.unit})"
     return Plot(profile.axis.label, label, lines, title=profile.label, falling=runs_leftward(profile))
 
 
