@@ -7,6 +7,7 @@ Needs the extras `benchmark` and `cluster`. `--release` is the `cestkit` program
 
 import argparse
 import json
+import sys
 import tempfile
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -230,6 +231,7 @@ def measured(sections: list[str], sizes: list[str], release: str | None) -> dict
             brain = Brain(size)
             for section in filter(by_brain.__contains__, sections):
                 tables[section][size] = dict(by_brain[section](brain))
+                print(size, section, tables[section][size], file=sys.stderr)  # the tables come only at the end
     if "growth" in sections:
         with scratch():
             tables["run"]["ten slabs"] = dict(whole_run(Brain("ten slabs"), None))

@@ -77,16 +77,25 @@ def _tried_on(copies: Spectra, outcome: Outcome) -> tuple[Outcome, list[Map]]:
         tried = outcome.analysis.run(copies)
     except UnsupportedError:  # B0 may move an offset out of reach in all of a few voxels
         return outcome, []
-    maps, parameters = _scaled(findings.maps, tried.maps), _scaled(findings.parameters, tried.parameters)
-    scaled = replace(outcome, findings=replace(findings, maps=maps, parameters=parameters))
-    return scaled, _scaled(tried.maps, tried.maps)
+    maps = _scaled(findings.maps, tried.maps)
+    for one, factor in zip(findings.parameters, _factors(findings.parameters, tried.parameters), strict=True):
+        if one.error is not None:
+            one.error[...] *= factor  # in place, since copies of so many would set the run's peak memory
+    return replace(outcome, findings=replace(findings, maps=maps)), _scaled(tried.maps, tried.maps)
 
 
 def _scaled(maps: Sequence[Map], tried: Sequence[Map]) -> list[Map]:
+    return [
+        one if one.error is None else replace(one, error=one.error * factor)
+        for one, factor in zip(maps, _factors(maps, tried), strict=True)
+    ]
+
+
+def _factors(maps: Sequence[Map], tried: Sequence[Map]) -> list[float]:
     """A map that has values in too few of the copies, as pH may, takes the factor of those that it was made with."""
     factors = {one.name: factor for one in tried if (factor := _factor(one))}
     usual = float(np.median(list(factors.values()) or 1))
-    return [one if one.error is None else replace(one, error=one.error * factors.get(one.name, usual)) for one in maps]
+    return [factors.get(one.name, usual) for one in maps]
 
 
 def _factor(tried: Map) -> float | None:
