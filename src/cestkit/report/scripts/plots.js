@@ -24,7 +24,7 @@ function layoutOf(plot) {
   const letters = plot.lines.reduce((sum, { label }) => sum + (label ? label.length + 9 : 0), 0);
   const legendPixels = plot.legend ? LEGEND_ROW_PIXELS * Math.ceil(letters / LETTERS_IN_A_ROW) : 0;
   const across = plot.x_limits ? { range: plot.x_limits } : { autorange: plot.falling ? "reversed" : true };
-  const up = plot.logarithmic ? { type: "log", exponentformat: "power" } : { range: plot.y_limits, zeroline: true };
+  const up = plot.logarithmic ? { type: "log", tickformat: ".3~g" } : { range: plot.y_limits, zeroline: true };
   return {
     font: FONT,
     height: HEIGHT_PIXELS + legendPixels,
