@@ -83,13 +83,15 @@ class Brain:
         noisy = z.astype(np.float32) + 0.003 * np.random.default_rng(SEED).standard_normal(z.shape, np.float32)
         ck.write_series(f"{name}.nii.gz", ck.ZSpectra(noisy, ppm, self.head.affine, larmor_mhz=MHZ, **acquisition))
 
-    def write_scanner_files(self) -> None:
-        """The scan as cest.PAR and as the folder dicom, with one file a slice, and its protocol as cest.seq."""
+    def write_philips(self) -> None:
+        """The scan as cest.PAR, and its protocol as cest.seq."""
         stored = self.scan.data.round()
         volumes = [{"stored": stored[..., frame], "dynamic": frame + 1} for frame in range(stored.shape[3])]
         scanner_files.write_parrec(Path("cest.PAR"), volumes)
-        scanner_files.write_classic(Path("dicom"), stored, ImagingFrequency=MHZ)
         pulseq_files.spectrum_protocol(self.scan.offsets_ppm, MHZ, b1_ut=0.6, FREQ=MHZ).write(Path("cest.seq"))
+
+    def write_dicom(self) -> None:
+        scanner_files.write_classic(Path("dicom"), self.scan.data.round(), ImagingFrequency=MHZ)
 
     def write_drawn(self) -> None:
         """drawn.json, as the viewer saves it: twelve squares that run through all slices."""

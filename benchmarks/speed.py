@@ -30,7 +30,6 @@ SIZES = ("slice", "slab", "brain")
 RUN = "run cest.nii.gz --brain -o out"
 SCIPY_VOXELS, DIPY_VOXELS, SIMPLEITK_VOXELS = 300, 12_000, 15e6
 """The peers are timed on about so many voxels, of all frames for SimpleITK, and scaled up."""
-MOST_EXCHANGE_VOXELS = 10_000  # a slab would take a minute
 
 
 def versus(theirs: float, ours: float) -> str:
@@ -85,7 +84,7 @@ def commands(brain: Brain) -> Column:
     yield "`cestkit info`", command("info cest.nii.gz").seconds
     for line in ("motion", "denoise", "fit --brain", "run --brain --no-report"):
         yield f"`cestkit {line}`", command(f"{line} cest.nii.gz -o out", 1).seconds
-    if brain.size != "brain":
+    if brain.size == "slice":
         Path("scans.csv").write_text("name,input\n" + "".join(f"{name},cest.nii.gz\n" for name in "abcd"))
         for title in ("4 scans", "unchanged"):
             yield f"`cestkit batch`, {title}", command("batch scans.csv --brain -o cohort", 1).seconds
@@ -136,50 +135,48 @@ def analyses(brain: Brain) -> Column:
     for write in (brain.write_passes, brain.write_creatine, brain.write_iopamidol):
         write()
     command(f"calibrate tubes.csv --normalized --larmor-mhz {MHZ} --b1-ut 2 -o calibration", 1)
-    inputs = dict.fromkeys(
-        ("asymmetry", "asymmetry_spectrum", "lorentzian", "three_point", "difference"), "cest.nii.gz"
-    )
-    inputs |= {
-        "aptw": "cest.nii.gz",
-        "glucest": "cest.nii.gz",
-        "plof": "cest.nii.gz --saturation-s 3",
+    of_a_sweep = "asymmetry asymmetry_spectrum lorentzian three_point difference aptw glucest plof"
+    inputs = {
+        of_a_sweep: "cest.nii.gz --saturation-s 3",
         "change": "cest.nii.gz --before cest.nii.gz --change-ppm 3.5",
         "dynamic": "passes.nii.gz --baseline-passes 2 --pass-s 60",
         "ph": "iopamidol.nii.gz --ph-calibration calibration/ph_calibration.json",
         "quesp": "creatine.nii.gz --pools creatine",
     }
-    if brain.mask.sum() < MOST_EXCHANGE_VOXELS:
-        inputs["exchange"] = "creatine.nii.gz --pools creatine"
+    if brain.size == "slice":  # a slab would take a minute
+        inputs["exchange"] = inputs["quesp"]
     titles = {analysis.name: analysis.title for analysis in ANALYSES}
-    for name, given in inputs.items():
-        whole = command(f"fit {given} --analysis {name} --mask mask.nii.gz --no-report -o out", 1).seconds
+    for names, given in inputs.items():
+        chosen = " ".join(f"--analysis {name}" for name in names.split())
+        whole = command(f"fit {given} {chosen} --mask mask.nii.gz --no-report -o out", 1).seconds
         steps = json.loads(Path("out/provenance.json").read_text())["steps"]
-        (step,) = (step for step in steps if step["name"] == titles[name])
-        assert step["ran"], step
-        yield f"`{name}`", f"{step['seconds']:.2g} ({whole:.3g})"
+        taken = {step["name"]: step["seconds"] for step in steps if step["ran"]}
+        for name in names.split():
+            yield f"`{name}`", f"{taken[titles[name]]:.2g} ({whole:.3g})"
 
 
 def files(brain: Brain) -> Column:
-    brain.write_scanner_files()
+    brain.write_philips()
     brain.write_drawn()
     yield "`write_series`", seconds(lambda: ck.write_series("cest.nii.gz", brain.scan))
     yield "`load`, NIfTI", seconds(lambda: ck.load("cest.nii.gz"))
-    for title, source in {"PAR/REC": "cest.PAR", "DICOM": "dicom"}.items():
-        yield f"`load`, {title} and Pulseq", seconds(partial(ck.load, source, offsets="cest.seq"))
-    yield "`cestkit info`, PAR/REC and Pulseq", command("info cest.PAR --offsets cest.seq", 1).seconds
+    yield "`load`, PAR/REC and Pulseq", seconds(lambda: ck.load("cest.PAR", offsets="cest.seq"))
+    yield "`cestkit info`, the same", command("info cest.PAR --offsets cest.seq", 1).seconds
     yield "`load_map`, 12 drawn regions", seconds(lambda: ck.load_map("drawn.json"))
     asymmetry = "--analysis asymmetry --no-report"
-    yield (
-        "`cestkit fit --rois`, MTRasym in them",
-        command(f"fit cest.nii.gz --rois drawn.json {asymmetry} -o out", 1)[0],
-    )
+    with_regions = command(f"fit cest.nii.gz --rois drawn.json {asymmetry} -o out", 1)
+    yield "`cestkit fit --rois`, MTRasym in them", with_regions.seconds
+    if brain.size == "brain":  # the rest would take minutes
+        return
+    brain.write_dicom()
+    yield "`load`, DICOM with a file for each image", seconds(lambda: ck.load("dicom", offsets="cest.seq"), 1)
     command(f"fit dicom --offsets cest.seq {asymmetry} -o maps", 1)
-    yield "`export_dicom`, MTRasym and B0", seconds(lambda: ck.export_dicom("maps", "dicom", "sent", overwrite=True), 1)
+    yield "`export_dicom`, MTRasym and B0", seconds(lambda: ck.export_dicom("maps", "dicom", "sent"), 1)
     yield "`cestkit export`, the same", command("export maps --dicom dicom -o out", 1).seconds
-    if brain.size != "brain":
-        kspace = brain.kspace()
+    kspace = brain.kspace()
+    yield "`reconstruct`, 8 coils", seconds(lambda: ck.reconstruct(kspace))
+    if brain.size == "slice":
         ck.write_kspace("kspace.cfl", kspace)
-        yield "`reconstruct`, 8 coils", seconds(lambda: ck.reconstruct(kspace))
         yield "`cestkit recon`, the same", command("recon kspace.cfl -o out", 1).seconds
 
 
@@ -210,7 +207,7 @@ def start(program: str) -> Column:
     for line in ("design", "simulate brain", "fit table.csv --normalized"):
         yield f"`cestkit {line}`", command(f"{line} -o out", 2, program).seconds
     if program == COMMAND:
-        Brain("slice").write_scanner_files()
+        Brain("slice").write_philips()
         line = "simulate spectrum --pools gray-matter-7t --sequence cest.seq"
         yield "`cestkit simulate spectrum`, from Pulseq", command(f"{line} -o out").seconds
 
