@@ -18,6 +18,7 @@ import numpy as np
 import peers
 from scipy import ndimage
 from scipy.io import loadmat
+from tables import show
 
 import cestkit as ck
 from cestkit.numerics.fourier import to_images, to_kspace
@@ -59,14 +60,6 @@ def percent(share: float) -> str:
 
 def two_digits(value: float) -> str:
     return np.format_float_positional(value, 2, unique=False, fractional=False).rstrip(".")
-
-
-def show(header: str, rows: Rows) -> None:
-    print(f"| {header} |\n|---{'|--:' * header.count('|')}|")
-    for name, *cells in rows:
-        texts = (cell if isinstance(cell, str) else two_digits(cell) for cell in cells)
-        print(f"| {name} | {' | '.join(texts)} |", flush=True)
-    print()
 
 
 def timed(call: Callable[..., Result], *arguments: object) -> tuple[Result, float]:
