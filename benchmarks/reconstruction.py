@@ -234,4 +234,4 @@ PARTS = {
 if __name__ == "__main__":
     for part in sys.argv[1:] or PARTS:
         header, rows = PARTS[part]
-        show(header, rows())
+        show(header, rows(), two_digits)
