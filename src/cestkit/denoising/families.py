@@ -11,6 +11,8 @@ DIP_PPM = 1.05
 """Within this distance of water, B0 and the magnitude's kink allow any shape."""
 SOLUTES_PPM = 12.0
 """Beyond this distance from water, only the broad lines of paramagnetic agents lie."""
+_MT_REACH_PPM = 50.0
+"""A sweep that ends nearer to water sees too little of the MT line to tell where M0 lies."""
 _NARROWEST_PPM = 0.3
 _FAR_WIDTHS = (0.1, 0.3)
 """The widths of those lines, over their distance from water."""
@@ -49,8 +51,17 @@ def spectral_families(sweep: Sweep, brightness: np.ndarray) -> list[Family]:
         _solute_lines(offsets, solutes, 1.0, 0.03),
         _alike(_sidebands(offsets, solutes), 0.003, 1.3),
         _alike(drift, 0.001, 1.3),
+        _alike(free_m0(sweep), 0.3, 1),
     ]
     return [family for family in families if family.shapes.size]
+
+
+def free_m0(sweep: Sweep) -> np.ndarray:
+    """(frame, 1), of unit length: the M0 frames together; or (frame, 0) if there are none, or the offsets predict them."""
+    is_m0 = np.isinf(sweep.offsets_ppm)
+    if not is_m0.any() or abs(sweep.offsets_ppm[~is_m0]).max() >= _MT_REACH_PPM:
+        return np.empty((len(is_m0), 0))
+    return is_m0[:, None] / np.sqrt(is_m0.sum())
 
 
 def single_lines(sweep: Sweep) -> np.ndarray:

@@ -11,7 +11,7 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from cestkit.denoising.axis import Sweep
-from cestkit.denoising.families import single_lines, spectral_families
+from cestkit.denoising.families import free_m0, single_lines, spectral_families
 from cestkit.numerics.parallel import parallel_map
 
 _ROUNDS = 25
@@ -31,8 +31,9 @@ _LINE_ROOM = 5.0
 
 @dataclass(frozen=True, eq=False)
 class Smoothed:
-    """Spectra (spectrum, frame) without their rough part, and the narrow `lines` (frame, line) that they hold.
+    """Spectra (spectrum, frame) without their rough part, and the `lines` (frame, line) that must be kept whole.
 
+    Those are the narrow lines that were found, and M0 where the other frames say nothing about it.
     `uncertainty` (frame, frame) is the covariance of the noise that is left, summed over the spectra by their power.
     """
 
@@ -62,7 +63,7 @@ def smoothed(
         uncertainty[np.ix_(frames, frames)] = np.tensordot(power * np.square(result[:, frames]).mean(1), left, 1)
         result[:, frames] -= np.einsum("sfg,sg->sf", removal, result[:, frames])
         in_spectrum = np.isfinite(sweep.offsets_ppm) @ model.lines > 0
-        return np.eye(len(frame_noise))[:, frames] @ model.lines[:, found & in_spectrum]
+        return np.eye(len(frame_noise))[:, frames] @ np.hstack([model.lines[:, found & in_spectrum], free_m0(sweep)])
 
     lines = np.hstack([np.empty((len(frame_noise), 0)), *parallel_map(smooth, sweeps)])
     return Smoothed(
