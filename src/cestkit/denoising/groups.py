@@ -1,102 +1,121 @@
-"""Optimal shrinkage within groups of like voxels, each voxel stacked with the means of its neighbors."""
+"""Filters within groups of like voxels: shrinkage gives a first estimate, which then steers a Wiener filter."""
+
+from collections.abc import Callable
 
 import numpy as np
 
-from cestkit.data.progress import Progress
+from cestkit.data.progress import Progress, portion
 from cestkit.denoising.region import Region
+from cestkit.denoising.stacks import Stacker
 from cestkit.numerics.clustering import like_groups
-from cestkit.numerics.filters import gaussian_matrix
-from cestkit.numerics.lowrank import noise_edge, principal_axes, second_moments
-from cestkit.numerics.parallel import chunks, parallel_map
+from cestkit.numerics.lowrank import noise_edge, principal_axes
+from cestkit.numerics.parallel import parallel_map
 
-_NEIGHBORHOODS = (0.5, 1.4)
-"""The Gaussians' sigmas, in voxels."""
-_GROUP_SIZES = (4, 16, 8, 2, 12, 6, 3, 1)
-"""Voxels a group, over the length of a stack. Each entry is one random grouping; their results are averaged."""
-_FULL_EFFORT_VOXELS, _FEWEST_GROUPINGS = 60_000, 4  # each further grouping adds about 1 %
+Grouping = tuple[float, float]
+"""The voxels of a group, over the length of a stack; and the weight of their place against their spectral shape."""
+GroupFilter = Callable[[np.ndarray], np.ndarray]
+"""From a group's rows to the matrix (column, component) that takes their stacks, less their mean, to clean scores."""
+
+_FIRST_GROUPINGS = ((3, 2), (12, 2), (6, 1), (4, 4))
+_SECOND_GROUPINGS = ((2, 0.5), (4, 0.5), (1.5, 1), (3, 1.5))
+"""The results of several random groupings are averaged. Small groups need the first estimate, which is less noisy."""
+_FULL_EFFORT_VOXELS, _FEWEST_GROUPINGS = 30_000, 2  # each further grouping adds about 1 %
 _SHAPE_COMPONENTS = 8
 
 
-def shrink_in_groups(
+def filter_in_groups(
     scores: np.ndarray, noise: np.ndarray, region: Region, progress: Progress
 ) -> tuple[np.ndarray, np.ndarray]:
     """Denoised `scores` (voxel, component), which have unit noise. `noise` holds components without signal.
 
     Beside them, the mean gain (component, component) with which a voxel's own noise passes.
     """
-    voxels, rank = scores.shape
-    stack = _with_neighbors(scores, region)
-    features = _likeness(stack[:, 1], region)
-    whiten = _layer_whitening(noise, region)
-    for part in chunks(voxels, 8192):
-        stack[part] = whiten @ stack[part]
-    rows, total = stack.reshape(voxels, -1), np.zeros_like(scores)
+    rank, stacker = scores.shape[1], Stacker.for_noise(noise, region)
+    stacks, near = stacker.stack(scores)
+    pilot, _ = _averaged(
+        stacks,
+        rank,
+        lambda group: _shrinker(stacks[group], rank),
+        _groupings(near, region, _FIRST_GROUPINGS, stacks.shape[1]),  # the neighbors lack the voxel's own noise
+        portion(progress, 0, 0.5),
+    )
+    pilot_stacks = stacker.stack(pilot)[0]
+    clean, matrix = _averaged(
+        stacks,
+        rank,
+        lambda group: _wiener(pilot_stacks[group], rank),
+        _groupings(pilot, region, _SECOND_GROUPINGS, stacks.shape[1]),
+        portion(progress, 0.5, 1),
+    )
+    return clean, stacker.own_share(rank) @ matrix
 
-    def grouping(number: int) -> list[np.ndarray]:
-        return like_groups(features, _GROUP_SIZES[number] * rows.shape[1], np.random.default_rng(number))
+
+def _averaged(
+    stacks: np.ndarray, rank: int, filter_of: GroupFilter, groupings: list[list[np.ndarray]], progress: Progress
+) -> tuple[np.ndarray, np.ndarray]:
+    """The filtered scores, and the filter's matrix, each as a mean over all groupings."""
+    total, total_matrix = np.zeros((len(stacks), rank), np.float32), np.zeros((stacks.shape[1], rank))
 
     def add(group: np.ndarray) -> np.ndarray:
-        shrunk, gain = _shrunk(rows[group], rank)
-        total[group] += shrunk
-        return len(group) * np.tensordot(whiten[:, 0], gain.reshape(-1, rank, rank), 1) + np.eye(rank)
+        matrix, rows = filter_of(group), stacks[group]
+        mean = rows.mean(0)
+        total[group] += (rows - mean) @ matrix.astype(np.float32) + mean[:rank]
+        return len(group) * matrix
 
-    affordable = round(len(_GROUP_SIZES) * np.sqrt(_FULL_EFFORT_VOXELS / voxels))
-    count = int(np.clip(affordable, _FEWEST_GROUPINGS, len(_GROUP_SIZES)))
-    passed = np.zeros((rank, rank))
-    for number, groups in enumerate(parallel_map(grouping, range(count))):
-        passed += np.sum(parallel_map(add, groups), axis=0)
-        progress((number + 1) / count)
-    return total / count, passed / (count * voxels)
-
-
-def _with_neighbors(scores: np.ndarray, region: Region) -> np.ndarray:
-    """(voxel, layer, component): the voxel itself, then means of ever wider neighborhoods that leave it out."""
-    counted = np.column_stack([scores, np.ones(len(scores), np.float32)])
-    stack = np.empty((len(scores), 1 + len(_NEIGHBORHOODS), scores.shape[1]), np.float32)
-    stack[:, 0] = scores
-    for layer, sigma in enumerate(_NEIGHBORHOODS, 1):
-        own_weight = np.prod([gaussian_matrix(1, step)[0, 0] for step in sigma * region.steps if step])
-        others = region.blur(counted, sigma)
-        others -= np.float32(own_weight - 1e-4) * counted  # a lone voxel stands for itself
-        np.divide(others[:, :-1], others[:, -1:], out=stack[:, layer])
-    return stack
+    for done, groups in enumerate(groupings, 1):
+        total_matrix += sum(parallel_map(add, groups))
+        progress(done / len(groupings))
+    total /= len(groupings)
+    return total, total_matrix / (len(groupings) * len(stacks))
 
 
-def _layer_whitening(noise: np.ndarray, region: Region) -> np.ndarray:
-    """(layer, layer): makes the noise of a stack white, however it is correlated in space. Layer 0 stays as it is."""
-    samples = _with_neighbors(noise, region).swapaxes(1, 2).reshape(noise.size, -1)
-    covariance = second_moments(samples)
-    covariance += (1e-5 * covariance[0, 0] + 1e-30) * np.eye(len(covariance))
-    return np.linalg.inv(np.linalg.cholesky(covariance / covariance[0, 0])).astype(np.float32)
-
-
-def _likeness(neighbors: np.ndarray, region: Region) -> np.ndarray:
-    """What voxels are grouped by: their place, and their neighbors' spectral shape, which lacks their own noise."""
+def _groupings(guide: np.ndarray, region: Region, plans: tuple[Grouping, ...], columns: int) -> list[list[np.ndarray]]:
+    """Several ways to group the voxels by their place and by the spectral shape of `guide` (voxel, component)."""
     wide = region.steps > 0
-    place = _standardized(np.argwhere(region.mask)[:, wide] / region.steps[wide]) / 2
-    if neighbors.shape[1] == 1:
-        return place
-    brightness = np.maximum(abs(neighbors[:, :1]), 1)
-    shape = neighbors[:, 1 : 1 + _SHAPE_COMPONENTS] / brightness
+    place, shape = _standardized(np.argwhere(region.mask)[:, wide] / region.steps[wide]), _spectral_shape(guide)
+
+    def grouping(number: int) -> list[np.ndarray]:
+        size, place_weight = plans[number]
+        features = np.hstack([np.float32(place_weight) * place, shape])
+        return like_groups(features, size * columns, np.random.default_rng(number))
+
+    affordable = round(len(plans) * np.sqrt(_FULL_EFFORT_VOXELS / len(guide)))
+    return parallel_map(grouping, range(np.clip(affordable, _FEWEST_GROUPINGS, len(plans))))
+
+
+def _spectral_shape(scores: np.ndarray) -> np.ndarray:
+    """(voxel, feature), whatever a voxel's brightness."""
+    shape = scores[:, 1 : 1 + _SHAPE_COMPONENTS] / np.maximum(abs(scores[:, :1]), 1)
+    if not shape.size:
+        return shape
     values, vectors = principal_axes(shape, shape.mean(0))
-    half_whitened = shape @ vectors / (values + 1e-20) ** 0.25  # weak directions count, but less than strong ones
-    return np.hstack([place, _standardized(half_whitened)])
+    half_whitening = vectors / (values + 1e-20) ** 0.25  # weak directions count, but less than strong ones
+    return _standardized(shape @ half_whitening)
 
 
 def _standardized(features: np.ndarray) -> np.ndarray:
     return ((features - features.mean(0)) / np.sqrt(features.var(0).sum() + 1e-20)).astype(np.float32)
 
 
-def _shrunk(group: np.ndarray, rank: int) -> tuple[np.ndarray, np.ndarray]:
-    """The first `rank` columns after the shrinker of Gavish and Donoho (doi 10.1109/TIT.2017.2653801).
-
-    Beside them, the matrix that it applied.
-    """
-    mean = group.mean(0, float)
-    centered, samples = group - mean, max(len(group) - 1, 1)
-    values, vectors = np.linalg.eigh(centered.T @ centered / samples)
+def _shrinker(stacks: np.ndarray, rank: int) -> np.ndarray:
+    """The optimal shrinkage of Gavish and Donoho (doi 10.1109/TIT.2017.2653801)."""
+    samples = max(len(stacks) - 1, 1)
+    values, vectors = np.linalg.eigh(_scatter(stacks) / samples)
     above_noise = values > noise_edge(len(values), samples)
     values, vectors, aspect = values[above_noise], vectors[:, above_noise], len(values) / samples
     gain = np.sqrt(np.maximum((values - aspect - 1) ** 2 - 4 * aspect, 0)) / values
-    matrix = (vectors * gain) @ vectors[:rank].T
-    return centered @ matrix + mean[:rank], matrix
+    return (vectors * gain) @ vectors[:rank].T
+
+
+def _wiener(pilot_stacks: np.ndarray, rank: int) -> np.ndarray:
+    """The Wiener filter for unit noise, and a signal with the covariance of the first estimate."""
+    identity = np.eye(pilot_stacks.shape[1])
+    own = identity[:, :rank]
+    return own - np.linalg.solve(_scatter(pilot_stacks) / len(pilot_stacks) + identity, own)
+
+
+def _scatter(rows: np.ndarray) -> np.ndarray:
+    """In double precision, as the strongest component may be 100,000 times the noise."""
+    centered = rows.astype(float)
+    centered -= centered.mean(0)
+    return centered.T @ centered

@@ -65,5 +65,10 @@ class Region:
 
     def local_mean(self, values: np.ndarray, sigma: float) -> np.ndarray:
         """The Gaussian-weighted mean over the mask of `values`, which are (voxel,) or (voxel, column)."""
-        blurred = self.blur(np.column_stack([values, np.ones(len(values), values.dtype)]), sigma)
-        return (blurred[:, :-1] / blurred[:, -1:]).reshape(values.shape)
+        blurred = self.blur(values.reshape(len(values), -1), sigma)
+        blurred /= self.coverage(sigma)
+        return blurred.reshape(values.shape)
+
+    def coverage(self, sigma: float) -> np.ndarray:
+        """(voxel, 1): the share of a `blur` that falls within the mask."""
+        return to_casorati(blur(self.mask.astype(np.float32), sigma * self.steps), self.mask)[:, None]

@@ -5,7 +5,7 @@ import numpy as np
 from cestkit.denoising.standouts import Standout
 from cestkit.numerics.lowrank import orthonormal_span
 
-COARSE_VOXELS = 2.0
+COARSE_VOXELS = 2.5
 """A Gaussian's sigma. So many voxels have too little noise in their mean to be worth any loss of contrast."""
 _LARGE_VOXELS, _CLEAR_ERRORS = 30, 8.0
 """A region this large, that stands out by this many errors, is no artifact itself."""
@@ -15,6 +15,8 @@ _CHANCE = 5.0
 """What was lost counts once it has this many times the power that artifacts would give it."""
 _SMALL_SIZE = 1.2
 """A region that was found at this sigma or less is mostly edge."""
+_TINY_SIZE, _TOLERABLE_LOSS = 0.6, 0.1
+"""The mean of a region this small is so noisy that it is not worth having back for this share of its contrast."""
 _LINE_ERRORS, _MOST_LINES = 5.0, 3
 
 
@@ -32,24 +34,37 @@ def restore_standout(
     `artifact_factor` (voxel,) is the whole noise over its thermal part.
     """
     voxels = float(standout.share @ standout.share)
-    lost = standout.share @ (white[standout.rows] - clean[standout.rows]) / voxels
+    removed = white[standout.rows] - clean[standout.rows]
+    lost = standout.share @ removed / voxels
+    height = standout.mean @ standout.unusual
+    is_tiny = standout.size <= _TINY_SIZE
+    if is_tiny and lost @ standout.unusual < _TOLERABLE_LOSS * height:
+        return
+
+    # What was lost has three parts: the scan's own spectra, new lines, and a rest that is mostly noise.
     plausible, variance = _plausible_directions(lost, known, lines)
     in_known = known @ (lost @ known)
     in_lines = plausible @ (lost @ plausible) - in_known
+    rest = lost - in_known - in_lines
+
     # Thermal noise alone is a small price for a region's exact mean. Artifacts are not.
-    over_thermal = voxels * variance * np.average(artifact_factor[standout.rows], weights=standout.share) ** 2
-    thermal_share = min(_THERMAL_VARIANCE / over_thermal, 1) ** 2
-    is_clear = standout.mean @ standout.unusual > _CLEAR_ERRORS * np.sqrt(variance)
-    known_share = max(thermal_share, 1 - _CHANCE * variance * known.shape[1] / (in_known @ in_known + 1e-20))
-    if voxels >= _LARGE_VOXELS and is_clear:
+    thermal_variance = 1 / (voxels * np.average(artifact_factor[standout.rows], weights=standout.share) ** 2)
+    thermal_share = min(_THERMAL_VARIANCE * thermal_variance / variance, 1) ** 2
+    beyond_chance = 1 - _CHANCE * variance * known.shape[1] / (in_known @ in_known + 1e-20)
+    known_share = max(thermal_share, beyond_chance)
+    if voxels >= _LARGE_VOXELS and height > _CLEAR_ERRORS * np.sqrt(variance):
         known_share = 1.0
-    restored = in_lines + known_share * in_known + thermal_share * (lost - in_known - in_lines)
-    clean[standout.rows] += np.outer(standout.share, restored)
+    restored = in_lines + known_share * in_known
+    if not is_tiny:
+        restored += thermal_share * rest
+    given = np.outer(standout.share, restored)
+
     if standout.size <= _SMALL_SIZE:
         # Most voxels of a small region are at its uncertain edge, so each keeps its own amount of what was lost.
         direction = restored / (np.linalg.norm(restored) + 1e-20)
-        amounts = (white[standout.rows] - clean[standout.rows]) @ direction
-        clean[standout.rows] += np.outer(thermal_share * np.minimum(2 * standout.share, 1) * amounts, direction)
+        own_amount = (removed - given) @ direction
+        given += np.outer(thermal_share * np.minimum(2 * standout.share, 1) * own_amount, direction)
+    clean[standout.rows] += given
 
 
 def _plausible_directions(lost: np.ndarray, known: np.ndarray, lines: np.ndarray) -> tuple[np.ndarray, float]:
