@@ -108,7 +108,7 @@ def denoise_jointly(
         raise CestError("`rank` and `center` apply only to the method pca.")
     measured = list(scans) if is_pca else [_with_mean_m0(scan) for scan in scans]
     images = join_frames(measured)
-    sound = sound_voxels(images)
+    sound = measured[0].sound if images is measured[0].data else sound_voxels(images)
     voxels = context = usable_voxels(images, mask, sound)
     normalized = isinstance(scans[0], ZSpectra)
     if not is_pca and not normalized:  # outside the object, Z is a ratio of two noises

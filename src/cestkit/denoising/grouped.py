@@ -12,7 +12,7 @@ from cestkit.denoising.estimate import Estimate
 from cestkit.denoising.groups import filter_in_groups
 from cestkit.denoising.leftover import leftover_covariance
 from cestkit.denoising.noise import frame_noise, voxel_noise
-from cestkit.denoising.patches import wiener_in_patches
+from cestkit.denoising.patches import blend_in_patches
 from cestkit.denoising.region import Region
 from cestkit.denoising.restore import COARSE_VOXELS, restore_standout
 from cestkit.denoising.standouts import find_standouts
@@ -21,7 +21,6 @@ from cestkit.denoising.surprise import line_shapes
 from cestkit.numerics.lowrank import second_moments
 
 FEWEST_FRAMES, FEWEST_VOXELS = 12, 200
-_PATCH_SHARE = 0.3
 
 
 def grouped(rows: np.ndarray, region: Region, axis: FrameAxis, progress: Progress, noise_blur: float = 3.0) -> Estimate:
@@ -68,7 +67,7 @@ def _stages(rows: np.ndarray, region: Region, axis: FrameAxis, progress: Progres
     # 3. Denoise their maps.
     scores, noise = white @ subspace.signal, white @ subspace.noise
     clean, passed = filter_in_groups(scores, noise, region, portion(progress, 0.2, 0.7))
-    clean += np.float32(_PATCH_SHARE) * (wiener_in_patches(scores, clean, region) - clean)
+    blend_in_patches(scores, clean, region)
     progress(0.8)
 
     # 4. Give regions back their means.

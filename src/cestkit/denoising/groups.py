@@ -16,10 +16,12 @@ Grouping = tuple[float, float]
 GroupFilter = Callable[[np.ndarray], np.ndarray]
 """From a group's rows to the matrix (column, component) that takes their stacks, less their mean, to clean scores."""
 
-_FIRST_GROUPINGS = ((3, 2), (12, 2), (6, 1), (4, 4))
-_SECOND_GROUPINGS = ((2, 0.5), (4, 0.5), (1.5, 1), (3, 1.5))
+_FIRST_GROUPINGS = ((3, 2), (12, 2), (6, 4), (4, 4), (5, 3), (8, 3))
+_SECOND_GROUPINGS = ((2, 0.5), (4, 0.5), (1.5, 1), (3, 1.5), (2, 2), (6, 1))
 """The results of several random groupings are averaged. Small groups need the first estimate, which is less noisy."""
-_FULL_EFFORT_VOXELS, _FEWEST_GROUPINGS = 30_000, 2  # each further grouping adds about 1 %
+_FULL_EFFORT_VOXELS, _FEWEST_GROUPINGS = 12_000, 2
+"""A larger scan gets fewer groupings, as each further one adds about 1 %. It also gets larger groups, since it has
+more voxels of each kind."""
 _SHAPE_COMPONENTS = 8
 
 
@@ -73,14 +75,14 @@ def _groupings(guide: np.ndarray, region: Region, plans: tuple[Grouping, ...], c
     """Several ways to group the voxels by their place and by the spectral shape of `guide` (voxel, component)."""
     wide = region.steps > 0
     place, shape = _standardized(np.argwhere(region.mask)[:, wide] / region.steps[wide]), _spectral_shape(guide)
+    excess = max(len(guide) / _FULL_EFFORT_VOXELS, 1)
 
     def grouping(number: int) -> list[np.ndarray]:
         size, place_weight = plans[number]
         features = np.hstack([np.float32(place_weight) * place, shape])
-        return like_groups(features, size * columns, np.random.default_rng(number))
+        return like_groups(features, size * columns * np.cbrt(excess), np.random.default_rng(number))
 
-    affordable = round(len(plans) * np.sqrt(_FULL_EFFORT_VOXELS / len(guide)))
-    return parallel_map(grouping, range(np.clip(affordable, _FEWEST_GROUPINGS, len(plans))))
+    return parallel_map(grouping, range(max(round(len(plans) / np.sqrt(excess)), _FEWEST_GROUPINGS)))
 
 
 def _spectral_shape(scores: np.ndarray) -> np.ndarray:

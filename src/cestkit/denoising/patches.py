@@ -4,12 +4,26 @@ import numpy as np
 
 from cestkit.data.casorati import from_casorati
 from cestkit.denoising.region import Region
-from cestkit.numerics.jit import kernel
+from cestkit.numerics.jit import kernel, subroutine
 from cestkit.numerics.parallel import chunks, parallel_map
 
+_SHARE = 0.3
+"""Patches pass more noise than groups do, but other noise, so a blend is better than either."""
+_STRONG_COMPONENTS = 8
+"""Weaker ones hardly vary within a patch."""
+_WIDTH_BY_SLICES = {1: 5, 2: 4, 3: 3}
+"""So that a patch has about 27 voxels."""
 
-def wiener_in_patches(scores: np.ndarray, pilot: np.ndarray, region: Region) -> np.ndarray:
-    """`scores` with unit noise, filtered with the covariance that `pilot` has in patches of about 27 voxels."""
+
+def blend_in_patches(scores: np.ndarray, clean: np.ndarray, region: Region) -> None:
+    """Improve `clean` (voxel, component), an estimate from `scores` with unit noise, in place."""
+    strong = np.s_[:, :_STRONG_COMPONENTS]
+    filtered = _wiener(scores[strong].copy(), clean[strong].copy(), region)
+    clean[strong] += np.float32(_SHARE) * (filtered - clean[strong])
+
+
+def _wiener(scores: np.ndarray, pilot: np.ndarray, region: Region) -> np.ndarray:
+    """`scores`, filtered with the covariance that `pilot` has in each patch."""
     members = _patches(region)
     total = np.zeros((len(scores), scores.shape[1] + 1), np.float32)
 
@@ -27,7 +41,7 @@ def wiener_in_patches(scores: np.ndarray, pilot: np.ndarray, region: Region) -> 
 def _patches(region: Region) -> np.ndarray:
     """The row numbers of each patch's voxels, with -1 for those outside the mask. Patches overlap."""
     shape = np.array(region.mask.shape)
-    size = np.minimum(shape, 3 if shape.min() > 2 else 5 if shape.min() == 1 else 4)
+    size = np.minimum(shape, _WIDTH_BY_SLICES[min(shape.min(), 3)])
     numbers = from_casorati(np.arange(region.mask.sum(), dtype=np.int32), region.mask, -1)
     corners = [np.unique(np.r_[0 : n - width + 1 : 2, n - width]) for n, width in zip(shape, size, strict=True)]
     members = np.lib.stride_tricks.sliding_window_view(numbers, tuple(size))[np.ix_(*corners)].reshape(-1, size.prod())
@@ -76,7 +90,7 @@ def _filter(scores: np.ndarray, pilot: np.ndarray, members: np.ndarray, first: i
             out[rows[i] - first, rank] += 1 / passed
 
 
-@kernel(fastmath=True)
+@subroutine(fastmath=True)
 def _invert(matrix: np.ndarray) -> None:
     """Gauss-Jordan in place, for a positive definite matrix. LAPACK's call costs more than the work at this size."""
     for a in range(len(matrix)):

@@ -28,7 +28,7 @@ def restore_standout(
     lines: np.ndarray,
     artifact_factor: np.ndarray,
 ) -> None:
-    """Give a region of `clean` (voxel, frame) the mean that it has in `white`, but for that mean's artifacts.
+    """Give a region of `clean` (voxel, frame) the mean that it has in `white`, as far as that is no noise.
 
     `known` (frame, direction) spans the scan's own spectra, and `lines` (frame, line) are what else may be real.
     `artifact_factor` (voxel,) is the whole noise over its thermal part.
@@ -37,17 +37,15 @@ def restore_standout(
     removed = white[standout.rows] - clean[standout.rows]
     lost = standout.share @ removed / voxels
     height = standout.mean @ standout.unusual
-    is_tiny = standout.size <= _TINY_SIZE
-    if is_tiny and lost @ standout.unusual < _TOLERABLE_LOSS * height:
+    if standout.size <= _TINY_SIZE and lost @ standout.unusual < _TOLERABLE_LOSS * height:
         return
 
-    # What was lost has three parts: the scan's own spectra, new lines, and a rest that is mostly noise.
+    # What was lost has three parts: the scan's own spectra, new lines, and a rest that is noise.
     plausible, variance = _plausible_directions(lost, known, lines)
     in_known = known @ (lost @ known)
     in_lines = plausible @ (lost @ plausible) - in_known
-    rest = lost - in_known - in_lines
 
-    # Thermal noise alone is a small price for a region's exact mean. Artifacts are not.
+    # Thermal noise alone is a small price for a region's contrast. Artifacts are not.
     thermal_variance = 1 / (voxels * np.average(artifact_factor[standout.rows], weights=standout.share) ** 2)
     thermal_share = min(_THERMAL_VARIANCE * thermal_variance / variance, 1) ** 2
     beyond_chance = 1 - _CHANCE * variance * known.shape[1] / (in_known @ in_known + 1e-20)
@@ -55,8 +53,6 @@ def restore_standout(
     if voxels >= _LARGE_VOXELS and height > _CLEAR_ERRORS * np.sqrt(variance):
         known_share = 1.0
     restored = in_lines + known_share * in_known
-    if not is_tiny:
-        restored += thermal_share * rest
     given = np.outer(standout.share, restored)
 
     if standout.size <= _SMALL_SIZE:

@@ -12,8 +12,10 @@ from cestkit.numerics.filters import blur
 
 _SIZES = (0.6, 1.2, 2.4, 4.8)
 """The regions that are searched, as Gaussians' sigmas in voxels. Anything larger has a component of its own."""
-_OUTLINE_BLURS, _OUTLINE_ERRORS = (0.0, 0.4, 0.55, 0.75, 1.0), 7.0
+_OUTLINE_BLURS, _OUTLINE_ERRORS = (0.0, 0.4, 0.55, 0.75, 1.0, 1.4, 2.0), 7.0
 """An outline is drawn with the least blur at which the region stands this many errors high."""
+_NO_SHARE, _FULL_SHARE = 0.35, 0.6
+"""Between these parts of the region's height, a voxel's share in it rises from 0 to 1."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,25 +92,40 @@ def _peaks(white: np.ndarray, region: Region, size: float, signal: np.ndarray, l
 
 def _outline(white: np.ndarray, numbers: np.ndarray, region: Region, peak: _Peak) -> Standout:
     """The voxels, connected with the peak, in which its filter gives about half its response there or more."""
-    reach = np.where(region.steps > 0, np.ceil((2.5 * peak.size + 1) * region.steps) + 1, 0).astype(int)
-    box = numbers[tuple(slice(max(at - far, 0), at + far + 1) for at, far in zip(peak.place, reach, strict=True))]
-    inside, center = box >= 0, tuple(np.minimum(peak.place, reach))
+    box, center = _box_around(peak, numbers, region)
+    inside = box >= 0
     response = from_casorati(white[box[inside]] @ peak.unusual, inside, 0)
 
     def local_mean(sigma: float) -> np.ndarray:
         total, weight = np.moveaxis(blur(np.stack([response, inside], -1), sigma * region.steps), -1, 0)
         return total / np.maximum(weight, 1e-6) * inside
 
-    height = max(local_mean(0.5 * peak.size)[center], 1e-9)
-    for sigma in _OUTLINE_BLURS:
-        if sigma > peak.size / 2 or height * np.sqrt(region.voxels_in_blur(np.sqrt(2) * sigma)) >= _OUTLINE_ERRORS:
-            break
-    response = local_mean(sigma)
-    upper_half = np.append(response[response > height / 2], height)
+    # With too low a height, or too little blur, the outline would pick the voxels whose noise looks like the region.
+    height = max(local_mean(peak.size / 2)[center], peak.height, 1e-9)
+    sigma = _outline_blur(height, peak.size, region)
+    smooth = local_mean(sigma)
+    upper_half = np.append(smooth[smooth > height / 2], height)
     height = (height + min(upper_half.mean(), height)) / 2  # the peak is the highest point partly by its noise
-    share = np.clip(4 * (response / height - 0.35), 0, 1)
+
+    share = np.interp(smooth / height, (_NO_SHARE, _FULL_SHARE), (0, 1))
     share[center] = 1
     parts, _ = ndimage.label(share)
     member = parts == parts[center]
     rows, share = box[member], share[member].astype(np.float32)
     return Standout(rows, share, share @ white[rows] / share.sum(), peak.unusual, peak.size)
+
+
+def _box_around(peak: _Peak, numbers: np.ndarray, region: Region) -> tuple[np.ndarray, tuple[int, ...]]:
+    """The part of `numbers` that the peak's region may fill, and the peak's place in it."""
+    reach = np.where(region.steps > 0, np.ceil((2.5 * peak.size + 1) * region.steps) + 1, 0).astype(int)
+    box = tuple(slice(max(at - far, 0), at + far + 1) for at, far in zip(peak.place, reach, strict=True))
+    return numbers[box], tuple(np.minimum(peak.place, reach))
+
+
+def _outline_blur(height: float, size: float, region: Region) -> float:
+    """The least blur that lifts a region of this height clear of the noise, or else about half its size."""
+    for sigma in _OUTLINE_BLURS:
+        errors = height * np.sqrt(region.voxels_in_blur(np.sqrt(2) * sigma))
+        if errors >= _OUTLINE_ERRORS or sigma > size / 2:
+            break
+    return sigma

@@ -16,7 +16,8 @@ _BLUR_VOXELS = 0.7
 _SPARE_COMPONENTS = 3
 """A lesion's own component may lie just under the noise edge. Keeping it costs little, as later stages shrink it."""
 _LEAST_SMOOTH_SHARE = 0.1
-_NOISE_COMPONENTS = 12
+_MOST_NOISE_COMPONENTS, _NOISE_SAMPLES = 12, 200_000
+"""So many values show well enough how the noise is correlated in space."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,10 +69,11 @@ def find_subspace(
     complete = np.linalg.svd(np.vstack([spectra, lines.T]))[2].T
     signal, rest = complete[:, :rank], complete[:, rank:]
     signal = signal @ descending_eigh(signal.T @ blurred @ signal)[1]
+    noise_count = min(1 + _NOISE_SAMPLES // len(white), _MOST_NOISE_COMPONENTS)
     return Subspace(
         signal=signal.astype(np.float32),
         spectra=(signal.T @ keeps).astype(np.float32),
-        noise=_roughest(rest, axis.order).astype(np.float32),
+        noise=_roughest(rest, axis.order)[:, :noise_count].astype(np.float32),
         uncertainty=smooth.uncertainty,
         eigenvalues=eigenvalues,
     )
@@ -89,4 +91,4 @@ def _above_noise(moments: np.ndarray, directions: np.ndarray, samples: float) ->
 
 def _roughest(directions: np.ndarray, order: np.ndarray) -> np.ndarray:
     curvature = np.diff(directions[order], 2, axis=0)
-    return directions @ descending_eigh(curvature.T @ curvature)[1][:, :_NOISE_COMPONENTS]
+    return directions @ descending_eigh(curvature.T @ curvature)[1]
