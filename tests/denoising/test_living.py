@@ -63,6 +63,23 @@ def test_what_stands_out_in_a_region_s_mean_survives(healthy, radius, height, ar
     assert share_kept(series, dip, healthy.brain) == pytest.approx(1, abs=0.2)
 
 
+def test_a_faint_large_lesion_is_not_raised_by_its_own_noise():
+    head = ck.make_head((70, 86, 8), (2.5, 2.5, 3), lesions=False, seed=3)
+    series = head.scan(noise=0.04, motion=0, seed=1).series
+    x, y, _ = np.indices(series.grid)
+    lesion = (np.hypot(x - 23, y - 45) <= 7) & head.brain
+    dip = 0.012 * (head.m0 * lesion)[..., None] * lorentzian(series.offsets_ppm, 5.3, 1)
+    assert share_kept(series, dip, head.brain) == pytest.approx(1, abs=0.15)
+
+
+def test_m0_is_not_moved_to_suit_a_sweep_that_ends_near_water(healthy):
+    gray = healthy.brain & (healthy.fractions[..., 1] > 0.6)
+    for seed in range(4):
+        series = healthy.scan(offsets_ppm=np.arange(1, 5, 0.1), motion=0, artifacts=0.5, seed=seed).series
+        clean = ck.denoise(series, mask=healthy.brain).series.data
+        assert clean[gray, 0].mean() == pytest.approx(series.data[gray, 0].mean(), rel=0.002)
+
+
 def test_a_time_course_keeps_its_step(healthy):
     series = healthy.scan(offsets_ppm=np.r_[DENSE[::2], [1.25] * 30], motion=0).series
     dip = 0.02 * (healthy.m0 * healthy.fractions[..., 1])[..., None] * (np.arange(56) >= 40)

@@ -57,7 +57,7 @@ def spectral_families(sweep: Sweep, brightness: np.ndarray) -> list[Family]:
 
 
 def free_m0(sweep: Sweep) -> np.ndarray:
-    """(frame, 1), of unit length: the M0 frames together; or (frame, 0) if there are none, or the offsets predict them."""
+    """(frame, 1), of unit length: the M0 frames together. (frame, 0) if there are none, or the others predict them."""
     is_m0 = np.isinf(sweep.offsets_ppm)
     if not is_m0.any() or abs(sweep.offsets_ppm[~is_m0]).max() >= _MT_REACH_PPM:
         return np.empty((len(is_m0), 0))

@@ -113,7 +113,8 @@ def _wiener(pilot_stacks: np.ndarray, rank: int) -> np.ndarray:
     """The Wiener filter for unit noise, and a signal with the covariance of the first estimate."""
     identity = np.eye(pilot_stacks.shape[1])
     own = identity[:, :rank]
-    return own - np.linalg.solve(_scatter(pilot_stacks) / len(pilot_stacks) + identity, own)
+    signal = _scatter(pilot_stacks) / len(pilot_stacks)
+    return own - np.linalg.solve(signal + identity, own)
 
 
 def _scatter(rows: np.ndarray) -> np.ndarray:

@@ -36,7 +36,8 @@ class Stacker:
     def stack(self, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The stacks (voxel, column) of `scores` (voxel, component), and the near means as they are."""
         strong = np.s_[:, :_NEAR_COMPONENTS]
-        wide, near = _neighbors(scores, self.region, _WIDE_VOXELS), _neighbors(scores[strong], self.region, _NEAR_VOXELS)
+        wide = _neighbors(scores, self.region, _WIDE_VOXELS)
+        near = _neighbors(scores[strong], self.region, _NEAR_VOXELS)
         for_wide, for_near = self.whiten[1:]
         third = for_near[0] * scores[strong] + for_near[1] * wide[strong] + for_near[2] * near
         wide *= for_wide[1]

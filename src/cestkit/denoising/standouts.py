@@ -1,5 +1,6 @@
 """Finds and outlines the regions, of any size, whose mean spectrum stands out from the rest of the scan."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,14 +9,17 @@ from scipy import ndimage
 from cestkit.data.casorati import from_casorati
 from cestkit.denoising.region import Region
 from cestkit.denoising.surprise import SurpriseTests
-from cestkit.numerics.filters import blur
+from cestkit.numerics.filters import blur, gaussian_matrix
 
 _SIZES = (0.6, 1.2, 2.4, 4.8)
 """The regions that are searched, as Gaussians' sigmas in voxels. Anything larger has a component of its own."""
-_OUTLINE_BLURS, _OUTLINE_ERRORS = (0.0, 0.4, 0.55, 0.75, 1.0, 1.4, 2.0), 7.0
-"""An outline is drawn with the least blur at which the region stands this many errors high."""
-_NO_SHARE, _FULL_SHARE = 0.35, 0.6
-"""Between these parts of the region's height, a voxel's share in it rises from 0 to 1."""
+_OUTLINE_BLURS, _OUTLINE_ERRORS = (0.0, 0.4, 0.55, 0.75, 1.0, 1.4, 2.0), 5.0
+"""An outline is drawn with the least blur at which the region stands this many errors high. With less, it
+would pick the voxels whose noise looks like the region."""
+_LEAST_HEIGHT, _LEAST_ERRORS, _EDGE_HEIGHT = 0.35, 1.6, 0.25
+"""A voxel begins to belong to a region at this part of its height, but not within so many errors of zero, where the
+outline would spread through the noise. It belongs fully at a further part of that height."""
+_KERNEL_LENGTH = 21
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,14 +104,14 @@ def _outline(white: np.ndarray, numbers: np.ndarray, region: Region, peak: _Peak
         total, weight = np.moveaxis(blur(np.stack([response, inside], -1), sigma * region.steps), -1, 0)
         return total / np.maximum(weight, 1e-6) * inside
 
-    # With too low a height, or too little blur, the outline would pick the voxels whose noise looks like the region.
     height = max(local_mean(peak.size / 2)[center], peak.height, 1e-9)
     sigma = _outline_blur(height, peak.size, region)
     smooth = local_mean(sigma)
     upper_half = np.append(smooth[smooth > height / 2], height)
     height = (height + min(upper_half.mean(), height)) / 2  # the peak is the highest point partly by its noise
 
-    share = np.interp(smooth / height, (_NO_SHARE, _FULL_SHARE), (0, 1))
+    least = max(_LEAST_HEIGHT * height, _LEAST_ERRORS * _noise_after(sigma, region))
+    share = np.clip((smooth - least) / (_EDGE_HEIGHT * height), 0, 1)
     share[center] = 1
     parts, _ = ndimage.label(share)
     member = parts == parts[center]
@@ -125,7 +129,12 @@ def _box_around(peak: _Peak, numbers: np.ndarray, region: Region) -> tuple[np.nd
 def _outline_blur(height: float, size: float, region: Region) -> float:
     """The least blur that lifts a region of this height clear of the noise, or else about half its size."""
     for sigma in _OUTLINE_BLURS:
-        errors = height * np.sqrt(region.voxels_in_blur(np.sqrt(2) * sigma))
-        if errors >= _OUTLINE_ERRORS or sigma > size / 2:
+        if height >= _OUTLINE_ERRORS * _noise_after(sigma, region) or sigma > size / 2:
             break
     return sigma
+
+
+def _noise_after(sigma: float, region: Region) -> float:
+    """What a blur leaves of white noise of 1."""
+    kernels = (gaussian_matrix(_KERNEL_LENGTH, step)[_KERNEL_LENGTH // 2] for step in sigma * region.steps if step)
+    return math.prod(float(np.linalg.norm(kernel)) for kernel in kernels)

@@ -13,7 +13,7 @@ from cestkit.numerics.lowrank import descending_eigh, noise_edge, orthonormal_sp
 
 _BLUR_VOXELS = 0.7
 """A slight blur reveals weak components whose maps are smooth."""
-_SPARE_COMPONENTS = 3
+_SPARE_COMPONENTS = 5
 """A lesion's own component may lie just under the noise edge. Keeping it costs little, as later stages shrink it."""
 _LEAST_SMOOTH_SHARE = 0.1
 _MOST_NOISE_COMPONENTS, _NOISE_SAMPLES = 12, 200_000
