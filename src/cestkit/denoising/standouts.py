@@ -13,6 +13,9 @@ from cestkit.numerics.filters import blur, gaussian_matrix
 
 _SIZES = (0.6, 1.2, 2.4, 4.8)
 """The regions that are searched, as Gaussians' sigmas in voxels. Anything larger has a component of its own."""
+_LEAST_SURPRISE, _CLEAR_NOISE, _CLEAR_ERRORS = 0.6, 0.15, 10.0
+"""A mean with this little noise, and this far above it, is real, lesion or not. It costs little to give back, so it
+need not exceed all of the scan's usual variety."""
 _OUTLINE_BLURS, _OUTLINE_ERRORS = (0.0, 0.4, 0.55, 0.75, 1.0, 1.4, 2.0), 5.0
 """An outline is drawn with the least blur at which the region stands this many errors high. With less, it
 would pick the voxels whose noise looks like the region."""
@@ -80,17 +83,20 @@ def find_standouts(white: np.ndarray, region: Region, signal: np.ndarray, lines:
 
 
 def _peaks(white: np.ndarray, region: Region, size: float, signal: np.ndarray, lines: np.ndarray) -> list[_Peak]:
-    """The local maxima of surprise that exceed chance."""
+    """The local maxima of surprise that are no noise."""
     lattice, places, means = region.coarse_blur(white, size)
     if not len(means):
         return []
     tests = SurpriseTests.fitted(means, signal, lines, len(white) / region.voxels_in_blur(size / 2))
     surprise = tests.surprise(means)
     highest_nearby = ndimage.maximum_filter(from_casorati(surprise, lattice, 0), 3)[lattice]
+    noise = _noise_after(size, region)
     peaks = []
-    for index in np.flatnonzero((surprise > 1) & (surprise >= highest_nearby)):
+    for index in np.flatnonzero((surprise > _LEAST_SURPRISE) & (surprise >= highest_nearby)):
         unusual = tests.filter_for(means[index])
-        peaks.append(_Peak(places[index], size, surprise[index], unusual, means[index] @ unusual))
+        height = means[index] @ unusual
+        if surprise[index] > 1 or (noise < _CLEAR_NOISE and height > _CLEAR_ERRORS * noise):
+            peaks.append(_Peak(places[index], size, surprise[index], unusual, height))
     return peaks
 
 

@@ -21,7 +21,7 @@ def along_axis(matrix: np.ndarray, array: np.ndarray, axis: int) -> np.ndarray:
     result = np.empty((len(lines), len(matrix), lines.shape[2]), np.result_type(matrix, array))
     # A filter's matrix is zero but for a band, so each block of its rows needs only a part of the line.
     for block in chunks(len(matrix), _BLOCK_ROWS):
-        is_used = matrix[block].any(0)
+        is_used = np.count_nonzero(matrix[block], axis=0) > 0
         band = slice(is_used.argmax(), length - is_used[::-1].argmax())
         np.matmul(matrix[block, band], lines[:, band], out=result[:, block])
     return result.reshape(*before, len(matrix), *after)
