@@ -7,7 +7,8 @@ Needs the extra `benchmark`, and for the measured scans CESTKIT_TEST_DATA.
 
 import os
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 from unittest.mock import patch
@@ -15,6 +16,7 @@ from unittest.mock import patch
 import numpy as np
 import peers
 from halves import Denoiser, measured_halves
+from tables import show
 
 import cestkit as ck
 from cestkit.denoising import grouped, groups, kinds
@@ -27,21 +29,14 @@ METHODS: dict[str, Denoiser] = {
     "The paper's PCA": lambda scan, mask: ck.denoise(scan, method="pca", mask=mask).series.data,
 }
 WITHOUT = {
-    "nothing": lambda: patch.object(grouped, "_PATCH_SHARE", grouped._PATCH_SHARE),
+    "nothing": nullcontext,
     "the artifacts in the noise map": lambda: patch.object(grouped, "whole_noise", lambda rows, *_: 1 + 0 * rows[:, 0]),
     "that and the smoothing": lambda: patch.object(grouped, "smooth_sweeps", lambda *_: ()),
-    "the groups (one for all voxels)": lambda: patch.object(groups, "_GROUP_SIZES", (10**6,) * 8),
-    "the patches": lambda: patch.object(grouped, "_PATCH_SHARE", 0),
+    "the groups": lambda: patch.object(groups, "like_groups", lambda rows, *_: [np.arange(len(rows))]),
+    "the patches": lambda: patch.object(grouped, "blend_in_patches", lambda *_: None),
     "the regions that stand out": lambda: patch.object(grouped, "find_standouts", lambda *_: []),
     "the Rician correction": lambda: patch.object(kinds, "remove_rician_bias", lambda _, spread: spread),
 }
-
-
-def show(header: str, rows: Iterable[Iterable[object]]) -> None:
-    print(f"| {header} |\n|---{'|--:' * header.count('|')}|")
-    for row in rows:
-        print("|", " | ".join(f"{cell:.3g}" if isinstance(cell, float) else str(cell) for cell in row), "|")
-    print(flush=True)
 
 
 def averages(scan: object, denoise: Denoiser) -> float:

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING
 
-from cestkit.analyses.base import Analysis, Findings
-from cestkit.analyses.protocols import PublishedProtocol, require_b0
+from cestkit.analyses.base import Findings
+from cestkit.analyses.protocols import ProtocolAnalysis, PublishedProtocol
 from cestkit.data.maps import Map, Quantity
 from cestkit.data.references import cite
 
@@ -26,24 +26,16 @@ _ZHOU = cite(
 
 
 @dataclass(frozen=True)
-class Aptw(Analysis):
+class Aptw(ProtocolAnalysis):
     name = "aptw"
     title = "APTw"
     quantities = (APTW, FLUID_SUPPRESSED)
+    protocol = _CONSENSUS
     by_default = True
     caption = (
         "The scale is the consensus', -5 to 5%. Normal brain is near 0 (green), and high-grade tumor above about 2%. "
         "Cysts and blood are bright too; fluid suppression dims what has little magnetization transfer."
     )
-
-    @classmethod
-    def suits(cls, spectra: Spectra, options: Any) -> bool:
-        return _CONSENSUS.suits(spectra.z, options)
-
-    @classmethod
-    def plan(cls, spectra: Spectra, options: Any) -> Self:
-        require_b0(spectra.z, options)
-        return cls()
 
     def run(self, spectra: Spectra) -> Findings:
         from cestkit.contrasts.readings import Readings

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any
 
-from cestkit.analyses.base import Analysis, Findings
-from cestkit.analyses.protocols import PublishedProtocol, require_b0
+from cestkit.analyses.base import Findings
+from cestkit.analyses.protocols import ProtocolAnalysis, PublishedProtocol
 from cestkit.data.maps import Map, Quantity
 from cestkit.data.references import cite
 
@@ -25,10 +25,11 @@ _CAI = cite(
 
 
 @dataclass(frozen=True)
-class Glucest(Analysis):
+class Glucest(ProtocolAnalysis):
     name = "glucest"
     title = "GluCEST"
     quantities = (GLUCEST,)
+    protocol = _PROTOCOL
     by_default = True
     caption = (
         "Gray matter should be brighter than white. GluCEST rises steeply with B1, so a smooth pattern across the "
@@ -38,12 +39,7 @@ class Glucest(Analysis):
     @classmethod
     def suits(cls, spectra: Spectra, options: Any) -> bool:
         """The short saturation is what tells this protocol from others of high power, so it must be known."""
-        return spectra.z.saturation_s is not None and _PROTOCOL.suits(spectra.z, options)
-
-    @classmethod
-    def plan(cls, spectra: Spectra, options: Any) -> Self:
-        require_b0(spectra.z, options)
-        return cls()
+        return spectra.z.saturation_s is not None and super().suits(spectra, options)
 
     def run(self, spectra: Spectra) -> Findings:
         import numpy as np

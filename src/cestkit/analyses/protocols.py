@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
+from cestkit.analyses.base import Analysis
 from cestkit.data.account import Verdict, listed
 from cestkit.data.errors import UnsupportedError
 
 if TYPE_CHECKING:
+    from cestkit.analyses.spectra import Spectra
     from cestkit.data.series import ZSpectra
 
 _UNITS = {"larmor_mhz": "MHz", "b1_ut": "µT", "saturation_s": "s"}
@@ -54,6 +56,22 @@ class PublishedProtocol:
             if isinstance(value, float | int) and not low <= value <= high:
                 departures.append(f"{value:.3g} {unit}")
         return departures
+
+
+class ProtocolAnalysis(Analysis):
+    """A contrast that is defined for one `protocol`, and runs unasked on scans that have it."""
+
+    name = ""
+    protocol: ClassVar[PublishedProtocol]
+
+    @classmethod
+    def suits(cls, spectra: Spectra, options: Any) -> bool:
+        return cls.protocol.suits(spectra.z, options)
+
+    @classmethod
+    def plan(cls, spectra: Spectra, options: Any) -> Self:
+        require_b0(spectra.z, options)
+        return cls()
 
 
 def has_b0(z: ZSpectra, settings: Any) -> bool:

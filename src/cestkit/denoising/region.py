@@ -1,5 +1,6 @@
 """The voxels that are denoised, and their neighborhoods."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,6 +9,8 @@ from cestkit.data.casorati import bounding_box, from_casorati, to_casorati
 from cestkit.data.geometry import voxel_size
 from cestkit.numerics.filters import along_axis, blur, gaussian_matrix
 from cestkit.numerics.parallel import chunks, parallel_map
+
+_KERNEL_LENGTH = 41
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,6 +65,14 @@ class Region:
     def voxels_in_blur(self, sigma: float) -> float:
         """Over about how many voxels a `blur` averages."""
         return float(np.prod(np.maximum(1, np.sqrt(2 * np.pi) * sigma * self.steps)))
+
+    def kernels(self, sigma: float) -> list[np.ndarray]:
+        """The weights of a `blur` along each axis that is not flat, with the voxel itself in the middle."""
+        return [gaussian_matrix(_KERNEL_LENGTH, step)[_KERNEL_LENGTH // 2] for step in sigma * self.steps if step]
+
+    def noise_in_blur(self, sigma: float) -> float:
+        """What a `blur` leaves of white noise of 1."""
+        return math.prod(float(np.linalg.norm(kernel)) for kernel in self.kernels(sigma))
 
     def local_mean(self, values: np.ndarray, sigma: float) -> np.ndarray:
         """The Gaussian-weighted mean over the mask of `values`, which are (voxel,) or (voxel, column)."""

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cestkit.denoising.standouts import Standout
+from cestkit.denoising.outline import Standout
 from cestkit.numerics.lowrank import orthonormal_span
 
 COARSE_VOXELS = 2.5

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from cestkit.denoising.region import Region
-from cestkit.numerics.filters import gaussian_matrix
 from cestkit.numerics.lowrank import second_moments
 
 _WIDE_VOXELS, _NEAR_VOXELS = 1.3, 0.5
@@ -52,7 +51,7 @@ class Stacker:
 
 def _neighbors(scores: np.ndarray, region: Region, sigma: float) -> np.ndarray:
     """Each voxel's Gaussian-weighted mean of the other voxels' `scores` (voxel, component)."""
-    own_weight = np.prod([gaussian_matrix(1, step)[0, 0] for step in sigma * region.steps if step])
+    own_weight = np.prod([kernel.max() for kernel in region.kernels(sigma)])
     left_out = np.float32(own_weight - 1e-4)  # a lone voxel stands for itself
     others = region.blur(scores, sigma)
     others -= left_out * scores
