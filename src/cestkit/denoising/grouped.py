@@ -19,6 +19,7 @@ from cestkit.denoising.standouts import find_standouts
 from cestkit.denoising.subspace import find_subspace
 from cestkit.denoising.surprise import line_shapes
 from cestkit.numerics.lowrank import second_moments
+from cestkit.numerics.parallel import meanwhile
 
 FEWEST_FRAMES, FEWEST_VOXELS = 12, 200
 
@@ -64,18 +65,18 @@ def _stages(rows: np.ndarray, region: Region, axis: FrameAxis, progress: Progres
     subspace = find_subspace(white, region, axis, brightness, by_frame)
     progress(0.2)
 
-    # 3. Denoise their maps.
-    scores, noise = white @ subspace.signal, white @ subspace.noise
-    clean, passed = filter_in_groups(scores, noise, region, portion(progress, 0.2, 0.7))
-    blend_in_patches(scores, clean, region)
-    progress(0.8)
+    # 3. Denoise their maps, while the regions that stand out are sought.
+    scores, noise, lines = white @ subspace.signal, white @ subspace.noise, line_shapes(axis.order)
+    with meanwhile(lambda: find_standouts(white, region, subspace.signal, lines)) as standouts:
+        clean, passed = filter_in_groups(scores, noise, region, portion(progress, 0.2, 0.8))
+        blend_in_patches(scores, clean, region)
+        progress(0.9)
 
-    # 4. Give regions back their means.
-    clean += region.local_mean(scores - clean, COARSE_VOXELS)
-    clean = clean @ subspace.spectra
-    lines = line_shapes(axis.order)
-    for standout in find_standouts(white, region, subspace.signal, lines):
-        restore_standout(white, clean, standout, subspace.signal, lines, artifact_factor)
+        # 4. Give regions back their means.
+        clean += region.local_mean(scores - clean, COARSE_VOXELS)
+        clean = clean @ subspace.spectra
+        for standout in standouts():
+            restore_standout(white, clean, standout, subspace.signal, lines, artifact_factor)
     progress(1)
 
     by_voxel = thermal * artifact_factor
