@@ -16,13 +16,13 @@ Grouping = tuple[float, float]
 GroupFilter = Callable[[np.ndarray], np.ndarray]
 """From a group's rows to the matrix (column, component) that takes their stacks, less their mean, to clean scores."""
 
-_FIRST_GROUPINGS = ((3, 2), (12, 2), (6, 4), (4, 4), (5, 3), (8, 3))
+_FIRST_GROUPINGS = ((3, 1), (8, 1), (2, 0.5), (6, 4), (4, 4), (8, 4))
 _SECOND_GROUPINGS = ((2, 0.5), (4, 0.5), (1.5, 1), (3, 1.5), (2, 2), (6, 1))
 """The results of several random groupings are averaged. Small groups need the first estimate, which is less noisy."""
 _FULL_EFFORT_VOXELS, _FEWEST_GROUPINGS = 12_000, 2
 """A larger scan gets fewer groupings, as each further one adds about 1 %. It also gets larger groups, since it has
 more voxels of each kind."""
-_SHAPE_COMPONENTS = 8
+_SHAPE_COMPONENTS = 10
 
 
 def filter_in_groups(
