@@ -49,9 +49,16 @@ def to_casorati(images: np.ndarray, mask: np.ndarray) -> np.ndarray:
     return images[mask]
 
 
+def some_voxels(mask: np.ndarray, about: int) -> np.ndarray:
+    """An evenly spread part of the mask."""
+    some = np.zeros(mask.shape, bool)
+    some.flat[np.flatnonzero(mask)[:: 1 + np.count_nonzero(mask) // about]] = True
+    return some
+
+
 def some_rows(images: np.ndarray, mask: np.ndarray, about: int) -> np.ndarray:
     """An evenly spread sample of `to_casorati`, for statistics that need no more."""
-    return images[tuple(np.argwhere(mask)[:: 1 + np.count_nonzero(mask) // about].T)]
+    return to_casorati(images, some_voxels(mask, about))
 
 
 def from_casorati(rows: np.ndarray, mask: np.ndarray, outside: float | np.ndarray = np.nan) -> np.ndarray:

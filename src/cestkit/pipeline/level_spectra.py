@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from cestkit.data.brief import Brief
+from cestkit.data.casorati import some_voxels
 from cestkit.data.errors import CestError
 from cestkit.data.series import ZSpectra
 from cestkit.pipeline.log import SWITCHED_OFF, Log
@@ -62,7 +63,7 @@ def with_shift(
     if fields.b0_ppm is None and z.b0_ppm is not None:
         fields = replace(fields, b0_ppm=np.where(mask, z.b0_ppm, np.nan))
     if fields.b0_ppm is not None:
-        sample = b0.some_voxels(mask & z.sound, _VOXELS_FOR_CHECK)
+        sample = some_voxels(mask & z.sound, _VOXELS_FOR_CHECK)
         own = b0.water_line(z, sample)
         if own.is_missing:
             log.leave_out(B0_CORRECTION, own.problem)

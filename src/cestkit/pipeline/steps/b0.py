@@ -72,13 +72,6 @@ def water_line(z: ZSpectra, mask: np.ndarray) -> WaterLine:
     return own
 
 
-def some_voxels(mask: np.ndarray, about: int) -> np.ndarray:
-    """An evenly spread part of the mask."""
-    some = np.zeros(mask.shape, bool)
-    some.flat[np.flatnonzero(mask)[:: np.count_nonzero(mask) // about + 1]] = True
-    return some
-
-
 def judged_as_jagged() -> tuple[None, Account]:
     return None, Account(verdicts=[Verdict.fault(WATER_LINE, "poor", "most dips are jagged", _JAGGED_ADVICE)])
 

@@ -9,10 +9,11 @@ import numpy as np
 from cestkit.analyses.spectra import Spectra
 from cestkit.data.account import Account
 from cestkit.data.brief import Brief
+from cestkit.data.casorati import some_voxels
 from cestkit.data.errors import CestError, UnsupportedError
 from cestkit.data.series import ZSpectra
 from cestkit.pipeline.level import Level
-from cestkit.pipeline.steps.b0 import WaterLine, some_voxels
+from cestkit.pipeline.steps.b0 import WaterLine
 from cestkit.pipeline.steps.fields import Fields
 
 FIELD_DRIFT = "field drift"
