@@ -1,5 +1,6 @@
 """NIfTI files, and series that are split over several."""
 
+import math
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,7 +13,7 @@ from nibabel.arrayproxy import ArrayProxy
 from nibabel.volumeutils import apply_read_scaling
 
 from cestkit.data.errors import CestError
-from cestkit.data.layout import relaid
+from cestkit.data.layout import copy_across, relaid
 from cestkit.io.stored import Protocol, Stored, check_complete, check_size
 from cestkit.io.text import reading
 from cestkit.numerics.parallel import chunks, parallel_map
@@ -21,7 +22,7 @@ SUFFIXES = (".nii", ".nii.gz")
 _PAIR = (".hdr", ".img")
 _MM = {"meter": 1000.0, "micron": 0.001}
 _BYTES_AT_ONCE = 2**20
-_FRAMES_AT_ONCE = 8
+_FRAMES_AT_ONCE = 16
 """A voxel's frames lie side by side, so fetching one takes as long as fetching several."""
 
 
@@ -51,23 +52,29 @@ def read_nifti(path: Path) -> Stored:
             data = _read_voxels(stream, image.dataobj)
         if data.ndim > 4:  # some tools put frames on the fifth axis
             data = data.reshape(*data.shape[:3], *(n for n in data.shape[3:] if n > 1))
-        if data.ndim == 4:
-            data = relaid(data, each=parallel_map)
         if not isinstance(image, nib.Nifti1Pair) or not (header["sform_code"] or header["qform_code"]):
             return Stored(data)
         return Stored(data, np.diag([*[_MM.get(header.get_xyzt_units()[0], 1.0)] * 3, 1]) @ image.affine)
 
 
 def _read_voxels(stream: Any, proxy: ArrayProxy) -> np.ndarray:
-    """Piece by piece into their place. nibabel would unpack a second copy, and take several times as long."""
-    stored = np.empty(proxy.shape, proxy.dtype, order="F")
-    octets = stored.ravel("F").view(np.uint8)
+    """A few frames at a time into C order. nibabel would unpack a second copy, and take several times as long."""
+    grid, count = proxy.shape[:3], math.prod(proxy.shape[3:])
+    stored = np.empty((*grid, count), proxy.dtype)
+    as_in_file = np.empty((min(count, _FRAMES_AT_ONCE), *grid[::-1]), proxy.dtype)
     stream.seek(proxy.offset)
+    for frames in chunks(count, _FRAMES_AT_ONCE):
+        some = as_in_file[: frames.stop - frames.start]
+        _fill(some.ravel().view(np.uint8), stream)
+        copy_across(some.T, stored[..., frames], parallel_map)
+    stream.read(1)  # gzip compares its checksum at the end
+    return np.asarray(apply_read_scaling(stored.reshape(proxy.shape, order="F"), proxy.slope, proxy.inter))
+
+
+def _fill(octets: np.ndarray, stream: Any) -> None:
     for piece in chunks(len(octets), _BYTES_AT_ONCE):
         if stream.readinto(octets[piece].data) < len(octets[piece]):
             raise EOFError
-    stream.read(1)  # gzip compares its checksum at the end
-    return np.asarray(apply_read_scaling(stored, proxy.slope, proxy.inter))
 
 
 def _opened(path: Path) -> Any:
@@ -136,6 +143,7 @@ def write_nifti(path: Path, data: np.ndarray, affine: np.ndarray | None) -> None
     image.header.set_slope_inter(1, 0)
     with igzip.IGzipFile(path, "wb", compresslevel=1, mtime=0) if path.suffix == ".gz" else path.open("wb") as stream:
         image.header.write_to(stream)
-        for frames in chunks(array.shape[-1], _FRAMES_AT_ONCE):
-            for frame in relaid(array[..., frames].T):  # the file has x fastest
-                stream.write(frame.tobytes())
+        volumes = array if array.ndim > 3 else array[..., None]
+        for frames in chunks(volumes.shape[-1], _FRAMES_AT_ONCE):
+            for frame in relaid(volumes[..., frames].T):  # the file has x fastest
+                stream.write(frame.ravel().view(np.uint8).data)
