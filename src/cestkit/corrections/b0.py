@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cestkit.data.casorati import from_casorati, to_casorati
 from cestkit.data.errors import CestError, UnsupportedError
 from cestkit.data.series import ZSpectra, require_spectra
 from cestkit.numerics.interpolate import sample_rows
+from cestkit.numerics.slabs import map_voxels
 
 _WIDEST_STEP_PPM = 2.0
 
@@ -44,15 +44,16 @@ def correct_b0(z: ZSpectra, b0_ppm: ArrayLike | None = None, *, mask: ArrayLike 
         require_spectra(z, "A B0 correction")
     if z.b0_ppm is None:
         raise CestError("A B0 correction needs a B0 map.")
-    voxels = z.usable(mask)
-    rows, shifts = to_casorati(z.data, voxels), to_casorati(z.b0_ppm, voxels)
     levels = z.frame_table.levels()
-    if len(levels) > 1:
+
+    def corrected(rows: np.ndarray, shifts_ppm: np.ndarray) -> np.ndarray:
+        if len(levels) <= 1:
+            return _resampled(z.offsets_ppm, rows, shifts_ppm)
         for frames in levels.values():
-            rows[:, frames] = _resampled(z.offsets_ppm[frames], rows[:, frames], shifts)
-    else:
-        rows = _resampled(z.offsets_ppm, rows, shifts)
-    return replace(z, data=from_casorati(rows, voxels), b0_ppm=None)
+            rows[:, frames] = _resampled(z.offsets_ppm[frames], rows[:, frames], shifts_ppm)
+        return rows
+
+    return replace(z, data=map_voxels(corrected, len(z.offsets_ppm), z.usable(mask), z.data, z.b0_ppm), b0_ppm=None)
 
 
 def _resampled(offsets_ppm: np.ndarray, rows: np.ndarray, shifts_ppm: np.ndarray) -> np.ndarray:

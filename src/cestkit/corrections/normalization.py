@@ -9,6 +9,8 @@ from cestkit.data.casorati import some_rows
 from cestkit.data.errors import CestError
 from cestkit.data.offsets import M0Choice
 from cestkit.data.series import Series, ZSpectra, as_real
+from cestkit.numerics.parallel import parallel_map
+from cestkit.numerics.slabs import slabs
 
 _LARGEST_Z = 1.3
 _LEAST_DEPARTURE = 0.025
@@ -40,11 +42,17 @@ def normalize(scan: Series, *, m0_drift: Literal["smooth", "voxel"] = "smooth") 
     valid = (m0 > 0).all(-1) & np.isfinite(m0).all(-1)
     if m0_drift == "smooth":
         m0 = steady_m0(m0)
-    z = as_real(scan.data.take(frames, axis=3))
+    z = np.empty((*scan.grid, len(frames)), np.float32)
+
+    def divide(slab: slice) -> None:
+        signal = as_real(scan.data[slab].take(frames, axis=3))
+        with np.errstate(all="ignore"):
+            np.divide(signal, m0[slab] if weights is None else m0[slab] @ weights, out=z[slab])
+        z[slab][~valid[slab]] = np.nan
+
+    parallel_map(divide, slabs(z))
     with np.errstate(all="ignore"):
-        z /= m0 if weights is None else m0 @ weights
         noise = None if scan.noise is None else np.where(valid, scan.noise / m0.mean(-1), np.nan)
-    z[~valid] = np.nan
     return scan.as_spectra(z, noise=noise, notes=tuple(notes))
 
 

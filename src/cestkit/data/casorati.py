@@ -24,8 +24,9 @@ def checked_mask(mask: ArrayLike | None, grid: tuple[int, ...]) -> np.ndarray:
 
 def sound_voxels(images: np.ndarray) -> np.ndarray:
     """The voxels that are finite in every frame, not zero throughout, and not absurdly bright."""
+    starts = np.arange(0, images[0].size, images.shape[-1])  # quicker than `max` along so short an axis
     with np.errstate(invalid="ignore"):
-        peaks = np.array([abs(plane).max(-1) for plane in images])
+        peaks = np.reshape([np.maximum.reduceat(abs(plane).ravel(), starts) for plane in images], images.shape[:-1])
     sound = np.isfinite(peaks) & (peaks > 0)
     if sound.any():
         sound &= peaks <= _WILD * float(np.percentile(peaks[sound], 99.5, method="lower"))
@@ -46,7 +47,10 @@ def usable_voxels(images: np.ndarray, mask: ArrayLike | None = None, sound: np.n
 
 def to_casorati(images: np.ndarray, mask: np.ndarray) -> np.ndarray:
     """A copy of the masked voxels, one a row."""
-    return images[mask]
+    if images.ndim == mask.ndim or not images.flags.c_contiguous:
+        return images[mask]
+    every_row = images.reshape(mask.size, *images.shape[mask.ndim :])
+    return every_row.compress(mask.ravel(), axis=0)  # several times quicker than indexing
 
 
 def some_voxels(mask: np.ndarray, about: int) -> np.ndarray:

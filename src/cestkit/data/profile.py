@@ -6,7 +6,7 @@ import numpy as np
 
 from cestkit.data.brief import Brief
 
-_VOXELS_AT_ONCE = 2048
+_VOXELS_AT_ONCE = 1024
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -44,10 +44,12 @@ class Profile(Brief):
         origin = np.nan_to_num(rows[voxels[:1]], posinf=0, neginf=0).sum(0, float)  # near the mean, for precision
         count, total, squares = np.zeros(len(origin), int), np.zeros(len(origin)), np.zeros(len(origin))
         for some in np.array_split(voxels, 1 + len(voxels) // _VOXELS_AT_ONCE):
-            excess = rows[some] - origin
+            excess = rows.take(some, axis=0) - origin
             known = np.isfinite(excess)
-            excess[~known] = 0
-            count += np.count_nonzero(known, axis=0)
+            count += len(some)
+            if not known.all():
+                excess[~known] = 0
+                count -= np.count_nonzero(~known, axis=0)
             total += excess.sum(0)
             squares += np.einsum("vp,vp->p", excess, excess)
         with np.errstate(invalid="ignore", divide="ignore"):

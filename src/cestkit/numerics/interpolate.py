@@ -19,7 +19,7 @@ def merge_repeats(x: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.nda
     labels = repeat_labels(x)
     _, first, counts = np.unique(labels, return_index=True, return_counts=True)
     if len(first) == len(x):
-        return x[first], values if (np.diff(first) > 0).all() else values[..., first]
+        return x[first], values if (np.diff(first) > 0).all() else values.take(first, axis=-1)
     means = (labels[:, None] == np.arange(len(first))) / counts
     with np.errstate(invalid="ignore"):  # an infinite value spoils only its own curve
         return x[first] + (x - x[first][labels]) @ means, values @ means.astype(values.dtype)
@@ -42,18 +42,18 @@ def sample_rows(x: np.ndarray, rows: np.ndarray, at: ArrayLike, shifts: np.ndarr
 
     The interpolant is a cubic with three-point slopes: local, so that a sharp dip does not ring into the rest.
     """
-    x, rows = merge_repeats(x, rows)
+    distinct = merge_repeats(x, rows[:0])[0]
     targets = np.atleast_1d(np.asarray(at, float))
-    if len(x) == 1:
-        return np.repeat(rows, len(targets), 1).astype(np.float32)
+    if len(distinct) == 1:
+        return np.repeat(merge_repeats(x, rows)[1], len(targets), 1).astype(np.float32)
     shift = np.zeros(len(rows)) if shifts is None else shifts.astype(float)
-    derivative = _derivative(x)
+    derivative = _derivative(distinct)
     out = np.empty((len(rows), len(targets)), np.float32)
 
     def task(part: slice) -> None:
-        values = np.require(rows[part], np.float32, ["C", "W"])
+        values = np.require(merge_repeats(x, rows[part])[1], np.float32, ["C", "W"])
         with np.errstate(invalid="ignore"):
-            _hermite(x, values, values @ derivative, targets, shift[part], out[part])
+            _hermite(distinct, values, values @ derivative, targets, shift[part], out[part])
 
     parallel_map(task, chunks(len(rows), 8192))
     return out

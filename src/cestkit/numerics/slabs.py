@@ -1,0 +1,32 @@
+"""Passes over whole series, a slab at a time: what they compute on the way stays in the cache, and they use threads."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from cestkit.data.casorati import to_casorati
+from cestkit.numerics.parallel import chunks, parallel_map
+
+_SLAB_BYTES = 2**23
+
+
+def slabs(images: np.ndarray) -> list[slice]:
+    """The first axis cut into pieces of a few megabytes."""
+    return chunks(len(images), math.ceil(_SLAB_BYTES / images[0].nbytes))
+
+
+def map_voxels(function: Callable[..., np.ndarray], columns: int, mask: np.ndarray, *images: np.ndarray) -> np.ndarray:
+    """(x, y, z, column) in single precision: a function of each voxel in the `mask`, and NaN elsewhere.
+
+    `function` gets the rows of some voxels from each of the `images` (x, y, z, ...), and returns (row, column).
+    """
+    out = np.empty((*mask.shape, columns), np.float32)
+
+    def task(slab: slice) -> None:
+        out[slab], inside = np.nan, mask[slab]
+        if inside.any():
+            out[slab][inside] = function(*(to_casorati(one[slab], inside) for one in images))
+
+    parallel_map(task, slabs(images[0]))
+    return out
