@@ -6,7 +6,7 @@ from pathlib import Path
 from cestkit.batch.cohort import Member
 from cestkit.batch.worker import Outcome
 from cestkit.io.cells import write_rows
-from cestkit.report.cohort import cohort_report
+from cestkit.report.cohort import write_cohort_report
 
 
 def write_summary(stage: Path, output: Path, members: list[Member], outcomes: list[Outcome]) -> None:
@@ -20,8 +20,7 @@ def write_summary(stage: Path, output: Path, members: list[Member], outcomes: li
     write_rows(stage / "rois.csv", regions)
     write_rows(stage / "status.csv", map(_status, outcomes))
     ranked = sorted(outcomes, key=lambda outcome: outcome.urgency, reverse=True)
-    page = cohort_report(ranked, {member.name: member.labels for member in members}, regions)
-    (stage / "index.html").write_text(page, encoding="utf-8")
+    write_cohort_report(stage / "index.html", ranked, {member.name: member.labels for member in members}, regions)
 
 
 def _labeled(row: dict[str, str], member: Member) -> dict[str, str]:

@@ -83,12 +83,12 @@ def _write_images(results: Results, stage: Path, log: Log, report: bool, names: 
         _write_files(results, regions, stage, log)
         return
 
-    def write_report() -> None:
-        from cestkit.report.scan import scan_report  # slow to import, and not always wanted
+    def write_page() -> None:
+        from cestkit.report.scan import write_report  # slow to import, and not always wanted
 
-        (stage / "report.html").write_text(scan_report(results, regions, names, subject), encoding="utf-8")
+        write_report(stage / "report.html", results, regions, names, subject)
 
-    with meanwhile(write_report) as finish_report:
+    with meanwhile(write_page) as finish_report:
         _write_files(results, regions, stage, log)
         with log.timing("report"):
             finish_report()

@@ -1,6 +1,7 @@
 """The page of a cohort."""
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any, Protocol
 from urllib.parse import quote
 
@@ -9,7 +10,7 @@ import numpy as np
 from cestkit.analyses.registry import QUANTITIES
 from cestkit.data.account import Verdict
 from cestkit.data.maps import map_named
-from cestkit.report.page import REGION_COLORS, render
+from cestkit.report.page import REGION_COLORS, write_page
 
 _STATISTICS = ("mean", "median")
 _USUAL_GROUPING = "group"
@@ -31,10 +32,10 @@ class Scan(Protocol):
     def verdicts(self) -> Sequence[Verdict]: ...
 
 
-def cohort_report(
-    scans: Sequence[Scan], labels: Mapping[str, Mapping[str, str]], regions: Sequence[Mapping[str, str]]
-) -> str:
-    """The page as text.
+def write_cohort_report(
+    path: Path, scans: Sequence[Scan], labels: Mapping[str, Mapping[str, str]], regions: Sequence[Mapping[str, str]]
+) -> None:
+    """Write the page.
 
     Parameters
     ----------
@@ -45,7 +46,7 @@ def cohort_report(
     topics = list(dict.fromkeys(verdict.topic for scan in scans for verdict in scan.verdicts))
     processed = [scan for scan in scans if not scan.cause]
     comparison = _comparison(processed, labels, regions)
-    return render("cohort.html", scans=scans, topics=topics, comparison=comparison, stem="cohort")
+    write_page(path, "cohort.html", scans=scans, topics=topics, comparison=comparison, stem="cohort")
 
 
 def _comparison(

@@ -5,11 +5,11 @@ steps, so that each digit that the page prints is right.
 """
 
 import base64
-import zlib
 from collections.abc import Sequence
 from typing import Any, Protocol
 
 import numpy as np
+from isal import isal_zlib
 
 from cestkit.numerics.robust import noise_in
 
@@ -21,6 +21,8 @@ _COARSER_WEIGHTS = 4
 """The residual makes up for the rounding of the components' weights, so these can be coarse."""
 _LARGEST_Z = 30.0
 """A wild spectrum beyond this must not choose the components for all."""
+_WINDOW_BITS = 9
+"""The least. What repeats in noise does so by chance, and pointing far back to it takes more room than it saves."""
 
 
 class Block(Protocol):
@@ -64,16 +66,17 @@ class Errors:
 
 
 class Flags:
-    """(x, y, z) maps of yes or no."""
+    """Maps of yes or no: whether each of the `bits` is set in an (x, y, z) `status`, where that is not negative."""
 
-    def __init__(self, maps: Sequence[np.ndarray]) -> None:
-        self._maps = maps
+    def __init__(self, status: np.ndarray, bits: Sequence[int]) -> None:
+        self._status, self._bits = status, np.array(bits, status.dtype)
 
     def description(self) -> dict[str, Any]:
         return {"kind": "flags"}
 
     def packed(self, voxels: np.ndarray) -> Packed:
-        return {"columns": len(self._maps), "bits": pack_bits(np.stack([flags.take(voxels) for flags in self._maps]))}
+        is_set = np.maximum(self._status.take(voxels), 0) & self._bits[:, None] > 0
+        return {"columns": len(self._bits), "bits": pack_bits(is_set)}
 
 
 class Rows:
@@ -147,6 +150,4 @@ def pack_bits(flags: np.ndarray) -> str:
 
 
 def _text(octets: np.ndarray) -> str:
-    """Noise has no repeats but runs. Looking for others would take longer, and pack worse."""
-    deflate = zlib.compressobj(1, strategy=zlib.Z_RLE)
-    return base64.b64encode(deflate.compress(octets.data) + deflate.flush()).decode()
+    return base64.b64encode(isal_zlib.compress(octets.data, 1, _WINDOW_BITS)).decode()

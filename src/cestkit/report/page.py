@@ -43,8 +43,10 @@ def _cell(value: object) -> object:
     return "" if value is None else value
 
 
-def render(template: str, **content: Any) -> str:
-    return _environment().get_template(template).render(version=__version__, **content)
+def write_page(path: Path, template: str, **content: Any) -> None:
+    """Piece by piece, since the whole would take twice its size in memory."""
+    with path.open("w", encoding="utf-8") as page:
+        page.writelines(_environment().get_template(template).generate(version=__version__, **content))
 
 
 def _modules(entries: Iterable[str]) -> dict[str, str]:

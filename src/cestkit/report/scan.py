@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from cestkit.pipeline.quality import verdicts
 from cestkit.pipeline.results import Results, Row
 from cestkit.plot.lines import Plot
 from cestkit.report.methods import methods_paragraph
-from cestkit.report.page import render
+from cestkit.report.page import write_page
 from cestkit.report.sections import sections
 from cestkit.report.viewer import viewer_data
 
@@ -18,8 +19,8 @@ _NOT_METHODS = ("reading", "writing", "report")
 _NAMES_IN_TITLE = 3
 
 
-def scan_report(results: Results, regions: list[Row], names: Sequence[str] = (), subject: str = "") -> str:
-    """The page as text.
+def write_report(path: Path, results: Results, regions: list[Row], names: Sequence[str], subject: str) -> None:
+    """Write the page.
 
     Parameters
     ----------
@@ -37,7 +38,8 @@ def scan_report(results: Results, regions: list[Row], names: Sequence[str] = (),
     title = ", ".join(names[:_NAMES_IN_TITLE])
     if len(names) > _NAMES_IN_TITLE:
         title += " …"
-    return render(
+    write_page(
+        path,
         "scan.html",
         title=title,
         subject=subject,

@@ -11,7 +11,7 @@ from cestkit.data.curves import Curve, SampledCurve
 from cestkit.data.maps import Map
 from cestkit.data.profile import Profile
 from cestkit.data.quantities import B0, TISSUE
-from cestkit.fitting.voxels import UNSETTLED
+from cestkit.fitting.voxels import FAILED, UNSETTLED, bound_flag
 from cestkit.pipeline.level import Level
 from cestkit.pipeline.outcome import Outcome
 from cestkit.pipeline.results import Results
@@ -78,8 +78,8 @@ class Store:
     def errors(self, maps: Sequence[np.ndarray], digits: int) -> list[Place]:
         return self._places(Errors(maps, digits), len(maps))
 
-    def flags(self, maps: Sequence[np.ndarray]) -> list[Place]:
-        return self._places(Flags(maps), len(maps))
+    def flags(self, status: np.ndarray, bits: Sequence[int]) -> list[Place]:
+        return self._places(Flags(status, bits), len(bits))
 
     def _places(self, block: Block, columns: int) -> list[Place]:
         if not columns:
@@ -191,10 +191,8 @@ def _status(store: Store, outcome: Outcome, parameters: list[dict[str, Any]]) ->
     if fit is None:
         return None
     fitted = [entry for entry in parameters if entry["name"] in fit.names]
-    unsettled = (fit.status > 0) & (fit.status & UNSETTLED > 0)
-    failed_at, unsettled_at, *bounds = store.flags(
-        [fit.failed, unsettled, *(fit.on_bound(entry["name"]) for entry in fitted)]
-    )
+    on_bounds = [bound_flag(fit.names.index(entry["name"])) for entry in fitted]
+    failed_at, unsettled_at, *bounds = store.flags(fit.status, [FAILED, UNSETTLED, *on_bounds])
     for entry, place in zip(fitted, bounds, strict=True):
         entry["bound"] = place
     return {"failed": failed_at, "unsettled": unsettled_at}
