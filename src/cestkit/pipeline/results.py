@@ -21,7 +21,7 @@ from cestkit.pipeline.outcome import Outcome
 from cestkit.pipeline.settings import Settings
 from cestkit.pipeline.stages.images import Prepared
 from cestkit.pipeline.steps.fields import Fields
-from cestkit.reconstruction.reconstruct import Reconstruction
+from cestkit.reconstruction.result import Reconstruction
 
 Row = dict[str, object]
 

@@ -12,7 +12,7 @@ from cestkit.denoising.denoise import Denoised
 from cestkit.denoising.rank import informative
 from cestkit.plot.lines import Line, Plot, draw
 from cestkit.plot.style import POOL_COLORS
-from cestkit.reconstruction.reconstruct import Reconstruction
+from cestkit.reconstruction.result import Reconstruction
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

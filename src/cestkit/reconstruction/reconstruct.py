@@ -1,7 +1,5 @@
 """From k-space to a series of magnitude images."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from cestkit.data.errors import CestError
@@ -14,47 +12,7 @@ from cestkit.reconstruction import svt
 from cestkit.reconstruction.default import Estimate, reconstruct_by_default
 from cestkit.reconstruction.options import RECON_DEFAULTS, ReconOptions
 from cestkit.reconstruction.patterns import check_unfoldable, is_complete
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Reconstruction:
-    """Images from k-space, and the evidence for them.
-
-    Attributes
-    ----------
-    series : magnitudes, scaled as by the orthonormal FFT and the root sum of squares of the coils. The default method
-        sets its `noise` to that of a fully sampled frame acquired in the same time.
-    sampled : (ky, kz, frame), as in `KSpace`.
-    history : the relative misfit of each iteration ("svt"), or the relative change of the images in each round
-        ("subspace"). Empty if nothing was iterated.
-    misfit : the norm of what the images leave unexplained in the sampled lines, over the norm of those lines.
-    expected_misfit, rank : for "subspace", the misfit that the noise alone would give, and the components used.
-    zero_filled : whether missing lines were left at zero, which blurs or folds the images and leaves no misfit.
-    notes : what was done about coils, noise and phase, as sentences for the user.
-    rehearsed_error : for "subspace", if the frames share no central lines: the error of regions in a simulated repeat,
-        over their noise in a full scan of the same duration. Above 1, the pattern does more harm than noise.
-    """
-
-    series: Series
-    method: str
-    sampled: np.ndarray
-    history: tuple[float, ...]
-    converged: bool
-    misfit: float
-    expected_misfit: float | None = None
-    rank: int | None = None
-    zero_filled: bool = False
-    notes: tuple[str, ...] = ()
-    rehearsed_error: float | None = None
-
-    @property
-    def denoised(self) -> bool:
-        """Whether the noise has been removed already, so that `series` must not be denoised again."""
-        return self.series.denoised
-
-    def __repr__(self) -> str:
-        outcome = "zero-filled" if self.zero_filled else f"misfit {self.misfit:.1%}"
-        return f"Reconstruction({self.method}, {self.sampled.mean():.0%} of the lines, {outcome})"
+from cestkit.reconstruction.result import Reconstruction
 
 
 def reconstruct(

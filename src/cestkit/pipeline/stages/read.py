@@ -17,7 +17,7 @@ from cestkit.pipeline.log import Log
 from cestkit.pipeline.settings import Settings
 from cestkit.pipeline.steps.levels import with_b1
 from cestkit.pipeline.steps.reconstruction import reconstructed
-from cestkit.reconstruction.reconstruct import Reconstruction
+from cestkit.reconstruction.result import Reconstruction
 
 Scans = OffsetImages | KSpace | Iterable[OffsetImages | KSpace]
 

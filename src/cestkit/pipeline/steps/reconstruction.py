@@ -4,7 +4,7 @@ from cestkit.data.account import Account, Verdict
 from cestkit.data.kspace import KSpace
 from cestkit.data.progress import Progress
 from cestkit.data.references import DOEPFERT
-from cestkit.reconstruction.reconstruct import Reconstruction, reconstruct
+from cestkit.reconstruction.result import Reconstruction
 
 _TOPIC = "Reconstruction"
 _EXCESS_LIMITS = (1.3, 2)
@@ -17,6 +17,8 @@ _FACTS = ("method", "converged", "misfit", "expected_misfit", "rank", "rehearsed
 
 
 def reconstructed(kspace: KSpace, method: str, progress: Progress) -> tuple[Reconstruction, Account]:
+    from cestkit.reconstruction.reconstruct import reconstruct  # slow to import, and seldom wanted
+
     found = reconstruct(kspace, method=method, progress=progress)
     facts = {name: getattr(found, name) for name in _FACTS}
     methods = f"Images were reconstructed {_how(found, coils=kspace.data.shape[4])}."
