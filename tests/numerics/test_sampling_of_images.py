@@ -17,9 +17,11 @@ VOLUME = np.random.default_rng(0).random((16, 14, 12)).astype(np.float32)
 MATRIX = rigid_matrices(np.array([[0.4, -0.3, 0.2]]), np.array([[0.02, -0.03, 0.05]]), np.array([8, 7, 6]))[0]
 
 
-def test_rigid_matrices_match_scipy():
-    np.testing.assert_allclose(MATRIX[:3, :3], Rotation.from_rotvec([0.02, -0.03, 0.05]).as_matrix(), atol=1e-12)
-    np.testing.assert_allclose(rotation_vectors(MATRIX[None])[0], [0.02, -0.03, 0.05], atol=1e-12)
+@pytest.mark.parametrize("turn", [[0, 0, 0], [1e-9, 0, 0], [0.02, -0.03, 0.05], [1.5, -2, 1]])
+def test_rigid_matrices_match_scipy(turn):
+    matrices = rigid_matrices(np.zeros((1, 3)), np.array([turn], float), np.zeros(3))
+    np.testing.assert_allclose(matrices[0, :3, :3], Rotation.from_rotvec(turn).as_matrix(), atol=1e-12)
+    np.testing.assert_allclose(rotation_vectors(matrices)[0], turn, atol=1e-12)
 
 
 def test_blur_and_resampling_match_scipy():
@@ -32,11 +34,20 @@ def test_blur_and_resampling_match_scipy():
     np.testing.assert_allclose(out[inner], ndimage.affine_transform(VOLUME, MATRIX, mode="nearest")[inner], atol=1e-5)
 
 
-def test_spline_gradient_matches_differences():
+def test_a_single_slice_is_resampled_in_its_plane():
+    turn = rigid_matrices(np.array([[0.4, -0.3, 0]]), np.array([[0, 0, 0.05]]), np.array([8, 7, 0]))[0]
+    out = np.empty_like(VOLUME[..., :1])
+    resample(interpolating_spline(VOLUME[..., :1]), turn, out)
+    expected = ndimage.affine_transform(VOLUME[..., 0], turn[:2, [0, 1, 3]], mode="nearest")
+    np.testing.assert_allclose(out[2:-2, 2:-2, 0], expected[2:-2, 2:-2], atol=1e-5)
+
+
+@pytest.mark.parametrize("slices", [1, 12])
+def test_spline_gradient_matches_differences(slices):
     def sampled(points):
-        out = np.empty((4, len(points)), np.float32)
-        sample_with_gradient(interpolating_spline(VOLUME), MATRIX, points, out)
-        return out
+        out = np.empty((1, 4, len(points)), np.float32)
+        sample_with_gradient(interpolating_spline(VOLUME[..., :slices])[None], MATRIX[None], points, out)
+        return out[0]
 
     points = np.random.default_rng(1).uniform(3, 8, (20, 3))
     for axis, step in enumerate(0.01 * np.eye(3)):

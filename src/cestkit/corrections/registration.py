@@ -17,7 +17,6 @@ from scipy import ndimage
 from cestkit.corrections.block_model import BlockModel
 from cestkit.data.errors import UnsupportedError
 from cestkit.data.progress import Progress, portion
-from cestkit.numerics.parallel import parallel_map
 from cestkit.numerics.rigid import rigid_matrices
 from cestkit.numerics.splines import empty_splines, fill_smoothing_splines, sample_with_gradient
 
@@ -106,8 +105,7 @@ def _align(
             blurred, sigmas = sigma, np.where([True, True, not in_plane], sigma / steps, 0.01)
             fill_smoothing_splines(splines, frames, sigmas)
         for _ in range(most):
-            work = zip(splines, to_indices(), samples, strict=True)
-            parallel_map(lambda job: sample_with_gradient(job[0], job[1], points, job[2]), work)
+            sample_with_gradient(splines, to_indices(), points, samples)
             samples /= level
             normal, gradient = model.normal_equations(samples, min(rank, len(frames) // 3))
             before = poses[:, free]

@@ -1,7 +1,7 @@
 """Separable filters as small matrix products, which is several times faster than SciPy's on image stacks."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
 import numpy as np
@@ -15,16 +15,22 @@ _BLOCK_ROWS = 16
 def along_axis(matrix: np.ndarray, array: np.ndarray, axis: int) -> np.ndarray:
     """`matrix` (m, n) applied to every line of length n along `axis`."""
     before, length, after = array.shape[:axis], array.shape[axis], array.shape[axis + 1 :]
-    if math.prod(after) == 1:
-        return (array.reshape(-1, length) @ matrix.T).reshape(*before, len(matrix), *after)
-    lines = array.reshape(math.prod(before), length, -1)
+    lines = array.reshape(math.prod(before), length, math.prod(after))
     result = np.empty((len(lines), len(matrix), lines.shape[2]), np.result_type(matrix, array))
-    # A filter's matrix is zero but for a band, so each block of its rows needs only a part of the line.
-    for block in chunks(len(matrix), _BLOCK_ROWS):
-        is_used = np.count_nonzero(matrix[block], axis=0) > 0
-        band = slice(is_used.argmax(), length - is_used[::-1].argmax())
-        np.matmul(matrix[block, band], lines[:, band], out=result[:, block])
+    for block, band in _bands(matrix):
+        if lines.shape[2] > 1:
+            np.matmul(matrix[block, band], lines[:, band], out=result[:, block])
+        else:
+            np.matmul(lines[:, band, 0], matrix[block, band].T, out=result[:, block, 0])
     return result.reshape(*before, len(matrix), *after)
+
+
+def _bands(matrix: np.ndarray) -> Iterator[tuple[slice, slice]]:
+    """A filter's matrix is zero but for a band. Yields blocks of its rows, each with the columns that it needs."""
+    blocks = chunks(len(matrix), _BLOCK_ROWS)
+    is_used = np.logical_or.reduceat(matrix != 0, [block.start for block in blocks])
+    starts, stops = is_used.argmax(1), matrix.shape[1] - is_used[:, ::-1].argmax(1)
+    return zip(blocks, map(slice, starts.tolist(), stops.tolist()), strict=True)
 
 
 @lru_cache(maxsize=128)

@@ -1,4 +1,8 @@
-"""Cubic B-spline sampling of volumes under an affine map. Beyond the edge, the edge value holds."""
+"""Cubic B-spline sampling of volumes under an affine map. Beyond the edge, the edge value holds.
+
+A spline is an array of coefficients, padded along each axis. That of a single slice (x, y, 1) has the shape (1, x, y),
+and no padding across the slice, where it is constant. So it takes a quarter of the work.
+"""
 
 from collections.abc import Sequence
 from functools import lru_cache
@@ -9,42 +13,63 @@ from scipy import ndimage
 
 from cestkit.numerics.filters import along_axis, gaussian_matrix
 from cestkit.numerics.jit import kernel, subroutine
-from cestkit.numerics.parallel import parallel_map
+from cestkit.numerics.parallel import chunks, parallel_map
 from cestkit.numerics.simd import four_from, in_lane
 
 _PAD = 2
 _BASIS = np.array([[1, 4, 1, 0], [-3, 0, 3, 0], [3, -6, 3, 0], [-1, 3, -3, 1]], np.float32) / 6
 """The weights of four coefficients as polynomials in the position, with a row for each power."""
+_VOXELS_PER_TASK, _POINTS_PER_TASK = 200_000, 70_000
+"""Less work takes longer to hand to a thread than to do."""
 
 
 def interpolating_spline(volume: np.ndarray) -> np.ndarray:
-    """The padded coefficients of the spline that passes through the voxels."""
-    return _filtered(volume, [_prefilter(length) for length in volume.shape])
+    """The spline that passes through the voxels."""
+    return _filtered(volume[None], [_prefilter(length) for length in volume.shape])[0]
 
 
 def empty_splines(count: int, grid: tuple[int, ...]) -> np.ndarray:
     """Room for so many. As one array it goes back to the system when it is freed, which many small ones do not."""
-    return np.empty((count, *np.add(grid, 2 * _PAD)), np.float32)
+    x, y, z = (length + 2 * _PAD for length in grid)
+    return np.empty((count, x, y, z) if grid[2] > 1 else (count, 1, x, y), np.float32)
 
 
 def fill_smoothing_splines(splines: np.ndarray, volumes: Sequence[np.ndarray], sigmas: np.ndarray) -> None:
-    """Fill them with the padded coefficients of splines near the volumes blurred by `sigmas` voxels."""
+    """Fill them with splines near the volumes blurred by `sigmas` voxels."""
     matrices = [
         np.pad(gaussian_matrix(length, sigma, "nearest"), ((_PAD, _PAD), (0, 0)), mode="edge")
         for length, sigma in zip(volumes[0].shape, sigmas.tolist(), strict=True)
     ]
 
-    def fill(index: int) -> None:
-        splines[index] = _filtered(volumes[index], matrices)
+    def fill(some: slice) -> None:
+        splines[some] = _filtered(np.stack(volumes[some]), matrices)
 
-    parallel_map(fill, range(len(volumes)))
+    parallel_map(fill, chunks(len(volumes), 1 + _VOXELS_PER_TASK // volumes[0].size))
 
 
-def _filtered(volume: np.ndarray, matrices: list[np.ndarray]) -> np.ndarray:
-    volume = volume.astype(np.float32, copy=False)
-    for axis, matrix in enumerate(matrices):
-        volume = along_axis(matrix, volume, axis)
-    return volume
+def resample(spline: np.ndarray, matrix: np.ndarray, out: np.ndarray) -> None:
+    """Fill the volume `out`, whose voxel indices `matrix` maps to those of the spline's volume."""
+    in_plane = np.indices((1, *out.shape[1:]), float).reshape(3, -1)
+    _resample(spline, _onto_axes_of(spline, matrix), in_plane, out)
+
+
+def sample_with_gradient(splines: np.ndarray, matrices: np.ndarray, points: np.ndarray, out: np.ndarray) -> None:
+    """Sample each of the `splines` at its matrix times the `points` (point, 3).
+
+    `out` (spline, 4, point) gets the values, and their derivatives by the points' coordinates.
+    """
+    matrices, by_axis = _onto_axes_of(splines[0], matrices), np.ascontiguousarray(points.T)
+    tasks = chunks(len(splines), 1 + _POINTS_PER_TASK // len(points))
+    parallel_map(lambda some: _sample_with_gradient(splines[some], matrices[some], by_axis, out[some]), tasks)
+
+
+def _filtered(volumes: np.ndarray, matrices: list[np.ndarray]) -> np.ndarray:
+    """The splines of a stack of volumes, from a filter for each axis that also pads it."""
+    splines = volumes.astype(np.float32, copy=False)
+    is_slice = volumes.shape[3] == 1
+    for axis, matrix in enumerate(matrices[:2] if is_slice else matrices, 1):
+        splines = along_axis(matrix, splines, axis)
+    return splines[:, None, :, :, 0] if is_slice else splines
 
 
 @lru_cache(maxsize=16)
@@ -54,22 +79,27 @@ def _prefilter(length: int) -> np.ndarray:
     return np.where(abs(matrix) < 1e-8, np.float32(0), matrix)  # denormal products are very slow
 
 
-@subroutine(fastmath=True, forceinline=True)
-def _locate(row: tuple[float, ...], point: tuple[float, ...], length: int) -> tuple[int, np.float32]:
-    """The first of the four coefficients along the axis of a matrix' `row`, and the fraction past the second."""
-    x, y, z = point
-    position = min(max(row[0] * x + row[1] * y + row[2] * z + row[3], 0.0), length - 2 * _PAD - 1.0)
-    return int(position) + _PAD - 1, np.float32(position - int(position))
+def _onto_axes_of(spline: np.ndarray, matrices: np.ndarray) -> np.ndarray:
+    """(..., 3, 4): the rows of the matrices in the order of the spline's axes."""
+    return matrices.take([2, 0, 1] if len(spline) == 1 else [0, 1, 2], axis=-2)
 
 
-@subroutine(forceinline=True)
-def _rows(m: np.ndarray) -> tuple[tuple[float, ...], ...]:
-    """As tuples, which stay in registers."""
-    return (
-        (m[0, 0], m[0, 1], m[0, 2], m[0, 3]),
-        (m[1, 0], m[1, 1], m[1, 2], m[1, 3]),
-        (m[2, 0], m[2, 1], m[2, 2], m[2, 3]),
-    )
+@subroutine(fastmath=True)
+def _locate(spline: np.ndarray, matrix: np.ndarray, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Where `matrix` takes the `points` (3, point). As a loop of its own, this runs on vectors.
+
+    Returns the flat index of each one's first coefficient, and for each axis (3, point) the fraction past the second.
+    """
+    starts, fractions = np.zeros(points.shape[1], np.int64), np.empty(points.shape, np.float32)
+    for axis in range(1 if len(spline) == 1 else 0, 3):
+        by_x, by_y, by_z, shift = matrix[axis, 0], matrix[axis, 1], matrix[axis, 2], matrix[axis, 3]
+        last, step = spline.shape[axis] - 2 * _PAD - 1.0, spline.strides[axis] // spline.itemsize
+        for p in range(len(starts)):
+            position = min(max(by_x * points[0, p] + by_y * points[1, p] + by_z * points[2, p] + shift, 0.0), last)
+            whole = np.int32(position)
+            starts[p] += (whole + _PAD - 1) * step
+            fractions[axis, p] = position - whole
+    return starts, fractions
 
 
 @subroutine(fastmath=True, forceinline=True)
@@ -84,11 +114,22 @@ def _slopes(t: np.float32) -> Any:
 
 
 @subroutine(fastmath=True, forceinline=True)
-def _across(spline: np.ndarray, start: int, step: int, w: Any) -> Any:
-    """The weighted sum of four runs along z that lie `step` apart."""
+def _across(spline: np.ndarray, start: int, w: Any) -> Any:
+    """The weighted sum of four runs along the last axis, which are neighbors along the middle one."""
+    step = spline.shape[2]
     near = in_lane(w, 0) * four_from(spline, start) + in_lane(w, 1) * four_from(spline, start + step)
     far = in_lane(w, 2) * four_from(spline, start + 2 * step) + in_lane(w, 3) * four_from(spline, start + 3 * step)
     return near + far
+
+
+@subroutine(fastmath=True, forceinline=True)
+def _through(spline: np.ndarray, start: int, u: Any, v: Any) -> Any:
+    """The sum of four `_across` with the weights `v`, which are neighbors along the first axis, weighted by `u`."""
+    step = spline.shape[1] * spline.shape[2]
+    run = in_lane(u, 0) * _across(spline, start, v)
+    for a in range(1, 4):
+        run += in_lane(u, a) * _across(spline, start + a * step, v)
+    return run
 
 
 @subroutine(fastmath=True, forceinline=True)
@@ -97,43 +138,39 @@ def _total(four: Any) -> np.float32:
 
 
 @kernel(fastmath=True)
-def resample(spline: np.ndarray, matrix: np.ndarray, out: np.ndarray) -> None:
-    """Fill the volume `out`, whose voxel indices `matrix` maps to those of the spline."""
-    (to_x, to_y, to_z), (nx, ny, nz) = _rows(matrix), spline.shape
+def _resample(spline: np.ndarray, matrix: np.ndarray, points: np.ndarray, out: np.ndarray) -> None:
+    """`points` (3, point) are the indices of a plane of `out`, whose x is yet to be set."""
     for x in range(out.shape[0]):
+        for point in range(points.shape[1]):
+            points[0, point] = x
+        starts, fractions = _locate(spline, matrix, points)
         for y in range(out.shape[1]):
             for z in range(out.shape[2]):
-                point = float(x), float(y), float(z)
-                (i, s), (j, t) = _locate(to_x, point, nx), _locate(to_y, point, ny)
-                k, u = _locate(to_z, point, nz)
-                wx, wy, start = _weights(s), _weights(t), (i * ny + j) * nz + k
-                run = in_lane(wx, 0) * _across(spline, start, nz, wy)
-                for a in range(1, 4):
-                    run += in_lane(wx, a) * _across(spline, start + a * ny * nz, nz, wy)
-                out[x, y, z] = _total(run * _weights(u))
+                p = np.uint64(y * out.shape[2] + z)
+                if len(spline) == 1:
+                    run = _across(spline, starts[p], _weights(fractions[1, p]))
+                else:
+                    run = _through(spline, starts[p], _weights(fractions[0, p]), _weights(fractions[1, p]))
+                out[x, y, z] = _total(run * _weights(fractions[2, p]))
 
 
 @kernel(fastmath=True)
-def sample_with_gradient(spline: np.ndarray, matrix: np.ndarray, points: np.ndarray, out: np.ndarray) -> None:
-    """Fill (4, point) with the value at `matrix` times each point, and its derivatives by the point's coordinates."""
-    (to_x, to_y, to_z), (nx, ny, nz) = _rows(matrix), spline.shape
-    for p in range(len(points)):
-        point = points[p, 0], points[p, 1], points[p, 2]
-        (i, s), (j, t) = _locate(to_x, point, nx), _locate(to_y, point, ny)
-        k, u = _locate(to_z, point, nz)
-        wx, wy, wz, dx, dy, dz = _weights(s), _weights(t), _weights(u), _slopes(s), _slopes(t), _slopes(u)
-        start = (i * ny + j) * nz + k
-        plane = _across(spline, start, nz, wy)
-        run, run_by_x, run_by_y = (
-            in_lane(wx, 0) * plane,
-            in_lane(dx, 0) * plane,
-            in_lane(wx, 0) * _across(spline, start, nz, dy),
-        )
-        for a in range(1, 4):
-            plane = _across(spline, start + a * ny * nz, nz, wy)
-            run, run_by_x = run + in_lane(wx, a) * plane, run_by_x + in_lane(dx, a) * plane
-            run_by_y += in_lane(wx, a) * _across(spline, start + a * ny * nz, nz, dy)
-        by_x, by_y, by_z = _total(run_by_x * wz), _total(run_by_y * wz), _total(run * dz)
-        out[0, p] = _total(run * wz)
-        for axis in range(3):
-            out[1 + axis, p] = by_x * to_x[axis] + by_y * to_y[axis] + by_z * to_z[axis]
+def _sample_with_gradient(splines: np.ndarray, matrices: np.ndarray, points: np.ndarray, out: np.ndarray) -> None:
+    for index in range(len(splines)):
+        spline, matrix = splines[index], matrices[index]
+        starts, fractions = _locate(spline, matrix, points)
+        for p, start in enumerate(starts):
+            v, dv = _weights(fractions[1, p]), _slopes(fractions[1, p])
+            w, dw = _weights(fractions[2, p]), _slopes(fractions[2, p])
+            if len(spline) == 1:
+                run, run_by_middle, by_first = _across(spline, start, v), _across(spline, start, dv), np.float32(0)
+            else:
+                u, du = _weights(fractions[0, p]), _slopes(fractions[0, p])
+                run, run_by_middle = _through(spline, start, u, v), _through(spline, start, u, dv)
+                by_first = _total(_through(spline, start, du, v) * w)
+            out[index, 0, p], out[index, 1, p] = _total(run * w), by_first
+            out[index, 2, p], out[index, 3, p] = _total(run_by_middle * w), _total(run * dw)
+        for p in range(len(starts)):  # from the spline's axes to the points'
+            first, middle, last = out[index, 1, p], out[index, 2, p], out[index, 3, p]
+            for axis in range(3):
+                out[index, 1 + axis, p] = first * matrix[0, axis] + middle * matrix[1, axis] + last * matrix[2, axis]
