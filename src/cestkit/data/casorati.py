@@ -24,13 +24,18 @@ def checked_mask(mask: ArrayLike | None, grid: tuple[int, ...]) -> np.ndarray:
 
 def sound_voxels(images: np.ndarray) -> np.ndarray:
     """The voxels that are finite in every frame, not zero throughout, and not absurdly bright."""
-    starts = np.arange(0, images[0].size, images.shape[-1])  # quicker than `max` along so short an axis
-    with np.errstate(invalid="ignore"):
-        peaks = np.reshape([np.maximum.reduceat(abs(plane).ravel(), starts) for plane in images], images.shape[:-1])
+    peaks = np.array([_peaks(plane) for plane in images])
     sound = np.isfinite(peaks) & (peaks > 0)
     if sound.any():
         sound &= peaks <= _WILD * float(np.percentile(peaks[sound], 99.5, method="lower"))
     return sound
+
+
+def _peaks(rows: np.ndarray) -> np.ndarray:
+    """`abs(rows).max(-1)` in half the time. Magnitudes are in the order of their bits, with NaN beyond infinity."""
+    magnitudes = abs(rows).ravel()
+    bits = np.maximum.reduceat(magnitudes.view(f"i{magnitudes.itemsize}"), np.arange(0, rows.size, rows.shape[-1]))
+    return bits.view(magnitudes.dtype).reshape(rows.shape[:-1])
 
 
 def usable_voxels(images: np.ndarray, mask: ArrayLike | None = None, sound: np.ndarray | None = None) -> np.ndarray:
@@ -74,4 +79,6 @@ def from_casorati(rows: np.ndarray, mask: np.ndarray, outside: float | np.ndarra
 
 def bounding_box(mask: np.ndarray, margin: int = 0) -> tuple[slice, ...]:
     """The smallest box around the mask, widened by `margin` voxels where the grid allows."""
-    return tuple(slice(max(int(i.min()) - margin, 0), int(i.max()) + margin + 1) for i in np.nonzero(mask))
+    axes = range(mask.ndim)
+    shadows = [np.flatnonzero(mask.any(tuple(other for other in axes if other != axis))) for axis in axes]
+    return tuple(slice(max(int(shadow[0]) - margin, 0), int(shadow[-1]) + margin + 1) for shadow in shadows)

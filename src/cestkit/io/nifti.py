@@ -16,13 +16,13 @@ from cestkit.data.errors import CestError
 from cestkit.data.layout import copy_across, relaid
 from cestkit.io.stored import Protocol, Stored, check_complete, check_size
 from cestkit.io.text import reading
-from cestkit.numerics.parallel import chunks, parallel_map
+from cestkit.numerics.parallel import chunks, one_ahead
 
 SUFFIXES = (".nii", ".nii.gz")
 _PAIR = (".hdr", ".img")
 _MM = {"meter": 1000.0, "micron": 0.001}
 _BYTES_AT_ONCE = 2**20
-_FRAMES_AT_ONCE = 16
+_FRAMES_READ_AT_ONCE, _FRAMES_WRITTEN_AT_ONCE = 8, 16
 """A voxel's frames lie side by side, so fetching one takes as long as fetching several."""
 
 
@@ -61,12 +61,16 @@ def _read_voxels(stream: Any, proxy: ArrayProxy) -> np.ndarray:
     """A few frames at a time into C order. nibabel would unpack a second copy, and take several times as long."""
     grid, count = proxy.shape[:3], math.prod(proxy.shape[3:])
     stored = np.empty((*grid, count), proxy.dtype)
-    as_in_file = np.empty((min(count, _FRAMES_AT_ONCE), *grid[::-1]), proxy.dtype)
     stream.seek(proxy.offset)
-    for frames in chunks(count, _FRAMES_AT_ONCE):
-        some = as_in_file[: frames.stop - frames.start]
-        _fill(some.ravel().view(np.uint8), stream)
-        copy_across(some.T, stored[..., frames], parallel_map)
+
+    def read(frames: slice) -> np.ndarray:
+        as_in_file = np.empty((frames.stop - frames.start, *grid[::-1]), proxy.dtype)
+        _fill(as_in_file.ravel().view(np.uint8), stream)
+        return as_in_file
+
+    parts = chunks(count, _FRAMES_READ_AT_ONCE)
+    for frames, as_in_file in zip(parts, one_ahead(read, parts), strict=True):
+        copy_across(as_in_file.T, stored[..., frames])
     stream.read(1)  # gzip compares its checksum at the end
     return np.asarray(apply_read_scaling(stored.reshape(proxy.shape, order="F"), proxy.slope, proxy.inter))
 
@@ -144,6 +148,6 @@ def write_nifti(path: Path, data: np.ndarray, affine: np.ndarray | None) -> None
     with igzip.IGzipFile(path, "wb", compresslevel=1, mtime=0) if path.suffix == ".gz" else path.open("wb") as stream:
         image.header.write_to(stream)
         volumes = array if array.ndim > 3 else array[..., None]
-        for frames in chunks(volumes.shape[-1], _FRAMES_AT_ONCE):
+        for frames in chunks(volumes.shape[-1], _FRAMES_WRITTEN_AT_ONCE):
             for frame in relaid(volumes[..., frames].T):  # the file has x fastest
                 stream.write(frame.ravel().view(np.uint8).data)

@@ -64,8 +64,7 @@ class Problem:
 
     def solve(self, data: np.ndarray, start: ArrayLike, progress: Progress = silent) -> Solution:
         """Fit each row of `data` (row, point) from `start`, which is (parameter,) for all or (row, parameter)."""
-        inside = np.clip(_single(start), _single(self.lower), _single(self.upper))
-        starts = np.broadcast_to(inside, (len(data), inside.shape[-1]))
+        starts = np.broadcast_to(start, (len(data), np.shape(start)[-1]))
         out = self._over_rows(
             lambda *given: levenberg.minimize(*given, self.tolerance), data, starts, progress=progress
         )

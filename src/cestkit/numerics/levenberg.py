@@ -130,7 +130,8 @@ def minimize(
                 for k in range(known.shape[1]):
                     lane_known[0, k, lane] = known[waiting, k]
                 for a in range(size):
-                    lane_work[_CURRENT, a, lane] = lane_work[_PROPOSED, a, lane] = start[waiting, a]
+                    first = np.minimum(np.maximum(start[waiting, a], lower[a]), upper[a])
+                    lane_work[_CURRENT, a, lane] = lane_work[_PROPOSED, a, lane] = first
                     lane_work[_SCALE, a, lane] = 1e-9
                 lane_state[0, _COST, lane], lane_state[0, _ITERATIONS, lane] = np.inf, 0
                 lane_state[0, _DAMPING, lane] = _FIRST_DAMPING

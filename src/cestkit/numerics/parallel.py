@@ -2,11 +2,11 @@
 
 import os
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
-from functools import cache
+from functools import cache, partial
 from typing import TypeVar
 
 from threadpoolctl import ThreadpoolController
@@ -91,6 +91,16 @@ def meanwhile(call: Callable[[], Result]) -> Iterator[Callable[[], Result]]:
         return
     with ThreadPoolExecutor(1) as beside:
         yield beside.submit(copy_context().run, call).result
+
+
+def one_ahead(function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
+    """`function` of each item in turn. The next is worked out while the caller is busy with this one."""
+    result = function(items[0])
+    for item in items[1:]:
+        with meanwhile(partial(function, item)) as next_result:
+            yield result
+            result = next_result()
+    yield result
 
 
 def chunks(length: int, size: int) -> list[slice]:

@@ -18,6 +18,7 @@ from isal.isal_zlib import crc32
 from cestkit import __version__
 from cestkit.data.errors import CestError
 from cestkit.io.text import write_json
+from cestkit.numerics.parallel import parallel_map
 
 PROVENANCE = "provenance.json"
 _STAGE = ".unfinished-cestkit"
@@ -104,7 +105,8 @@ def replacing(
                 yield stage
                 files = sorted(path.relative_to(stage).as_posix() for path in stage.rglob("*") if path.is_file())
                 earlier = check_free(folder, overwrite, files, inputs)
-                listing = {"files": files, "crc32": {name: _checksum(stage / name) for name in files}}
+                checksums = parallel_map(_checksum, [stage / name for name in files])
+                listing = {"files": files, "crc32": dict(zip(files, checksums, strict=True))}
                 write_json(stage / PROVENANCE, {"cestkit": __version__} | provenance | listing)
                 _move_in(stage, folder, files, earlier)
             finally:

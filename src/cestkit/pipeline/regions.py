@@ -10,7 +10,7 @@ from cestkit.corrections.b1 import B1Interpolation
 from cestkit.data.errors import CestError
 from cestkit.data.maps import Map
 from cestkit.data.profile import Axis, Profile
-from cestkit.numerics.parallel import parallel_map
+from cestkit.numerics.parallel import meanwhile, parallel_map
 from cestkit.numerics.robust import noise_in
 from cestkit.pipeline.level import Level
 from cestkit.pipeline.results import Region, Results, Row
@@ -56,22 +56,21 @@ def region_table(results: Results) -> list[Row]:
         supported = [one for one in outcome.findings.parameters if not one.withheld]
         by_level[level] |= {outcome.column(one.name): one.values for one in supported}
 
-    of_means = {level.name: _of_measured_means(level, results) for level in results.levels}
-    if results.b1_interpolation is not None and results.regions:
-        of_means[""] = _at_target(list(of_means.values()), results, results.b1_interpolation.target_ut)
+    maps = [(level, name, values) for level, of_level in by_level.items() for name, values in of_level.items()]
 
-    def rows(index: int) -> list[Row]:
-        region = results.regions[index]
-        return [
-            _named(region, level)
-            | {"map": name}
-            | _statistics(values.take(region.voxels))
-            | _measured(of_means.get(level, {}).get(name), index)
-            for level, maps in by_level.items()
-            for name, values in maps.items()
-        ]
+    def in_each_region(values: np.ndarray) -> list[Row]:
+        return [_statistics(values.take(region.voxels)) for region in results.regions]
 
-    return [row for part in parallel_map(rows, range(len(results.regions))) for row in part]
+    with meanwhile(lambda: parallel_map(in_each_region, [values for _, _, values in maps])) as statistics:
+        of_means = {level.name: _of_measured_means(level, results) for level in results.levels}
+        if results.b1_interpolation is not None and results.regions:
+            of_means[""] = _at_target(list(of_means.values()), results, results.b1_interpolation.target_ut)
+        by_map = statistics()
+    return [
+        _named(region, level) | {"map": name} | of_map[index] | _measured(of_means.get(level, {}).get(name), index)
+        for index, region in enumerate(results.regions)
+        for (level, name, _), of_map in zip(maps, by_map, strict=True)
+    ]
 
 
 def _of_measured_means(level: Level, results: Results) -> dict[str, Map]:

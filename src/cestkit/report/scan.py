@@ -31,8 +31,10 @@ def write_report(path: Path, results: Results, regions: list[Row], names: Sequen
     parts = sections(results, regions)
     plots = [panel for part in parts for row in part.figures for panel in row if isinstance(panel, Plot)]
     scripts: dict[str, object] = {"plots": [asdict(plot, dict_factory=_for_json) for plot in plots]}
+    slices: list[str] = []
     if results.levels:
-        scripts = {"viewer": viewer_data(results)} | scripts
+        common, slices = viewer_data(results)
+        scripts = {"viewer": common} | scripts
     methods, references = methods_paragraph(results)
     titles = names if len(names) == len(results.inputs) else [f"Series {n + 1}" for n in range(len(results.inputs))]
     title = ", ".join(names[:_NAMES_IN_TITLE])
@@ -49,6 +51,7 @@ def write_report(path: Path, results: Results, regions: list[Row], names: Sequen
         verdicts=verdicts(results),
         sections=parts,
         scripts=scripts,
+        slices=slices,
         methods=methods,
         references=references,
     )

@@ -33,8 +33,8 @@ _ANATOMY_LEVELS = 25
 _COLOR_STOPS = np.linspace(0, 1, 17).tolist()
 
 
-def viewer_data(results: Results) -> dict[str, Any]:
-    """As values for JSON."""
+def viewer_data(results: Results) -> tuple[dict[str, Any], list[str]]:
+    """What holds for all slices, as values for JSON; and each slice's blocks as JSON, which has no markup in it."""
     mask = results.mask
     middle, anatomy = fullest_slice(mask), Map(ANATOMY, results.reference)
     spectra, repeat_stride = mask.sum() * len(results.levels), 1
@@ -48,26 +48,25 @@ def viewer_data(results: Results) -> dict[str, Any]:
     store, content, stride = fitting_the_page(results, undenoised, voxels, repeated_voxels)
     whole_image = Values([anatomy.values], store.sample, _ANATOMY_LEVELS)
 
-    def one_slice(z: int) -> dict[str, Any]:
+    anatomies = [whole_image.packed(np.arange(z, mask.size, mask.shape[2])) for z in range(mask.shape[2])]
+
+    def one_slice(z: int) -> str:
         kept = set(range(len(store.blocks)))
         if (z - middle) % stride:
             kept = store.essential
         if z not in repeated:
             kept = kept - store.undenoised
         rows = {index: repeated[z] if index in store.undenoised else by_slice[z] for index in kept}
-        return {
-            "isRepeated": z in repeated,
-            "mask": pack_bits(mask[:, :, z]),
-            "anatomy": whole_image.packed(np.arange(z, mask.size, mask.shape[2])),
-            "blocks": {index: store.blocks[index].packed(own) for index, own in rows.items() if len(own)},
-        }
+        blocks = {index: store.blocks[index].packed(own) for index, own in sorted(rows.items()) if len(own)}
+        inside = pack_bits(mask[:, :, z])
+        return json.dumps({"isRepeated": z in repeated, "mask": inside, "anatomy": anatomies[z], "blocks": blocks})
 
     slices = parallel_map(one_slice, range(mask.shape[2]))
     given = _given_regions(results)
-    return content | {
+    common = content | {
         "grid": mask.shape,
         "affine": None if results.affine is None else results.affine.tolist(),
-        "identity": zlib.crc32(json.dumps([[one["anatomy"] for one in slices], given]).encode()),
+        "identity": zlib.crc32(json.dumps([anatomies, given]).encode()),
         "box": [(part.start, min(part.stop, n)) for part, n in zip(bounding_box(mask, 2), mask.shape, strict=True)],
         "view": asdict(view_of(results.affine)),
         "midline": _midline(results),
@@ -78,11 +77,11 @@ def viewer_data(results: Results) -> dict[str, Any]:
         "colors": _color_scales(results),
         "anatomy": look_of(anatomy, store.sample) | {"group": "Fields", "block": whole_image.description()},
         "blocks": [block.description() for block in store.blocks],
-        "slices": slices,
         "given": given,
         "regionFile": {"format_version": FORMAT_VERSION, "kind": KIND},
         "note": _note(results, store, content, stride, repeat_stride if len(repeated) < len(by_slice) else 1),
     }
+    return common, slices
 
 
 def _by_slice(mask: np.ndarray) -> list[np.ndarray]:

@@ -17,11 +17,12 @@ def polynomial_terms(voxels: np.ndarray, degree: int) -> np.ndarray:
     for index in np.nonzero(voxels):
         extent = int(np.ptp(index))
         along = (np.arange(index.max() + 1) - index.mean()) / max(extent / 2, 1)
-        powers.append(np.vander(along, min(degree, (extent + 7) // 8) + 1, True).T.astype(np.float32)[:, index])
+        powers.append(np.vander(along, min(degree, (extent + 7) // 8) + 1, True).T.astype(np.float32).take(index, 1))
     orders = [order for order in product(*(range(len(one)) for one in powers)) if sum(order) <= degree]
     terms = np.empty((len(orders), powers[0].shape[1]), np.float32)
     for term, (i, j, k) in zip(terms, orders, strict=True):
-        term[:] = powers[0][i] * powers[1][j] * powers[2][k]
+        np.multiply(powers[0][i], powers[1][j], out=term)
+        term *= powers[2][k]
     return terms.T
 
 
