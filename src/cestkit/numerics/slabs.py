@@ -16,11 +16,17 @@ def slabs(images: np.ndarray) -> list[slice]:
     return chunks(len(images), math.ceil(_SLAB_BYTES / images[0].nbytes))
 
 
-def map_voxels(function: Callable[..., np.ndarray], columns: int, mask: np.ndarray, *images: np.ndarray) -> np.ndarray:
-    """(x, y, z, column) in single precision: a function of each voxel in the `mask`, and NaN elsewhere.
+def map_rows(function: Callable[..., np.ndarray], mask: np.ndarray, *images: np.ndarray) -> np.ndarray:
+    """(voxel, ...): a `function` of the masked rows of the `images` (x, y, z, ...) that treats each on its own."""
 
-    `function` gets the rows of some voxels from each of the `images` (x, y, z, ...), and returns (row, column).
-    """
+    def task(slab: slice) -> np.ndarray:
+        return function(*(to_casorati(one[slab], mask[slab]) for one in images))
+
+    return np.concatenate(parallel_map(task, slabs(images[0])))
+
+
+def map_voxels(function: Callable[..., np.ndarray], columns: int, mask: np.ndarray, *images: np.ndarray) -> np.ndarray:
+    """`map_rows` for a `function` that returns (row, column), as a float32 image with NaN outside the `mask`."""
     out = np.empty((*mask.shape, columns), np.float32)
 
     def task(slab: slice) -> None:
