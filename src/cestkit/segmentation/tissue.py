@@ -11,7 +11,7 @@ from cestkit.data.casorati import from_casorati, to_casorati
 from cestkit.data.errors import UnsupportedError
 from cestkit.data.geometry import as_map
 from cestkit.data.series import ZSpectra, require_spectra
-from cestkit.segmentation.shading import envelope_weights, polynomial_terms
+from cestkit.segmentation.shading import Polynomials, envelope_weights
 
 TISSUE_NAMES = {1: "CSF", 2: "gray matter", 3: "white matter"}
 _MT_PPM = (6.0, 20.0)
@@ -80,15 +80,16 @@ def transfer_shading(transfer: np.ndarray, voxels: np.ndarray, b1_rel: np.ndarra
     Nothing has more transfer than white matter, so this is the upper envelope. A fit through the middle would take
     the cortex's place at the rim for shading.
     """
-    if b1_rel is None:
-        terms = polynomial_terms(voxels, _SHADING_DEGREE)
-    else:
-        b1 = np.clip(np.nan_to_num(to_casorati(b1_rel, voxels), nan=1), 0.1, 3)
-        terms = np.column_stack([polynomial_terms(voxels, _SHADING_DEGREE_WITH_B1), np.log(b1)])
     solid = np.flatnonzero(transfer > _SOLID_SHARE * np.median(transfer))
     some = solid[:: 1 + len(solid) // _ROWS_FOR_SHADING]
-    weights = envelope_weights(np.log(transfer[some]), terms[some])
-    return np.asarray(np.exp(terms @ weights.astype(terms.dtype)))
+    logs = np.log(transfer[some])
+    if b1_rel is None:
+        polynomials = Polynomials(voxels, _SHADING_DEGREE)
+        return np.asarray(np.exp(polynomials.sum(envelope_weights(logs, polynomials.terms(some)))))
+    polynomials = Polynomials(voxels, _SHADING_DEGREE_WITH_B1)
+    log_b1 = np.log(np.clip(np.nan_to_num(to_casorati(b1_rel, voxels), nan=1), 0.1, 3))
+    weights = envelope_weights(logs, np.column_stack([polynomials.terms(some), log_b1[some]]))
+    return np.asarray(np.exp(polynomials.sum(weights[:-1]) + float(weights[-1]) * log_b1))
 
 
 def _by_t1(t1_s: np.ndarray) -> np.ndarray:
