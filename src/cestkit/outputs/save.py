@@ -16,6 +16,7 @@ from cestkit.io.nifti import write_nifti
 from cestkit.io.sidecar import sidecar_path
 from cestkit.io.text import read_json
 from cestkit.io.write import write_series
+from cestkit.numerics.heap import release_freed_memory
 from cestkit.numerics.parallel import meanwhile, parallel_map, threads
 from cestkit.outputs.folder import replacing
 from cestkit.outputs.profiles import profile_writers, write_table_profiles
@@ -57,6 +58,7 @@ def write_results(
     subject: str = "",
 ) -> None:
     """`save` for a job, which knows its `inputs`, their `names` and `subject` for the report, and more `provenance`."""
+    release_freed_memory()
     with threads(), replacing(folder, provenance, overwrite=overwrite, inputs=inputs) as stage:
         write_settings(stage / "settings.toml", results.settings)
         if isinstance(results, TableResults):

@@ -6,6 +6,7 @@ from cestkit.analyses.registry import ANALYSES
 from cestkit.data.options import with_keywords
 from cestkit.data.series import OffsetImages, RecoverySeries
 from cestkit.numerics import parallel
+from cestkit.numerics.heap import release_freed_memory
 from cestkit.pipeline.before import followed_by, spectra_with_before
 from cestkit.pipeline.extras import Extras, MapLike
 from cestkit.pipeline.log import Log, StepProgress
@@ -77,9 +78,11 @@ def run_chain(scans: Scans, extras: Extras, settings: Settings, log: Log, *, kee
             settings = settings.model_copy(update={"analysis": tuple(dict.fromkeys([*settings.analysis, "change"]))})
     to_spectra = make_spectra if extras.before is None else spectra_with_before
     images = prepare(read(scans, extras, settings, log), settings, log)  # motion, mask, field maps, denoising
+    release_freed_memory()
     spectra = to_spectra(images, settings, log)  # normalization, averaging, B0
     trials = Trials.of(spectra, settings)  # a few noisy copies, for the errors
     if not keep_images:
         del images
         spectra = spectra.without_images()
+    release_freed_memory()
     return analyze_spectra(spectra, trials, settings, log)  # analyses, tissue classes, B1 correction
