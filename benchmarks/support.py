@@ -120,6 +120,12 @@ def as_image(patches: np.ndarray) -> np.ndarray:
     return np.pad(image, ((MARGIN, MARGIN), (MARGIN, MARGIN), (0, 0), (0, 0)))
 
 
+def patch_means(image: np.ndarray) -> np.ndarray:
+    """(patch,) from (x, y, 1), and NaN for a patch without values."""
+    patches = np.ma.masked_invalid(image[MARGIN:-MARGIN, MARGIN:-MARGIN].reshape(2 * (PATCHES, PATCH)))
+    return patches.mean((1, 3)).filled(np.nan).ravel()
+
+
 def scan(of: Sample, reach: str, noise: float, order: str, seed: int) -> ck.Series:
     frames = np.searchsorted(OFFSETS, RANGES[reach])
     if order == "alternating":
@@ -155,7 +161,7 @@ def errors(of: Sample, series: ck.Series) -> Iterator[tuple[str, float]]:
             if (truth := of.effects.get(POOL_OF_MAP[one.name])) is None:
                 yield one.name, np.inf
                 continue
-            found = np.nanmean(one.values[MARGIN:-MARGIN, MARGIN:-MARGIN].reshape(2 * (PATCHES, PATCH)), (1, 3)).ravel()
+            found = patch_means(one.values)
             if outcome.analysis.shows_levels:
                 off = np.sqrt(np.nanmean(np.square(found - truth)))
             else:

@@ -44,6 +44,21 @@ def test_no_map_of_a_part_of_the_sweep_is_a_third_off(tissue, tesla, b1_ut, kept
         assert max(written.values(), default=0) < 1 / 3 and wanted <= written.keys()
 
 
+@pytest.mark.parametrize(
+    ("tissue", "tesla", "b1_ut", "reach", "order", "seed"),
+    [
+        pytest.param("muscle", 9.4, 2, "-2 to 8", "alternating", 5, id="phosphocreatine in amine"),
+        pytest.param("muscle", 3, 0.5, "-2 to 8", "alternating", 5, id="phosphocreatine in guanidinium"),
+        pytest.param("diseased", 3, 0.5, "1.3 to 3.5", "ascending", 2, id="a map that is 0 in all twins"),
+        pytest.param("muscle", 3, 0.5, "1.3 to 3.5", "ascending", 7, id="B0 that the peaks miss"),
+    ],
+)
+def test_maps_that_fit_well_and_are_wrong_are_withheld(tissue, tesla, b1_ut, reach, order, seed):
+    sample = sweep.sample(tissue, tesla, b1_ut, seed)
+    written = dict(sweep.errors(sample, sweep.scan(sample, reach, 0.003, order, seed)))
+    assert max(written.values(), default=0) < 1 / 3
+
+
 def test_the_verdict_on_the_model_names_what_is_supported(small_scan):
     results = ck.run(small_scan.series, mask=small_scan.head.brain, motion=False)
     (verdict,) = (one for one in results.steps["Lorentzian fit"].verdicts if one.topic == "Model")

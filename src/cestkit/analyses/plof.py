@@ -35,6 +35,8 @@ _PARAMETERS = (
     _parameter("{pool}_center", "{pool} center", "ppm"),
 )
 
+_MINOR_POOL = ("brain", "amine")
+"""That preset has it mainly to keep it out of its neighbors."""
 _WORST_MEAN_RESIDUAL = 0.01
 _MOST_MEAN_SHIFT_PPM = 0.3
 """A shim leaves less. More means that another peak was taken for the pool's."""
@@ -69,6 +71,7 @@ class Plof(Analysis):
     model: PlofModel
     b0_from_peaks: bool
     notes: tuple[str, ...]
+    b0_error_ppm: float = 0.0
 
     @classmethod
     def check(cls, options: PlofOptions) -> None:
@@ -106,10 +109,13 @@ class Plof(Analysis):
         if unknown := [f"`{name}`" for name, value in known.items() if value is None]:
             notes.append(f"Without {listed(unknown)} the fitted rates are nominal, which hardly changes the maps.")
         b0_from_peaks = not has_b0(z, options)
-        if model.shared_shapes and not spectra.separate:
-            z = _with_b0_settled(z, b0_from_peaks)
-            model = PlofRows.of(z, model, spectra.t1_s, spectra.b1_rel, spectra.mask, separate=False).shaped(model)
-        return cls(model, b0_from_peaks, tuple(notes))
+        if spectra.separate:
+            return cls(model, b0_from_peaks, tuple(notes))
+        z = _with_b0_settled(z, b0_from_peaks)
+        rows = PlofRows.of(z, model, spectra.t1_s, spectra.b1_rel, spectra.mask, separate=False)
+        if model.shared_shapes:
+            model = rows.shaped(model)
+        return cls(model, b0_from_peaks, tuple(notes), rows.b0_error_ppm(model) if b0_from_peaks else 0.0)
 
     def run(self, spectra: Spectra) -> Findings:
         from cestkit.fitting.plof import fit_plof
@@ -149,8 +155,14 @@ class Plof(Analysis):
         pools, claims = self.model.pools, {}
         sharpest = min(pools, key=lambda name: pools[name].width[0])
         for name, pool in pools.items():
-            center_ppm, shows_b0 = pool.center[0], self.b0_from_peaks and name == sharpest
-            claims[name] = Claim(PLOF.name.format(pool=name), center_ppm, center_ppm, pool.width[0], shows_b0=shows_b0)
+            claims[name] = Claim(
+                PLOF.name.format(pool=name),
+                pool.center[0],
+                pool.center[0],
+                pool.width[0],
+                is_minor=(self.model.name, name) == _MINOR_POOL,
+                shows_b0=self.b0_from_peaks and name == sharpest,
+            )
         return claims
 
     def doubts(self, findings: Findings, index: int) -> dict[str, str]:

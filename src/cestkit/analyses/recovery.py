@@ -19,18 +19,19 @@ from cestkit.fitting.twins import MT, Guess, Twins, with_tissue
 
 MOST_ERROR = 1 / 3
 """A map is withheld if it would be off by more than this share of its pool's mean effect, as a root mean square."""
-_FOREIGN_CHANGE = 0.28
+_FOREIGN_CHANGE = 0.2
 """What a map shows without its pool is taken to change by this share from region to region."""
-_LEAST_LEVEL_ERROR = 0.002
+_LEAST_LEVEL_ERROR, _LEAST_DIFFERENCE_ERROR = 0.002, 0.001
 """In Z. The twins miss the tip of a line that is narrower than the offsets are apart."""
 _WORST_MISFIT = 0.025
 _FAINT_EFFECT, _FOCUS_SHARE, _FOCUS_GAIN = 0.01, 0.01, 4
 """A pool that is faint overall is judged in that share of the voxels where it is most, if it gains so much there."""
-_WIDEST_STEP, _LEAST_REACH = 1.15, 0.85
+_WIDEST_STEP, _LEAST_REACH = 1.15, 1.1
 """In a line's half-widths: the most that the offsets around it may be apart, and the least that they must reach."""
 _HIGH_NUTATION_PPM = 0.2
-_CLEARLY_RIGHT, _LIMIT_ON_GUESSED_MT = 0.2, 0.25
-"""The limits for a line that shows B0 and for a minor pool; and where the offsets cover little of the MT line."""
+_LIMIT_ON_MINOR, _LIMIT_ON_B0_LINE, _LIMIT_ON_GUESSED_MT = 0.15, 0.2, 0.25
+_MT_COVERED = (0.55, 0.9)
+"""In its half-widths: the reach of the offsets up to which MT is guessed, and from which on it is known."""
 _NO_EFFECT = 1e-6
 
 
@@ -60,7 +61,7 @@ class Recovery:
 
     @cached_property
     def errors(self) -> dict[str, np.ndarray]:
-        """(set,) for each pool: the root mean square of its map's error in the twins, over its mean effect."""
+        """(set,) for each pool: the root mean square of its map's error in the twins, over its typical effect."""
         return self._errors_of(self.analysis)
 
     @cached_property
@@ -108,17 +109,18 @@ class Recovery:
         return self._errors_of_differences(analysis, claims)
 
     def _errors_of_levels(self, analysis: Analysis, claims: Mapping[str, Claim]) -> dict[str, np.ndarray]:
-        varied, errors = self._twins.varied(), {}
+        varied, errors = self._twins.varied(analysis.b0_error_ppm), {}
         found = self._maps(analysis, [self._z(varied)])
         for pool, claim in claims.items():
             effect = self._effect(varied, pool)
             missed = np.hypot(_rms(found[claim.map][0] - effect), max(self._model_error(pool), _LEAST_LEVEL_ERROR))
-            errors[pool] = missed / np.maximum(effect.mean(1), _NO_EFFECT)
+            # Where the spectra leave an effect open, a few twins have a large one, and the mean would flatter the map.
+            errors[pool] = missed / np.maximum(np.median(effect, 1), _NO_EFFECT)
         return errors
 
     def _errors_of_differences(self, analysis: Analysis, claims: Mapping[str, Claim]) -> dict[str, np.ndarray]:
         """By how much a map moves with all else, over what its pool adds to it. Halving the pool shows the latter."""
-        twins, varied, errors = self._twins, self._twins.varied(), {}
+        twins, varied, errors = self._twins, self._twins.varied(analysis.b0_error_ppm), {}
         halved = [twins.halved(self._pools[1][pool]) for pool in claims]
         elsewhere = self._z(varied) + self.scan.regional_errors()
         found = self._maps(analysis, [self._z(twins), elsewhere, *map(self._z, halved)])
@@ -127,7 +129,8 @@ class Recovery:
             gain = (as_is - in_halved[number]) / np.maximum(effect - self._effect(halved[number], pool), _NO_EFFECT)
             own = gain * effect
             crosstalk = in_varied - as_is - gain * (self._effect(varied, pool) - effect)
-            missed = np.hypot(np.hypot(_rms(crosstalk), _FOREIGN_CHANGE * _rms(as_is - own)), self._model_error(pool))
+            in_twins = np.hypot(_rms(crosstalk), _FOREIGN_CHANGE * _rms(as_is - own))
+            missed = np.hypot(in_twins, max(self._model_error(pool), _LEAST_DIFFERENCE_ERROR))
             errors[pool] = missed / np.maximum(own.mean(1), _NO_EFFECT)
         return errors
 
@@ -180,13 +183,13 @@ class Recovery:
     def _limit(self, claim: Claim, index: int) -> float:
         """Less than `MOST_ERROR` where the twins rest more on guesses, and so show less than the whole error."""
         if claim.shows_b0:
-            return _CLEARLY_RIGHT
+            return _LIMIT_ON_B0_LINE
         if not self.analysis.shows_levels:
             return MOST_ERROR
         if claim.is_minor:
-            return _CLEARLY_RIGHT
+            return _LIMIT_ON_MINOR
         covered = abs(self.scan.offsets_ppm).max() / self._twins.half_widths_ppm[index, MT]  # which is under every pool
-        return float(np.interp(covered, (_LEAST_REACH / 2, _LEAST_REACH), (_LIMIT_ON_GUESSED_MT, MOST_ERROR)))
+        return float(np.interp(covered, _MT_COVERED, (_LIMIT_ON_GUESSED_MT, MOST_ERROR)))
 
     def _cause(self, pool: str, index: int) -> str:
         for words, errors in self._alternatives.items():

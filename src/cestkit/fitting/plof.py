@@ -22,13 +22,16 @@ from cestkit.fitting.support import water_dip_problem
 from cestkit.fitting.voxels import Solved, Voxels, shifts_of
 from cestkit.numerics.interpolate import sample_rows
 from cestkit.numerics.least_squares import Problem, Solution
+from cestkit.numerics.robust import noise_in
 
 _LEAST_B1_PPM = 1e-3
 """Stands for an unknown B1. Away from water, the background then takes up the tilt."""
 _MOST_SHIFT_PPM, _SHIFT_STARTS_PPM = 0.6, (-0.3, 0.0, 0.3)
 _POOLED_VOXELS, _SMOOTH_VOXELS = 1.5, 2.5
 """The Gaussians over which spectra are pooled to find B0 from the peaks, and over which that B0 is then smoothed."""
-_ROWS_FOR_MEAN = 5000
+_ROWS_FOR_MEAN, _ROWS_FOR_B0_ERROR = 5000, 300
+_SHOWN_BY_PEAKS = 0.8
+"""The share of an error in B0 that a fit with a free shift finds. The background takes up the rest."""
 _WORST_RESIDUAL = 0.1
 _MOST_OVER_TYPICAL, _HARMLESS_RESIDUAL = 5, 0.006
 """A voxel with so many times the typical residual holds a vessel or fat, unless that residual is harmless in Z."""
@@ -144,10 +147,7 @@ class PlofRows:
 
         In one voxel, a line's width trades against its neighbors' heights, which makes the maps patchy.
         """
-        some = np.flatnonzero(np.isfinite(self.shifts))
-        if not len(some):
-            raise UnsupportedError("No voxel has a spectrum that could be corrected for B0.")
-        some = some[:: 1 + len(some) // _ROWS_FOR_MEAN]
+        some = self._some(_ROWS_FOR_MEAN)
         offsets, shifts = np.unique(self.offsets_ppm), self.shifts[some]
         low, high = np.percentile(shifts, [5, 95])
         offsets = offsets[(offsets + low >= offsets[0]) & (offsets + high <= offsets[-1])]
@@ -160,6 +160,21 @@ class PlofRows:
         best = reduce(Solution.or_better, (problem.solve(data, start) for start in _starts(model)))
         found = dict(zip(model.parameters, best.parameters[0].astype(float).round(4).tolist(), strict=True))
         return model.starting_at(found).with_fixed_shapes()
+
+    def b0_error_ppm(self, model: PlofModel) -> float:
+        """By how much the peaks of a typical voxel lie beside where its B0 puts them."""
+        some, rigid = self._some(_ROWS_FOR_B0_ERROR), model.with_fixed_shapes()
+        few = replace(self, data=self.data[some], shifts=self.shifts[some], known=self.known[some])
+        (start,) = _starts(rigid)
+        beside = few.problem(rigid, _MOST_SHIFT_PPM).solve(few.data[:, few.used(rigid)], start).parameters[:, 0]
+        return float(noise_in(beside - np.median(beside))) / _SHOWN_BY_PEAKS
+
+    def _some(self, most: int) -> np.ndarray:
+        """The indices of some rows that have a B0."""
+        placed = np.flatnonzero(np.isfinite(self.shifts))
+        if not len(placed):
+            raise UnsupportedError("No voxel has a spectrum that could be corrected for B0.")
+        return placed[:: 1 + len(placed) // most]
 
     def _in_window(self, model: PlofModel) -> np.ndarray:
         return model.covers(self.offsets_ppm.astype(np.float32) - np.nan_to_num(self.shifts)[:, None])

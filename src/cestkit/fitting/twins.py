@@ -38,6 +38,7 @@ class Guess:
     center_ppm, leeway_ppm : where it is, and the standard deviation of that.
     half_width_ppm, amount : typical values, at low power and as f k T1.
     broadening : the least and the most of 1 + R2 / k, which is how much more than a sharp line it widens with B1.
+    amount_spread : the standard deviation of the amount's logarithm.
     model_error : by how much the twins may all be wrong about its effect on Z, as they only sketch the MT line's cusp.
     """
 
@@ -46,6 +47,7 @@ class Guess:
     amount: float = 0.1
     leeway_ppm: float = 0.1
     broadening: tuple[float, float] = (1, 5)
+    amount_spread: float = _AMOUNT_SPREAD
     model_error: float = 0.0
 
     @property
@@ -64,6 +66,8 @@ _TISSUE = {
     "NOE": Guess(-3.5, 1.5, 0.4, 0.2, (15, 150), model_error=0.01),
     "NOE near water": Guess(-1.6, 0.4, 0.02, broadening=(2, 20)),
 }
+_PHOSPHOCREATINE = Guess(2.55, 0.2, 0.015, 0.05, (1, 1.5), amount_spread=1.8)
+"""Tissues have from none to much, and a twin keeps as much as its spectrum shows. Guanidinium would else take it up."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -114,10 +118,11 @@ class Twins:
         """With half the amount of one pool."""
         return self._with([_amount(pool)], self.parameters[..., [_amount(pool)]] - np.log(2))
 
-    def varied(self) -> "Twins":
-        """With the amounts, T2 and B1 of each twin changed at random, as from voxel to voxel."""
-        places = [model.LOG_POWER, model.LOG_T1_OVER_T2, *map(_amount, range(len(self.guesses)))]
-        changes = _VARIETY * deviates(self.parameters.shape[1], len(places), seed=1)
+    def varied(self, b0_error_ppm: float = 0.0) -> "Twins":
+        """With the amounts, T2, B1 and B0 of each twin changed at random, as from voxel to voxel."""
+        places = [model.LOG_POWER, model.LOG_T1_OVER_T2, *map(_amount, range(len(self.guesses))), model.WATER_CENTER]
+        spreads = np.r_[np.full(len(places) - 1, _VARIETY), b0_error_ppm]
+        changes = spreads * deviates(self.parameters.shape[1], len(places), seed=1)
         return self._with(places, self.parameters[..., places] + changes)
 
     def _with(self, places: list[int], values: np.ndarray | float) -> "Twins":
@@ -177,7 +182,10 @@ def _line_shapes(guesses: Sequence[Guess], count: int) -> np.ndarray:
 
 
 def with_tissue(pools: Mapping[str, Guess]) -> tuple[list[Guess], dict[str, int]]:
-    """The pools of living tissue and these, and the index of each of these. One that tissue has too is that pool."""
+    """The pools of living tissue and these, and the index of each of these. One that tissue has too is that pool.
+
+    Phosphocreatine comes last, unless it is among these, which then say that it is to be expected.
+    """
     guesses, places = list(_TISSUE.values()), dict[str, int]()
     for name, pool in pools.items():
         same = [index for index, own in enumerate(_TISSUE.values()) if _are_alike(pool, own)]
@@ -186,6 +194,8 @@ def with_tissue(pools: Mapping[str, Guess]) -> tuple[list[Guess], dict[str, int]
         else:
             places[name] = len(guesses)
             guesses.append(pool)
+    if not any(_are_alike(_PHOSPHOCREATINE, pool) for pool in guesses[len(_TISSUE) :]):
+        guesses.append(_PHOSPHOCREATINE)
     return guesses, places
 
 
@@ -215,7 +225,7 @@ def _priors(guesses: Sequence[Guess], scan: Acquisition) -> np.ndarray:
         priors[model.LOG_POWER] = (2 * np.log(PROTON_MHZ_PER_T * np.mean(scan.b1_ut) / scan.larmor_mhz), 0.5)
     rows = [priors[place] for place in range(model.FIRST_POOL)]
     for guess in guesses:
-        rows.append((np.log(guess.amount), _AMOUNT_SPREAD))
+        rows.append((np.log(guess.amount), guess.amount_spread))
         rows.append((2 * np.log(guess.half_width_ppm), 2 * _WIDTH_SPREAD))
         rows.append((guess.center_ppm, guess.leeway_ppm))
     return np.array(rows).T
