@@ -45,13 +45,18 @@ class AsymmetrySpectrum(Analysis):
     def run(self, spectra: Spectra) -> Findings:
         import numpy as np
 
-        from cestkit.contrasts.readings import spectra_at
-        from cestkit.data.casorati import from_casorati
+        from cestkit.contrasts.readings import rows_at
         from cestkit.data.profile import Axis, Profile
+        from cestkit.fitting.voxels import shift_map
+        from cestkit.numerics.slabs import map_voxels
 
-        offsets, voxels = np.array(self.offsets_ppm), spectra.z.usable(spectra.mask)
-        reference, label = np.hsplit(spectra_at(spectra.z, np.r_[-offsets, offsets], voxels), 2)
-        values = from_casorati(reference - label, voxels)
+        z, offsets = spectra.z, np.array(self.offsets_ppm)
+
+        def asymmetry(rows: np.ndarray, shifts_ppm: np.ndarray) -> np.ndarray:
+            reference, label = np.hsplit(rows_at(z.offsets_ppm, np.r_[-offsets, offsets], rows, shifts_ppm), 2)
+            return reference - label
+
+        values = map_voxels(asymmetry, len(offsets), z.usable(spectra.mask), z.data, shift_map(z))
         return Findings(
             maps=[],
             profiles=[Profile("mtr_asym_spectrum", "MTRasym", "fraction", Axis.of_offsets(offsets), values)],

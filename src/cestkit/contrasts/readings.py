@@ -2,17 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from cestkit.contrasts.sampling import frame_noise, is_sampled, noise_gain, z_at
 from cestkit.data.account import listed
-from cestkit.data.casorati import from_casorati, to_casorati
+from cestkit.data.casorati import from_casorati
 from cestkit.data.errors import UnsupportedError
 from cestkit.data.series import ZSpectra, require_spectra
-from cestkit.fitting.voxels import shifts_of
+from cestkit.fitting.voxels import shift_map
 from cestkit.numerics.interpolate import sample_rows
+from cestkit.numerics.slabs import map_rows
 
 _REACH_PPM, _REACH_SHARE = 0.15, 0.03
 """How far beyond the outermost offset its Z still holds: in ppm, or far from water as a share of that offset."""
@@ -88,10 +90,14 @@ def signed(offsets_ppm: Sequence[float]) -> str:
 
 def spectra_at(z: ZSpectra, offsets_ppm: np.ndarray, voxels: np.ndarray) -> np.ndarray:
     """(voxel, offset) Z at many offsets from water, with any pending B0 shift applied. NaN beyond the sampled range."""
-    shifts = shifts_of(z, voxels)
-    rows = sample_rows(z.offsets_ppm, to_casorati(z.data, voxels), offsets_ppm, shifts)
+    return map_rows(partial(rows_at, z.offsets_ppm, offsets_ppm), voxels, z.data, shift_map(z))
+
+
+def rows_at(measured_ppm: np.ndarray, offsets_ppm: np.ndarray, spectra: np.ndarray, shifts: np.ndarray) -> np.ndarray:
+    """`spectra_at` for `spectra` (voxel, measured offset) with their B0 `shifts` (voxel,) in ppm."""
+    rows = sample_rows(measured_ppm, spectra, offsets_ppm, shifts)
     positions = shifts[:, None] + offsets_ppm.astype(np.float32)
-    low, high = z.offsets_ppm.min(), z.offsets_ppm.max()
+    low, high = measured_ppm.min(), measured_ppm.max()
     below, above = (max(_REACH_PPM, _REACH_SHARE * abs(end)) for end in (low, high))
     rows[(positions < low - below) | (positions > high + above)] = np.nan
     return rows

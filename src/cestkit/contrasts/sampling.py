@@ -6,9 +6,10 @@ import numpy as np
 
 from cestkit.data.casorati import from_casorati, to_casorati
 from cestkit.data.series import ZSpectra
-from cestkit.fitting.voxels import shifts_of
+from cestkit.fitting.voxels import shift_map, shifts_of
 from cestkit.numerics.interpolate import merge_repeats, sample_rows
 from cestkit.numerics.robust import noise_in
+from cestkit.numerics.slabs import map_rows
 
 _WIDEST_GAP_PPM, _REACH_PPM = 1.5, 0.15
 _SHIFTS_TRIED = 257
@@ -36,8 +37,12 @@ def z_at(z: ZSpectra, offset_ppm: float, voxels: np.ndarray) -> np.ndarray:
     first, last = np.searchsorted(distinct, np.add(offset_ppm, reach))
     needed = np.flatnonzero(np.isin(z.offsets_ppm, distinct[max(first - 2, 0) : last + 2]))
     near = slice(needed[0], needed[-1] + 1)
-    values = sample_rows(z.offsets_ppm[near], to_casorati(z.data[..., near], voxels), offset_ppm, shifts)[:, 0]
-    return np.where(is_sampled(z.offsets_ppm, offset_ppm + shifts), values, np.nan)
+
+    def read(rows: np.ndarray, shifts_ppm: np.ndarray) -> np.ndarray:
+        values = sample_rows(z.offsets_ppm[near], rows, offset_ppm, shifts_ppm)[:, 0]
+        return np.where(is_sampled(z.offsets_ppm, offset_ppm + shifts_ppm), values, np.nan)
+
+    return map_rows(read, voxels, z.data[..., near], shift_map(z))
 
 
 def noise_gain(z: ZSpectra, factors: Mapping[float, float], voxels: np.ndarray) -> np.ndarray:

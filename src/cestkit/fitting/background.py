@@ -13,7 +13,8 @@ from cestkit.fitting.lines import lorentzians
 from cestkit.fitting.pools import QUANTITIES
 from cestkit.fitting.voxels import Solved, VoxelFit, Voxels, shifts_of
 from cestkit.numerics.least_squares import Problem
-from cestkit.numerics.parallel import chunks
+from cestkit.numerics.parallel import chunks, parallel_map
+from cestkit.numerics.slabs import map_rows
 
 _WATER_PPM = 1.05
 _POOLS_PPM = (-6.5, 5.9)
@@ -48,11 +49,14 @@ class BackgroundFit(VoxelFit):
     def errors_at(self, offsets_ppm: Sequence[float]) -> np.ndarray:
         """(x, y, z, offset) the standard error of `at`."""
         parameters, offsets = self.stages[0].values, np.array(offsets_ppm, np.float32)
-        covariance, variances = self.covariance_rows(self.names), []
-        for rows in chunks(len(parameters), _ROWS_AT_ONCE):
+        covariance = self.covariance_rows(self.names)
+
+        def variances(rows: slice) -> np.ndarray:
             slopes = line_slopes(parameters[rows], offsets[None], np.zeros(len(_LINES), np.float32))
-            variances.append(np.einsum("rpq,rpq->rq", slopes, covariance[rows] @ slopes))
-        return self.image(np.sqrt(np.maximum(np.concatenate(variances), 0)))
+            return np.einsum("rpq,rpq->rq", slopes, covariance[rows] @ slopes)
+
+        variance = np.concatenate(parallel_map(variances, chunks(len(parameters), _ROWS_AT_ONCE)))
+        return self.image(np.sqrt(np.maximum(variance, 0)))
 
 
 def _lines(parameters: np.ndarray) -> np.ndarray:
@@ -80,13 +84,15 @@ def fit_background(z: ZSpectra, mask: ArrayLike | None) -> BackgroundFit:
     in_wings = (z.offsets_ppm < _POOLS_PPM[0]) | (z.offsets_ppm > _POOLS_PPM[1])
     shifts_ppm, reach_ppm = np.nan_to_num(shifts), _WATER_PPM + _TAPER_PPM
     used = in_wings | ((z.offsets_ppm > shifts_ppm.min() - reach_ppm) & (z.offsets_ppm < shifts_ppm.max() + reach_ppm))
-    from_water = abs(z.offsets_ppm[used].astype(np.float32) - shifts_ppm[:, None])
-    weights = ((reach_ppm - from_water) / _TAPER_PPM).clip(0, 1)
+    weights = z.offsets_ppm[used].astype(np.float32) - shifts_ppm[:, None]  # in place from here on: it is large
+    np.subtract(reach_ppm, np.abs(weights, out=weights), out=weights)
+    weights /= _TAPER_PPM
+    weights.clip(0, 1, out=weights)
     weights[:, in_wings[used]] = 1
     start, lower, upper = np.array(list(_RANGES.values())).T
     fitted = Problem(lorentzians, z.offsets_ppm[used], lower, upper, [0, 0], shifts, weights)
-    solution = fitted.solve(voxels.rows(z.data)[:, used], start)
+    solution = fitted.solve(map_rows(lambda rows: rows.compress(used, axis=1), voxels.usable, z.data), start)
     # The residual of a fit counts every point, but only those with weight were fitted.
-    solution = replace(solution, cost=solution.cost / np.square(weights).mean(1))
+    solution = replace(solution, cost=solution.cost / (np.vecdot(weights, weights) / weights.shape[1]))
     stage = Solved(list(_RANGES), fitted, solution)
     return BackgroundFit(voxels, [stage], noise=z.noise, worst_residual=_WORST_RESIDUAL)

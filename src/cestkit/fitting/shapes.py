@@ -7,12 +7,13 @@ from cestkit.data.series import OffsetImages
 from cestkit.fitting.voxels import Voxels
 from cestkit.numerics.least_squares import Problem, evaluate
 from cestkit.numerics.matching import best_match
+from cestkit.numerics.slabs import map_rows
 
 
 def unit_curves(images: np.ndarray, mask: ArrayLike | None) -> tuple[Voxels, np.ndarray]:
     """The voxels of `images` (x, y, z, frame) in `mask`, and their magnitudes as rows that peak at 1."""
     voxels = Voxels.of(images, mask)
-    return voxels, _peaking_at_one(voxels.rows(images))
+    return voxels, map_rows(_peaking_at_one, voxels.usable, images)
 
 
 def saturated_curves(scan: OffsetImages, mask: ArrayLike | None) -> tuple[Voxels, np.ndarray, np.ndarray]:
@@ -20,7 +21,7 @@ def saturated_curves(scan: OffsetImages, mask: ArrayLike | None) -> tuple[Voxels
     if not scan.saturated.all():
         return *unit_curves(scan.data[..., scan.saturated], mask), scan.offsets_ppm[scan.saturated]
     voxels = Voxels.of(scan, mask)
-    return voxels, _peaking_at_one(voxels.rows(scan.data)), scan.offsets_ppm
+    return voxels, map_rows(_peaking_at_one, voxels.usable, scan.data), scan.offsets_ppm
 
 
 def _peaking_at_one(rows: np.ndarray) -> np.ndarray:

@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 
 from cestkit.data.casorati import checked_mask, from_casorati, to_casorati, usable_voxels
 from cestkit.data.series import OffsetImages, ZSpectra
+from cestkit.numerics.parallel import parallel_map
 
 if TYPE_CHECKING:  # reading a fit needs no Numba
     from cestkit.numerics.least_squares import Problem, Solution
@@ -27,11 +28,14 @@ def bound_flag(index: int) -> int:
     return 1 << min(index + _FIRST_BOUND_BIT, _LAST_BIT)
 
 
+def shift_map(z: ZSpectra) -> np.ndarray:
+    """(x, y, z) the pending B0 shift in ppm, which is 0 if there is none."""
+    return np.zeros(z.grid, np.float32) if z.b0_ppm is None else z.b0_ppm
+
+
 def shifts_of(z: ZSpectra, voxels: np.ndarray) -> np.ndarray:
-    """(voxel,) the pending B0 shift in ppm of the `voxels` (x, y, z), which is 0 if there is none."""
-    if z.b0_ppm is None:
-        return np.zeros(np.count_nonzero(voxels), np.float32)
-    return to_casorati(z.b0_ppm, voxels)
+    """(voxel,) the `shift_map` in the `voxels` (x, y, z)."""
+    return to_casorati(shift_map(z), voxels)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -248,4 +252,4 @@ class VoxelFit:
         return self.voxels.image(kept)
 
     def _by_name(self, columns: np.ndarray) -> dict[str, np.ndarray]:
-        return {name: self.image(column) for name, column in zip(self.names, columns.T, strict=True)}
+        return dict(zip(self.names, parallel_map(self.image, columns.T), strict=True))
