@@ -18,11 +18,12 @@ def weigh(rows: np.ndarray, weights: np.ndarray) -> None:
 def gram(rows: np.ndarray, out: np.ndarray) -> None:
     """The lower triangle of rows rowsᵀ. With residuals as the last row, that row gets gradient and cost.
 
-    Tiles of 2 x 3 sums stay in registers, even without AVX-512; a tile that overhangs the matrix repeats the last row.
+    Tiles of 2 x 3 sums stay in registers, even without AVX-512. One that overhangs the matrix repeats the outer row:
+    an odd row is left over at the top, where the triangle is narrow.
     """
     last = len(rows) - 1
-    for a0 in range(0, last + 1, 2):
-        a1 = min(a0 + 1, last)
+    for a1 in range(last % 2, last + 1, 2):
+        a0 = max(a1 - 1, 0)
         for b0 in range(0, a1 + 1, 3):
             b1, b2 = min(b0 + 1, last), min(b0 + 2, last)
             s00 = s01 = s02 = s10 = s11 = s12 = every(0)

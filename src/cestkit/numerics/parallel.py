@@ -84,10 +84,10 @@ def parallel_map(
 def meanwhile(call: Callable[[], Result]) -> Iterator[Callable[[], Result]]:
     """Run `call` beside the enclosed work, so that each fills the other's pauses. Yields what waits for its result.
 
-    On one thread it is only called then.
+    On one thread it is only called then, and once.
     """
     if thread_count() == 1:
-        yield call
+        yield cache(call)
         return
     with ThreadPoolExecutor(1) as beside:
         yield beside.submit(copy_context().run, call).result

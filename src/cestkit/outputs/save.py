@@ -79,40 +79,41 @@ def _write_table(results: TableResults, stage: Path, figure: bool) -> None:
 
 
 def _write_images(results: Results, stage: Path, log: Log, report: bool, names: Sequence[str], subject: str) -> None:
-    with log.timing("writing"):
-        regions = region_table(results)
-    if not report:
-        _write_files(results, regions, stage, log)
-        return
+    """The region table, the report and the files are made side by side, since each alone would leave cores idle."""
 
     def write_page() -> None:
         from cestkit.report.scan import write_report  # slow to import, and not always wanted
 
         write_report(stage / "report.html", results, regions, names, subject)
 
-    with meanwhile(write_page) as finish_report:
-        _write_files(results, regions, stage, log)
-        with log.timing("report"):
-            finish_report()
+    with meanwhile(lambda: region_table(results)) as regions:
+        if not report:
+            _write_files(results, regions, stage, log)
+            return
+        with meanwhile(write_page) as finish_report:
+            _write_files(results, regions, stage, log)
+            with log.timing("report"):
+                finish_report()
 
 
-def _write_files(results: Results, regions: list[Row], stage: Path, log: Log) -> None:
+def _write_files(results: Results, regions: Callable[[], list[Row]], stage: Path, log: Log) -> None:
     def write(writer: Writer) -> None:
         path, write_to = writer
         (stage / path).parent.mkdir(parents=True, exist_ok=True)
         write_to(stage / path)
 
     with log.timing("writing"):
+        # The large files come first, so that small ones fill in beside them.
+        parallel_map(write, [*_series(results), *profile_writers(results), *_maps(results)], log.progress)
         tables = {
-            "rois": regions,
             "roi_spectra": spectrum_table(results),
             "motion": _motion_table(results),
             "check": [peak.row for peak in results.check],
+            "rois": regions(),
         }
-        # The large files come first, so that small ones fill in beside them.
-        writers = [*_series(results), *profile_writers(results), *_maps(results)]
-        writers += [(Path(f"{name}.csv"), partial(write_rows, rows=rows)) for name, rows in tables.items() if rows]
-        parallel_map(write, writers, log.progress)
+        for name, rows in tables.items():
+            if rows:
+                write_rows(stage / f"{name}.csv", rows)
 
 
 def _image(path: Path, values: np.ndarray, affine: np.ndarray | None, label: str, unit: str, **more: Any) -> Writer:

@@ -1,12 +1,13 @@
 """The report of one scan."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from cestkit.numerics.parallel import meanwhile
 from cestkit.pipeline.quality import verdicts
 from cestkit.pipeline.results import Results, Row
 from cestkit.plot.lines import Plot
@@ -19,22 +20,24 @@ _NOT_METHODS = ("reading", "writing", "report")
 _NAMES_IN_TITLE = 3
 
 
-def write_report(path: Path, results: Results, regions: list[Row], names: Sequence[str], subject: str) -> None:
+def write_report(
+    path: Path, results: Results, regions: Callable[[], list[Row]], names: Sequence[str], subject: str
+) -> None:
     """Write the page.
 
     Parameters
     ----------
-    regions : the region table.
+    regions : gives the region table, once it is needed.
     names : the inputs' file names, without folders.
     subject : the scan's name in a cohort, whose page lies in the folder above.
     """
-    parts = sections(results, regions)
+    with meanwhile(lambda: viewer_data(results) if results.levels else ({}, [])) as for_viewer:
+        parts = sections(results, regions())
+        viewer, slices = for_viewer()
     plots = [panel for part in parts for row in part.figures for panel in row if isinstance(panel, Plot)]
     scripts: dict[str, object] = {"plots": [asdict(plot, dict_factory=_for_json) for plot in plots]}
-    slices: list[str] = []
-    if results.levels:
-        common, slices = viewer_data(results)
-        scripts = {"viewer": common} | scripts
+    if viewer:
+        scripts = {"viewer": viewer} | scripts
     methods, references = methods_paragraph(results)
     titles = names if len(names) == len(results.inputs) else [f"Series {n + 1}" for n in range(len(results.inputs))]
     title = ", ".join(names[:_NAMES_IN_TITLE])
