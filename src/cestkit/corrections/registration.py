@@ -127,7 +127,8 @@ def _choose_points(mean: np.ndarray, steps: np.ndarray, in_plane: bool) -> np.nd
         bright = thick if thick.sum() > bright.sum() / 2 else bright
     else:
         bright[:, :, [0, -1]] = False  # what enters the outer slices was never imaged
-    indices = np.random.default_rng(0).permutation(np.argwhere(bright))[: _POINTS_IN_PLANE if in_plane else _POINTS]
+    shuffled = np.random.default_rng(0).permutation(np.flatnonzero(bright))
+    indices = np.column_stack(np.unravel_index(shuffled[: _POINTS_IN_PLANE if in_plane else _POINTS], bright.shape))
     size = min(_BLOCK_POINTS, len(indices) // 2)
     if size < _FEWEST_BLOCK_POINTS:
         raise UnsupportedError("The object has too few voxels to register.")

@@ -13,7 +13,7 @@ from nibabel.arrayproxy import ArrayProxy
 from nibabel.volumeutils import apply_read_scaling
 
 from cestkit.data.errors import CestError
-from cestkit.data.layout import copy_across, relaid
+from cestkit.data.layout import copy_across
 from cestkit.io.stored import Protocol, Stored, check_complete, check_size
 from cestkit.io.text import reading
 from cestkit.numerics.parallel import chunks, one_ahead
@@ -147,7 +147,10 @@ def write_nifti(path: Path, data: np.ndarray, affine: np.ndarray | None) -> None
     image.header.set_slope_inter(1, 0)
     with igzip.IGzipFile(path, "wb", compresslevel=1, mtime=0) if path.suffix == ".gz" else path.open("wb") as stream:
         image.header.write_to(stream)
-        volumes = array if array.ndim > 3 else array[..., None]
-        for frames in chunks(volumes.shape[-1], _FRAMES_WRITTEN_AT_ONCE):
-            for frame in relaid(volumes[..., frames].T):  # the file has x fastest
+        volumes = (array if array.ndim > 3 else array[..., None]).T  # the file has x fastest
+        as_in_file = np.empty_like(volumes[:_FRAMES_WRITTEN_AT_ONCE], order="C")
+        for frames in chunks(len(volumes), _FRAMES_WRITTEN_AT_ONCE):
+            some = as_in_file[: frames.stop - frames.start]
+            copy_across(volumes[frames], some)
+            for frame in some:
                 stream.write(frame.ravel().view(np.uint8).data)
