@@ -52,6 +52,13 @@ def test_a_line_in_all_gray_matter_is_not_flattened(healthy, offsets, center, wi
     assert share_kept(series, dip, healthy.brain) > 0.85
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_faint_line_that_one_offset_samples_is_not_flattened(healthy, seed):
+    series = healthy.scan(offsets_ppm=DENSE[::2], motion=0, seed=seed).series
+    dip = 0.02 * (healthy.m0 * healthy.fractions[..., 1])[..., None] * lorentzian(series.offsets_ppm, 5, 0.4)
+    assert share_kept(series, dip, healthy.brain) > 0.85
+
+
 @pytest.mark.parametrize(("radius", "height"), [(1.5, 0.08), (3, 0.05), (7, 0.025), (14, 0.02)])
 @pytest.mark.parametrize("artifacts", [0, 0.5])
 def test_what_stands_out_in_a_region_s_mean_survives(healthy, radius, height, artifacts):
