@@ -1,9 +1,12 @@
 """Artifacts as noise. Pulsation, ghosts and wavering gain have structure in space, but are rough along the offsets."""
 
+import math
+
 import numpy as np
 
 from cestkit.denoising.axis import Sweep
 from cestkit.denoising.families import rough_directions
+from cestkit.denoising.noise import mean_square
 from cestkit.denoising.region import Region
 from cestkit.numerics.lowrank import principal_axes
 
@@ -13,6 +16,7 @@ _ROUGHEST_MEAN = 0.02
 or something else than the offset varies, as in fingerprinting."""
 _SMOOTH_COMPONENT, _STRONG_COMPONENT = 0.1, 3.0
 """A component is signal if it has under this share of the roughness of noise, and over this many times its power."""
+_CHANCE_ERRORS = 2.0
 _LARGEST_FACTOR = 10.0
 """Where thermal noise is this much weaker still, what looks rough is as likely the true fine shape of a line."""
 _NOISE_VOXELS = 1.3
@@ -44,5 +48,8 @@ def whole_noise(white: np.ndarray, region: Region, sweeps: tuple[Sweep, ...], fr
     roughness = np.square(rough.T @ vectors).mean(0) * len(frames)
     signal = vectors[:, (roughness < _SMOOTH_COMPONENT) & (values > _STRONG_COMPONENT)]
     rough = np.linalg.qr(rough - signal @ (signal.T @ rough))[0].astype(np.float32)
-    power = np.square(white @ rough).mean(1)
-    return np.sqrt(np.clip(region.local_mean(power, _NOISE_VOXELS), 1, _LARGEST_FACTOR**2))
+    excess = region.local_mean(mean_square(white, rough), _NOISE_VOXELS) - 1
+    # An excess that chance explains would only make the map itself noisy.
+    by_chance = _CHANCE_ERRORS * math.sqrt(2 / rough.shape[1]) * region.noise_in_blur(_NOISE_VOXELS)
+    excess = np.maximum(excess, by_chance)
+    return np.sqrt(np.clip(1 + excess - by_chance**2 / excess, 1, _LARGEST_FACTOR**2))

@@ -25,7 +25,7 @@ FEWEST_FRAMES, FEWEST_VOXELS = 12, 200
 
 
 def grouped(rows: np.ndarray, region: Region, axis: FrameAxis, progress: Progress, noise_blur: float = 3.0) -> Estimate:
-    """Denoise real rows (voxel, frame)."""
+    """Denoise real rows (voxel, frame), which it overwrites."""
     twin = _first_twin(rows)
     distinct = np.flatnonzero(twin == np.arange(len(twin)))
     if len(distinct) < FEWEST_FRAMES or len(rows) < max(FEWEST_VOXELS, 2 * len(distinct)):
@@ -49,10 +49,13 @@ def _first_twin(rows: np.ndarray) -> np.ndarray:
     return np.where(variance > 0, twins.argmax(0), -1)
 
 
-def _stages(rows: np.ndarray, region: Region, axis: FrameAxis, progress: Progress, noise_blur: float) -> Estimate:
+def _stages(white: np.ndarray, region: Region, axis: FrameAxis, progress: Progress, noise_blur: float) -> Estimate:
     # 1. Scale the noise to 1, artifacts included.
-    by_frame = frame_noise(rows / voxel_noise(rows, region, noise_blur)[:, None], axis.order)
-    white = rows / by_frame
+    first_guess = voxel_noise(white, region, noise_blur)
+    white /= first_guess[:, None]
+    by_frame = frame_noise(white, axis.order)
+    white *= first_guess[:, None]
+    white /= by_frame
     thermal = voxel_noise(white, region, noise_blur)
     white /= thermal[:, None]
     brightness = white.mean(0, float) * by_frame

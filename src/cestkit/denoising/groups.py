@@ -13,8 +13,8 @@ from cestkit.numerics.parallel import parallel_map
 
 Grouping = tuple[float, float]
 """The voxels of a group, over the length of a stack; and the weight of their place against their spectral shape."""
-GroupFilter = Callable[[np.ndarray], np.ndarray]
-"""From a group's rows to the matrix (column, component) that takes their stacks, less their mean, to clean scores."""
+GroupFilter = Callable[[np.ndarray, np.ndarray], np.ndarray]
+"""From a group's row numbers and its stacks, less their mean, to the matrix (column, component) that cleans those."""
 
 _FIRST_GROUPINGS = ((3, 1), (8, 1), (2, 0.5), (6, 4), (4, 4), (8, 4))
 _SECOND_GROUPINGS = ((2, 0.5), (4, 0.5), (1.5, 1), (3, 1.5), (2, 2), (6, 1))
@@ -33,23 +33,19 @@ def filter_in_groups(
     Beside them, the mean gain (component, component) with which a voxel's own noise passes.
     """
     rank, stacker = scores.shape[1], Stacker.for_noise(noise, region)
-    stacks, near = stacker.stack(scores)
-    pilot, _ = _averaged(
-        stacks,
-        rank,
-        lambda group: _shrinker(stacks[group], rank),
-        _groupings(near, region, _FIRST_GROUPINGS, stacks.shape[1]),  # the neighbors lack the voxel's own noise
-        portion(progress, 0, 0.5),
-    )
-    pilot_stacks = stacker.stack(pilot)[0]
+    stacks = stacker.stack(scores)
+    wide = region.steps > 0
+    place = _standardized(np.argwhere(region.mask)[:, wide] / region.steps[wide])
+
+    groupings = _groupings(stacker.nearest_mean(stacks, rank), place, _FIRST_GROUPINGS, stacks.shape[1])
+    pilot, _ = _averaged(stacks, rank, lambda _, rows: _shrinker(rows, rank), groupings, portion(progress, 0, 0.5))
+
+    groupings = _groupings(pilot, place, _SECOND_GROUPINGS, stacks.shape[1])
+    pilot = stacker.stack(pilot)
     clean, matrix = _averaged(
-        stacks,
-        rank,
-        lambda group: _wiener(pilot_stacks[group], rank),
-        _groupings(pilot, region, _SECOND_GROUPINGS, stacks.shape[1]),
-        portion(progress, 0.5, 1),
+        stacks, rank, lambda group, _: _wiener(pilot.take(group, 0), rank), groupings, portion(progress, 0.5, 1)
     )
-    return clean, stacker.own_share(rank) @ matrix
+    return clean, stacker.mixing(rank)[:rank] @ matrix
 
 
 def _averaged(
@@ -59,9 +55,10 @@ def _averaged(
     total, total_matrix = np.zeros((len(stacks), rank), np.float32), np.zeros((stacks.shape[1], rank))
 
     def add(group: np.ndarray) -> np.ndarray:
-        matrix, rows = filter_of(group), stacks[group]
-        mean = rows.mean(0)
-        total[group] += (rows - mean) @ matrix.astype(np.float32) + mean[:rank]
+        rows = stacks.take(group, 0)
+        mean = _center(rows)
+        matrix = filter_of(group, rows)
+        total[group] += rows @ matrix.astype(np.float32) + mean[:rank]
         return len(group) * matrix
 
     for done, groups in enumerate(groupings, 1):
@@ -71,10 +68,11 @@ def _averaged(
     return total, total_matrix / (len(groupings) * len(stacks))
 
 
-def _groupings(guide: np.ndarray, region: Region, plans: tuple[Grouping, ...], columns: int) -> list[list[np.ndarray]]:
-    """Several ways to group the voxels by their place and by the spectral shape of `guide` (voxel, component)."""
-    wide = region.steps > 0
-    place, shape = _standardized(np.argwhere(region.mask)[:, wide] / region.steps[wide]), _spectral_shape(guide)
+def _groupings(
+    guide: np.ndarray, place: np.ndarray, plans: tuple[Grouping, ...], columns: int
+) -> list[list[np.ndarray]]:
+    """Several ways to group the voxels by `place` (voxel, axis) and the spectral shape of `guide` (voxel, component)."""
+    shape = _spectral_shape(guide)
     excess = max(len(guide) / _FULL_EFFORT_VOXELS, 1)
 
     def grouping(number: int) -> list[np.ndarray]:
@@ -86,17 +84,26 @@ def _groupings(guide: np.ndarray, region: Region, plans: tuple[Grouping, ...], c
 
 
 def _spectral_shape(scores: np.ndarray) -> np.ndarray:
-    """(voxel, feature), whatever a voxel's brightness."""
+    """(voxel, feature), whatever a voxel's brightness. All features count alike, and have a variance of 1 together."""
     shape = scores[:, 1 : 1 + _SHAPE_COMPONENTS] / np.maximum(abs(scores[:, :1]), 1)
     if not shape.size:
         return shape
-    values, vectors = principal_axes(shape, shape.mean(0))
-    half_whitening = vectors / (values + 1e-20) ** 0.25  # weak directions count, but less than strong ones
-    return _standardized(shape @ half_whitening)
+    _center(shape)
+    values, vectors = principal_axes(shape)
+    return shape @ (vectors / np.sqrt(len(values) * values + 1e-20)).astype(np.float32)
 
 
 def _standardized(features: np.ndarray) -> np.ndarray:
-    return ((features - features.mean(0)) / np.sqrt(features.var(0).sum() + 1e-20)).astype(np.float32)
+    features = features.astype(np.float32)
+    _center(features)
+    return features / np.float32(np.sqrt(np.square(features).sum(dtype=float) / len(features) + 1e-20))
+
+
+def _center(rows: np.ndarray) -> np.ndarray:
+    """Take their mean from `rows`, and return it."""
+    mean = np.full(len(rows), 1 / len(rows), rows.dtype) @ rows  # several times quicker than `mean`
+    rows -= mean
+    return mean
 
 
 def _shrinker(stacks: np.ndarray, rank: int) -> np.ndarray:
@@ -111,6 +118,7 @@ def _shrinker(stacks: np.ndarray, rank: int) -> np.ndarray:
 
 def _wiener(pilot_stacks: np.ndarray, rank: int) -> np.ndarray:
     """The Wiener filter for unit noise, and a signal with the covariance of the first estimate."""
+    _center(pilot_stacks)
     identity = np.eye(pilot_stacks.shape[1])
     own = identity[:, :rank]
     signal = _scatter(pilot_stacks) / len(pilot_stacks)
@@ -119,6 +127,5 @@ def _wiener(pilot_stacks: np.ndarray, rank: int) -> np.ndarray:
 
 def _scatter(rows: np.ndarray) -> np.ndarray:
     """In double precision, as the strongest component may be 100,000 times the noise."""
-    centered = rows.astype(float)
-    centered -= centered.mean(0)
-    return centered.T @ centered
+    rows = rows.astype(float)
+    return rows.T @ rows

@@ -16,7 +16,7 @@ from cestkit.numerics.rician import remove_rician_bias
 
 
 def grouped_by_kind(rows: np.ndarray, region: Region, scans: Sequence[OffsetImages], progress: Progress) -> Estimate:
-    """Denoise `rows` (voxel, frame), which are the joined frames of `scans`."""
+    """Denoise `rows` (voxel, frame), which are the joined frames of `scans`. They may be overwritten."""
     if isinstance(scans[0], ZSpectra):
         return _normalized(rows, region, FrameAxis.of(scans, leading_m0=True), progress)
     if np.iscomplexobj(rows):
@@ -26,8 +26,9 @@ def grouped_by_kind(rows: np.ndarray, region: Region, scans: Sequence[OffsetImag
 
 def _magnitude(rows: np.ndarray, region: Region, axis: FrameAxis, progress: Progress) -> Estimate:
     """Raw signal. Unless clearly negative values show that it is no magnitude, the Rician bias is removed."""
+    darkest = rows.min(1)
     found = grouped(rows, region, axis, progress)
-    if np.mean(rows.min(1) < -found.voxel_noise) > 0.002:
+    if np.mean(darkest < -found.voxel_noise) > 0.002:
         return found
     # Magnitudes vary less in the water dip, so only a large departure is a frame's own noise level.
     gains = np.where(abs(np.log(found.frame_noise)) > 0.5, found.frame_noise, np.float32(1))

@@ -6,6 +6,7 @@ from scipy import ndimage
 from cestkit.denoising.rank import informative
 from cestkit.denoising.region import Region
 from cestkit.numerics.lowrank import noise_edge, principal_axes, second_moments
+from cestkit.numerics.parallel import chunks, parallel_map
 
 _ROUNDS, _DEAD_BAND, _FRAMES_AROUND = 15, 0.1, 11
 _PRIOR = 0.03
@@ -16,12 +17,21 @@ def voxel_noise(rows: np.ndarray, region: Region, sigma: float = 3.0) -> np.ndar
     """The noise of each voxel: the local RMS of the weaker half of the principal components."""
     values, vectors = principal_axes(rows)
     count = len(informative(values))
-    weak = rows @ vectors[:, count // 2 : count].astype(rows.dtype)
-    power = np.square(abs(weak)).mean(1)
+    power = mean_square(rows, vectors[:, count // 2 : count].astype(rows.dtype))
     # By chance, the weaker half is weaker than the noise: this is the mean of the lower Marchenko-Pastur half.
     bias = max(1 - 8 / (3 * np.pi) * np.sqrt(count / len(rows)), 0.2)
     typical = max(np.median(power), 1e-14 * values.mean(), 1e-30)
     return np.sqrt(np.maximum(region.local_mean(power, sigma), 1e-3 * typical) / bias).astype(np.float32)
+
+
+def mean_square(rows: np.ndarray, directions: np.ndarray) -> np.ndarray:
+    """(voxel,): that of the parts which `rows` (voxel, frame) have in `directions` (frame, direction)."""
+
+    def task(part: slice) -> np.ndarray:
+        scores = rows[part] @ directions
+        return np.einsum("ij,ij->i", scores, scores.conj()).real / directions.shape[1]
+
+    return np.concatenate(parallel_map(task, chunks(len(rows), 8192)))
 
 
 def frame_variances(moments: np.ndarray, samples: float) -> np.ndarray:

@@ -80,6 +80,15 @@ class Region:
         blurred /= self.coverage(sigma)
         return blurred.reshape(values.shape)
 
+    def neighbors_mean(self, rows: np.ndarray, sigma: float) -> np.ndarray:
+        """`local_mean` of `rows` (voxel, column) without each voxel itself."""
+        own_weight = np.prod([kernel.max() for kernel in self.kernels(sigma)])
+        left_out = np.float32(own_weight - 1e-4)  # a lone voxel stands for itself
+        others = self.blur(rows, sigma)
+        others -= left_out * rows
+        others /= self.coverage(sigma) - left_out
+        return others
+
     def coverage(self, sigma: float) -> np.ndarray:
         """(voxel, 1): the share of a `blur` that falls within the mask."""
         return to_casorati(blur(self.mask.astype(np.float32), sigma * self.steps), self.mask)[:, None]
