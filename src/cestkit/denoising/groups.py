@@ -71,7 +71,7 @@ def _averaged(
 def _groupings(
     guide: np.ndarray, place: np.ndarray, plans: tuple[Grouping, ...], columns: int
 ) -> list[list[np.ndarray]]:
-    """Several ways to group the voxels by `place` (voxel, axis) and the spectral shape of `guide` (voxel, component)."""
+    """Several ways to group the voxels by `place` (voxel, axis) and the shape of `guide` (voxel, component)."""
     shape = _spectral_shape(guide)
     excess = max(len(guide) / _FULL_EFFORT_VOXELS, 1)
 
