@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import cestkit as ck
+from cestkit.data.casorati import from_casorati, to_casorati
 from cestkit.data.layout import relaid
 from cestkit.io.nifti import read_nifti, write_nifti
 from cestkit.numerics import slabs
@@ -42,3 +43,13 @@ def test_results_do_not_depend_on_the_slabs(monkeypatch):
     monkeypatch.setattr(slabs, "_SLAB_BYTES", 100_000)
     np.testing.assert_allclose(corrected(), whole, atol=1e-6)
     assert np.array_equal(np.isfinite(whole).all(-1), mask)
+
+
+@pytest.mark.parametrize("part", [np.s_[...], np.s_[..., 3:9], np.s_[..., ::2], np.s_[::-1, ..., :1], np.s_[..., :0]])
+@pytest.mark.parametrize("least", [1, 2])  # the second leaves no voxel
+def test_casorati_rows_match_indexing(part, least):
+    images, mask = (IMAGES * np.complex64(1 + 2j))[part], IMAGES[..., 0] > least
+    rows = to_casorati(images, mask)
+    assert rows.dtype == images.dtype and np.array_equal(rows, images[mask])
+    assert np.array_equal(from_casorati(rows[:, ::-1], mask, 0), np.where(mask[..., None], images[..., ::-1], 0))
+    assert np.array_equal(from_casorati(2 * rows, mask, images), np.where(mask[..., None], 2 * images, images))

@@ -7,6 +7,7 @@ from scipy.io import loadmat
 
 import cestkit as ck
 from cestkit.pipeline.quality import verdicts
+from cestkit.segmentation.holes import opened
 from tests.builders import OFFSETS, lorentzian_z, raw, uniform, with_rician_noise
 
 
@@ -171,3 +172,10 @@ def test_the_measured_mouse_loses_its_smear_and_a_calf_has_no_brain(measured):
     stored = loadmat(measured / "calf3t/Data.mat")
     with pytest.raises(ck.CestError, match="symmetry of a brain"):
         ck.brain_mask(ck.Series(stored["image"], stored["Freq"].ravel()))
+
+
+@pytest.mark.parametrize("shape", [(20, 17, 3), (4, 1, 1)])
+@pytest.mark.parametrize("width", [3, 5])
+def test_opening_matches_scipy(shape, width):
+    mask = np.random.default_rng(0).random(shape) > 0.05
+    assert np.array_equal(opened(mask, width), ndimage.binary_opening(mask, np.ones((width, width, 1))))

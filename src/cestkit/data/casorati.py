@@ -52,10 +52,9 @@ def usable_voxels(images: np.ndarray, mask: ArrayLike | None = None, sound: np.n
 
 def to_casorati(images: np.ndarray, mask: np.ndarray) -> np.ndarray:
     """A copy of the masked voxels, one a row."""
-    if images.ndim == mask.ndim or not images.flags.c_contiguous:
-        return images[mask]
-    every_row = images.reshape(mask.size, *images.shape[mask.ndim :])
-    return every_row.compress(mask.ravel(), axis=0)  # several times quicker than indexing
+    if images.ndim == mask.ndim + 1 and _has_solid_rows(images):
+        return _row_by_row(images)[mask][:, None].view(images.dtype)
+    return images[mask]
 
 
 def some_voxels(mask: np.ndarray, about: int) -> np.ndarray:
@@ -73,8 +72,20 @@ def some_rows(images: np.ndarray, mask: np.ndarray, about: int) -> np.ndarray:
 def from_casorati(rows: np.ndarray, mask: np.ndarray, outside: float | np.ndarray = np.nan) -> np.ndarray:
     """Rows put back as a new (x, y, z, ...) array, with `outside` (a value or whole images) in the other voxels."""
     images = np.full(mask.shape + rows.shape[1:], outside, rows.dtype)
-    images[mask] = rows
+    if rows.ndim == 2 and _has_solid_rows(rows):
+        _row_by_row(images)[mask] = _row_by_row(rows)
+    else:
+        images[mask] = rows
     return images
+
+
+def _has_solid_rows(array: np.ndarray) -> bool:
+    return array.size > 0 and array.strides[-1] == array.itemsize
+
+
+def _row_by_row(array: np.ndarray) -> np.ndarray:
+    """A view whose items are whole rows. NumPy copies those through a mask in runs, and so several times quicker."""
+    return array.view(f"V{array.shape[-1] * array.itemsize}")[..., 0]
 
 
 def bounding_box(mask: np.ndarray, margin: int = 0) -> tuple[slice, ...]:

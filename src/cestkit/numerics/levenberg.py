@@ -197,7 +197,8 @@ def covariances(
             sums[entry] = every(0)
             for k in range(max(a, b), size):
                 sums[entry] += root[a, k] * root[b, k]
-            for lane in range(used):
+        for lane in range(used):
+            for entry in range(len(entries)):
                 out[first + lane, entry] = lane_sums[0, entry, lane] * noise_variance[first + lane]
     return out
 

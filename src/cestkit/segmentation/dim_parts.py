@@ -8,7 +8,7 @@ from scipy import ndimage
 
 from cestkit.data.series import OffsetImages
 from cestkit.numerics.robust import noise_in_bends
-from cestkit.segmentation.holes import filled
+from cestkit.segmentation.holes import filled, opened
 
 _SURELY_BRIGHT = 0.2  # of the bright level
 _OVER_FLOOR = 3
@@ -19,7 +19,8 @@ _LEAST_SNR = 10
 _PLATEAU, _RIM = 0.6, 0.3
 """Of the brightest voxel nearby, and of the plateau that a rim belongs to."""
 _NEARBY = (5, 5, 3)
-_THICK, _WIDE = np.ones((3, 3, 1), bool), np.ones((5, 5, 1), bool)
+_THICK, _WIDE = 3, 5  # voxels
+_BESIDE = np.ones((3, 3, 1), bool)
 _NOTABLE_SHARE = 0.03  # of the bright level
 _BRIGHTEST_GHOST, _GHOST_OVERLAP = 0.08, 0.8
 _GHOST_VARIATION = 10
@@ -44,24 +45,24 @@ def dim_parts(scan: OffsetImages, image: np.ndarray, bright: np.ndarray, floor: 
     bright = bright & (image > _SURELY_BRIGHT * level)  # a part at the threshold is judged whole, not in specks
     lit = ~bright & (image > max(_OVER_FLOOR * floor, _LEAST_SHARE * level))
     nearby = ndimage.maximum_filter(image, _NEARBY)
-    plateaus = _steady(scan, image, ndimage.binary_opening(lit & (image > _PLATEAU * nearby), _THICK))
+    plateaus = _steady(scan, image, opened(lit & (image > _PLATEAU * nearby), _THICK))
     if plateaus.any():
         has_background = floor > 0 or np.percentile(image, 10) < 2 * _LEAST_SHARE * level
         plateaus = _without_ghosts(plateaus, image - floor, bright, has_background=bool(has_background))
     # A tube in a bright bath has no plateau, for the bath's ringing. A skull is not as wide.
     in_holes = lit & filled(bright | plateaus)
-    enclosed = _steady(scan, image, ndimage.binary_opening(in_holes, _WIDE))
+    enclosed = _steady(scan, image, opened(in_holes, _WIDE))
     if not (plateaus | enclosed).any():
         return plateaus
     own_level = ndimage.maximum_filter(np.where(plateaus, image, 0), (7, 7, 1))
     with_rims = in_holes | (lit & (own_level > 0) & (image > _RIM * own_level))
-    return np.asarray(ndimage.binary_dilation(plateaus | enclosed, _THICK, 3, mask=with_rims))
+    return np.asarray(ndimage.binary_dilation(plateaus | enclosed, _BESIDE, 3, mask=with_rims))
 
 
 def faint_outside(image: np.ndarray, mask: np.ndarray) -> int:
     """How many voxels of the (x, y, z) `bright_image` lie in wide patches of signal outside the `mask`."""
     least = max(_OVER_FLOOR * np.percentile(image, 10), _NOTABLE_SHARE * np.percentile(image[mask], 90))
-    return int(ndimage.binary_opening(~mask & (image > least), _WIDE).sum())
+    return int(opened(~mask & (image > least), _WIDE).sum())
 
 
 def _steady(scan: OffsetImages, image: np.ndarray, voxels: np.ndarray) -> np.ndarray:
@@ -72,7 +73,7 @@ def _steady(scan: OffsetImages, image: np.ndarray, voxels: np.ndarray) -> np.nda
     spectra = abs(scan.data[voxels][:, scan.frame_table.spectral_order()])
     noise = noise_in_bends(spectra)
     steady[voxels] = image[voxels] > _LEAST_SNR * noise
-    return np.asarray(ndimage.binary_opening(steady, _THICK))
+    return opened(steady, _THICK)
 
 
 def _without_ghosts(parts: np.ndarray, signal: np.ndarray, bright: np.ndarray, *, has_background: bool) -> np.ndarray:
@@ -111,7 +112,7 @@ def _are_copies(signal: np.ndarray, bright: np.ndarray, labels: np.ndarray, coun
         half = bright.shape[axis] // 2
         reached = np.roll(bright, half, axis) & ~bright
         shares = np.divide(signal, np.roll(signal, half, axis), out=np.zeros(signal.shape), where=reached)
-        elsewhere = shares[reached & ~ndimage.binary_dilation(labels > 0, _THICK, 2)]
+        elsewhere = shares[reached & ~ndimage.binary_dilation(labels > 0, _BESIDE, 2)]
         most = _BRIGHTEST_GHOST
         if len(elsewhere) > reached.sum() / 4:
             most = min(most, _GHOST_VARIATION * np.median(elsewhere))
