@@ -7,7 +7,7 @@ from scipy.io import loadmat
 
 import cestkit as ck
 from cestkit.pipeline.quality import verdicts
-from cestkit.segmentation.holes import opened
+from cestkit.segmentation.morphology import opened, within
 from tests.builders import OFFSETS, lorentzian_z, raw, uniform, with_rician_noise
 
 
@@ -179,3 +179,9 @@ def test_the_measured_mouse_loses_its_smear_and_a_calf_has_no_brain(measured):
 def test_opening_matches_scipy(shape, width):
     mask = np.random.default_rng(0).random(shape) > 0.05
     assert np.array_equal(opened(mask, width), ndimage.binary_opening(mask, np.ones((width, width, 1))))
+
+
+@pytest.mark.parametrize("distance", [0.5, 3.0, 7.3, 100])
+def test_growing_matches_a_distance_transform(distance):
+    mask, size = np.random.default_rng(0).random((20, 17, 3)) > 0.99, np.array([1.5, 1.0, 3.0])
+    assert np.array_equal(within(distance, mask, size), ndimage.distance_transform_edt(~mask, size) <= distance)

@@ -11,7 +11,7 @@ from cestkit.data.errors import CestError, UnsupportedError
 from cestkit.data.geometry import radius_mm, voxel_size
 from cestkit.data.series import OffsetImages
 from cestkit.segmentation.foreground import bright_image, object_in
-from cestkit.segmentation.holes import filled
+from cestkit.segmentation.morphology import filled, within
 from cestkit.segmentation.options import Species
 from cestkit.segmentation.rodent import rodent_brain
 from cestkit.segmentation.shading import without_shading
@@ -73,12 +73,12 @@ def _without_scalp(image: np.ndarray, head: np.ndarray, size: np.ndarray, radius
     box = bounding_box(head, 1)
     solid = head[box] & (image[box] > _SKULL_LEVEL * np.median(image[head]))
     depth = max(_SCALP_SHARE * radius, 1.5 * size[:2].min())
-    labels = ndimage.label(ndimage.distance_transform_edt(solid, size) > depth)[0]
+    labels = ndimage.label(~within(depth, ~solid, size))[0]
     sizes = np.bincount(labels.ravel())[1:]
     if not len(sizes):
         raise UnsupportedError("Nothing in the images is thick enough to be a brain: give `mask` instead of `brain`.")
     core = np.r_[False, sizes >= _LEAST_PART * sizes.max()][labels]
-    grown = solid & (ndimage.distance_transform_edt(~core, size) <= depth + 0.75 * size[:2].mean())
+    grown = solid & within(depth + 0.75 * size[:2].mean(), core, size)
     brain = np.zeros_like(head)
     brain[box] = filled(grown)
     return brain & head

@@ -8,7 +8,7 @@ from scipy import ndimage
 
 from cestkit.data.series import OffsetImages
 from cestkit.numerics.robust import noise_in_bends
-from cestkit.segmentation.holes import filled, opened
+from cestkit.segmentation.morphology import filled, opened
 
 _SURELY_BRIGHT = 0.2  # of the bright level
 _OVER_FLOOR = 3

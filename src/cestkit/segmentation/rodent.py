@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from cestkit.segmentation.holes import filled
+from cestkit.segmentation.morphology import filled
 
 _ANGLES = np.linspace(-np.pi, np.pi, 72, endpoint=False)
 _RADII = np.geomspace(0.15, 1.0, 64)

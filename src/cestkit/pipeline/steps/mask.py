@@ -13,7 +13,7 @@ from cestkit.data.series import Images, OffsetImages, Series, as_real
 from cestkit.segmentation.brain import brain_in
 from cestkit.segmentation.dim_parts import faint_outside
 from cestkit.segmentation.foreground import bright_image, foreground, object_in
-from cestkit.segmentation.holes import filled
+from cestkit.segmentation.morphology import filled
 from cestkit.segmentation.options import Species
 
 _LOST_SHARE_LIMITS = (0.25, 0.9)

@@ -1,4 +1,4 @@
-"""Closing the holes of a mask, and removing its specks."""
+"""Closing the holes of a mask, removing its specks, and growing it."""
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -26,3 +26,18 @@ def opened(mask: np.ndarray, width: int) -> np.ndarray:
         for axis in (0, 1):
             mask = combine(sliding_window_view(mask, width, axis), axis=-1)
     return mask
+
+
+def within(distance: float, mask: np.ndarray, size: np.ndarray) -> np.ndarray:
+    """The voxels that are at most this far from the mask, where `size` is that of a voxel along each axis.
+
+    Looking no farther is several times quicker than a distance transform.
+    """
+    squares = np.where(mask, 0, np.inf)
+    for axis, step in enumerate(size):
+        nearest, along = np.moveaxis(squares, axis, 0), np.moveaxis(squares.copy(), axis, 0)
+        for shift in range(1, int(distance / step) + 1):
+            farther = along + (shift * step) ** 2
+            np.minimum(nearest[shift:], farther[:-shift], out=nearest[shift:])
+            np.minimum(nearest[:-shift], farther[shift:], out=nearest[:-shift])
+    return np.asarray(squares <= distance**2)
