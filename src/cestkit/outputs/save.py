@@ -17,7 +17,7 @@ from cestkit.io.sidecar import sidecar_path
 from cestkit.io.text import read_json
 from cestkit.io.write import write_series
 from cestkit.numerics.heap import release_freed_memory
-from cestkit.numerics.parallel import meanwhile, parallel_map, threads
+from cestkit.numerics.parallel import meanwhile, parallel_map, thread_count, threads
 from cestkit.outputs.folder import replacing
 from cestkit.outputs.profiles import profile_writers, write_table_profiles
 from cestkit.outputs.provenance import quality, record, write_settings
@@ -90,7 +90,8 @@ def _write_images(results: Results, stage: Path, log: Log, report: bool, names: 
         if not report:
             _write_files(results, regions, stage, log)
             return
-        with meanwhile(write_page) as finish_report:
+        # With a thread fewer, the files last about as long as the report, and fill its pauses to the end.
+        with meanwhile(write_page) as finish_report, threads(max(thread_count() - 1, 1)):
             _write_files(results, regions, stage, log)
             with log.timing("report"):
                 finish_report()

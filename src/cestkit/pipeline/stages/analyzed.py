@@ -92,10 +92,13 @@ def analyzed_level(
 ) -> Level:
     """A level with its outcomes. `first` are those of the run's first level, and `separate` is as in `Spectra`."""
     spectra = replace(_spectra(level, mask, fields, log), separate=separate)
-    outcomes = _outcomes(level, analyses, spectra, settings, log, first)
     measured, before = level.measured, None if level.before is None else level.before.measured
+    if level.z.b0_ppm is not None or separate:
+        corrected = spectra.corrected  # first, while the memory that the images have just left is quick to get
+        return Level(level.name, measured, corrected, _outcomes(level, analyses, spectra, settings, log, first), before)
+    outcomes = _outcomes(level, analyses, spectra, settings, log, first)
     found_b0 = [one.values for outcome in outcomes.values() for one in outcome.maps if one.quantity is B0]
-    if found_b0 and level.z.b0_ppm is None and not separate:  # an image without B0 takes what an analysis found
+    if found_b0:  # an image without B0 takes what an analysis found
         measured, spectra = measured.with_shift(found_b0[0]), replace(spectra, z=level.z.with_shift(found_b0[0]))
     return Level(level.name, measured, spectra.corrected, outcomes, before)
 
