@@ -7,9 +7,9 @@ import numpy as np
 from cestkit.denoising.axis import Sweep
 from cestkit.fitting.line_shape import line
 
-DIP_PPM = 1.05
+_DIP_PPM = 1.05
 """Within this distance of water, B0 and the magnitude's kink allow any shape."""
-SOLUTES_PPM = 12.0
+_SOLUTES_PPM = 12.0
 """Beyond this distance from water, only the broad lines of paramagnetic agents lie."""
 _MT_REACH_PPM = 50.0
 """A sweep that ends nearer to water sees too little of the MT line to tell where M0 lies."""
@@ -40,13 +40,13 @@ class Family:
 def spectral_families(sweep: Sweep, brightness: np.ndarray) -> list[Family]:
     """All that may be real in a spectrum of this sweep, but for `single_lines`. `brightness` is each frame's."""
     offsets = sweep.offsets_ppm
-    solutes = offsets[abs(offsets) < SOLUTES_PPM]
+    solutes = offsets[abs(offsets) < _SOLUTES_PPM]
     times = np.interp(sweep.frames, sweep.frames[[0, -1]], (-1, 1))
     drift = np.polynomial.legendre.legvander(times, 3)[:, 1:] * brightness[:, None]
     families = [
         _alike(_grid(offsets, _WATER_CENTERS_PPM, _WATER_WIDTHS_PPM), 1, 1),
         _alike(np.c_[_grid(offsets, _MT_CENTERS_PPM, _MT_WIDTHS_PPM), np.ones(len(offsets))], 1, 1),
-        _alike(np.eye(len(offsets))[:, abs(offsets) < DIP_PPM], 0.3, 1),
+        _alike(np.eye(len(offsets))[:, abs(offsets) < _DIP_PPM], 0.3, 1),
         _solute_lines(offsets, solutes, 3.0, 0.1),
         _solute_lines(offsets, solutes, 1.0, 0.03),
         _alike(_sidebands(offsets, solutes), 0.003, 1.3),
@@ -73,15 +73,20 @@ def single_lines(sweep: Sweep) -> np.ndarray:
     sampled = np.unique(offsets[np.isfinite(offsets)])
     between = (sampled[1:] + sampled[:-1])[np.diff(sampled) < 1.2 * _NARROWEST_PPM] / 2
     centers = _on_grid(np.r_[sampled, between], _NARROWEST_PPM / 3)
-    far = sampled[abs(sampled) >= SOLUTES_PPM]
+    far = sampled[abs(sampled) >= _SOLUTES_PPM]
     paramagnetic = [_lines(offsets, far, share * abs(far)) for share in _FAR_WIDTHS]
     shapes = np.c_[_lines(offsets, centers, _NARROWEST_PPM), *paramagnetic, np.eye(len(offsets))[:, np.isinf(offsets)]]
     return shapes / np.linalg.norm(shapes, axis=0)
 
 
+def among_solutes(offsets_ppm: np.ndarray) -> np.ndarray:
+    """Which offsets lie beyond the water dip, but no farther out than the tissue's own lines."""
+    return (abs(offsets_ppm) >= _DIP_PPM) & (abs(offsets_ppm) <= _SOLUTES_PPM)
+
+
 def rough_directions(sweep: Sweep, share: float) -> np.ndarray:
     """(frame, direction), orthonormal: this `share` of the solutes' range, least like any line of 1 ppm or more."""
-    inside = (abs(sweep.offsets_ppm) >= DIP_PPM) & (abs(sweep.offsets_ppm) <= SOLUTES_PPM)
+    inside = among_solutes(sweep.offsets_ppm)
     offsets = sweep.offsets_ppm[inside]
     background = _grid(offsets, _WATER_CENTERS_PPM, _WATER_WIDTHS_PPM + _MT_WIDTHS_PPM)
     shapes = np.c_[_lines(offsets, _on_grid(offsets, 0.1), 1.0), 100 * background]

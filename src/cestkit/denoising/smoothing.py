@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from cestkit.denoising.axis import Sweep
-from cestkit.denoising.families import DIP_PPM, free_m0
+from cestkit.denoising.families import among_solutes, free_m0
 from cestkit.denoising.spectrum_model import SpectrumModel
 from cestkit.numerics.parallel import parallel_map
 
@@ -30,8 +30,8 @@ def smoothed(
 ) -> Smoothed:
     """Smooth `spectra` (spectrum, frame), which have this `power` (spectrum,) in the scan, along the `sweeps`.
 
-    Each gets the Wiener filter of its own model.
-    They are in units of `frame_noise` (frame,), and so is the result. `brightness` (frame,) is the mean signal itself.
+    Each gets the Wiener filter of its own model. They are in units of `frame_noise` (frame,), and so is the result.
+    `brightness` (frame,) is the mean signal itself.
     """
     result, uncertainty = spectra.astype(float) * frame_noise, np.zeros((len(frame_noise),) * 2)
     mean_scores = spectra @ (brightness / frame_noise)
@@ -42,16 +42,16 @@ def smoothed(
         for _ in range(_ROUNDS):
             model.improve()
         scale = np.sqrt(np.square(result[:, frames]).mean(1))
-        centers_ppm = sweep.offsets_ppm[model.lines.argmax(0)]
-        in_spectrum, beside_water = np.isfinite(centers_ppm), abs(centers_ppm) > DIP_PPM
-        dips = model.dips(scale * mean_scores, np.square(scale) * power)
-        found = model.make_room_for_lines(dips & in_spectrum & beside_water)
+        scaled_power, centers_ppm = np.square(scale) * power, sweep.offsets_ppm[model.lines.argmax(0)]
+        dips = model.dips(scale * mean_scores, scaled_power)
+        found = model.make_room_for_lines(dips & among_solutes(centers_ppm))
         noise = model.noise_level[:, None] * model.noise_shape
         removal = noise[..., None] * model.precision()
         left = (np.eye(len(frames)) - removal) * noise[:, None]
-        uncertainty[np.ix_(frames, frames)] = np.tensordot(np.square(scale) * power, left, 1)
+        uncertainty[np.ix_(frames, frames)] = np.tensordot(scaled_power, left, 1)
         result[:, frames] -= np.einsum("sfg,sg->sf", removal, result[:, frames])
-        return np.eye(len(frame_noise))[:, frames] @ np.hstack([model.lines[:, found & in_spectrum], free_m0(sweep)])
+        whole = np.hstack([model.lines[:, found & np.isfinite(centers_ppm)], free_m0(sweep)])
+        return np.eye(len(frame_noise))[:, frames] @ whole
 
     lines = np.hstack([np.empty((len(frame_noise), 0)), *parallel_map(smooth, sweeps)])
     return Smoothed(
