@@ -7,10 +7,13 @@ import numpy as np
 
 from cestkit.data.casorati import bounding_box, from_casorati, to_casorati
 from cestkit.data.geometry import voxel_size
-from cestkit.numerics.filters import along_axis, blur, gaussian_matrix
+from cestkit.numerics.filters import along_axis, gaussian_matrix
 from cestkit.numerics.parallel import chunks, parallel_map
 
 _KERNEL_LENGTH = 41
+_NO_BLUR = 0.01
+_SLAB_VALUES, _FEWEST_PLANES = 2**20, 16
+"""A slab of a blur should fit the cache, but be thicker than the margin that it needs."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,14 +36,7 @@ class Region:
 
     def blur(self, rows: np.ndarray, sigma: float) -> np.ndarray:
         """A Gaussian filter of each column as an image that is zero outside the mask."""
-        out = np.empty_like(rows)
-
-        def task(columns: slice) -> None:
-            images = blur(from_casorati(rows[:, columns], self.mask, 0), sigma * self.steps)
-            out[:, columns] = to_casorati(images, self.mask)
-
-        parallel_map(task, chunks(rows.shape[1], 16))
-        return out
+        return self._blur_at(np.s_[:, :, :], rows, sigma)
 
     def coarse_blur(self, rows: np.ndarray, sigma: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """`blur` on a coarser grid, whose points are about `sigma` apart.
@@ -50,17 +46,28 @@ class Region:
         strides = np.clip(np.round(1.3 * sigma * self.steps), 1, self.mask.shape).astype(int)
         points = tuple(slice(stride // 2, None, stride) for stride in strides)
         lattice = self.mask[points]
-        out = np.empty((np.count_nonzero(lattice), rows.shape[1]), rows.dtype)
+        return lattice, np.argwhere(lattice) * strides + strides // 2, self._blur_at(points, rows, sigma)
 
-        def task(columns: slice) -> None:
-            images = from_casorati(rows[:, columns], self.mask, 0)
-            for axis in np.flatnonzero(self.steps).tolist():
-                matrix = gaussian_matrix(images.shape[axis], sigma * self.steps[axis])
-                images = along_axis(matrix[points[axis]], images, axis)
-            out[:, columns] = to_casorati(images, lattice)
+    def _blur_at(self, points: tuple[slice, ...], rows: np.ndarray, sigma: float) -> np.ndarray:
+        """The rows of a `blur` at some `points` of each axis. Slab by slab, as a slab's rows lie together."""
+        lattice = self.mask[points]
+        sigmas = np.maximum(sigma * self.steps, _NO_BLUR).tolist()
+        matrices = [gaussian_matrix(*axis)[at] for *axis, at in zip(self.mask.shape, sigmas, points, strict=True)]
+        start, out_start = (np.r_[0, np.count_nonzero(mask, (1, 2)).cumsum()] for mask in (self.mask, lattice))
+        out = np.empty((out_start[-1], rows.shape[1]), rows.dtype)
 
-        parallel_map(task, chunks(rows.shape[1], 16))
-        return lattice, np.argwhere(lattice) * strides + strides // 2, out
+        def task(slab: slice) -> None:
+            reached = np.flatnonzero(matrices[0][slab].any(0))
+            near = slice(reached[0], reached[-1] + 1)
+            images = from_casorati(rows[start[near.start] : start[near.stop]], self.mask[near], 0)
+            for axis, matrix in enumerate([matrices[0][slab, near], *matrices[1:]]):
+                if self.steps[axis]:
+                    images = along_axis(matrix, images, axis)
+            out[out_start[slab.start] : out_start[slab.stop]] = to_casorati(images, lattice[slab])
+
+        planes = max(_SLAB_VALUES // (self.mask[0].size * rows.shape[1]), _FEWEST_PLANES)
+        parallel_map(task, chunks(len(lattice), planes))
+        return out
 
     def voxels_in_blur(self, sigma: float) -> float:
         """Over about how many voxels a `blur` averages."""
@@ -91,4 +98,4 @@ class Region:
 
     def coverage(self, sigma: float) -> np.ndarray:
         """(voxel, 1): the share of a `blur` that falls within the mask."""
-        return to_casorati(blur(self.mask.astype(np.float32), sigma * self.steps), self.mask)[:, None]
+        return self.blur(np.ones((np.count_nonzero(self.mask), 1), np.float32), sigma)
