@@ -7,9 +7,10 @@ from functools import lru_cache
 import numpy as np
 from scipy import ndimage
 
-from cestkit.numerics.parallel import chunks
+from cestkit.numerics.parallel import chunks, parallel_map
 
 _BLOCK_ROWS = 16
+_WORTH_THREADS_BYTES = 2**23
 
 
 def along_axis(matrix: np.ndarray, array: np.ndarray, axis: int) -> np.ndarray:
@@ -17,11 +18,19 @@ def along_axis(matrix: np.ndarray, array: np.ndarray, axis: int) -> np.ndarray:
     before, length, after = array.shape[:axis], array.shape[axis], array.shape[axis + 1 :]
     lines = array.reshape(math.prod(before), length, math.prod(after))
     result = np.empty((len(lines), len(matrix), lines.shape[2]), np.result_type(matrix, array))
-    for block, band in _bands(matrix):
+
+    def apply(part: tuple[slice, slice]) -> None:
+        block, band = part
         if lines.shape[2] > 1:
             np.matmul(matrix[block, band], lines[:, band], out=result[:, block])
         else:
             np.matmul(lines[:, band, 0], matrix[block, band].T, out=result[:, block, 0])
+
+    if array.nbytes > _WORTH_THREADS_BYTES:
+        parallel_map(apply, _bands(matrix))
+    else:
+        for part in _bands(matrix):
+            apply(part)
     return result.reshape(*before, len(matrix), *after)
 
 

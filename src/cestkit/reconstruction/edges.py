@@ -40,7 +40,9 @@ class EdgePrior:
         total = np.zeros_like(self.weights[0])
         for axis, weights in zip(self.axes, self.weights, strict=True):
             total += weights
-            total += np.roll(weights, 1, axis)
+            own, neighbors = np.moveaxis(total, axis, 0), np.moveaxis(weights, axis, 0)
+            own[1:] += neighbors[:-1]  # `np.roll` would copy what is the largest array of a reconstruction
+            own[0] += neighbors[-1]
         return total
 
 

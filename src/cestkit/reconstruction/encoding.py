@@ -62,8 +62,12 @@ class Encoding:
 
     def coil_kspace(self, images: np.ndarray) -> np.ndarray:
         """All lines of each image as each coil sees it, without the frames' phase."""
-        kspace = to_kspace(images[:, :, :, None] * self.sensitivities[:, :, None], SPACE)
-        kspace *= self.readout
+        kspace = np.empty((*images.shape[:3], *self.sensitivities.shape[2:]), np.complex64)
+
+        def fill(coil: int) -> None:
+            kspace[:, :, :, coil] = to_kspace(images * self._sensitivity(coil), SPACE) * self.readout
+
+        parallel_map(fill, range(kspace.shape[3]))
         return kspace
 
     def normal(self, images: np.ndarray) -> np.ndarray:

@@ -9,6 +9,8 @@ import numpy as np
 
 from cestkit.data.progress import Progress
 from cestkit.numerics.conjugate_gradients import solve
+from cestkit.numerics.parallel import parallel_map
+from cestkit.numerics.slabs import slabs
 from cestkit.reconstruction.basis import Basis, plain_components
 from cestkit.reconstruction.edges import EdgePrior, learned_edges
 from cestkit.reconstruction.encoding import Encoding
@@ -105,8 +107,14 @@ def _refitted(encoding: Encoding, zero_filled: np.ndarray, spectra: np.ndarray, 
     """
     frames, rank = spectra.shape
     lines = encoding.coil_kspace(components)
-    lines = lines.reshape(-1, rank, lines.shape[3] * lines.shape[4]).astype(complex)
-    curvature = np.tensordot(encoding.sampled.reshape(-1, frames), lines.conj() @ lines.swapaxes(1, 2), (0, 0))
+    lines = lines.reshape(-1, rank, lines.shape[3] * lines.shape[4])
+
+    def products(slab: slice) -> np.ndarray:
+        some = lines[slab].astype(complex)
+        return some.conj() @ some.swapaxes(1, 2)
+
+    by_line = np.concatenate(parallel_map(products, slabs(lines)))
+    curvature = np.tensordot(encoding.sampled.reshape(-1, frames), by_line, (0, 0))
     misfit = zero_filled - encoding.normal(spectra @ components)
     slope = (misfit @ components.swapaxes(2, 3)).sum((0, 1), dtype=complex)
     step = np.linalg.solve(curvature + _TRUST * frames * np.eye(rank), slope[..., None])[..., 0]

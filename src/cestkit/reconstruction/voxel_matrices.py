@@ -3,18 +3,26 @@
 import numpy as np
 
 from cestkit.numerics.jit import kernel
+from cestkit.numerics.parallel import parallel_map
+from cestkit.numerics.slabs import slabs
 
 
 def inverted(matrices: np.ndarray) -> np.ndarray:
     """Positive definite (y, z, n, n, x) float32, inverted in place if contiguous."""
     matrices = np.ascontiguousarray(matrices)
-    _invert(matrices.reshape(-1, *matrices.shape[2:]))
+    parallel_map(lambda slab: _invert(matrices[slab].reshape(-1, *matrices.shape[2:])), slabs(matrices))
     return matrices
 
 
 def weighted(matrices: np.ndarray, images: np.ndarray) -> np.ndarray:
     """Each voxel of `images` (y, z, n, x), times its matrix in (y, z, n, n, x)."""
-    return np.einsum("yzabx,yzbx->yzax", matrices, images)
+    out = np.empty(images.shape, np.result_type(matrices, images))
+
+    def multiply(slab: slice) -> None:
+        np.einsum("yzabx,yzbx->yzax", matrices[slab], images[slab], out=out[slab])
+
+    parallel_map(multiply, slabs(matrices))
+    return out
 
 
 @kernel(fastmath=True)
