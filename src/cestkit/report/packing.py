@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import Any, Protocol
 
 import numpy as np
-from isal import isal_zlib
+from zlib_ng import zlib_ng
 
 from cestkit.numerics.robust import noise_in
 
@@ -21,8 +21,6 @@ _COARSER_WEIGHTS = 4
 """The residual makes up for the rounding of the components' weights, so these can be coarse."""
 _LARGEST_Z = 30.0
 """A wild spectrum beyond this must not choose the components for all."""
-_WINDOW_BITS = 9
-"""The least. What repeats in noise does so by chance, and pointing far back to it takes more room than it saves."""
 
 
 class Block(Protocol):
@@ -150,4 +148,6 @@ def pack_bits(flags: np.ndarray) -> str:
 
 
 def _text(octets: np.ndarray) -> str:
-    return base64.b64encode(isal_zlib.compress(octets.data, 1, _WINDOW_BITS)).decode()
+    """Noise has no repeats but runs. Looking for others would take longer, and pack worse."""
+    deflate = zlib_ng.compressobj(1, strategy=zlib_ng.Z_RLE)
+    return base64.b64encode(deflate.compress(octets.data) + deflate.flush()).decode()
