@@ -6,6 +6,8 @@ const DASHES = { solid: "solid", dashed: "dash", dotted: "dot" };
 const HEIGHT_PIXELS = 290;
 const LEGEND_ROW_PIXELS = 20;
 const LETTERS_IN_A_ROW = 44;
+// With more ticks, Plotly would label each of 1 to 9 in a decade, and they would overlap.
+const LOGARITHMIC = { type: "log", tickformat: ".3~g", nticks: 3 };
 const CONFIG = { responsive: true, displaylogo: false, modeBarButtons: [["toImage"]], toImageButtonOptions: { format: "svg" } };
 
 function trace({ x, y, color, label, stroke, dots }) {
@@ -24,7 +26,7 @@ function layoutOf(plot) {
   const letters = plot.lines.reduce((sum, { label }) => sum + (label ? label.length + 9 : 0), 0);
   const legendPixels = plot.legend ? LEGEND_ROW_PIXELS * Math.ceil(letters / LETTERS_IN_A_ROW) : 0;
   const across = plot.x_limits ? { range: plot.x_limits } : { autorange: plot.falling ? "reversed" : true };
-  const up = plot.logarithmic ? { type: "log", tickformat: ".3~g" } : { range: plot.y_limits, zeroline: true };
+  const up = plot.logarithmic ? LOGARITHMIC : { range: plot.y_limits, zeroline: true };
   return {
     font: FONT,
     height: HEIGHT_PIXELS + legendPixels,
