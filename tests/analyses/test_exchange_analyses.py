@@ -1,4 +1,5 @@
 import csv
+import runpy
 from dataclasses import replace
 from pathlib import Path
 
@@ -84,6 +85,21 @@ def test_one_point_on_the_line_at_one_power_determines_nothing():
     )
     assert {"concentration_creatine", "exchange_rate_creatine"} <= set(found.withheld)
     assert "exchange_rate_creatine" not in found.maps
+
+
+@pytest.mark.parametrize(
+    ("mhz", "powers_ut", "medium", "analysis", "fewest"),
+    [
+        (400, (1, 2, 4), "buffer", "quesp", 6),
+        (128, (0.3, 0.6, 1), "tissue", "quesp", 0),
+        (128, (0.3, 0.6, 1), "gel", "exchange", 4),
+    ],
+)
+def test_rates_beyond_a_methods_reach_are_empty(mhz, powers_ut, medium, analysis, fewest):
+    sweep = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks/support_of_rates.py"))
+    levels = sweep["tubes"]("glutamate", mhz, powers_ut, medium, sweep["RATES"], 2, 0.003)
+    errors = [error for _, error, _ in sweep["errors"](levels, "glutamate", sweep["RATES"], [analysis])]
+    assert len(errors) >= fewest and max(errors, default=0) < 1 / 3
 
 
 def test_the_wrong_pools_give_no_maps():

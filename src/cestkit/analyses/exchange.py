@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Self
 
 from pydantic import Field
@@ -12,6 +12,7 @@ from cestkit.analyses.exchange_maps import (
     JudgedByVoxel,
     PoolQuantities,
     determined,
+    is_overturned,
     judged,
     needs_no_pool,
     quantity,
@@ -23,6 +24,8 @@ from cestkit.data.references import cite
 from cestkit.physics.options import SpinOptions, Words
 
 if TYPE_CHECKING:
+    import numpy as np
+
     from cestkit.analyses.exchange_plan import ExchangePlan
     from cestkit.analyses.spectra import Spectra
     from cestkit.data.chart import Chart
@@ -41,6 +44,9 @@ OTHERS = {  # by the end of a parameter's name
     "b0_ppm": quantity("b0_ppm", "Fitted ΔB0", "ppm", place="viewer", scale="symmetric"),
     "b1_rel": quantity("b1_rel", "Fitted B1", "relative", place="viewer"),
 }
+_ONLY_MT = "water and MT alone fit as well, so no solute is mapped."
+_LACKS_MT = "a fit with MT is better and finds other values, so no solute is mapped: add an MT pool to the `pools`."
+_VOXELS_TRIED_WITH_MT = 24
 _MCCONNELL = cite("McConnell HM. Reaction rates by nuclear magnetic resonance. J Chem Phys 1958;28:430-431.")
 
 
@@ -95,12 +101,11 @@ class Exchange(JudgedByVoxel, Analysis):
         spectra = self.choices.fitted_part(spectra)
         fit = self.choices.fit(spectra)
         system, free = fit.system, self.choices.free
-        notes, doubted = list(self.choices.notes), {}
-        if (rival := self.choices.without_solutes()) is not None:
-            is_background = needs_no_pool(fit, rival.fit(spectra), spectra)
-            doubted = dict.fromkeys(system.solutes, (is_background,))
-            if share := round(is_background[spectra.mask].mean(), 2):
-                notes.append(f"In {share:.0%} of the spectra, water and MT alone fit as well, so no solute is mapped.")
+        notes, doubts = list(self.choices.notes), self._rivals(fit, spectra)
+        for reason, voxels in doubts.items():
+            if share := round(voxels[spectra.mask].mean(), 2):
+                notes.append(f"In {share:.0%} of the spectra, {reason}")
+        doubted = dict.fromkeys(system.solutes, tuple(doubts.values()))
         maps = []
         for pool in system.pools:
             mm_per_fraction = system.mm_per_fraction(pool)
@@ -120,6 +125,24 @@ class Exchange(JudgedByVoxel, Analysis):
                 f"bounded least squares, with {listed(free)} free."
             ),
         )
+
+    def _rivals(self, fit: ExchangeFit, spectra: Spectra) -> dict[str, np.ndarray]:
+        """By the reason, (x, y, z) where other pools fit as well and tell another story of the solutes."""
+        from cestkit.data.casorati import some_voxels
+
+        if fit.system.hyperpolarized or not fit.system.solutes:
+            return {}
+        is_background = needs_no_pool(fit, self.choices.without_solutes().fit(spectra), spectra)
+        rivals, mapped = {_ONLY_MT: is_background}, spectra.mask & ~is_background & ~fit.failed
+        if fit.system.mt_line or not mapped.any():
+            return rivals
+        names = [name for name in fit.names if name.endswith(("_f", "_k"))]
+        for voxels in some_voxels(mapped, _VOXELS_TRIED_WITH_MT), mapped:  # most solutions are spared the second fit
+            with_mt = self.choices.with_mt().fit(replace(spectra, mask=voxels))
+            rivals[_LACKS_MT] = is_overturned(fit, with_mt, names, spectra)
+            if not rivals[_LACKS_MT].any() or (voxels == mapped).all():
+                break
+        return rivals
 
     def _chart(self, spectra: Spectra, fit: ExchangeFit) -> Chart:
         import numpy as np

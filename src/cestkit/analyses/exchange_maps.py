@@ -22,6 +22,7 @@ _MOST_RELATIVE_ERROR = 1 / 3
 """Beyond it, a value is within three errors of nothing, and its linearized error is no longer to be trusted."""
 _MISFIT_LIMITS = (0.012, 0.02)
 """In Z, beyond the noise. Fits of measured phantoms stay under the first, and the second exceeds many CEST effects."""
+_MOST_MOVED = 0.25
 _LEFT_BY_DENOISING = 0.5  # of the noise, at most
 _FEWEST_DETERMINED = 0.02
 _UNDETERMINED = "the data do not determine it"
@@ -119,8 +120,20 @@ def needs_no_pool(fit: VoxelFit, without: VoxelFit, spectra: Spectra) -> np.ndar
     import numpy as np
 
     explained = np.square(without.residual) - np.square(fit.residual)
-    by_chance = np.square(fit.point_noise / _MOST_RELATIVE_ERROR) / len(spectra.z.offsets_ppm)
-    return explained <= np.maximum(np.square(_misfit(fit, spectra)), by_chance)
+    return explained <= np.maximum(np.square(_misfit(fit, spectra)), _by_chance(fit, spectra))
+
+
+def is_overturned(fit: VoxelFit, fuller: VoxelFit, names: Sequence[str], spectra: Spectra) -> np.ndarray:
+    """(x, y, z): where a `fuller` model fits better beyond noise, and moves one of the named parameters far."""
+    import numpy as np
+
+    is_better = np.square(fit.residual) - np.square(fuller.residual) > _by_chance(fit, spectra)
+    return is_better & np.any([abs(fit.maps[name] / fuller.maps[name] - 1) > _MOST_MOVED for name in names], axis=0)
+
+
+def _by_chance(fit: VoxelFit, spectra: Spectra) -> np.ndarray:
+    """(x, y, z): the mean square that one more parameter may explain of noise alone."""
+    return (fit.point_noise / _MOST_RELATIVE_ERROR) ** 2 / len(spectra.z.offsets_ppm)
 
 
 class JudgedByVoxel:

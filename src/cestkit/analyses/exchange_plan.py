@@ -55,18 +55,21 @@ class ExchangePlan:
             return spectra
         return replace(spectra, z=spectra.z.frames(self.frames))
 
-    def without_solutes(self) -> "ExchangePlan | None":
-        """The plan for water and MT alone. At few offsets, MT looks just like a fast-exchanging solute."""
+    def with_mt(self) -> "ExchangePlan":
+        """The plan with an MT pool whose size is free, as a gel or a tissue has one."""
         system = self.system
-        if system.hyperpolarized or not system.solutes:
-            return None
-        pools = {name: pool for name, pool in system.pools.items() if name not in system.solutes}
         if not system.mt_line:
-            pools[MT] = _ANY_MT
-        background = replace(system, pools=pools, mt_line=system.mt_line or "lorentzian")
-        free = {name: bounds for name, bounds in self.free.items() if name in background.parameters}
-        added: dict[str, Bounds | None] = {f"{WATER}_t2": None, f"{list(pools)[-1]}_f": _MT_FRACTIONS}
-        return replace(self, system=background, free=added | free)
+            system = replace(system, pools={**system.pools, MT: _ANY_MT}, mt_line="lorentzian")
+        added: dict[str, Bounds | None] = {f"{WATER}_t2": None, f"{list(system.pools)[-1]}_f": _MT_FRACTIONS}
+        return replace(self, system=system, free=added | self.free)
+
+    def without_solutes(self) -> "ExchangePlan":
+        """The plan for water and MT alone. At few offsets, MT looks just like a fast-exchanging solute."""
+        whole = self.with_mt()
+        pools = {name: pool for name, pool in whole.system.pools.items() if name not in self.system.solutes}
+        background = replace(whole.system, pools=pools)
+        free = {name: bounds for name, bounds in whole.free.items() if name in background.parameters}
+        return replace(self, system=background, free=free)
 
     def fit(self, spectra: Spectra) -> ExchangeFit:
         """`spectra` are the `fitted_part`."""

@@ -25,6 +25,11 @@ if TYPE_CHECKING:
 
 QUESP = PoolQuantities.of("quesp_", "QUESP ", rank=8)
 OMEGA = PoolQuantities(*(replace(one, place="viewer") for one in PoolQuantities.of("omega_", "Omega plot ", 60).all))
+_MOST_MODEL_ERROR, _MOST_DISAGREEMENT = 0.3, 0.15
+_BEYOND_REACH = (
+    "the closed form would be off: the rate is far from the powers, the frames miss a narrow peak, or the background "
+    "is too strong. `analysis='exchange'` allows for these."
+)
 _ZAISS = cite(
     "Zaiss M, et al. QUESP and QUEST revisited - fast and accurate quantitative CEST experiments. "
     "Magn Reson Med 2018;79(3). doi 10.1002/mrm.26813."
@@ -97,7 +102,11 @@ class Quesp(JudgedByVoxel, Analysis):
                 sequence=self.sequence,
                 mask=spectra.mask,
             )
-            found = judged(QUESP.maps(fit, target.pool, "f", "k", target.mm_per_fraction), fit, spectra, "QUESP fit")
+            doubted = [fit.model_error > _MOST_MODEL_ERROR]
+            of_pool = QUESP.maps(fit, target.pool, "f", "k", target.mm_per_fraction, doubted)
+            found = judged(of_pool, fit, spectra, "QUESP fit")
+            if share := round(doubted[0][spectra.mask].mean(), 2):
+                notes.append(f"In {share:.0%} of the spectra, {_BEYOND_REACH}")
             maps += [*found.maps, *_omega_maps(fit, found.maps, target)]
             charts += _charts(fit, target)
             notes += found.notes
@@ -131,7 +140,10 @@ def _targets(spectra: Spectra, system: SpinSystem | None, given_ppm: tuple[float
 
 
 def _omega_maps(fit: QuespFit, of_quesp: list[Map], target: _Target) -> list[Map]:
-    """They rest on the same points as those of QUESP, so they share their gaps and their relative errors."""
+    """They rest on the same points as those of QUESP, so they share their gaps and their relative errors.
+
+    The straight line leaves out more than QUESP does, so it has no value where the two disagree.
+    """
     import numpy as np
 
     if np.isnan(fit.omega_k).all():
@@ -140,7 +152,7 @@ def _omega_maps(fit: QuespFit, of_quesp: list[Map], target: _Target) -> list[Map
     maps = []
     for one in of_quesp:
         index = QUESP.all.index(one.quantity)
-        own = np.where(np.isnan(one.values), np.nan, values[index])
+        own = np.where(abs(values[index] / one.values - 1) <= _MOST_DISAGREEMENT, values[index], np.nan)
         error = None if one.error is None else own / one.values * one.error
         maps.append(Map(OMEGA.all[index], own, one.pool, error, one.withheld))
     return maps

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
+from cestkit.contrasts.quesp_limits import beside_peak_ppm, error_by_term, error_by_widening
 from cestkit.contrasts.sampling import is_sampled, z_at
 from cestkit.data.acquisition import PROTON_MHZ_PER_T
 from cestkit.data.errors import CestError, UnsupportedError
@@ -36,6 +37,8 @@ class QuespFit(VoxelFit):
     omega_f, omega_k : (x, y, z) by the omega plot: the straight line through 1 / `measured` against 1 / ω1².
         That line holds only for block pulses, so they are NaN for shaped ones.
     omega_line : (x, y, z, level) that line, in seconds.
+    model_error : (x, y, z) the share by which `f` or `k` may be off through what the closed form leaves out: the pool's
+        R2, frames beside its peak, and pools at the opposite offset. The standard errors do not include it.
     """
 
     b1_ut: np.ndarray
@@ -44,6 +47,7 @@ class QuespFit(VoxelFit):
     omega_f: np.ndarray
     omega_k: np.ndarray
     omega_line: np.ndarray
+    model_error: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -94,7 +98,7 @@ def fit_quesp(
         np.column_stack([z_at(level, offset, voxels.usable) for level in levels])
         for offset in (offset_ppm, -offset_ppm)
     )
-    term, weights = _exchange_term(label, reference, r1, b1, saturation)
+    term, background, weights = _exchange_term(label, reference, r1, b1, saturation)
 
     constants = np.r_[2 * saturation.shift, saturation.duty_cycle, saturation.pulse_levels]
     lower, upper = np.log([_FRACTIONS, _RATES]).T
@@ -103,6 +107,9 @@ def fit_quesp(
     values = np.exp(solution.parameters)
     omega_f, omega_k = _omega_plot(term, weights * saturation.is_block, saturation.nutation * b1, saturation.duty_cycle)
     omega_line = (1 + np.square(omega_k[:, None] / (saturation.nutation * b1))) / (omega_f * omega_k)[:, None]
+    beside_ppm = beside_peak_ppm(levels[0].offsets_ppm, offset_ppm + shifts_of(z, voxels.usable))
+    by_widening = error_by_widening(values[:, 1], saturation.shift * beside_ppm / offset_ppm)
+    by_term = error_by_term(problem, solution.parameters, term, background, saturation.shift)
     return QuespFit(
         voxels,
         [Solved(["f", "k"], problem, solution, values, values)],
@@ -114,13 +121,15 @@ def fit_quesp(
         omega_f=voxels.image(omega_f),
         omega_k=voxels.image(omega_k),
         omega_line=voxels.image(omega_line / saturation.duty_cycle),
+        model_error=voxels.image(np.hypot(by_widening, by_term).astype(np.float32)),
     )
 
 
 def peak_near(z: ZSpectra, offset_ppm: float, mask: np.ndarray) -> float:
     """Where the mean MTR_Rex of the weaker powers peaks near an offset; the offset itself if no peak is sampled.
 
-    Beside the peak, the line's distance would pass for a faster rate.
+    Beside the peak, the line's distance would pass for a faster rate. A broad line's top leans toward water, so an
+    offset that is on the top stands.
     """
     levels = _levels(z, offset_ppm)
     reach = max(_LEAST_REACH_PPM, _REACH_SHARE * abs(offset_ppm))
@@ -141,7 +150,9 @@ def peak_near(z: ZSpectra, offset_ppm: float, mask: np.ndarray) -> float:
     if top in (0, len(grid) - 1):
         return offset_ppm
     near_top = np.maximum(effect - _TOP_OF_PEAK * effect[top], 0)  # its centroid is steadier than its highest point
-    return round(float(np.average(grid, weights=near_top)), 2) if near_top.any() else offset_ppm
+    if near_top[len(grid) // 2] or not near_top.any():
+        return offset_ppm
+    return round(float(np.average(grid, weights=near_top)), 2)
 
 
 def _levels(z: ZSpectra, offset_ppm: float) -> list[ZSpectra]:
@@ -175,8 +186,11 @@ def _saturation(levels: list[ZSpectra], offset_ppm: float, sequence: PulseSequen
 
 def _exchange_term(
     label: np.ndarray, reference: np.ndarray, r1: np.ndarray, b1: np.ndarray, saturation: _Saturation
-) -> tuple[np.ndarray, np.ndarray]:
-    """The term (row, level) in 1/s, and weights that give it the noise of Z. They are 0 where it is unknown."""
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """(row, level): the term and the background under it in 1/s, and weights that give the term the noise of Z.
+
+    The weights are 0 where it is unknown.
+    """
     power = np.square(saturation.nutation * b1)[..., None] * np.square(saturation.pulse_levels)
     cos2 = 1 - saturation.duty_cycle * np.mean(power / (power + saturation.shift**2), axis=-1)
     is_known = (label > _LEAST_Z) & (reference > _LEAST_Z)
@@ -186,7 +200,7 @@ def _exchange_term(
         _r1rho(np.where(is_known, side, 1), cos2 * r1, projection, saturation.seconds) for side in (label, reference)
     )
     weights = cos2 / np.hypot(1 / pool_slope, 1 / opposite_slope)
-    return ((at_pool - opposite) / cos2).astype(np.float32), np.where(is_known, weights, 0)
+    return ((at_pool - opposite) / cos2).astype(np.float32), opposite / cos2 - r1, np.where(is_known, weights, 0)
 
 
 def _r1rho(
