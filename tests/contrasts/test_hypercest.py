@@ -65,3 +65,10 @@ def test_snr_is_signal_over_the_complex_noise_level():
 def test_a_decaying_polarization_is_no_agent():
     with pytest.raises(ck.UnsupportedError):
         ck.analyze_agents(ck.ZSpectra(np.tile(np.linspace(1, 0.7, len(X)), (8, 8, 1)), X, nucleus="129Xe"))
+
+
+def test_the_errors_are_the_scatter_of_a_uniform_phantom():
+    (agent,) = ck.analyze_agents(phantom(np.full((30, 30), 1.2), np.zeros((30, 30)), noise=0.02)).agents
+    assert agent.errors.keys() == agent.maps.keys()
+    for kind, values in agent.maps.items():
+        assert np.mean(agent.errors[kind]) == pytest.approx(values.std(), rel=0.15), kind

@@ -28,9 +28,9 @@ def run(z, **options):
 
 
 @cache
-def with_fast_amine(b1_ut):
+def with_fast_amine(b1_ut, step_ppm=0.2):
     pools = {"water": ck.Pool(t1=3.3, t2=0.67), "amine": ck.Pool(t1=3.3, t2=0.02, f=0.0027, k=8000, dw=3)}
-    offsets = np.arange(-5, 5.01, 0.2)
+    offsets = np.arange(-5, 5.01, step_ppm)
     system = ck.SpinSystem(pools=pools, larmor_mhz=500, b0_ppm=0.07)
     return ck.bloch_mcconnell(system, ck.block_sequence(offsets, b1_ut, 15)), offsets
 
@@ -41,6 +41,20 @@ def test_a_fast_pool_does_not_pull_the_water_line(b1_ut):
     z, offsets = with_fast_amine(b1_ut)
     noisy = z + 0.003 * np.random.default_rng(0).standard_normal((10, 10, 1, len(z)))
     np.testing.assert_allclose(ck.fit_water_line(ck.ZSpectra(noisy, offsets)), 0.07, atol=0.014 * b1_ut)
+
+
+def test_a_pull_that_few_offsets_hide_in_each_voxel_is_taken_out():
+    z, offsets = with_fast_amine(2, step_ppm=0.5)
+    noisy = ck.ZSpectra(z + 0.003 * np.random.default_rng(0).standard_normal((10, 10, 1, len(z))), offsets)
+    assert np.median(ck.fit_water_line(ck.ZSpectra(z[None, None], offsets))) > 0.07 + 0.06
+    assert np.median(ck.fit_water_line(noisy)) == pytest.approx(0.07, abs=0.015)
+
+
+@pytest.mark.parametrize(("b1_ut", "grade"), [(1, "good"), (5, "check")])
+def test_a_pull_that_is_left_gets_a_verdict(b1_ut, grade):
+    z, offsets = with_fast_amine(b1_ut)
+    judged = run(ck.ZSpectra(z + np.zeros((*FIELD.shape, 1)), offsets, denoised=True))[1]["Water line"]
+    assert judged.grade == grade and ("pulls" in judged.figure) == (grade == "check")
 
 
 def test_no_shift_is_reported_beyond_the_offsets():

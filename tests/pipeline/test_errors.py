@@ -32,9 +32,9 @@ def run_on(head, scans, analysis=("asymmetry", "lorentzian"), **options):
     return ck.run(scans, mask=head.brain, rois=head.lesions, motion=False, analysis=analysis, **options)
 
 
-def with_more_amide(head):
+def with_more_amide(head, gain=1):
     return replace(
-        head, properties=head.properties | {"amide": head.properties["amide"] * (1 + head.fractions[..., 1])}
+        head, properties=head.properties | {"amide": head.properties["amide"] * (1 + gain * head.fractions[..., 1])}
     )
 
 
@@ -94,6 +94,16 @@ def test_the_errors_of_a_time_course(head):
         return run_on(head, series, "dynamic", baseline_passes=20, **options)
 
     assert_errors_are_true(head, run(0.01), run(0, denoiser="none"), ["dynamic_change_3.5ppm"])
+
+
+def test_the_errors_of_a_faint_uptake_in_a_few_spectra(head):
+    def run(noise, **options):
+        offsets = np.tile(np.arange(-4, 4.1, 0.5), 6)
+        baseline, later = (scan(one, noise, offsets_ppm=offsets) for one in (head, with_more_amide(head, 0.5)))
+        series = replace(baseline, data=np.concatenate([baseline.data[..., :52], later.data[..., 52:]], -1))
+        return run_on(head, series, "dynamic", baseline_passes=3, change_ppm=3.5, **options)
+
+    assert_errors_are_true(head, run(0.015), run(0, denoiser="none"), ["dynamic_change_3.5ppm"])
 
 
 def test_a_region_has_the_contrast_of_its_measured_mean_whatever_the_denoiser(subject):

@@ -12,6 +12,7 @@ import cestkit as ck
 from cestkit.data.table import SpectrumTable
 from cestkit.fitting import twin_model
 from cestkit.numerics.least_squares import evaluate
+from cestkit.pipeline.quality import verdicts
 from tests.builders import OFFSETS, POOLS, lorentzian_z, uniform
 
 sweep = SimpleNamespace(**runpy.run_path(str(Path(__file__).parents[2] / "benchmarks/support.py")))
@@ -118,3 +119,11 @@ def test_the_stroke_gets_no_amide_map_from_five_lorentzians(measured):
     series = ck.Series(scan["imgs"], scan["fullppm"])
     results = ck.run(series, mask=scan["ROI"], model="5pool-7t", analysis="lorentzian", motion=False)
     assert {"mtr_ld_amide", "mtr_ld_noe", "mtr_ld_mt"} <= results.withheld.keys()
+
+
+def test_the_whole_head_of_the_stroke_is_told_how_to_get_a_contrast(measured):
+    scan = loadmat(measured / "stroke9t/stroke.mat", simplify_cells=True)
+    series = ck.Series(scan["imgs"], scan["fullppm"], larmor_mhz=400, b1_ut=1.6)
+    (poor,) = (one for one in verdicts(ck.run(series, motion=False)) if one.grade == "poor")
+    assert poor.topic == "Contrasts" and "`brain=True`" in poor.advice
+    assert "three_point_amide" in ck.run(series, motion=False, brain=True).maps

@@ -79,7 +79,9 @@ class Agents(Analysis):
         origin = "given" if self.were_given else "found"
         return Findings(
             maps=[
-                Map(_QUANTITIES[kind], values, one.name) for one in found.agents for kind, values in one.maps.items()
+                Map(_QUANTITIES[kind], values, one.name, one.errors.get(kind))
+                for one in found.agents
+                for kind, values in one.maps.items()
             ],
             curves=found.curves,
             table=[_row(agent, agent.band_ppm) for agent in found.agents if agent.band_ppm],

@@ -97,6 +97,7 @@ class Analysis(ABC):
     shows_levels : whether the maps that it `claims` are by how much their pool lowers Z. If not, they only follow that
         pool from region to region, and neither another nor the background.
     judges_voxels : whether it judges an image voxel by voxel, as the mean of different samples is no spectrum of any.
+    least_error_share : the least share of its errors that denoising is taken to leave.
     folder, prefix : where its parameters are written, and what their names start with in tables. By default `name`.
     caption : what to look for in its section of the report.
     remedy : what to try where maps are withheld.
@@ -112,6 +113,7 @@ class Analysis(ABC):
     across_levels: ClassVar[bool] = False
     shows_levels: ClassVar[bool] = True
     judges_voxels: ClassVar[bool] = False
+    least_error_share: ClassVar[float] = 0.0
     folder: ClassVar[str]
     prefix: ClassVar[str]
     caption: ClassVar[str] = ""

@@ -62,17 +62,15 @@ class PoolQuantities:
     ) -> list[Map]:
         """Those of a pool whose parameters are named `f` and `k`, as far as they were fitted, and NaN in `doubted`.
 
-        The two trade off against each other, so a bound on one leaves both in doubt. And a pool that may not be there
-        at all has no rate.
+        The two trade off against each other, so a bound on one, or a large error, leaves both in doubt.
         """
         fitted = [name for name in (f, k) if name in fit.names]
-        unknown = [*doubted, *map(fit.on_bound, fitted)]
+        unknown = [*doubted, *(fit.on_bound(name) | ~_is_precise(fit, name) for name in fitted)]
         maps = []
         if f in fitted and mm_per_fraction is not None:
             maps.append(determined(self.concentration, pool, fit, f, unknown, mm_per_fraction))
         if k in fitted:
-            absent = [~_is_precise(fit, f)] if f in fitted else []
-            maps.append(determined(self.rate, pool, fit, k, [*unknown, *absent]))
+            maps.append(determined(self.rate, pool, fit, k, unknown))
         if f in fitted:
             maps.append(determined(self.fraction, pool, fit, f, unknown))
         return maps

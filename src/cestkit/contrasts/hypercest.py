@@ -26,6 +26,7 @@ _FEWEST_OFFSETS_FOR_LINES = 5
 _SAME_PPM = 0.1
 """Agents are named by their resonance to one decimal."""
 _BAND_POINTS = 33
+_NO_NOISE = 1e-9
 _PRESENT_ERRORS, _PRESENT_DEPTH, _PRESENT_SHARE = 4, 0.1, 0.2
 """A line is real where its depth is above so many errors, this depth, and this share of the agent's deepest."""
 
@@ -54,6 +55,7 @@ class Agent(Brief):
     The maps are "cest_effect", (S_off - S_on) / S_off at the resonance; "cest_band", that effect integrated over
     `band_ppm`; "cest_separated", the effect that this agent would have alone; and the fitted "line_position" and
     "line_width", only where the agent is present. A scan with too few offsets has the first alone.
+    `errors` are their standard errors for independent noise in each frame, where that noise is known or shows.
     """
 
     name: str
@@ -61,6 +63,7 @@ class Agent(Brief):
     width_ppm: float | None
     band_ppm: tuple[float, float] | None
     maps: dict[str, np.ndarray]
+    errors: dict[str, np.ndarray]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -122,10 +125,11 @@ def map_agents(
     """The second half of `analyze_agents`: the maps of known resonances."""
     voxels, offsets, spectra = _distinct_offsets(z, mask)
     if len(offsets) < _FEWEST_OFFSETS_FOR_LINES:
-        return AgentAnalysis(tuple(_on_resonance(one, offsets, spectra, voxels) for one in resonances))
-    depths, present, solved = _fit_agents(offsets, spectra, resonances)
+        return AgentAnalysis(tuple(_on_resonance(one, offsets, spectra, voxels, z.noise) for one in resonances))
+    depths, depth_errors, present, solved = _fit_agents(offsets, spectra, resonances)
     widths, centers = solved.values[:, 2::3], solved.values[:, 3::3]
-    agents = []
+    fit, each_frame, agents = VoxelFit(voxels, [solved], noise=z.noise), np.eye(len(offsets), dtype=np.float32), []
+    noise = voxels.rows(fit.point_noise)
     for index, one in enumerate(resonances):
         half = float(band_ppm or one.width_ppm or 0) / 2
         ends = max(one.center_ppm - half, float(offsets[0])), min(one.center_ppm + half, float(offsets[-1]))
@@ -137,9 +141,18 @@ def map_agents(
             "line_position": np.where(present[:, index], centers[:, index], np.nan),
             "line_width": np.where(present[:, index], widths[:, index], np.nan),
         }
-        maps = {kind: voxels.image(values.astype(np.float32)) for kind, values in rows.items()}
-        agents.append(Agent(one.name, one.center_ppm, one.width_ppm, ends, maps))
-    return AgentAnalysis(tuple(agents), VoxelFit(voxels, [solved]))
+        error_rows = {
+            "cest_effect": noise * np.linalg.norm(sample_rows(offsets, each_frame, one.center_ppm)),
+            "cest_band": noise * np.linalg.norm(np.trapezoid(sample_rows(offsets, each_frame, band), band)),
+            "cest_separated": noise * np.exp(-depths[:, index]) * depth_errors[:, index],
+            "line_position": np.where(present[:, index], voxels.rows(fit.errors[f"{one.name}_center"]), np.nan),
+            "line_width": np.where(present[:, index], voxels.rows(fit.errors[f"{one.name}_width"]), np.nan),
+        }
+        maps, errors = (
+            {kind: voxels.image(part[kind].astype(np.float32)) for kind in part} for part in (rows, error_rows)
+        )
+        agents.append(Agent(one.name, one.center_ppm, one.width_ppm, ends, maps, errors))
+    return AgentAnalysis(tuple(agents), fit)
 
 
 def map_agents_separately(
@@ -147,15 +160,19 @@ def map_agents_separately(
 ) -> AgentAnalysis:
     """`map_agents` for spectra that share no line widths, such as a table's at several powers."""
     voxels, centers = Voxels.of(z, mask), [one.center_ppm for one in resonances]
-    by_row = [
-        analyze_agents(ZSpectra(row[None, None], z.offsets_ppm, **z.acquisition), agents_ppm=centers, band_ppm=band_ppm)
-        for row in voxels.rows(z.data)
-    ]
+    by_row = []
+    for number, row in enumerate(voxels.rows(z.data)):
+        noise = None if z.noise is None else voxels.rows(z.noise)[number].reshape(1, 1, 1)
+        alone = ZSpectra(row[None, None], z.offsets_ppm, noise=noise, **z.acquisition)
+        by_row.append(analyze_agents(alone, agents_ppm=centers, band_ppm=band_ppm).agents)
+
+    def joined(of_rows: list[dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
+        return {kind: voxels.image(np.ravel([row[kind] for row in of_rows])) for kind in of_rows[0]}
+
     agents = []
-    for index, one in enumerate(resonances):
-        own = [found.agents[index].maps for found in by_row]
-        maps = {kind: voxels.image(np.ravel([row[kind] for row in own])) for kind in own[0]}
-        agents.append(Agent(one.name, one.center_ppm, None, None, maps))
+    for one, own in zip(resonances, zip(*by_row, strict=True), strict=True):
+        maps, errors = joined([row.maps for row in own]), joined([row.errors for row in own])
+        agents.append(Agent(one.name, one.center_ppm, None, None, maps, errors))
     return AgentAnalysis(tuple(agents))
 
 
@@ -173,9 +190,12 @@ def _offsets_on_agents(offsets: np.ndarray, given: list[float]) -> list[float]:
     return nearest or offsets.tolist()
 
 
-def _on_resonance(resonance: Resonance, offsets: np.ndarray, spectra: np.ndarray, voxels: Voxels) -> Agent:
+def _on_resonance(
+    resonance: Resonance, offsets: np.ndarray, spectra: np.ndarray, voxels: Voxels, noise: np.ndarray | None
+) -> Agent:
     effect = 1 - spectra[:, abs(offsets - resonance.center_ppm).argmin()]
-    return Agent(resonance.name, resonance.center_ppm, None, None, {"cest_effect": voxels.image(effect)})
+    errors = {} if noise is None else {"cest_effect": voxels.image(voxels.rows(noise))}
+    return Agent(resonance.name, resonance.center_ppm, None, None, {"cest_effect": voxels.image(effect)}, errors)
 
 
 def _neighbors(spectra: np.ndarray, voxels: Voxels) -> np.ndarray:
@@ -187,8 +207,11 @@ def _neighbors(spectra: np.ndarray, voxels: Voxels) -> np.ndarray:
 
 def _fit_agents(
     offsets: np.ndarray, spectra: np.ndarray, resonances: Sequence[Resonance]
-) -> tuple[np.ndarray, np.ndarray, Solved]:
-    """(row, agent) depths with the common line shapes, and where they are real; then a fit with all shapes free."""
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, Solved]:
+    """(row, agent) depths with the common line shapes, their errors over the noise, and where they are real.
+
+    Then a fit with all shapes free.
+    """
     centers, widths = np.array([(one.center_ppm, one.width_ppm) for one in resonances]).T
     flats = np.zeros(len(centers))
 
@@ -210,7 +233,12 @@ def _fit_agents(
     upper = parameters(1, MOST_DEPTH, widths * 3, centers + above)
     free = Problem(depolarization, offsets, lower, upper, flats)
     names = ["baseline", *(f"{one.name}_{quantity}" for one in resonances for quantity in QUANTITIES)]
-    return depths, present, Solved(names, free, free.solve(spectra, first.parameters))
+    return (
+        depths,
+        errors / np.maximum(noise, _NO_NOISE)[:, None],
+        present,
+        Solved(names, free, free.solve(spectra, first.parameters)),
+    )
 
 
 def _depth(agent: str, offsets_ppm: Any, parameters: Mapping[str, Any]) -> Any:

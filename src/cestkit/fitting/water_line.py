@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import ndimage
 
 from cestkit.data.brief import Brief
 from cestkit.data.errors import UnsupportedError
@@ -32,6 +33,12 @@ _MOST_SKEW = 2.0  # in 1/ppm
 _FEWEST_FOR_SKEW = 7
 _SURE_PULL, _LEAST_PULL_PPM = 3.0, 0.02
 """A pull counts beyond so many standard errors, and beyond what the tails of tissue's pools do to any line."""
+_LEAST_SHARED_PULL_PPM = 0.035
+"""The dips of a measured brain share a skew of up to 0.03 ppm that its field map does not bear out."""
+_NEIGHBORS, _INDEPENDENT_NEIGHBORS, _LEAST_COVER = (7, 7, 1), 20, 0.3
+"""Denoising makes neighbors alike. A table, which has one column, never covers so much of the window."""
+_LEFT_OF_PULL, _PULLED_SHARE = 0.15, 0.1
+"""The share of a pull that the skewed line leaves, and that of the voxels which must have it for it to count."""
 
 
 class JaggedDipsError(UnsupportedError):
@@ -47,12 +54,14 @@ class WaterDip(Brief):
     b0_ppm : (x, y, z) ΔB0, NaN where there is no dip or it is jagged.
     jagged_share : of the dips, those that do not place B0, and whose neighbors do not either.
     error_ppm, width_ppm : in the other voxels, the median standard error by the fits' residuals, and line width.
+    pull_ppm : about how far a fast-exchanging pool still pulls the centers.
     """
 
     b0_ppm: np.ndarray
     jagged_share: float
     error_ppm: float
     width_ppm: float
+    pull_ppm: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,8 +103,8 @@ def fit_water_line(scan: OffsetImages, *, mask: ArrayLike | None = None) -> np.n
     A Lorentzian is fitted in a window that is centered on each voxel's own dip, so its center is the center of
     symmetry, as WASSR defines it (Kim et al., doi 10.1002/mrm.21873). The window reaches 1 ppm to each side, or
     as far as a broad line or coarse sampling needs. A fast-exchanging pool widens one flank and pulls that center.
-    Where a skewed line shows this clearly, its minimum is taken instead. A dip that is jagged beyond its noise, as
-    pulses leave it in a fluid, places no B0: such a voxel takes its neighbors'.
+    Where a skewed line shows this clearly, in the voxel or its neighbors, its minimum is taken instead. A dip that is
+    jagged beyond its noise, as pulses leave it in a fluid, places no B0: such a voxel takes its neighbors'.
 
     Parameters
     ----------
@@ -119,7 +128,7 @@ def water_dip(scan: OffsetImages, mask: ArrayLike | None) -> WaterDip:
     offsets, rows = offsets[near].astype(np.float32), rows[:, near]
     searched = abs(offsets) <= _SEARCH_PPM
     lowest = np.flatnonzero(searched)[rows[:, searched].argmin(1)]
-    line = _unpulled_line(offsets, rows, offsets[lowest])
+    line, taken_out, left_in = _unpulled_line(offsets, rows, offsets[lowest])
 
     # Only a sample with a higher one on each side shows a dip. Any other is on the flank of fat, or of water beyond.
     around = np.take_along_axis(rows, np.clip(lowest[:, None] + [-1, 0, 1], 0, len(offsets) - 1), 1)
@@ -133,14 +142,25 @@ def water_dip(scan: OffsetImages, mask: ArrayLike | None) -> WaterDip:
     jagged = found & is_jagged(rows, line.misfit, line.error)
     if jagged.sum() > _MOST_SHARE_JAGGED * found.sum():
         raise JaggedDipsError("Most water dips are too jagged to place B0, as pulses leave them in a fluid.")
-    b0_ppm = mended(voxels.image(np.where(found, line.center, np.nan)), voxels.image(jagged.astype(np.float32)) > 0)
+    smooth = found & ~jagged
+    shared = voxels.rows(_shared_pull(voxels.image(np.where(smooth, left_in, np.nan))))
+    b0_ppm = mended(
+        voxels.image(np.where(found, line.center - shared, np.nan)), voxels.image(jagged.astype(np.float32)) > 0
+    )
     jagged_share = 1 - np.isfinite(b0_ppm).sum() / found.sum()
-    error_ppm, width_ppm = (float(np.nanmedian(values[found & ~jagged])) for values in (line.error, line.width))
-    return WaterDip(b0_ppm, float(jagged_share), error_ppm, width_ppm)
+    error_ppm, width_ppm = (float(np.nanmedian(values[smooth])) for values in (line.error, line.width))
+    hidden = np.nanmedian((left_in - shared)[smooth])
+    clear = np.nanquantile(abs(taken_out + shared)[smooth], 1 - _PULLED_SHARE)
+    return WaterDip(b0_ppm, float(jagged_share), error_ppm, width_ppm, float(abs(hidden) + _LEFT_OF_PULL * clear))
 
 
-def _unpulled_line(offsets: np.ndarray, rows: np.ndarray, lowest_ppm: np.ndarray) -> _Line:
-    """The symmetric line, with the skewed line's center as far as the two clearly differ."""
+def _unpulled_line(
+    offsets: np.ndarray, rows: np.ndarray, lowest_ppm: np.ndarray
+) -> tuple[_Line, np.ndarray, np.ndarray]:
+    """The symmetric line, with the skewed line's center as far as the two clearly differ.
+
+    Then (voxel,) the parts of that difference in ppm which were taken out, and left in.
+    """
     width = _typical_width(offsets, rows)
     distances = np.sort(abs(offsets - np.median(lowest_ppm)))
     fifth_nearest = distances[min(4, len(offsets) - 1)]
@@ -161,11 +181,31 @@ def _unpulled_line(offsets: np.ndarray, rows: np.ndarray, lowest_ppm: np.ndarray
     skewed = _Line.of(problem, problem.solve(in_reach, fitted))
 
     pull = symmetric.center - skewed.center
-    doubt = np.square(np.hypot(_SURE_PULL * skewed.error, _LEAST_PULL_PPM) / np.maximum(abs(pull), 1e-6))
-    trust = np.where(np.count_nonzero(weights > 0.5, 1) >= _FEWEST_FOR_SKEW, np.clip(1 - doubt**2, 0, 1), 0)
-    trust = np.nan_to_num(trust).astype(np.float32)
+    trust = _trust(pull, skewed.error, _LEAST_PULL_PPM) * (np.count_nonzero(weights > 0.5, 1) >= _FEWEST_FOR_SKEW)
     error = symmetric.error + trust * (skewed.error - symmetric.error)
-    return replace(symmetric, center=symmetric.center - trust * pull, error=error, misfit=skewed.misfit)
+    line = replace(symmetric, center=symmetric.center - trust * pull, error=error, misfit=skewed.misfit)
+    return line, trust * pull, (1 - trust) * pull
+
+
+def _shared_pull(pull_ppm: np.ndarray) -> np.ndarray:
+    """(x, y, z): the pull that noise hides in each voxel, and that its neighbors in the slice show together."""
+    is_known = np.isfinite(pull_ppm)
+    known = np.where(is_known, pull_ppm, np.float32(0))
+    cover, total, squares = (
+        ndimage.uniform_filter(values, _NEIGHBORS, mode="constant")
+        for values in (is_known.astype(np.float32), known, np.square(known))
+    )
+    has_neighbors, shared = is_known & (cover > _LEAST_COVER), np.zeros_like(known)
+    mean, mean_square = (values[has_neighbors] / cover[has_neighbors] for values in (total, squares))
+    error = np.sqrt(np.maximum(mean_square - mean**2, 0) / (_INDEPENDENT_NEIGHBORS * cover[has_neighbors]))
+    shared[has_neighbors] = _trust(mean, error, _LEAST_SHARED_PULL_PPM) * mean
+    return shared
+
+
+def _trust(pull_ppm: np.ndarray, error_ppm: np.ndarray, least_ppm: float) -> np.ndarray:
+    """From 0 for a pull that may be chance, to 1 for a clear one."""
+    doubt = np.square(np.hypot(_SURE_PULL * error_ppm, least_ppm) / np.maximum(abs(pull_ppm), 1e-6))
+    return np.nan_to_num(np.clip(1 - doubt**2, 0, 1)).astype(np.float32)
 
 
 def _typical_width(offsets: np.ndarray, rows: np.ndarray) -> float:

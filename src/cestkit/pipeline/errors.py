@@ -77,16 +77,16 @@ def _tried_on(copies: Spectra, outcome: Outcome) -> tuple[Outcome, list[Map]]:
         tried = outcome.analysis.run(copies)
     except UnsupportedError:  # B0 may move an offset out of reach in all of a few voxels
         return outcome, []
-    maps = _scaled(findings.maps, tried.maps)
+    maps = _scaled(findings.maps, tried.maps, outcome.analysis.least_error_share)
     for one, factor in zip(findings.parameters, _factors(findings.parameters, tried.parameters), strict=True):
         if one.error is not None:
             one.error[...] *= factor  # in place, since copies of so many would set the run's peak memory
     return replace(outcome, findings=replace(findings, maps=maps)), _scaled(tried.maps, tried.maps)
 
 
-def _scaled(maps: Sequence[Map], tried: Sequence[Map]) -> list[Map]:
+def _scaled(maps: Sequence[Map], tried: Sequence[Map], least_factor: float = 0.0) -> list[Map]:
     return [
-        one if one.error is None else replace(one, error=one.error * factor)
+        one if one.error is None else replace(one, error=one.error * max(factor, least_factor))
         for one, factor in zip(maps, _factors(maps, tried), strict=True)
     ]
 

@@ -51,7 +51,20 @@ def _with_mask_advice(found: list[Verdict], results: Results) -> list[Verdict]:
         if _only_a_few_lie_upfield(results):
             by_fat.add(B0_RANGE)
         advice |= dict.fromkeys(doubts.keys() & by_fat, "The likeliest cause is the fat: see that verdict first.")
+    if [one.topic for one in found if one.grade == "poor"] == [_CONTRASTS]:
+        advice[_CONTRASTS] = " ".join([doubts[_CONTRASTS].advice, *_ways_to_a_contrast(results)])
     return [replace(one, advice=advice.get(one.topic, one.advice)) for one in found]
+
+
+def _ways_to_a_contrast(results: Results) -> Iterator[str]:
+    """For a scan that has no fault."""
+    z = results.levels[0].z
+    if z.nucleus != "1H" or results.settings.analysis:
+        return
+    if z.larmor_mhz is None:
+        yield "Give `larmor_mhz`, by which the analyses are chosen."
+    if not results.settings.wants_brain:
+        yield "What is withheld for a whole body part may hold in one tissue: give `mask`, or in a head `brain=True`."
 
 
 def _for_table(verdict: Verdict) -> Verdict:

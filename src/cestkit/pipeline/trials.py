@@ -12,6 +12,7 @@ import numpy as np
 
 from cestkit.analyses.exchange import is_fingerprinting
 from cestkit.analyses.spectra import Spectra
+from cestkit.data.casorati import some_voxels
 from cestkit.data.errors import UnsupportedError
 from cestkit.data.handover import Handover
 from cestkit.data.joint import single_m0
@@ -44,8 +45,8 @@ class Trials:
 
     @classmethod
     def of(cls, normalized: Normalized, settings: Settings) -> "Trials":
-        inside = np.flatnonzero(normalized.prepared.mask.voxels)
-        voxels = np.repeat(inside[np.linspace(0, len(inside) - 1, VOXELS).astype(int)], COPIES)
+        some = np.flatnonzero(some_voxels(normalized.prepared.mask.voxels, VOXELS))
+        voxels = np.repeat(np.resize(some, VOXELS), COPIES)  # those of a small mask take several turns
         copier, fields = _Copier(voxels, np.random.default_rng(0)), normalized.prepared.fields
         by_level, all_frames = copier.spectra(normalized, settings)
         before = None

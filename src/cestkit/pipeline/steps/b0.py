@@ -18,7 +18,7 @@ _RANGE_LIMITS_PPM = (WELL_SHIMMED_PPM, 1.2)
 _LINE_ERROR_LIMITS_PPM = (0.025, 0.1)
 _BROAD_PPM = 4.0
 """A broader line makes flatter spectra, in which a shift matters that much less."""
-_NOTABLE_JAGGED_SHARE = 0.1
+_NOTABLE_JAGGED_SHARE, _MOST_PULL_PPM = 0.1, 0.035
 GIVE_A_MAP = "Give `wasabi`, `wassr` or `b0_map`."
 _JAGGED_ADVICE = f"Pulses in a fluid do this, or heavy noise. Such dips give no B0, and so no contrasts. {GIVE_A_MAP}"
 _METHODS = "Each voxel's offsets were shifted by ΔB0 from {}."
@@ -35,6 +35,7 @@ class WaterLine(Brief):
     is_jagged : whether most dips are too jagged to place B0.
     jagged_share : where fewer are, the share of the dips that is lost for it.
     error_ppm, width_ppm : the typical standard error of `b0_ppm`, by how well the dips are fitted, and their width.
+    pull_ppm : about how far a fast-exchanging pool pulls `b0_ppm`.
     """
 
     b0_ppm: np.ndarray | None = None
@@ -44,6 +45,7 @@ class WaterLine(Brief):
     jagged_share: float = 0.0
     error_ppm: float = 0.0
     width_ppm: float = 0.0
+    pull_ppm: float = 0.0
 
     @property
     def is_sure(self) -> bool:
@@ -66,7 +68,7 @@ def water_line(z: ZSpectra, mask: np.ndarray) -> WaterLine:
         return WaterLine(problem=str(error), is_jagged=True)
     except UnsupportedError as error:
         return WaterLine(problem=str(error), is_missing=True)
-    own = WaterLine(dip.b0_ppm, jagged_share=dip.jagged_share, error_ppm=dip.error_ppm, width_ppm=dip.width_ppm)
+    own = WaterLine(**vars(dip))
     if own.weighed_error_ppm > _LINE_ERROR_LIMITS_PPM[1]:
         return WaterLine(problem=f"The water dips place B0 only to {dip.error_ppm:.2f} ppm.", is_jagged=True)
     return own
@@ -83,11 +85,16 @@ def from_water_line(z: ZSpectra, own: WaterLine, mask: np.ndarray) -> tuple[ZSpe
     advice = f"The dip is too noisy or too broad, so B0 scatters, and the contrasts with it. {GIVE_A_MAP}"
     figure = f"it places B0 to {own.error_ppm:.3f} ppm"
     verdict = Verdict.of(WATER_LINE, own.weighed_error_ppm, _LINE_ERROR_LIMITS_PPM, figure, advice)
+    if verdict.grade == "good" and own.pull_ppm > _MOST_PULL_PPM:
+        figure = f"a fast-exchanging pool pulls it by about {own.pull_ppm:.2f} ppm"
+        verdict = Verdict.fault(
+            WATER_LINE, "check", figure, f"B0 is off by as much, which lowers MTRasym. {GIVE_A_MAP}"
+        )
     if own.jagged_share > _NOTABLE_JAGGED_SHARE:
         verdict = Verdict.fault(WATER_LINE, "check", f"{own.jagged_share:.0%} of the dips are jagged", _JAGGED_ADVICE)
     return with_b0(z, own.b0_ppm), Account(
         notes=["B0 is from the water line.", *_gaps(own.b0_ppm, mask)],
-        facts={"source": "water line", "error_ppm": own.error_ppm},
+        facts={"source": "water line", "error_ppm": own.error_ppm, "pull_ppm": own.pull_ppm},
         verdicts=[*_range(own.b0_ppm), verdict],
         methods=_METHODS.format("a Lorentzian fit to its water line"),
     )
