@@ -142,17 +142,23 @@ class Lorentzian(Analysis):
 
     def _contrasts(self, fit: LorentzianFit, spectra: Spectra) -> list[Map]:
         from cestkit.contrasts.pools import PoolSignal, pool_spreads
+        from cestkit.numerics.parallel import parallel_map
 
         measured = spectra.z if self.z_lab == "measured" else None
-        differences, inverses, rates = [], [], []
-        for pool, spread in pool_spreads(fit, list(self.model.solutes), measured).items():
-            signal = PoolSignal.of(fit, pool, measured)
+        spreads = pool_spreads(fit, list(self.model.solutes), measured)
+
+        def of_pool(pool: str) -> list[Map]:
+            signal, spread = PoolSignal.of(fit, pool, measured), spreads[pool]
             rex_error = signal.mtr_rex_error(spread)
-            differences.append(Map(MTR_LD, signal.mtr_ld, pool, signal.mtr_ld_error(spread)))
-            inverses.append(Map(MTR_REX, signal.mtr_rex, pool, rex_error))
+            maps = [
+                Map(MTR_LD, signal.mtr_ld, pool, signal.mtr_ld_error(spread)),
+                Map(MTR_REX, signal.mtr_rex, pool, rex_error),
+            ]
             if spectra.t1_s is not None:
-                rates.append(Map(AREX, signal.arex(spectra.t1_s), pool, signal.over_t1(rex_error, spectra.t1_s)))
-        return [*differences, *inverses, *rates]
+                maps.append(Map(AREX, signal.arex(spectra.t1_s), pool, signal.over_t1(rex_error, spectra.t1_s)))
+            return maps
+
+        return [one for of_quantity in zip(*parallel_map(of_pool, spreads), strict=True) for one in of_quantity]
 
     def _methods(self, with_arex: bool) -> str:
         pools = listed(map(pool_label, self.model.pools))

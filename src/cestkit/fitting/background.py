@@ -11,6 +11,7 @@ from cestkit.data.series import ZSpectra
 from cestkit.fitting.line_shape import line, line_slopes
 from cestkit.fitting.lines import lorentzians
 from cestkit.fitting.pools import QUANTITIES
+from cestkit.fitting.shapes import taper
 from cestkit.fitting.voxels import Solved, VoxelFit, Voxels, shifts_of
 from cestkit.numerics.least_squares import Problem
 from cestkit.numerics.parallel import chunks, parallel_map
@@ -84,10 +85,7 @@ def fit_background(z: ZSpectra, mask: ArrayLike | None) -> BackgroundFit:
     in_wings = (z.offsets_ppm < _POOLS_PPM[0]) | (z.offsets_ppm > _POOLS_PPM[1])
     shifts_ppm, reach_ppm = np.nan_to_num(shifts), _WATER_PPM + _TAPER_PPM
     used = in_wings | ((z.offsets_ppm > shifts_ppm.min() - reach_ppm) & (z.offsets_ppm < shifts_ppm.max() + reach_ppm))
-    weights = z.offsets_ppm[used].astype(np.float32) - shifts_ppm[:, None]  # in place from here on: it is large
-    np.subtract(reach_ppm, np.abs(weights, out=weights), out=weights)
-    weights /= _TAPER_PPM
-    weights.clip(0, 1, out=weights)
+    weights = taper(z.offsets_ppm[used], shifts_ppm, reach_ppm, _TAPER_PPM)
     weights[:, in_wings[used]] = 1
     start, lower, upper = np.array(list(_RANGES.values())).T
     fitted = Problem(lorentzians, z.offsets_ppm[used], lower, upper, [0, 0], shifts, weights)

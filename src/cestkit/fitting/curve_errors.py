@@ -42,8 +42,8 @@ def spreads(fit: LorentzianFit, pools: Sequence[str], *, measured_label: bool = 
         stages = [_Stage.of(fit, number, solved, rows, noise[rows]) for number, solved in enumerate(fit.stages, 1)]
         return _moments(fit.model, stages, pools, measured_label)
 
-    moments = fit.voxels.image(np.concatenate(parallel_map(task, chunks(len(noise), _ROWS_PER_TASK))))
-    return {pool: Spread(*np.moveaxis(moments[..., index, :], -1, 0)) for index, pool in enumerate(pools)}
+    moments = np.concatenate(parallel_map(task, chunks(len(noise), _ROWS_PER_TASK)))
+    return {pool: Spread(*parallel_map(fit.voxels.image, moments[:, index].T)) for index, pool in enumerate(pools)}
 
 
 @dataclass(frozen=True, eq=False, repr=False)

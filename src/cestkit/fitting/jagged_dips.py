@@ -7,6 +7,7 @@ of saturating it. Z then swings from one offset to the next, with B0 and B1, and
 import numpy as np
 from scipy import ndimage
 
+from cestkit.numerics.filters import along_axis
 from cestkit.numerics.robust import noise_in_bends
 
 _LEAST_MISFIT, _MISFIT_OVER_NOISE = 0.025, 3
@@ -15,7 +16,7 @@ _LEAST_ERROR_PPM = 0.015
 """Finely sampled swings average out, and leave less."""
 _WILD_ERROR_PPM, _WILD_ERROR_FACTOR = 0.15, 5
 """A center that is this unsure, and so much more than the typical one, is lost in fat or noise."""
-_WINDOW = (13, 13, 1)
+_WINDOW = (13, 13)
 """B0 is about linear across so many voxels, which span a ventricle."""
 _LEAST_COVER = 0.3
 """The share of the window from which on neighbors count. A table, which has one column, never reaches it."""
@@ -48,4 +49,8 @@ def mended(b0_ppm: np.ndarray, jagged: np.ndarray) -> np.ndarray:
 
 
 def _window_mean(values: np.ndarray) -> np.ndarray:
-    return np.asarray(ndimage.uniform_filter(values.astype(np.float32), _WINDOW, mode="constant"))
+    means = values.astype(np.float32)
+    for axis, width in enumerate(_WINDOW):
+        box = ndimage.uniform_filter1d(np.eye(values.shape[axis], dtype=np.float32), width, axis=0, mode="constant")
+        means = along_axis(box, means, axis)
+    return means

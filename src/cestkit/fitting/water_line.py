@@ -10,7 +10,7 @@ from cestkit.data.brief import Brief
 from cestkit.data.errors import UnsupportedError
 from cestkit.data.series import OffsetImages
 from cestkit.fitting.jagged_dips import is_jagged, mended
-from cestkit.fitting.shapes import saturated_curves
+from cestkit.fitting.shapes import saturated_curves, taper
 from cestkit.fitting.support import water_dip_problem
 from cestkit.numerics.interpolate import merge_repeats
 from cestkit.numerics.jit import kernel
@@ -77,7 +77,8 @@ class _Line:
     @classmethod
     def of(cls, problem: Problem, solution: Solution) -> "_Line":
         free, fitted = np.count_nonzero(np.less(problem.lower, problem.upper)), solution.parameters
-        misfit = np.sqrt(solution.cost / np.maximum(np.square(np.asarray(problem.weights)).sum(1) - free, 1))
+        weights = np.asarray(problem.weights)
+        misfit = np.sqrt(solution.cost / np.maximum(np.vecdot(weights, weights) - free, 1))
         error = np.sqrt(problem.covariance(fitted, misfit, [_CENTER])[:, 0, 0])
         return cls(fitted[:, _DEPTH], fitted[:, _WIDTH], fitted[:, _CENTER], error, misfit)
 
@@ -125,9 +126,9 @@ def water_dip(scan: OffsetImages, mask: ArrayLike | None) -> WaterDip:
         raise UnsupportedError(reason)
     offsets, rows = merge_repeats(offsets, rows)
     near = abs(offsets) <= _NEAR_PPM
-    offsets, rows = offsets[near].astype(np.float32), rows[:, near]
+    offsets, rows = offsets[near].astype(np.float32), rows.compress(near, axis=1)
     searched = abs(offsets) <= _SEARCH_PPM
-    lowest = np.flatnonzero(searched)[rows[:, searched].argmin(1)]
+    lowest = np.flatnonzero(searched)[rows.compress(searched, axis=1).argmin(1)]
     line, taken_out, left_in = _unpulled_line(offsets, rows, offsets[lowest])
 
     # Only a sample with a higher one on each side shows a dip. Any other is on the flank of fat, or of water beyond.
@@ -171,9 +172,9 @@ def _unpulled_line(
         center = fitted[:, _CENTER, None]
         reached = (offsets > center.min() - _TAPER_END * reach) & (offsets < center.max() + _TAPER_END * reach)
         # A taper keeps the map from jumping where an offset enters the window.
-        weights = np.clip(2 * (_TAPER_END - abs(offsets[reached] - center) / np.float32(reach)), 0, 1)
+        weights = taper(offsets[reached], center[:, 0], _TAPER_END * reach, reach / 2)
         problem = Problem(skewed_line, offsets[reached], [*lower, 0], [*upper, 0], weights=weights, tolerance=tolerance)
-        in_reach = rows[:, reached]
+        in_reach = rows.compress(reached, axis=1)
         solution = problem.solve(in_reach, fitted)
         fitted = solution.parameters
     symmetric = _Line.of(problem, solution)

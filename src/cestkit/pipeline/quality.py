@@ -78,9 +78,13 @@ def _for_table(verdict: Verdict) -> Verdict:
 def _contrasts(results: Results) -> Iterator[Verdict]:
     """A run that gives nothing to measure is never good, whatever else went well."""
     asked = results.settings.analysis
-    if _has_contrast(results.across_levels, asked, results.mask.shape).any():
+
+    def has_any(outcomes: Mapping[str, Outcome]) -> bool:
+        return any(known.any() for known in _where_known(outcomes, asked))
+
+    if has_any(results.across_levels):
         return
-    empty = [one.name for one in results.levels if not _has_contrast(one.outcomes, asked, one.z.grid).any()]
+    empty = [one.name for one in results.levels if not has_any(one.outcomes)]
     if empty:
         figure = f"none at {listed(empty)}" if all(empty) else "none"
         yield Verdict.fault(_CONTRASTS, "poor", figure, "No analysis gave a map. The notes of the steps say why.")
@@ -89,23 +93,22 @@ def _contrasts(results: Results) -> Iterator[Verdict]:
 def _contrasts_of_rows(results: TableResults) -> Iterator[Verdict]:
     has_contrast = []
     for level in results.levels:
-        has_contrast += _has_contrast(level.outcomes, results.settings.analysis, level.z.grid).ravel().tolist()
+        known = [np.zeros(level.z.grid, bool), *_where_known(level.outcomes, results.settings.analysis)]
+        has_contrast += np.any(known, axis=0).ravel().tolist()
     if lacking := has_contrast.count(False):
         grade = "check" if any(has_contrast) else "poor"
         advice = "The column note and the notes of the steps say why."
         yield Verdict.fault(_CONTRASTS, grade, f"none for {lacking} of {len(has_contrast)} spectra", advice)
 
 
-def _has_contrast(outcomes: Mapping[str, Outcome], asked: Sequence[str], grid: tuple[int, ...]) -> np.ndarray:
-    """(x, y, z). A profile counts only if its analysis was `asked` for: by default it merely goes with the maps."""
-    found = np.zeros(grid, bool)
+def _where_known(outcomes: Mapping[str, Outcome], asked: Sequence[str]) -> Iterator[np.ndarray]:
+    """(x, y, z) for each contrast. A profile counts only if its analysis was `asked` for, not if it came along."""
     for name, outcome in outcomes.items():
         for one in outcome.maps:
-            found |= np.isfinite(one.values)
+            yield np.isfinite(one.values)
         if name in asked:
             for profile in outcome.findings.profiles:
-                found |= np.isfinite(profile.values).any(-1)
-    return found
+                yield np.isfinite(profile.values).any(-1)
 
 
 def _only_a_few_lie_upfield(results: Results) -> bool:
