@@ -48,10 +48,8 @@ def test_brain(recipe):
 def test_stroke(recipe):
     recipe("Stroke")
     theirs, lesion, mirror = loadmat("stroke9t/stroke.mat"), np.s_[26:34, 37:44], np.s_[26:34, 20:27]
-    ratios = {"amide": (0.7, 0.85), "guan": (0.45, 0.7), "amine": (1.3, 2.5)}
-    for pool, (low, high) in ratios.items():
-        name = "plof/amine_amplitude" if pool == "amine" else f"plof_{pool}"
-        found = nifti(f"stroke/{name}.nii.gz")[..., 0]
+    for pool, (low, high) in {"amide": (0.7, 0.85), "guan": (0.45, 0.7), "amine": (1.5, 2.5)}.items():
+        found = nifti(f"stroke/plof_{pool}.nii.gz")[..., 0]
         fitted = np.isfinite(found)
         assert low < found[lesion].mean() / found[mirror].mean() < high
         assert np.corrcoef(found[fitted], theirs[f"authors_{pool}"][fitted])[0, 1] > 0.7

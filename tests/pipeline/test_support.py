@@ -1,6 +1,7 @@
 """A pool's maps are right or withheld. The truth is from the Bloch-McConnell equations."""
 
 import runpy
+from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -58,6 +59,21 @@ def test_maps_that_fit_well_and_are_wrong_are_withheld(tissue, tesla, b1_ut, rea
     sample = sweep.sample(tissue, tesla, b1_ut, seed)
     written = dict(sweep.errors(sample, sweep.scan(sample, reach, 0.003, order, seed)))
     assert max(written.values(), default=0) < 1 / 3
+
+
+def test_an_agent_beside_amide_is_not_mapped_as_amide(monkeypatch):
+    brain, vary = sweep.tissue_of("broad", 7)
+    *others, semisolid = brain.pools.items()
+    agent = {
+        "near": ck.Pool(t1=1.3, t2=0.05, f=4e-4, k=900, dw=4.25),
+        "far": ck.Pool(t1=1.3, t2=0.05, f=2e-4, k=2000, dw=5.5),
+    }
+    vary |= {f"{name}_f": np.full(sweep.PATCHES**2, pool.f) for name, pool in agent.items()}
+    injected = replace(brain, pools=dict([*others, *agent.items(), semisolid]))
+    monkeypatch.setitem(sweep.sample.__globals__, "tissue_of", lambda *_: (injected, vary))
+    series = sweep.scan(sweep.sample("broad", 7, 1.5, seed=3), "±100", 0.005, "ascending", seed=3)
+    maps = ck.run(series, motion=False).maps
+    assert "mtr_ld_amide" not in maps and "mtr_ld_mt" in maps
 
 
 def test_the_verdict_on_the_model_names_what_is_supported(small_scan):

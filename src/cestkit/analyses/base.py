@@ -101,7 +101,7 @@ class Analysis(ABC):
     folder, prefix : where its parameters are written, and what their names start with in tables. By default `name`.
     caption : what to look for in its section of the report.
     remedy : what to try where maps are withheld.
-    b0_error_ppm : if it finds B0 itself, by how much that misses in a typical voxel of this scan.
+    b0_error_ppm : if it finds B0 itself, by how much that misses in a typical region of this scan.
     """
 
     name: ClassVar[str]

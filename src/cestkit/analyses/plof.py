@@ -35,8 +35,6 @@ _PARAMETERS = (
     _parameter("{pool}_center", "{pool} center", "ppm"),
 )
 
-_MINOR_POOL = ("brain", "amine")
-"""That preset has it mainly to keep it out of its neighbors."""
 _WORST_MEAN_RESIDUAL = 0.01
 _MOST_MEAN_SHIFT_PPM = 0.3
 """A shim leaves less. More means that another peak was taken for the pool's."""
@@ -152,16 +150,14 @@ class Plof(Analysis):
         return True  # by its model, or by offsets that suit no other
 
     def claims(self) -> dict[str, Claim]:
-        pools, claims = self.model.pools, {}
-        sharpest = min(pools, key=lambda name: pools[name].width[0])
-        for name, pool in pools.items():
+        claims = {}
+        for name, pool in self.model.pools.items():
             claims[name] = Claim(
                 PLOF.name.format(pool=name),
                 pool.center[0],
                 pool.center[0],
                 pool.width[0],
-                is_minor=(self.model.name, name) == _MINOR_POOL,
-                shows_b0=self.b0_from_peaks and name == sharpest,
+                shows_b0=self.b0_from_peaks and name == self.model.sharpest,
             )
         return claims
 

@@ -20,7 +20,7 @@ _CLASSES, _SHIFTS_OF_A_CLASS = 8, 3
 _LEAST_GROUP, _ROWS_FOR_GROUPS, _USUAL_SHARE = 30, 8000, 0.85
 _FRAME_ERROR = 0.001
 """What is left of noise and artifacts in a frame at best. An answer that hangs on less is none."""
-_BETWEEN_REGIONS, _NOISE_OF_A_REGION = 0.0025, 1 / 3
+_BETWEEN_REGIONS, _NOISE_OF_A_REGION = 0.0025, 0.37
 """By how much a frame differs between two regions of one tissue: in Z, and besides as a share of a voxel's noise."""
 
 

@@ -29,9 +29,9 @@ _LEAST_B1_PPM = 1e-3
 _MOST_SHIFT_PPM, _SHIFT_STARTS_PPM = 0.6, (-0.3, 0.0, 0.3)
 _POOLED_VOXELS, _SMOOTH_VOXELS = 1.5, 2.5
 """The Gaussians over which spectra are pooled to find B0 from the peaks, and over which that B0 is then smoothed."""
-_ROWS_FOR_MEAN, _ROWS_FOR_B0_ERROR = 5000, 300
-_SHOWN_BY_PEAKS = 0.8
-"""The share of an error in B0 that a fit with a free shift finds. The background takes up the rest."""
+_ROWS_FOR_MEAN, _ROWS_FOR_B0_ERROR = 5000, 500
+_VOXELS_OF_A_REGION, _SHOWN_BY_PEAKS = np.array([1.0, 1.0, 0.0]), 0.6
+"""The Gaussian that keeps noise from passing for an error in B0, and the share of that error which a fit then finds."""
 _WORST_RESIDUAL = 0.1
 _MOST_OVER_TYPICAL, _HARMLESS_RESIDUAL = 5, 0.006
 """A voxel with so many times the typical residual holds a vessel or fat, unless that residual is harmless in Z."""
@@ -162,11 +162,14 @@ class PlofRows:
         return model.starting_at(found).with_fixed_shapes()
 
     def b0_error_ppm(self, model: PlofModel) -> float:
-        """By how much the peaks of a typical voxel lie beside where its B0 puts them."""
+        """By how much the peaks of a typical small region lie beside where its B0 puts them."""
         some, rigid = self._some(_ROWS_FOR_B0_ERROR), model.with_fixed_shapes()
-        few = replace(self, data=self.data[some], shifts=self.shifts[some], known=self.known[some])
+        pooled = self._smoothed(self.data, np.ones(len(self.data)), _VOXELS_OF_A_REGION)
+        few = replace(self, data=pooled[some], shifts=self.shifts[some], known=self.known[some])
         (start,) = _starts(rigid)
-        beside = few.problem(rigid, _MOST_SHIFT_PPM).solve(few.data[:, few.used(rigid)], start).parameters[:, 0]
+        found = few.problem(rigid, _MOST_SHIFT_PPM).solve(few.data[:, few.used(rigid)], start).parameters
+        heights = found[:, list(rigid.parameters).index(f"{model.sharpest}_amplitude")]
+        beside = found[heights >= np.median(heights), 0]  # fat and bone have no peak to place
         return float(noise_in(beside - np.median(beside))) / _SHOWN_BY_PEAKS
 
     def _some(self, most: int) -> np.ndarray:

@@ -98,6 +98,11 @@ class PlofModel(Options):
         }
         return self.model_copy(update={"pools": pools, "shared_shapes": False})
 
+    @property
+    def sharpest(self) -> str:
+        """The pool whose line shows B0 best."""
+        return min(self.pools, key=lambda name: self.pools[name].width[0])
+
     def problem_with(self, offsets_ppm: np.ndarray) -> str | None:
         """Why these offsets cannot pin down this model, or None."""
         offsets = np.unique(offsets_ppm[self.covers(offsets_ppm)])

@@ -66,8 +66,11 @@ _TISSUE = {
     "NOE": Guess(-3.5, 1.5, 0.4, 0.2, (15, 150), model_error=0.01),
     "NOE near water": Guess(-1.6, 0.4, 0.02, broadening=(2, 20)),
 }
-_PHOSPHOCREATINE = Guess(2.55, 0.2, 0.015, 0.05, (1, 1.5), amount_spread=1.8)
-"""Tissues have from none to much, and a twin keeps as much as its spectrum shows. Guanidinium would else take it up."""
+_IN_SOME_TISSUE = {
+    "phosphocreatine": Guess(2.55, 0.2, 0.015, 0.05, (1, 1.5), amount_spread=1.8),
+    "an agent beyond amide": Guess(4.8, 0.6, 0.015, 0.4, (1, 1.2), amount_spread=1.8),
+}
+"""From none to much, so a twin keeps as much as its spectrum shows. Their neighbors would otherwise take them up."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -184,7 +187,7 @@ def _line_shapes(guesses: Sequence[Guess], count: int) -> np.ndarray:
 def with_tissue(pools: Mapping[str, Guess]) -> tuple[list[Guess], dict[str, int]]:
     """The pools of living tissue and these, and the index of each of these. One that tissue has too is that pool.
 
-    Phosphocreatine comes last, unless it is among these, which then say that it is to be expected.
+    The pools of only some tissues come last, unless they are among these, which says that they are to be expected.
     """
     guesses, places = list(_TISSUE.values()), dict[str, int]()
     for name, pool in pools.items():
@@ -194,8 +197,10 @@ def with_tissue(pools: Mapping[str, Guess]) -> tuple[list[Guess], dict[str, int]
         else:
             places[name] = len(guesses)
             guesses.append(pool)
-    if not any(_are_alike(_PHOSPHOCREATINE, pool) for pool in guesses[len(_TISSUE) :]):
-        guesses.append(_PHOSPHOCREATINE)
+    named_ppm = np.array([pool.center_ppm for pool in guesses[len(_TISSUE) :]])
+    for rare in _IN_SOME_TISSUE.values():
+        if (abs(named_ppm - rare.center_ppm) > max(_SAME_POOL_PPM, 2 * rare.leeway_ppm)).all():
+            guesses.append(rare)
     return guesses, places
 
 
@@ -211,7 +216,7 @@ def _priors(guesses: Sequence[Guess], scan: Acquisition) -> np.ndarray:
     priors = {
         model.BASELINE: (1, 0.015),
         model.FLOOR: (0.02, 0.06),
-        model.LOG_TIME: (np.log(2), 0.5),
+        model.LOG_TIME: (np.log(1.3), 0.6),
         model.WATER_CENTER: (0, 0.2),
         model.LOG_POWER: (2 * np.log(0.17), 1.5),
         model.LOG_T1_OVER_T2: (np.log(30), 0.7),
