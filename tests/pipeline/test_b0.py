@@ -54,7 +54,7 @@ def test_a_pull_that_few_offsets_hide_in_each_voxel_is_taken_out():
 def test_a_pull_that_is_left_gets_a_verdict(b1_ut, grade):
     z, offsets = with_fast_amine(b1_ut)
     judged = run(ck.ZSpectra(z + np.zeros((*FIELD.shape, 1)), offsets, denoised=True))[1]["Water line"]
-    assert judged.grade == grade and ("pulls" in judged.figure) == (grade == "check")
+    assert judged.grade == grade and ("lopsided" in judged.figure) == (grade == "check")
 
 
 def test_no_shift_is_reported_beyond_the_offsets():

@@ -40,6 +40,13 @@ def test_a_sound_scan_is_good_in_any_order(offsets):
     assert not doubts(scan_of(tissue(offsets), offsets, noise=0.015))
 
 
+def test_a_solution_that_is_given_as_a_brain_is_told_so():
+    head = ck.make_head((70, 86, 1), (2.5, 2.5, 3), seed=7).scan(noise=0.005, motion=0).series
+    assert "Brain" not in doubts(head, brain=True)
+    solution = np.r_[1, lorentzian_z(OFFSETS, {"water": (0.95, 0.8, 0)})] * head.data[..., :1]
+    assert "Brain" in doubts(ck.Series(solution, np.r_[-300, OFFSETS], head.affine), brain=True, denoiser="none")
+
+
 def test_strong_agents_and_a_shifted_center_are_no_wrong_order():
     offsets = np.arange(-8, 8.1, 0.5)
     agents = {"water": (0.95, 1, 0), "a": (0.5, 0.6, 4), "b": (0.5, 0.6, 5.5), "c": (0.5, 0.6, -6)}

@@ -13,7 +13,18 @@ from cestkit.pipeline.steps.b0 import B0_RANGE, GIVE_A_MAP, WATER_LINE, WELL_SHI
 from cestkit.pipeline.steps.faults import FAT, M0_SCALE, OFFSETS, SATURATION, SNR, WATER_DIP
 
 _CONTRASTS, _FIT_FAILURES = "Contrasts", "Fit failures"
-_NEED_SOUND_SPECTRA = ("B0", WATER_LINE, FAT, WATER_DIP, "Model", _FIT_FAILURES, _CONTRASTS, M0_SCALE, "Motion")
+_NEED_SOUND_SPECTRA = (
+    "B0",
+    WATER_LINE,
+    FAT,
+    WATER_DIP,
+    "Model",
+    _FIT_FAILURES,
+    _CONTRASTS,
+    M0_SCALE,
+    "Motion",
+    "Brain",
+)
 """How the topics start that go wrong in any scan without saturation, or with mislabeled frames."""
 _ADVICE_FOR_TABLES = {
     B0_RANGE: "Large shifts move the peaks to coarsely sampled offsets. Distrust the rows with a large b0_ppm.",

@@ -21,6 +21,7 @@ _BROAD_PPM = 4.0
 _NOTABLE_JAGGED_SHARE, _MOST_PULL_PPM = 0.1, 0.035
 GIVE_A_MAP = "Give `wasabi`, `wassr` or `b0_map`."
 _JAGGED_ADVICE = f"Pulses in a fluid do this, or heavy noise. Such dips give no B0, and so no contrasts. {GIVE_A_MAP}"
+_LOPSIDED_ADVICE = f"At high power, fast pools and MT do this. The error in B0 biases MTRasym. {GIVE_A_MAP}"
 _METHODS = "Each voxel's offsets were shifted by ΔB0 from {}."
 
 
@@ -86,10 +87,8 @@ def from_water_line(z: ZSpectra, own: WaterLine, mask: np.ndarray) -> tuple[ZSpe
     figure = f"it places B0 to {own.error_ppm:.3f} ppm"
     verdict = Verdict.of(WATER_LINE, own.weighed_error_ppm, _LINE_ERROR_LIMITS_PPM, figure, advice)
     if verdict.grade == "good" and own.pull_ppm > _MOST_PULL_PPM:
-        figure = f"a fast-exchanging pool pulls it by about {own.pull_ppm:.2f} ppm"
-        verdict = Verdict.fault(
-            WATER_LINE, "check", figure, f"B0 is off by as much, which lowers MTRasym. {GIVE_A_MAP}"
-        )
+        figure = f"the dip is lopsided, which moves it by about {own.pull_ppm:.2f} ppm"
+        verdict = Verdict.fault(WATER_LINE, "check", figure, _LOPSIDED_ADVICE)
     if own.jagged_share > _NOTABLE_JAGGED_SHARE:
         verdict = Verdict.fault(WATER_LINE, "check", f"{own.jagged_share:.0%} of the dips are jagged", _JAGGED_ADVICE)
     return with_b0(z, own.b0_ppm), Account(

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cestkit.contrasts.faults import is_unsaturated, left_in_dip, noise_of, with_fat
+from cestkit.contrasts.faults import FAT_PPM, FAT_REACH_PPM, is_unsaturated, left_in_dip, noise_of, with_fat
 from cestkit.contrasts.order import Shape, error_of_median, is_mirrored, likeliest_order
 from cestkit.data.account import Account, Verdict, worst_by_topic
 from cestkit.data.casorati import some_rows
@@ -26,6 +26,8 @@ _FAT_SHARE_LIMITS = (0.05, 0.3)
 _LEFT_LIMITS = (0.1, 0.3)
 _RAYLEIGH_MEAN = np.sqrt(np.pi / 2)
 _OFF_CENTER_PPM = 0.8
+_MOST_Z_OF_TISSUE = (1, 2), (0.95, 0.88)
+"""For these B1 in µT. A brain is far lower, even after a short saturation."""
 _JUMPS = "the spectrum jumps up and down"
 _WRONG_ORDER = "The offsets most likely are in the wrong order, or are another scan's. Check `offsets`."
 
@@ -87,6 +89,8 @@ def judged_level(
         verdicts += _xenon_m0_scale(rows)
     else:
         verdicts += _m0_scale(z.offsets_ppm, rows)
+        if subject.is_brain:
+            verdicts += _not_a_brain(z, rows)
         if not water_dip_problem(z.offsets_ppm) and z.offsets_ppm.min() < 0 < z.offsets_ppm.max():
             verdicts += _signal_in_dip(z, rows, noise, subject)
     return None, Account(verdicts=[in_level(verdict, name) for verdict in verdicts])
@@ -172,6 +176,17 @@ def _m0_scale(offsets_ppm: np.ndarray, rows: np.ndarray) -> Iterator[Verdict]:
         typical = float(np.median(rows[:, far]))
         advice = "Unless the power is very high, M0 has another scale than the scan, and so has every contrast."
         yield Verdict.of(M0_SCALE, abs(1 - typical), _FAR_LIMITS, f"Z is {typical:.2f} far from water", advice)
+
+
+def _not_a_brain(z: ZSpectra, rows: np.ndarray) -> Iterator[Verdict]:
+    """A phantom may have a head's size and shape, but tissue has NOE and MT at any power that serves for CEST."""
+    upfield = abs(z.offsets_ppm - FAT_PPM) <= FAT_REACH_PPM
+    most_z = np.interp(np.mean(z.b1_ut or 0), *_MOST_Z_OF_TISSUE)
+    if upfield.any() and (typical := float(np.median(rows[:, upfield]))) > most_z:
+        advice = (
+            "This is most likely a phantom, of which the removal of the scalp may have cut parts: leave out `brain`."
+        )
+        yield Verdict.fault("Brain", "check", f"Z is {typical:.2f} where a brain has NOE and MT", advice)
 
 
 def _xenon_m0_scale(rows: np.ndarray) -> Iterator[Verdict]:
