@@ -45,7 +45,8 @@ class Trials:
 
     @classmethod
     def of(cls, normalized: Normalized, settings: Settings) -> "Trials":
-        some = np.flatnonzero(some_voxels(normalized.prepared.mask.voxels, VOXELS))
+        with_spectra = normalized.prepared.mask.voxels & normalized.levels[0].z.sound
+        some = np.flatnonzero(some_voxels(with_spectra, VOXELS))
         voxels = np.repeat(np.resize(some, VOXELS), COPIES)  # those of a small mask take several turns
         copier, fields = _Copier(voxels, np.random.default_rng(0)), normalized.prepared.fields
         by_level, all_frames = copier.spectra(normalized, settings)
