@@ -6,13 +6,12 @@ from functools import cached_property
 
 import numpy as np
 
-from cestkit.corrections.b0 import correct_b0
+from cestkit.corrections.b0 import correct_b0, corrected_rows
 from cestkit.data.brief import Brief
 from cestkit.data.casorati import from_casorati, to_casorati
 from cestkit.data.errors import UnsupportedError
 from cestkit.data.progress import Progress, silent
 from cestkit.data.series import ZSpectra
-from cestkit.numerics.interpolate import sample_rows
 from cestkit.numerics.parallel import chunks
 
 _ROWS_AT_ONCE = 20_000
@@ -89,10 +88,11 @@ class Spectra(Brief):
 
     def _corrected_rows(self, voxels: np.ndarray) -> np.ndarray:
         """(voxel, offset) of `corrected` for flat indices, without a copy of the whole series."""
-        rows, offsets_ppm = self.z.data[np.unravel_index(voxels, self.z.grid)], self.z.offsets_ppm
-        if self.z.b0_ppm is None:
+        z = self.z
+        rows = z.data[np.unravel_index(voxels, z.grid)]
+        if z.b0_ppm is None:
             return rows
-        return sample_rows(offsets_ppm, rows, offsets_ppm, self.z.b0_ppm.take(voxels))
+        return corrected_rows(z.offsets_ppm, list(z.frame_table.levels().values()), rows, z.b0_ppm.take(voxels))
 
     def _sums(self, regions: Sequence[np.ndarray]) -> np.ndarray:
         """(region, offset) of the `corrected` spectra."""

@@ -8,11 +8,11 @@ from numpy.typing import ArrayLike
 from cestkit.contrasts.quesp_limits import beside_peak_ppm, error_by_term, error_by_widening
 from cestkit.contrasts.sampling import is_sampled, z_at
 from cestkit.data.acquisition import PROTON_MHZ_PER_T
-from cestkit.data.errors import CestError, UnsupportedError
+from cestkit.data.errors import UnsupportedError
 from cestkit.data.series import ZSpectra
 from cestkit.fitting.exchange_parameters import known_map
 from cestkit.fitting.quesp import exchange_term
-from cestkit.fitting.voxels import Solved, VoxelFit, Voxels, shifts_of
+from cestkit.fitting.voxels import Solved, VoxelFit, Voxels, require_normalized, shifts_of
 from cestkit.numerics.interpolate import sample_rows
 from cestkit.numerics.least_squares import Problem, evaluate
 from cestkit.numerics.matching import best_match
@@ -156,8 +156,7 @@ def peak_near(z: ZSpectra, offset_ppm: float, mask: np.ndarray) -> float:
 
 
 def _levels(z: ZSpectra, offset_ppm: float) -> list[ZSpectra]:
-    if not isinstance(z, ZSpectra):
-        raise CestError(f"QUESP needs ZSpectra, not {type(z).__name__}: call normalize first.")
+    require_normalized(z, "QUESP")
     if z.nucleus != "1H":
         raise UnsupportedError("QUESP is for protons, whose magnetization recovers.")
     if z.larmor_mhz is None:

@@ -1,12 +1,15 @@
 """B0 correction by resampling the spectra."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from cestkit.data.errors import CestError, UnsupportedError
-from cestkit.data.series import ZSpectra, require_spectra
+from cestkit.data.series import ZSpectra
+from cestkit.fitting.voxels import require_normalized
 from cestkit.numerics.interpolate import sample_rows
 from cestkit.numerics.slabs import map_voxels
 
@@ -18,10 +21,10 @@ def with_b0(z: ZSpectra, b0_ppm: ArrayLike) -> ZSpectra:
 
     Parameters
     ----------
-    z : the spectra, which are not changed.
+    z : the spectra, at one level of saturation or several. They are not changed.
     b0_ppm : (x, y, z) where water sits on their offsets, in ppm.
     """
-    require_spectra(z, "A B0 correction")
+    require_normalized(z, "A B0 correction")
     if np.diff(np.unique(z.offsets_ppm)).min(initial=np.inf) > _WIDEST_STEP_PPM:
         raise UnsupportedError(f"No two offsets are within {_WIDEST_STEP_PPM:g} ppm, so B0 cannot be corrected.")
     return z.with_shift(b0_ppm)
@@ -40,20 +43,22 @@ def correct_b0(z: ZSpectra, b0_ppm: ArrayLike | None = None, *, mask: ArrayLike 
     """
     if b0_ppm is not None:
         z = with_b0(z, b0_ppm)
-    if not isinstance(z, ZSpectra):
-        require_spectra(z, "A B0 correction")
+    require_normalized(z, "A B0 correction")
     if z.b0_ppm is None:
         raise CestError("A B0 correction needs a B0 map.")
-    levels = z.frame_table.levels()
-
-    def corrected(rows: np.ndarray, shifts_ppm: np.ndarray) -> np.ndarray:
-        if len(levels) <= 1:
-            return _resampled(z.offsets_ppm, rows, shifts_ppm)
-        for frames in levels.values():
-            rows[:, frames] = _resampled(z.offsets_ppm[frames], rows[:, frames], shifts_ppm)
-        return rows
-
+    corrected = partial(corrected_rows, z.offsets_ppm, list(z.frame_table.levels().values()))
     return replace(z, data=map_voxels(corrected, len(z.offsets_ppm), z.usable(mask), z.data, z.b0_ppm), b0_ppm=None)
+
+
+def corrected_rows(
+    offsets_ppm: np.ndarray, levels: Sequence[np.ndarray], rows: np.ndarray, shifts_ppm: np.ndarray
+) -> np.ndarray:
+    """`correct_b0` for `rows` (voxel, frame), which are used up. `levels` has the indices of each level's frames."""
+    if len(levels) <= 1:
+        return _resampled(offsets_ppm, rows, shifts_ppm)
+    for frames in levels:
+        rows[:, frames] = _resampled(offsets_ppm[frames], rows[:, frames], shifts_ppm)
+    return rows
 
 
 def _resampled(offsets_ppm: np.ndarray, rows: np.ndarray, shifts_ppm: np.ndarray) -> np.ndarray:

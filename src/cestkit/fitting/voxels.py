@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cestkit.data.casorati import checked_mask, from_casorati, to_casorati, usable_voxels
-from cestkit.data.series import OffsetImages, ZSpectra
+from cestkit.data.series import OffsetImages, ZSpectra, require_spectra
 from cestkit.numerics.parallel import parallel_map
 
 if TYPE_CHECKING:  # reading a fit needs no Numba
@@ -26,6 +26,12 @@ _LAST_BIT = 52  # tools that read integers as doubles keep no more
 def bound_flag(index: int) -> int:
     """The status bit which says that the parameter with this index is on a bound."""
     return 1 << min(index + _FIRST_BOUND_BIT, _LAST_BIT)
+
+
+def require_normalized(z: object, step: str) -> None:
+    """`require_spectra` for a step that takes any number of levels."""
+    if not isinstance(z, ZSpectra):
+        require_spectra(z, step)
 
 
 def shift_map(z: ZSpectra) -> np.ndarray:
