@@ -71,6 +71,10 @@ def test_a_users_model_may_have_any_number_of_pools(tmp_path, count):
         ("[pools.a]\namplitude = [1, 0, 1]\nwidth = [1, 1, 2]", "pools.a.center' is missing"),
         ('[pools."../a"]\namplitude = [1, 0, 1]\nwidth = [1, 1, 2]\ncenter = [0, 0, 0]', "file names"),
         ("[pools.a]\namplitude = [1, 0, 1]\nwidth = [1, 0, 2]\ncenter = [0, 0, 0]", "above 0"),
+        (
+            "[pools.a]\namplitude = [1, 0, 1]\nwidth = [1, 1, 2]\ncenter = [0, 0, 0]\n[second_stage]\nwindows_ppm = []",
+            "windows_ppm",
+        ),
         ("format_version = 2", "upgrade"),
         ("pools = [", "TOML"),
     ],

@@ -6,7 +6,7 @@ from typing import Annotated, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from pydantic import AfterValidator, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from cestkit.data.options import Options
 from cestkit.fitting.model_files import check_line, presets_in, read_model
@@ -14,6 +14,9 @@ from cestkit.fitting.model_files import check_line, presets_in, read_model
 PRESETS = presets_in(Path(__file__).parent / "presets")
 QUANTITIES = ("amplitude", "width", "center")
 WATER = "water"
+_BROAD_PPM = 10
+_HIGH_FIELD_MHZ = 200
+"""Below it, the lines overlap too much for a joint fit."""
 
 
 def _ordered(values: tuple[float, ...]) -> tuple[float, ...]:
@@ -44,11 +47,13 @@ class Pool(Options):
     @property
     def broad(self) -> bool:
         """Whether this is a background such as MT, which only far offsets can pin down."""
-        return self.width[0] >= 10
+        return self.width[0] >= _BROAD_PPM
 
 
 class SecondStage(Options):
-    windows_ppm: tuple[tuple[float, float], ...]
+    """The offsets between which the pools of stage 2 are fitted, and a level that is subtracted there."""
+
+    windows_ppm: tuple[tuple[float, float], ...] = Field(min_length=1)
     constant: Range = (0.0, 0.0, 0.0)
 
     def covers(self, offsets_ppm: ArrayLike) -> np.ndarray:
@@ -73,7 +78,7 @@ class LorentzianModel(Options):
             check_line(name, pool.width[1])
         if not self.stage(1):
             raise ValueError("the model needs at least one pool in stage 1")
-        if bool(self.stage(2)) != bool(self.second_stage and self.second_stage.windows_ppm):
+        if bool(self.stage(2)) != (self.second_stage is not None):
             raise ValueError("pools with stage = 2 and a [second_stage] table with windows_ppm go together")
         return self
 
@@ -112,4 +117,6 @@ def load_model(model: str | Path | LorentzianModel) -> LorentzianModel:
 
 
 def default_model(larmor_mhz: float | None) -> str:
-    return "2stage-3t" if larmor_mhz is not None and larmor_mhz < 200 else "5pool-7t"
+    if larmor_mhz is not None and larmor_mhz < _HIGH_FIELD_MHZ:
+        return "2stage-3t"
+    return "5pool-7t"
