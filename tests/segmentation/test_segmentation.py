@@ -185,3 +185,13 @@ def test_opening_matches_scipy(shape, width):
 def test_growing_matches_a_distance_transform(distance):
     mask, size = np.random.default_rng(0).random((20, 17, 3)) > 0.99, np.array([1.5, 1.0, 3.0])
     assert np.array_equal(within(distance, mask, size), ndimage.distance_transform_edt(~mask, size) <= distance)
+
+
+@pytest.mark.parametrize("name", ["b1_rel", "t1_s"])
+def test_tissue_classes_take_a_map_of_one_slice_and_refuse_another_grid(scan, name):
+    z, head = ck.normalize(scan.series), scan.head
+    values = {"b1_rel": head.b1_rel, "t1_s": 1 / head.properties["r1_hz"]}[name]
+    labels = ck.label_tissue(z, head.brain, **{name: values})
+    np.testing.assert_array_equal(ck.label_tissue(z, head.brain, **{name: values[..., 0]}), labels)
+    with pytest.raises(ck.CestError, match="map has the shape"):
+        ck.label_tissue(z, head.brain, **{name: values[1:]})

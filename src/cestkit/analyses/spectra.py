@@ -9,9 +9,9 @@ import numpy as np
 from cestkit.corrections.b0 import correct_b0, corrected_rows
 from cestkit.data.brief import Brief
 from cestkit.data.casorati import from_casorati, to_casorati
-from cestkit.data.errors import UnsupportedError
 from cestkit.data.progress import Progress, silent
 from cestkit.data.series import ZSpectra
+from cestkit.fitting.voxels import placed_indices
 from cestkit.numerics.parallel import chunks
 
 _ROWS_AT_ONCE = 20_000
@@ -57,9 +57,7 @@ class Spectra(Brief):
     @cached_property
     def typical(self) -> "Spectra":
         """One voxel with the mean of the `corrected` spectra, which has next to no noise."""
-        voxels = np.flatnonzero(self._with_values)
-        if not len(voxels):
-            raise UnsupportedError("No voxel has a spectrum that could be corrected for B0.")
+        voxels = placed_indices(self._with_values)
         rows = self._corrected_rows(voxels[:: 1 + len(voxels) // _ROWS_AT_ONCE])
         mean = rows.clip(*np.percentile(rows, _TAME_PERCENTILES, axis=0)).mean(0)
         typical = self._of_regions(mean[None], None, [voxels], separate=False)

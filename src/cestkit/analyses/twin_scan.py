@@ -9,10 +9,10 @@ import numpy as np
 
 from cestkit.analyses.spectra import Spectra
 from cestkit.data.casorati import some_rows
-from cestkit.data.errors import UnsupportedError
 from cestkit.data.offsets import repeat_labels
 from cestkit.data.series import ZSpectra
 from cestkit.fitting.twins import Guess, Twins, deviates, twins_of
+from cestkit.fitting.voxels import placed_indices, shift_map
 from cestkit.numerics.interpolate import merge_repeats
 
 _TWINS_OF_AN_IMAGE, _TWINS_OF_A_ROW = 96, 32
@@ -85,9 +85,7 @@ class TwinScan:
             of_rows = _rows(z, self.voxels, most=2 * self.voxels.size)
             return [np.repeat(np.nan_to_num(values)[:, None], _TWINS_OF_A_ROW, 1) for values in of_rows]
         rows, shifts = _rows(z, z.usable(self.voxels), _ROWS_FOR_GROUPS)
-        placed = np.flatnonzero(np.isfinite(shifts))
-        if not len(placed):
-            raise UnsupportedError("No voxel has a spectrum that could be corrected for B0.")
+        placed = placed_indices(np.isfinite(shifts))
         usual = placed[_usual(rows[placed])]
         rows, shifts = rows[usual], shifts[usual]
         groups = _groups(rows, shifts)
@@ -98,9 +96,8 @@ class TwinScan:
 
 def _rows(z: ZSpectra, voxels: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
     """The spectra (row, distinct offset) of about `most` of the voxels, and their shifts (row,)."""
-    shifts = np.zeros(z.grid, np.float32) if z.b0_ppm is None else z.b0_ppm
     rows = merge_repeats(z.offsets_ppm, some_rows(z.data, voxels, most))[1]
-    return rows, some_rows(shifts[..., None], voxels, most)[:, 0]
+    return rows, some_rows(shift_map(z)[..., None], voxels, most)[:, 0]
 
 
 def _usual(rows: np.ndarray) -> np.ndarray:

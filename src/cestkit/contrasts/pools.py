@@ -11,10 +11,10 @@ from cestkit.contrasts.sampling import noise_gain, z_at
 from cestkit.data.brief import Brief
 from cestkit.data.casorati import from_casorati
 from cestkit.data.errors import CestError
-from cestkit.data.geometry import as_map
 from cestkit.data.series import ZSpectra
 from cestkit.fitting.curve_errors import Spread, spreads
 from cestkit.fitting.result import LorentzianFit
+from cestkit.fitting.voxels import map_on
 
 _LEAST_Z = 0.01
 """Below this, 1 / Z is noise."""
@@ -59,9 +59,7 @@ class PoolSignal(Brief):
         return self.over_t1(self.mtr_rex, t1_s)
 
     def over_t1(self, values: np.ndarray, t1_s: ArrayLike) -> np.ndarray:
-        t1 = as_map(t1_s).astype(np.float32)
-        if t1.shape != self.label.shape:
-            raise CestError(f"The T1 map has the shape {t1.shape}, but the fit has {self.label.shape}.")
+        t1 = map_on(self.label.shape, t1_s, "T1 map").astype(np.float32)
         return values / np.where(t1 > 0, t1, np.nan)
 
 

@@ -91,8 +91,7 @@ def fit_quesp(
     levels = _levels(z, offset_ppm)
     saturation = _saturation(levels, offset_ppm, sequence)
     t1_map, b1_map = known_map("water_t1", t1_s, z.grid), known_map("b1_rel", b1_rel, z.grid)
-    voxels = Voxels.of(z, mask)
-    voxels = Voxels(voxels.wanted, voxels.usable & (t1_map > 0) & (b1_map > 0))
+    voxels = Voxels.of(z, mask).where((t1_map > 0) & (b1_map > 0))
     r1, b1 = 1 / voxels.rows(t1_map)[:, None], voxels.rows(b1_map)[:, None]
     label, reference = (
         np.column_stack([z_at(level, offset, voxels.usable) for level in levels])

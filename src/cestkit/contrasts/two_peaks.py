@@ -66,7 +66,7 @@ def fit_two_peaks(z: ZSpectra, agent: PhAgent, mask: ArrayLike | None, before: Z
     voxels = Voxels.of(z, mask)
     if before is not None:
         _require_offsets(before.offsets_ppm, agent)
-        voxels = Voxels(voxels.wanted, before.usable(voxels.usable))
+        voxels = voxels.where(before.usable(voxels.usable))
     shifts = shifts_of(z, voxels.usable)
     inside = agent.covers(z.offsets_ppm.astype(np.float32) - np.nan_to_num(shifts)[:, None])
     if before is not None:

@@ -155,12 +155,11 @@ def _known(
 
 def _voxels(scan: ZSpectra | Series, mask: ArrayLike | None, known: dict[str, np.ndarray]) -> Voxels:
     voxels = Voxels.of(scan, mask)
-    usable = voxels.usable
     for name, values in known.items():
-        usable = usable & within_limits(name, values)
-        if not usable.any():
+        voxels = voxels.where(within_limits(name, values))
+        if not voxels.usable.any():
             raise CestError(f"No voxel to be fitted has a possible value of the known {name}.")
-    return Voxels(voxels.wanted, usable)
+    return voxels
 
 
 def _are_magnitudes(data: np.ndarray, denoised: bool) -> bool:

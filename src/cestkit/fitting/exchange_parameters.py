@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cestkit.data.errors import CestError
-from cestkit.data.geometry import as_map
+from cestkit.fitting.voxels import map_on
 from cestkit.physics.spin_system import LIMITS, SpinSystem, check_values, quantity_of
 
 Bounds = tuple[float, float]
@@ -81,9 +81,7 @@ def _default_bounds(name: str, value: float) -> Bounds:
 
 def known_map(name: str, given: ArrayLike, grid: tuple[int, ...], hyperpolarized: bool = False) -> np.ndarray:
     """A known parameter as a map (x, y, z), refused if most of it is impossible."""
-    values = np.full(grid, given, float) if np.ndim(given) == 0 else as_map(given).astype(float)
-    if values.shape != grid:
-        raise CestError(f"The known {name} has the shape {values.shape}, but the images have {grid}.")
+    values = np.full(grid, given, float) if np.ndim(given) == 0 else map_on(grid, given, f"known {name}").astype(float)
     filled = values[np.isfinite(values) & (values != 0)]
     typical = np.median(filled) if filled.size else values.flat[0]
     check_values(name, typical)

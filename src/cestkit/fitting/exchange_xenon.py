@@ -16,7 +16,7 @@ from cestkit.data.errors import CestError, UnsupportedError
 from cestkit.data.progress import Progress, portion, silent
 from cestkit.data.series import ZSpectra
 from cestkit.fitting.exchange_parameters import known_map
-from cestkit.fitting.voxels import Solved, VoxelFit, Voxels
+from cestkit.fitting.voxels import Solved, VoxelFit, Voxels, shift_map
 from cestkit.numerics.jit import kernel
 from cestkit.numerics.least_squares import Problem, Solution, evaluate
 from cestkit.numerics.levenberg import MODEL
@@ -109,9 +109,8 @@ def fit_hypercest(
     constants = _constants(z, free_xenon_ppm)
     if len(z.offsets_ppm) <= 3 * len(centers) + 1:
         raise UnsupportedError(f"{len(z.offsets_ppm)} frames are too few for the lines of {len(centers)} hosts.")
-    b1_map, voxels = known_map("b1_rel", b1_rel, z.grid), Voxels.of(z, mask)
-    b0_map = np.zeros(z.grid) if z.b0_ppm is None else z.b0_ppm
-    voxels = Voxels(voxels.wanted, voxels.usable & (b1_map > 0) & np.isfinite(b0_map))
+    b1_map, b0_map = known_map("b1_rel", b1_rel, z.grid), shift_map(z)
+    voxels = Voxels.of(z, mask).where((b1_map > 0) & np.isfinite(b0_map))
 
     def parameters(f: ArrayLike, k: ArrayLike, ppm: np.ndarray, factor: float) -> np.ndarray:
         return np.r_[np.column_stack(np.broadcast_arrays(np.log(f), np.log(k), ppm)).ravel(), factor]

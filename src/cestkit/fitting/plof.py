@@ -11,15 +11,15 @@ from scipy import ndimage
 
 from cestkit.data.acquisition import PROTON_MHZ_PER_T
 from cestkit.data.casorati import from_casorati
-from cestkit.data.errors import CestError, UnsupportedError
-from cestkit.data.geometry import as_map, voxel_size
+from cestkit.data.errors import UnsupportedError
+from cestkit.data.geometry import voxel_size
 from cestkit.data.progress import Progress, silent
 from cestkit.data.series import ZSpectra, require_spectra
 from cestkit.fitting.plof_curves import PlofFit
 from cestkit.fitting.plof_kernel import plof
 from cestkit.fitting.plof_model import SHIFT, PlofModel, load_plof_model
 from cestkit.fitting.support import water_dip_problem
-from cestkit.fitting.voxels import Solved, Voxels, shifts_of
+from cestkit.fitting.voxels import Solved, Voxels, map_on, placed_indices, shifts_of
 from cestkit.numerics.interpolate import sample_rows
 from cestkit.numerics.least_squares import Problem, Solution
 from cestkit.numerics.robust import noise_in
@@ -174,9 +174,7 @@ class PlofRows:
 
     def _some(self, most: int) -> np.ndarray:
         """The indices of some rows that have a B0."""
-        placed = np.flatnonzero(np.isfinite(self.shifts))
-        if not len(placed):
-            raise UnsupportedError("No voxel has a spectrum that could be corrected for B0.")
+        placed = placed_indices(np.isfinite(self.shifts))
         return placed[:: 1 + len(placed) // most]
 
     def _in_window(self, model: PlofModel) -> np.ndarray:
@@ -226,9 +224,6 @@ def _filled(field_map: ArrayLike | None, default: float, voxels: Voxels) -> np.n
     """(row,) of a map of T1 or B1, with its median where it has no positive value."""
     if field_map is None:
         return np.full(np.count_nonzero(voxels.usable), default)
-    values = as_map(field_map)
-    if values.shape != voxels.usable.shape:
-        raise CestError(f"The T1 or B1 map has the shape {values.shape}, but the images have {voxels.usable.shape}.")
-    rows = voxels.rows(values)
+    rows = voxels.rows(map_on(voxels.usable.shape, field_map, "T1 or B1 map"))
     is_known = np.isfinite(rows) & (rows > 0)
     return np.where(is_known, rows, np.median(rows[is_known]) if is_known.any() else default)

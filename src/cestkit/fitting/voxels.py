@@ -12,6 +12,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cestkit.data.casorati import checked_mask, from_casorati, to_casorati, usable_voxels
+from cestkit.data.errors import CestError, UnsupportedError
+from cestkit.data.geometry import as_map
 from cestkit.data.series import OffsetImages, ZSpectra, require_spectra
 from cestkit.numerics.parallel import parallel_map
 
@@ -34,6 +36,14 @@ def require_normalized(z: object, step: str) -> None:
         require_spectra(z, step)
 
 
+def map_on(grid: tuple[int, ...], values: ArrayLike, what: str) -> np.ndarray:
+    """A caller's map as (x, y, z), which must be on this grid. The message calls it `what`."""
+    on_grid = as_map(values)
+    if on_grid.shape != grid:
+        raise CestError(f"The {what} has the shape {on_grid.shape}, but the images have {grid}.")
+    return on_grid
+
+
 def shift_map(z: ZSpectra) -> np.ndarray:
     """(x, y, z) the pending B0 shift in ppm, which is 0 if there is none."""
     return np.zeros(z.grid, np.float32) if z.b0_ppm is None else z.b0_ppm
@@ -42,6 +52,13 @@ def shift_map(z: ZSpectra) -> np.ndarray:
 def shifts_of(z: ZSpectra, voxels: np.ndarray) -> np.ndarray:
     """(voxel,) the `shift_map` in the `voxels` (x, y, z)."""
     return to_casorati(shift_map(z), voxels)
+
+
+def placed_indices(has_b0: np.ndarray) -> np.ndarray:
+    """The flat indices of the spectra that have a B0, of which there must be some."""
+    if not has_b0.any():
+        raise UnsupportedError("No voxel has a spectrum that could be corrected for B0.")
+    return np.flatnonzero(has_b0)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -58,6 +75,10 @@ class Voxels:
             return cls(checked_mask(mask, images.grid), images.usable(mask))
         wanted = checked_mask(mask, images.shape[:3])
         return cls(wanted, usable_voxels(images, wanted))
+
+    def where(self, is_known: np.ndarray) -> "Voxels":
+        """These voxels, of which only those are usable where all else that the model needs `is_known` (x, y, z)."""
+        return Voxels(self.wanted, self.usable & is_known)
 
     def rows(self, images: np.ndarray) -> np.ndarray:
         """(row, ...): the usable voxels of an (x, y, z, ...) array."""

@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike
 
 from cestkit.data.casorati import from_casorati, to_casorati
 from cestkit.data.errors import UnsupportedError
-from cestkit.data.geometry import as_map
 from cestkit.data.series import ZSpectra, require_spectra
+from cestkit.fitting.voxels import map_on
 from cestkit.segmentation.shading import Polynomials, envelope_weights
 
 TISSUE_NAMES = {1: "CSF", 2: "gray matter", 3: "white matter"}
@@ -28,7 +28,7 @@ _PLAUSIBLE_T1_S = (0.2, 20)
 
 
 def label_tissue(
-    z: ZSpectra, mask: ArrayLike, *, b1_rel: np.ndarray | None = None, t1_s: ArrayLike | None = None
+    z: ZSpectra, mask: ArrayLike, *, b1_rel: ArrayLike | None = None, t1_s: ArrayLike | None = None
 ) -> np.ndarray:
     """(x, y, z) labels in the brain `mask`: 1 CSF, 2 gray matter, 3 white matter. Lesions get no label of their own.
 
@@ -44,16 +44,17 @@ def label_tissue(
     """
     require_spectra(z, "Tissue labeling")
     voxels = z.usable(mask)
+    b1_map = None if b1_rel is None else map_on(z.grid, b1_rel, "B1 map")
     labels = np.zeros(z.grid, np.uint8)
     if t1_s is not None:
-        t1 = as_map(t1_s)
+        t1 = map_on(z.grid, t1_s, "T1 map")
         known = voxels & (t1 > _PLAUSIBLE_T1_S[0]) & (t1 < _PLAUSIBLE_T1_S[1])
         if known.any():
             labels[known] = _by_t1(t1[known])
     gaps = voxels & (labels == 0)
     if gaps.any():
         try:
-            labels[gaps] = from_casorati(_by_transfer(z, voxels, b1_rel), voxels, 0)[gaps]
+            labels[gaps] = from_casorati(_by_transfer(z, voxels, b1_map), voxels, 0)[gaps]
         except UnsupportedError:
             if not labels.any():
                 raise
