@@ -13,6 +13,7 @@ from cestkit.data.series import Series, ZSpectra
 from cestkit.fitting.exchange import ExchangeFit, fit_exchange
 from cestkit.fitting.exchange_frames import readouts_by_setting, readouts_in_order
 from cestkit.fitting.exchange_parameters import Bounds, FreeParameters
+from cestkit.fitting.saturation import is_block, is_train, saturation_times_s, unknown_settings
 from cestkit.fitting.support import water_dip_problem
 from cestkit.io.numbers import to_number
 from cestkit.io.pulseq import read_pulseq
@@ -25,8 +26,8 @@ from cestkit.physics.spin_system import MT, WATER, Pool, SpinSystem
 _MOST_SOLUTES_BY_DEFAULT = 3
 _FEWEST_OFFSETS_FOR_A_SHIFT = 7
 _B0_CORRECTION_PPM = 0.25
-_FLAT, _LONG_T2_S, _PEAKS_OF_REACH = 0.1, 0.2, 1.4
-_ONE_PULSE = 0.9  # of the saturation time
+_LONG_T2_S = 0.2
+_PEAKS_OF_REACH = 1.4  # how far from water shaped pulses leave a fine structure, in their peak amplitudes
 _ANY_MT, _MT_FRACTIONS = Pool(t1=1.0, t2=2e-5, f=0.01, k=40), (1e-6, 0.3)
 """A Lorentzian line between those of gels and of tissues, from none at all to that of white matter and beyond."""
 
@@ -158,8 +159,9 @@ def plan_exchange(spectra: Spectra, options: ExchangeOptions) -> ExchangePlan:
 def _named_free(system: SpinSystem, options: ExchangeOptions) -> dict[str, Bounds | None]:
     free: dict[str, Bounds | None] = {}
     for entry in filter(None, ",".join(options.free).split(",")):
-        name, has_bounds, text = entry.partition("=")
-        low, high = (to_number(word) for word in text.partition(":")[::2])
+        name, has_bounds, bounds = entry.partition("=")
+        lower_text, _, upper_text = bounds.partition(":")
+        low, high = to_number(lower_text), to_number(upper_text)
         if has_bounds and (low is None or high is None):
             raise CestError(f"'{entry[:60]}' in `free` must be a name, or a name and bounds as in amine_k=10:2e4.")
         free[system.named(name)] = None if low is None or high is None else (low, high)
@@ -171,7 +173,7 @@ def _fine_structure_ppm(system: SpinSystem, sequence: PulseSequence) -> float:
 
     Z then swings with each hundredth of a ppm, which no B0 map tells and each voxel averages in its own way.
     """
-    if np.ptp(sequence.pulse_levels) < _FLAT or system.pools["water"].t2 < _LONG_T2_S:
+    if is_block(sequence.pulse_levels) or system.pools["water"].t2 < _LONG_T2_S:
         return 0.0
     peak_hz = sequence.b1_ut(system.hz_per_ut).max() * system.hz_per_ut * max(sequence.pulse_levels)
     return _PEAKS_OF_REACH * peak_hz / (system.larmor_mhz or np.inf)
@@ -196,18 +198,10 @@ def _usual_free(
 
 def _blocks_of(z: ZSpectra) -> PulseSequence:
     """One readout of M0, and then one for each frame."""
-    table = z.frame_table
-    seconds = table.saturation_s
-    if z.saturation_s is None and z.nucleus != "1H" and z.pulse_s:
-        seconds = np.full(len(table), z.pulse_s)
-    missing = [
-        f"`{name}`"
-        for name, values in {"b1_ut": table.b1_ut, "saturation_s": seconds}.items()
-        if np.isnan(values).any()
-    ]
-    if missing:
-        raise UnsupportedError(f"The saturation is unknown: give `sequence`, or {' and '.join(missing)}.")
-    if z.pulse_s and z.pulse_s < _ONE_PULSE * seconds[seconds > 0].min():
+    table, seconds = z.frame_table, saturation_times_s(z)
+    if missing := unknown_settings(b1_ut=table.b1_ut, saturation_s=seconds):
+        raise UnsupportedError(f"The saturation is unknown: give `sequence`, or {missing}.")
+    if is_train(z.pulse_s, seconds):
         raise UnsupportedError("The saturation is a train of pulses, whose shape and pauses matter: give `sequence`.")
     recovery_s = np.nan_to_num(table.recovery_s, nan=np.inf)
     return block_sequence(
@@ -235,10 +229,9 @@ def _played(z: ZSpectra, path: Path) -> tuple[PulseSequence, list[str]]:
 def _readouts(z: ZSpectra, system: SpinSystem, sequence: PulseSequence) -> np.ndarray:
     """In turn if the frames are all there. Repeats, or a frame that was dropped, are found by their saturation."""
     try:
-        readouts = readouts_in_order(z, system, sequence)
+        return readouts_in_order(z, system, sequence)
     except CestError as mismatch:
         try:
-            readouts = readouts_by_setting(z, system, sequence)
+            return readouts_by_setting(z, system, sequence)
         except CestError:
             raise mismatch from None
-    return readouts

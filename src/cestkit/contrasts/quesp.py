@@ -12,6 +12,7 @@ from cestkit.data.errors import UnsupportedError
 from cestkit.data.series import ZSpectra
 from cestkit.fitting.exchange_parameters import known_map
 from cestkit.fitting.quesp import exchange_term
+from cestkit.fitting.saturation import is_block, is_train
 from cestkit.fitting.voxels import Solved, VoxelFit, Voxels, require_normalized, shifts_of
 from cestkit.numerics.interpolate import sample_rows
 from cestkit.numerics.least_squares import Problem, evaluate
@@ -20,6 +21,7 @@ from cestkit.physics.sequence import PulseSequence
 
 _FEWEST_POWERS = 3
 _FRACTIONS, _RATES = (1e-7, 0.1), (1.0, 1e6)
+_FIRST_RATES = np.geomspace(10, 1e5, 48)
 _NEWTON_STEPS = 30
 _LEAST_REACH_PPM, _REACH_SHARE = 0.4, 0.2
 _PEAK_GRID, _FEWEST_OFFSETS_FOR_A_PEAK, _TOP_OF_PEAK = 81, 4, 0.85
@@ -62,7 +64,7 @@ class _Saturation:
 
     @property
     def is_block(self) -> bool:
-        return bool(np.ptp(self.pulse_levels) < 0.1)
+        return is_block(self.pulse_levels)
 
 
 def fit_quesp(
@@ -104,7 +106,8 @@ def fit_quesp(
     problem = Problem(exchange_term, saturation.nutation, lower, upper, constants, weights=weights, known=b1)
     solution = problem.solve(term, _starts(term, saturation.nutation, constants))
     values = np.exp(solution.parameters)
-    omega_f, omega_k = _omega_plot(term, weights * saturation.is_block, saturation.nutation * b1, saturation.duty_cycle)
+    omega_weights = weights if saturation.is_block else np.zeros_like(weights)
+    omega_f, omega_k = _omega_plot(term, omega_weights, saturation.nutation * b1, saturation.duty_cycle)
     omega_line = (1 + np.square(omega_k[:, None] / (saturation.nutation * b1))) / (omega_f * omega_k)[:, None]
     beside_ppm = beside_peak_ppm(levels[0].offsets_ppm, offset_ppm + shifts_of(z, voxels.usable))
     by_widening = error_by_widening(values[:, 1], saturation.shift * beside_ppm / offset_ppm)
@@ -176,7 +179,7 @@ def _saturation(levels: list[ZSpectra], offset_ppm: float, sequence: PulseSequen
     duty_cycle, pulse_levels = 1.0, np.ones(1)
     if sequence is not None:
         duty_cycle, pulse_levels = float(np.median(sequence.saturation["duty_cycle"])), np.array(sequence.pulse_levels)
-    elif first.pulse_s and first.pulse_s < 0.9 * seconds.min() < np.inf:
+    elif is_train(first.pulse_s, seconds):
         raise UnsupportedError("The saturation is a train of pulses, so QUESP needs their shape: give `sequence`.")
     nutation = 2 * np.pi * PROTON_MHZ_PER_T * np.array([level.frame_table.b1_ut[0] for level in levels])
     return _Saturation(nutation, seconds, 2 * np.pi * offset_ppm * (first.larmor_mhz or 0), duty_cycle, pulse_levels)
@@ -221,7 +224,7 @@ def _r1rho(
 
 
 def _starts(term: np.ndarray, nutation: np.ndarray, constants: np.ndarray) -> np.ndarray:
-    grid = np.log(np.column_stack([np.ones(48), np.geomspace(10, 1e5, 48)]))
+    grid = np.log(np.column_stack([np.ones(len(_FIRST_RATES)), _FIRST_RATES]))
     index, fraction = best_match(term, evaluate(exchange_term, nutation, grid, constants, np.ones((len(grid), 1))))
     return np.column_stack([np.log(np.maximum(fraction, _FRACTIONS[0])), grid[index, 1]])
 

@@ -16,6 +16,7 @@ from cestkit.data.errors import CestError, UnsupportedError
 from cestkit.data.progress import Progress, portion, silent
 from cestkit.data.series import ZSpectra
 from cestkit.fitting.exchange_parameters import known_map
+from cestkit.fitting.saturation import saturation_times_s, unknown_settings
 from cestkit.fitting.voxels import Solved, VoxelFit, Voxels, shift_map
 from cestkit.numerics.jit import kernel
 from cestkit.numerics.least_squares import Problem, Solution, evaluate
@@ -143,11 +144,7 @@ def fit_hypercest(
 def _constants(z: ZSpectra, free_xenon_ppm: float) -> np.ndarray:
     if not isinstance(z, ZSpectra) or z.nucleus != "129Xe":
         raise CestError("A Hyper-CEST fit needs ZSpectra of the nucleus 129Xe.")
-    b1_ut, seconds = z.frame_table.b1_ut, z.frame_table.saturation_s
-    if z.saturation_s is None and z.pulse_s:
-        seconds = np.full(len(b1_ut), z.pulse_s)
-    larmor_mhz = np.array(z.larmor_mhz or np.nan)
-    needed = {"larmor_mhz": larmor_mhz, "b1_ut": b1_ut, "saturation_s": seconds}
-    if missing := [f"`{name}`" for name, values in needed.items() if np.isnan(values).any()]:
-        raise UnsupportedError(f"The exchange rate of xenon needs {' and '.join(missing)}.")
+    b1_ut, seconds, larmor_mhz = z.frame_table.b1_ut, saturation_times_s(z), np.array(z.larmor_mhz or np.nan)
+    if missing := unknown_settings(larmor_mhz=larmor_mhz, b1_ut=b1_ut, saturation_s=seconds):
+        raise UnsupportedError(f"The exchange rate of xenon needs {missing}.")
     return np.r_[2 * np.pi * larmor_mhz, free_xenon_ppm, 2 * np.pi * XENON_HZ_PER_UT * b1_ut, seconds]
