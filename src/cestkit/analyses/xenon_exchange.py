@@ -54,7 +54,8 @@ class XenonExchange(JudgedByVoxel, Analysis):
         raise problem
 
     def run(self, spectra: Spectra) -> Findings:
-        from cestkit.fitting.exchange_xenon import fit_hypercest, host_name
+        from cestkit.fitting.exchange_xenon import fit_hypercest
+        from cestkit.fitting.hosts import host_name
 
         b1_rel = 1.0 if spectra.b1_rel is None else spectra.b1_rel
         fit = fit_hypercest(spectra.z, self.centers_ppm, b1_rel=b1_rel, mask=spectra.mask, progress=spectra.progress)

@@ -15,6 +15,7 @@ from cestkit.data.curves import Curve
 from cestkit.data.errors import CestError, UnsupportedError
 from cestkit.data.series import ZSpectra, require_spectra
 from cestkit.fitting.depolarization import depolarization
+from cestkit.fitting.hosts import SAME_PPM, are_apart, center_bounds, host_name
 from cestkit.fitting.line_shape import line
 from cestkit.fitting.pools import QUANTITIES
 from cestkit.fitting.voxels import Solved, VoxelFit, Voxels
@@ -23,9 +24,8 @@ from cestkit.numerics.interpolate import merge_repeats, sample_rows
 from cestkit.numerics.least_squares import Problem
 
 _FEWEST_OFFSETS_FOR_LINES = 5
-_SAME_PPM = 0.1
-"""Agents are named by their resonance to one decimal."""
 _BAND_POINTS = 33
+_WIDTH_RANGE = 3  # a voxel's line may be this many times wider or narrower than the common one
 _NO_NOISE = 1e-9
 _PRESENT_ERRORS, _PRESENT_DEPTH, _PRESENT_SHARE = 4, 0.1, 0.2
 """A line is real where its depth is above so many errors, this depth, and this share of the agent's deepest."""
@@ -42,7 +42,7 @@ class Resonance:
     def named_like(self, others: Sequence["Resonance"]) -> "Resonance":
         """With the name of the one among `others` that is the same agent, if there is one."""
         nearest = min(others, key=lambda other: abs(other.center_ppm - self.center_ppm))
-        reach = max(min(self.width_ppm or 0, nearest.width_ppm or 0) / 4, _SAME_PPM)
+        reach = max(min(self.width_ppm or 0, nearest.width_ppm or 0) / 4, SAME_PPM)
         if abs(nearest.center_ppm - self.center_ppm) > reach:
             return self
         return replace(self, name=nearest.name)
@@ -108,15 +108,15 @@ def analyze_agents(
 def find_agents(z: ZSpectra, agents_ppm: ArrayLike, mask: ArrayLike | None) -> tuple[Resonance, ...]:
     """The first half of `analyze_agents`: the resonances, ascending."""
     given = sorted(np.asarray(agents_ppm, float).ravel().tolist())
-    if np.diff(given).min(initial=1) < 1.1 * _SAME_PPM:
-        raise CestError(f"The agents in `agents_ppm` must be more than {_SAME_PPM:g} ppm apart.")
+    if not are_apart(given):
+        raise CestError(f"The agents in `agents_ppm` must be more than {SAME_PPM:g} ppm apart.")
     voxels, offsets, spectra = _distinct_offsets(z, mask)
     lines: list[tuple[float, float | None]]
     if len(offsets) < _FEWEST_OFFSETS_FOR_LINES:
         lines = [(center, None) for center in _offsets_on_agents(offsets, given)]
     else:
         lines = find_resonances(spectra, _neighbors(spectra, voxels), offsets, given).tolist()
-    return tuple(Resonance(f"{center:z.1f}ppm", center, width) for center, width in lines)
+    return tuple(Resonance(host_name(center), center, width) for center, width in lines)
 
 
 def map_agents(
@@ -128,8 +128,9 @@ def map_agents(
         return AgentAnalysis(tuple(_on_resonance(one, offsets, spectra, voxels, z.noise) for one in resonances))
     depths, depth_errors, present, solved = _fit_agents(offsets, spectra, resonances)
     widths, centers = solved.values[:, 2::3], solved.values[:, 3::3]
-    fit, each_frame, agents = VoxelFit(voxels, [solved], noise=z.noise), np.eye(len(offsets), dtype=np.float32), []
-    noise = voxels.rows(fit.point_noise)
+    fit = VoxelFit(voxels, [solved], noise=z.noise)
+    noise, each_frame = voxels.rows(fit.point_noise), np.eye(len(offsets), dtype=np.float32)
+    agents = []
     for index, one in enumerate(resonances):
         half = float(band_ppm or one.width_ppm or 0) / 2
         ends = max(one.center_ppm - half, float(offsets[0])), min(one.center_ppm + half, float(offsets[-1]))
@@ -185,7 +186,7 @@ def _distinct_offsets(z: ZSpectra, mask: ArrayLike | None) -> tuple[Voxels, np.n
 def _offsets_on_agents(offsets: np.ndarray, given: list[float]) -> list[float]:
     """A few frames cannot show a line, but each was put on an agent."""
     nearest = [float(offsets[abs(offsets - center).argmin()]) for center in given]
-    if abs(np.subtract(nearest, given)).max(initial=0) > _SAME_PPM:
+    if abs(np.subtract(nearest, given)).max(initial=0) > SAME_PPM:
         raise UnsupportedError(f"With so few offsets, each agent must be one of them: {offsets.round(2).tolist()}.")
     return nearest or offsets.tolist()
 
@@ -227,18 +228,13 @@ def _fit_agents(
     present = depths > np.maximum(_PRESENT_ERRORS * errors, _PRESENT_DEPTH)
     present &= depths > _PRESENT_SHARE * np.percentile(depths, 99, axis=0)
 
-    half_gaps = np.diff(centers) / 2
-    below, above = np.minimum(widths, np.r_[np.inf, half_gaps]), np.minimum(widths, np.r_[half_gaps, np.inf])
-    lower = parameters(-1, 0, widths / 3, centers - below)
-    upper = parameters(1, MOST_DEPTH, widths * 3, centers + above)
+    lowest, highest = center_bounds(centers, widths)
+    lower = parameters(-1, 0, widths / _WIDTH_RANGE, lowest)
+    upper = parameters(1, MOST_DEPTH, widths * _WIDTH_RANGE, highest)
     free = Problem(depolarization, offsets, lower, upper, flats)
     names = ["baseline", *(f"{one.name}_{quantity}" for one in resonances for quantity in QUANTITIES)]
-    return (
-        depths,
-        errors / np.maximum(noise, _NO_NOISE)[:, None],
-        present,
-        Solved(names, free, free.solve(spectra, first.parameters)),
-    )
+    errors_over_noise = errors / np.maximum(noise, _NO_NOISE)[:, None]
+    return depths, errors_over_noise, present, Solved(names, free, free.solve(spectra, first.parameters))
 
 
 def _depth(agent: str, offsets_ppm: Any, parameters: Mapping[str, Any]) -> Any:

@@ -9,8 +9,16 @@ from cestkit.fitting.depolarization import depolarization
 from cestkit.numerics.clustering import like_groups
 from cestkit.numerics.least_squares import Problem, evaluate
 
-_GROUPS, _MOST_LINES, _LEAST_EFFECT = 8, 4, 0.05
 MOST_DEPTH = 6.0
+"""Of a line in -log Z. Beyond it no signal is left."""
+_GROUPS, _LEAST_GROUP, _TOO_FEW_VOXELS = 8, 12, 3
+_VOXELS_ALIKE = 8
+"""Neighbors share their noise after reconstruction or denoising, so this many count as one."""
+_LEAST_WEIGHT = 0.005  # of the strongest line's
+_MOST_LINES, _LEAST_EFFECT = 4, 0.05
+_STARTS_OF_A_LINE = 4
+_PRICE_IN_VARIANCES, _PRICE_IN_DEPTH = 30, 0.06
+"""What a further line must explain: so many variances of a point, and this share of the squared depth of the dip."""
 
 
 def find_resonances(spectra: np.ndarray, guide: np.ndarray, offsets: np.ndarray, given: Sequence[float]) -> np.ndarray:
@@ -26,21 +34,28 @@ def find_resonances(spectra: np.ndarray, guide: np.ndarray, offsets: np.ndarray,
                 f"The agent at {center:g} ppm lies outside the offsets, {offsets[0]:g} to {offsets[-1]:g} ppm."
             )
     found = []  # weight, center, width
-    for group in like_groups(guide - guide.mean(0), max(len(spectra) / _GROUPS, 12), np.random.default_rng(0)):
-        if len(group) <= min(3, len(spectra) - 1):
+    for group in like_groups(
+        guide - guide.mean(0), max(len(spectra) / _GROUPS, _LEAST_GROUP), np.random.default_rng(0)
+    ):
+        if len(group) <= min(_TOO_FEW_VOXELS, len(spectra) - 1):
             continue
-        # Neighbors share their noise after reconstruction or denoising, so few of them count as independent.
         scatter = np.median(np.diff(spectra[group]).std(0)) / np.sqrt(2)
-        noise = scatter / np.sqrt(max(len(group) / 8, 1))
-        found += [(len(group) * depth**2, c, w) for depth, w, c in _lines(spectra[group].mean(0), offsets, step, noise)]
+        noise = scatter / np.sqrt(max(len(group) / _VOXELS_ALIKE, 1))
+        for depth, width, center in _lines(spectra[group].mean(0), offsets, step, noise):
+            found.append((len(group) * depth**2, center, width))
     lines = np.array(sorted(found, reverse=True)).reshape(-1, 3)
     if len(given):
         near = [lines[abs(lines[:, 1] - center) < lines[:, 2] / 2] for center in sorted(given)]
         return np.column_stack([sorted(given), [close[0, 2] if len(close) else 2 * step for close in near]])
+    return _distinct(lines, step)
+
+
+def _distinct(lines: np.ndarray, step: float) -> np.ndarray:
+    """(agent, 2) from the weight, center and width (line, 3) of all groups' lines, the heaviest first."""
     agents, strongest = [], lines[:1, 0]
     while len(lines):
         same = abs(lines[:, 1] - lines[0, 1]) < max(step, lines[0, 2] / 2)
-        if lines[same, 0].sum() > 0.005 * strongest:
+        if lines[same, 0].sum() > _LEAST_WEIGHT * strongest:
             agents.append(np.average(lines[same, 1:], 0, lines[same, 0]))
         # A broad line that spans an agent is a blend from voxels between two compartments.
         lines = lines[~same & (abs(lines[:, 1] - lines[0, 1]) > lines[:, 2] / 2)]
@@ -56,14 +71,14 @@ def _lines(spectrum: np.ndarray, offsets: np.ndarray, step: float, noise: float)
     for count in range(1, min(_MOST_LINES, max((len(offsets) - 5) // 3, 1)) + 1):
         left = evaluate(depolarization, offsets, fits[-1:], np.zeros(count - 1))[0] - spectrum
         problem = Problem(depolarization, offsets, [-1, *lower * count], [1, *upper * count], np.zeros(count))
-        starts = [np.r_[fits[-1], 0.3, 2 * step, offsets[i]] for i in np.argsort(-left)[:4]]
+        starts = [np.r_[fits[-1], 0.3, 2 * step, offsets[i]] for i in np.argsort(-left)[:_STARTS_OF_A_LINE]]
         solution = problem.solve(np.tile(spectrum, (len(starts), 1)), starts)
         fits.append(solution.parameters[solution.cost.argmin()])
         costs.append(solution.cost.min())
     # A low-rank reconstruction gives all voxels the same noise, which only the misfit of the fullest model shows.
     variance = max(noise**2, costs[-1] / (len(offsets) - len(fits[-1])))
     # A Rician floor or a spread of positions bends a line's shape a little, which is no further agent either.
-    price = max(30 * variance, _LEAST_EFFECT**2, 0.06 * np.ptp(spectrum) ** 2)
+    price = max(_PRICE_IN_VARIANCES * variance, _LEAST_EFFECT**2, _PRICE_IN_DEPTH * np.ptp(spectrum) ** 2)
     lines = fits[np.argmin(costs + price * np.arange(len(costs)))][1:].reshape(-1, 3)
     depth, width, center = lines.T
     # A line at an end of the range, or about as wide as it, is a drift of the polarization.

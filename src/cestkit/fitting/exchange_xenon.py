@@ -16,6 +16,7 @@ from cestkit.data.errors import CestError, UnsupportedError
 from cestkit.data.progress import Progress, portion, silent
 from cestkit.data.series import ZSpectra
 from cestkit.fitting.exchange_parameters import known_map
+from cestkit.fitting.hosts import SAME_PPM, are_apart, center_bounds, host_name
 from cestkit.fitting.saturation import saturation_times_s, unknown_settings
 from cestkit.fitting.voxels import Solved, VoxelFit, Voxels, shift_map
 from cestkit.numerics.jit import kernel
@@ -71,10 +72,6 @@ class HypercestFit(VoxelFit):
         return self.image(evaluate(hypercest, problem.x, fitted, problem.constants, problem.known))
 
 
-def host_name(center_ppm: float) -> str:
-    return f"{center_ppm:z.1f}ppm"
-
-
 def fit_hypercest(
     z: ZSpectra,
     agents_ppm: Sequence[float],
@@ -103,8 +100,8 @@ def fit_hypercest(
     `dw` the resonance in ppm. Its "factor" takes up the noise of the off-resonant frame.
     """
     centers = np.sort(np.atleast_1d(agents_ppm)).astype(float)
-    if not len(centers) or np.diff(centers).min(initial=1) < 0.11:
-        raise CestError("`agents_ppm` must name one host or more, over 0.1 ppm apart.")
+    if not len(centers) or not are_apart(centers):
+        raise CestError(f"`agents_ppm` must name one host or more, over {SAME_PPM:g} ppm apart.")
     if free_xenon_ppm is None:
         free_xenon_ppm = 0.0 if centers[0] < -_NEAREST_HOST_PPM else _WATER_FROM_GAS_PPM
     constants = _constants(z, free_xenon_ppm)
@@ -116,9 +113,7 @@ def fit_hypercest(
     def parameters(f: ArrayLike, k: ArrayLike, ppm: np.ndarray, factor: float) -> np.ndarray:
         return np.r_[np.column_stack(np.broadcast_arrays(np.log(f), np.log(k), ppm)).ravel(), factor]
 
-    halfway = np.diff(centers) / 2
-    lowest = centers - np.minimum(np.r_[np.inf, halfway], _CENTER_RANGE_PPM)
-    highest = centers + np.minimum(np.r_[halfway, np.inf], _CENTER_RANGE_PPM)
+    lowest, highest = center_bounds(centers, _CENTER_RANGE_PPM)
     problem = Problem(
         hypercest,
         z.offsets_ppm,
