@@ -2,30 +2,19 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self
 
 from pydantic import Field
 
 from cestkit.analyses.base import Analysis, Findings
-from cestkit.analyses.exchange_maps import (
-    JudgedByVoxel,
-    PoolQuantities,
-    determined,
-    is_overturned,
-    judged,
-    needs_no_pool,
-    quantity,
-    spectra_chart,
-)
+from cestkit.analyses.exchange_maps import JudgedByVoxel, PoolQuantities, determined, judged, quantity, spectra_chart
 from cestkit.data.account import listed
 from cestkit.data.errors import CestError
 from cestkit.data.references import cite
 from cestkit.physics.options import SpinOptions, Words
 
 if TYPE_CHECKING:
-    import numpy as np
-
     from cestkit.analyses.exchange_plan import ExchangePlan
     from cestkit.analyses.spectra import Spectra
     from cestkit.data.chart import Chart
@@ -44,9 +33,6 @@ OTHERS = {  # by the end of a parameter's name
     "b0_ppm": quantity("b0_ppm", "Fitted ΔB0", "ppm", place="viewer", scale="symmetric"),
     "b1_rel": quantity("b1_rel", "Fitted B1", "relative", place="viewer"),
 }
-_ONLY_MT = "water and MT alone fit as well, so no solute is mapped."
-_LACKS_MT = "a fit with MT is better and finds other values, so no solute is mapped: add an MT pool to the `pools`."
-_VOXELS_TRIED_WITH_MT = 24
 _MCCONNELL = cite("McConnell HM. Reaction rates by nuclear magnetic resonance. J Chem Phys 1958;28:430-431.")
 
 
@@ -98,10 +84,12 @@ class Exchange(JudgedByVoxel, Analysis):
         return cls(plan_exchange(spectra, options))
 
     def run(self, spectra: Spectra) -> Findings:
+        from cestkit.analyses.exchange_rivals import rivals
+
         spectra = self.choices.fitted_part(spectra)
         fit = self.choices.fit(spectra)
         system, free = fit.system, self.choices.free
-        notes, doubts = list(self.choices.notes), self._rivals(fit, spectra)
+        notes, doubts = list(self.choices.notes), rivals(self.choices, fit, spectra)
         for reason, voxels in doubts.items():
             if share := round(voxels[spectra.mask].mean(), 2):
                 notes.append(f"In {share:.0%} of the spectra, {reason}")
@@ -126,24 +114,6 @@ class Exchange(JudgedByVoxel, Analysis):
             ),
         )
 
-    def _rivals(self, fit: ExchangeFit, spectra: Spectra) -> dict[str, np.ndarray]:
-        """By the reason, (x, y, z) where other pools fit as well and tell another story of the solutes."""
-        from cestkit.data.casorati import some_voxels
-
-        if fit.system.hyperpolarized or not fit.system.solutes:
-            return {}
-        is_background = needs_no_pool(fit, self.choices.without_solutes().fit(spectra), spectra)
-        rivals, mapped = {_ONLY_MT: is_background}, spectra.mask & ~is_background & ~fit.failed
-        if fit.system.mt_line or not mapped.any():
-            return rivals
-        names = [name for name in fit.names if name.endswith(("_f", "_k"))]
-        for voxels in some_voxels(mapped, _VOXELS_TRIED_WITH_MT), mapped:  # most solutions are spared the second fit
-            with_mt = self.choices.with_mt().fit(replace(spectra, mask=voxels))
-            rivals[_LACKS_MT] = is_overturned(fit, with_mt, names, spectra)
-            if not rivals[_LACKS_MT].any() or (voxels == mapped).all():
-                break
-        return rivals
-
     def _chart(self, spectra: Spectra, fit: ExchangeFit) -> Chart:
         import numpy as np
 
@@ -158,7 +128,9 @@ class Exchange(JudgedByVoxel, Analysis):
 def _other_parameters(fit: ExchangeFit) -> list[Map]:
     maps = []
     for name in fit.free.names:
-        pool, _, kind = ("", "", name) if name in OTHERS else name.rpartition("_")
-        if kind in OTHERS:
+        pool, _, kind = name.rpartition("_")
+        if name in OTHERS:
+            maps.append(determined(OTHERS[name], "", fit, name))
+        elif kind in OTHERS:
             maps.append(determined(OTHERS[kind], pool, fit, name))
     return maps

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from cestkit.data.account import Verdict, listed
 from cestkit.data.maps import Map, Quantity
@@ -18,11 +18,10 @@ if TYPE_CHECKING:
     from cestkit.data.chart import Chart
     from cestkit.fitting.voxels import VoxelFit
 
-_MOST_RELATIVE_ERROR = 1 / 3
+MOST_RELATIVE_ERROR = 1 / 3
 """Beyond it, a value is within three errors of nothing, and its linearized error is no longer to be trusted."""
 _MISFIT_LIMITS = (0.012, 0.02)
 """In Z, beyond the noise. Fits of measured phantoms stay under the first, and the second exceeds many CEST effects."""
-_MOST_MOVED = 0.25
 _LEFT_BY_DENOISING = 0.5  # of the noise, at most
 _FEWEST_DETERMINED = 0.02
 _UNDETERMINED = "the data do not determine it"
@@ -40,11 +39,16 @@ class PoolQuantities:
     concentration: Quantity
 
     @classmethod
-    def of(cls, prefix: str, method: str, rank: int) -> PoolQuantities:
+    def of(cls, prefix: str, method: str, rank: int, **shown: Any) -> PoolQuantities:
+        """Named as in "quesp_rate_POOL", and labeled with the `method`. `shown` are further fields of a `Quantity`."""
+
+        def of_pool(what: str, unit: str, **own: Any) -> Quantity:
+            return quantity(f"{prefix}_{what}_{{pool}}", f"{method} {what} {{pool}}", unit, **shown, **own)
+
         return cls(
-            quantity(f"{prefix}rate_{{pool}}", f"{method}rate {{pool}}", "1/s", rank=rank + 1, colors="magma"),
-            quantity(f"{prefix}fraction_{{pool}}", f"{method}fraction {{pool}}", "of water's spins", rank=rank + 2),
-            quantity(f"{prefix}concentration_{{pool}}", f"{method}concentration {{pool}}", "mM", rank=rank),
+            of_pool("rate", "1/s", rank=rank + 1, colors="magma"),
+            of_pool("fraction", "of water's spins", rank=rank + 2),
+            of_pool("concentration", "mM", rank=rank),
         )
 
     @property
@@ -86,7 +90,7 @@ def _is_precise(fit: VoxelFit, name: str) -> np.ndarray:
     spare_points = len(fit.stages[0].problem.x) - len(fit.names)
     widening = 1.0 if fit.noise is not None else stdtrit(spare_points, 0.975) / 1.96
     size = 1.0 if name.endswith(("_dw", "_ppm")) else fit.maps[name]
-    return widening * fit.errors[name] <= _MOST_RELATIVE_ERROR * size
+    return widening * fit.errors[name] <= MOST_RELATIVE_ERROR * size
 
 
 def determined(
@@ -100,7 +104,7 @@ def determined(
     return Map(kind, np.where(is_known, values * factor, np.nan), pool, np.where(is_known, errors * factor, np.nan))
 
 
-def _misfit(fit: VoxelFit, spectra: Spectra) -> np.ndarray:
+def misfit(fit: VoxelFit, spectra: Spectra) -> np.ndarray:
     """(x, y, z): the RMS residual beyond what the noise explains."""
     import numpy as np
 
@@ -108,30 +112,6 @@ def _misfit(fit: VoxelFit, spectra: Spectra) -> np.ndarray:
     if spectra.z.denoised:
         noise = _LEFT_BY_DENOISING * noise
     return np.sqrt(np.maximum(np.square(fit.residual) - np.square(noise), 0))
-
-
-def needs_no_pool(fit: VoxelFit, without: VoxelFit, spectra: Spectra) -> np.ndarray:
-    """(x, y, z): where a fit `without` the pools is a twin of the data too.
-
-    What the pools explain beyond it must exceed both the noise and what the model misses anyway.
-    """
-    import numpy as np
-
-    explained = np.square(without.residual) - np.square(fit.residual)
-    return explained <= np.maximum(np.square(_misfit(fit, spectra)), _by_chance(fit, spectra))
-
-
-def is_overturned(fit: VoxelFit, fuller: VoxelFit, names: Sequence[str], spectra: Spectra) -> np.ndarray:
-    """(x, y, z): where a `fuller` model fits better beyond noise, and moves one of the named parameters far."""
-    import numpy as np
-
-    is_better = np.square(fit.residual) - np.square(fuller.residual) > _by_chance(fit, spectra)
-    return is_better & np.any([abs(fit.maps[name] / fuller.maps[name] - 1) > _MOST_MOVED for name in names], axis=0)
-
-
-def _by_chance(fit: VoxelFit, spectra: Spectra) -> np.ndarray:
-    """(x, y, z): the mean square that one more parameter may explain of noise alone."""
-    return (fit.point_noise / _MOST_RELATIVE_ERROR) ** 2 / len(spectra.z.offsets_ppm)
 
 
 class JudgedByVoxel:
@@ -159,12 +139,13 @@ class Judged:
 
 
 def judged(maps: list[Map], fit: VoxelFit, spectra: Spectra, topic: str) -> Judged:
+    """The `maps` of a `fit` to these `spectra`, with a verdict on this `topic`. A table has `doubts` instead."""
     import numpy as np
 
     is_fitted = np.isfinite(fit.residual)
     if spectra.separate or not is_fitted.any():
         return Judged(maps, [], [])
-    missed = _misfit(fit, spectra) / np.fmax(spectra.z.data.max(-1), 1)  # a fingerprint's brightest frame is its M0
+    missed = misfit(fit, spectra) / np.fmax(spectra.z.data.max(-1), 1)  # a fingerprint's brightest frame is its M0
     suits = missed <= _MISFIT_LIMITS[1]
     typical = float(np.median(missed[suits if suits[is_fitted].mean() >= _FEWEST_DETERMINED else is_fitted]))
     advice = "The pools or the sequence are not quite those of the scan, which biases the values. Check B1 and T1."
@@ -173,11 +154,20 @@ def judged(maps: list[Map], fit: VoxelFit, spectra: Spectra, topic: str) -> Judg
         withheld = [replace(one, withheld=_missed_by(typical)) for one in maps]
         return Judged(withheld, [f"All its maps are withheld: {_missed_by(typical)}."], verdicts)
 
-    kept, notes = [], []
+    notes = []
     if (unsuited := 1 - suits[is_fitted].mean()) > _FEWEST_DETERMINED:
         notes.append(
             f"In {unsuited:.0%} of the voxels the fit misses by over {_MISFIT_LIMITS[1]}, and the maps are NaN."
         )
+    kept, on_gaps = _within(maps, suits)
+    return Judged(kept, notes + on_gaps, verdicts)
+
+
+def _within(maps: list[Map], suits: np.ndarray) -> tuple[list[Map], list[str]]:
+    """The maps where the model `suits` (x, y, z), and notes on the share of those voxels that each has no value for."""
+    import numpy as np
+
+    kept, notes = [], []
     names_by_gap: dict[float, list[str]] = {}
     for one in maps:
         values, error = (np.where(suits, part, np.nan) for part in (one.values, np.asarray(one.error)))
@@ -190,7 +180,7 @@ def judged(maps: list[Map], fit: VoxelFit, spectra: Spectra, topic: str) -> Judg
             notes.append(f"Withheld, as the data do not determine them: {listed(names)}. {_REMEDY}")
         elif gap > _FEWEST_DETERMINED:
             notes.append(f"NaN in {gap:.0%} of the voxels, where the data do not determine them: {listed(names)}.")
-    return Judged(kept, notes, verdicts)
+    return kept, notes
 
 
 def _missed_by(residual: float) -> str:

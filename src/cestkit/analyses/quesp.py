@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Self
 
 from pydantic import Field
@@ -23,8 +24,8 @@ if TYPE_CHECKING:
     from cestkit.physics.sequence import PulseSequence
     from cestkit.physics.spin_system import SpinSystem
 
-QUESP = PoolQuantities.of("quesp_", "QUESP ", rank=8)
-OMEGA = PoolQuantities(*(replace(one, place="viewer") for one in PoolQuantities.of("omega_", "Omega plot ", 60).all))
+QUESP = PoolQuantities.of("quesp", "QUESP", rank=8)
+OMEGA = PoolQuantities.of("omega", "Omega plot", rank=60, place="viewer")
 _MOST_MODEL_ERROR, _MOST_DISAGREEMENT = 0.3, 0.15
 _BEYOND_REACH = (
     "the closed form would be off: the rate is far from the powers, the frames miss a narrow peak, or the background "
@@ -73,8 +74,8 @@ class Quesp(JudgedByVoxel, Analysis):
 
         system = chosen_system(options) if options.pools else None
         targets = _targets(spectra, system, options.quesp_ppm)
-        t1_s, notes = typed_values(options).get("water_t1"), []
-        notes.append(f"It was taken at {listed(f'{target.offset_ppm:g}' for target in targets)} ppm.")
+        t1_s = typed_values(options).get("water_t1")
+        notes = [f"It was taken at {_listed_offsets(targets)} ppm."]
         if t1_s is None and spectra.t1_s is None:
             if system is None:
                 raise UnsupportedError("QUESP needs T1: give `t1_map`, or a value in `pool_values` as in water_t1=2.8.")
@@ -102,17 +103,17 @@ class Quesp(JudgedByVoxel, Analysis):
                 sequence=self.sequence,
                 mask=spectra.mask,
             )
-            doubted = [fit.model_error > _MOST_MODEL_ERROR]
-            of_pool = QUESP.maps(fit, target.pool, "f", "k", target.mm_per_fraction, doubted)
+            is_beyond_reach = fit.model_error > _MOST_MODEL_ERROR
+            of_pool = QUESP.maps(fit, target.pool, "f", "k", target.mm_per_fraction, [is_beyond_reach])
             found = judged(of_pool, fit, spectra, "QUESP fit")
-            if share := round(doubted[0][spectra.mask].mean(), 2):
+            if share := round(is_beyond_reach[spectra.mask].mean(), 2):
                 notes.append(f"In {share:.0%} of the spectra, {_BEYOND_REACH}")
             maps += [*found.maps, *_omega_maps(fit, found.maps, target)]
             charts += _charts(fit, target)
             notes += found.notes
             verdicts += found.verdicts
             fits.append(fit)
-        offsets = listed(f"{target.offset_ppm:g}" for target in self.targets)
+        offsets = _listed_offsets(self.targets)
         return Findings(
             maps=maps,
             fit=fits[0],
@@ -127,9 +128,10 @@ class Quesp(JudgedByVoxel, Analysis):
 def _targets(spectra: Spectra, system: SpinSystem | None, given_ppm: tuple[float, ...]) -> list[_Target]:
     """Given offsets are taken as they are, and stand for the pools if they are as many. Else the peaks count."""
     from cestkit.contrasts.quesp import peak_near
+    from cestkit.contrasts.readings import offset_name
 
     if system is None or len(given_ppm) not in (0, len(system.solutes)):
-        targets = [_Target(f"{ppm:g}ppm", ppm) for ppm in given_ppm]
+        targets = [_Target(offset_name(ppm), ppm) for ppm in given_ppm]
     else:
         offsets = given_ppm or [peak_near(spectra.z, system.pools[name].dw, spectra.mask) for name in system.solutes]
         pools = zip(system.solutes, offsets, strict=True)
@@ -137,6 +139,10 @@ def _targets(spectra: Spectra, system: SpinSystem | None, given_ppm: tuple[float
     if not targets:
         raise UnsupportedError("QUESP needs to know where the pool resonates: give `quesp_ppm` or `pools`.")
     return targets
+
+
+def _listed_offsets(targets: Sequence[_Target]) -> str:
+    return listed(f"{target.offset_ppm:g}" for target in targets)
 
 
 def _omega_maps(fit: QuespFit, of_quesp: list[Map], target: _Target) -> list[Map]:
