@@ -58,20 +58,20 @@ class Change(Analysis):
     def plan(cls, spectra: Spectra, options: ChangeOptions) -> Self:
         if options.change_ppm:
             return cls(options.change_ppm, were_given=True)
-        return cls((strongest_offset(*_difference(spectra)[:2]),), were_given=False)
+        offsets, falls, _ = _difference(spectra)
+        return cls((strongest_offset(offsets, falls),), were_given=False)
 
     def run(self, spectra: Spectra) -> Findings:
-        from cestkit.contrasts.readings import are_sampled, offset_name, signed
+        from cestkit.contrasts.readings import are_sampled, signed
         from cestkit.data.casorati import from_casorati
         from cestkit.data.profile import Axis, Profile
 
         offsets, rows, voxels = _difference(spectra)
         maps = []
         for offset in self.offsets_ppm:
-            maps.append(Map(CHANGE, *_changed(spectra, voxels, {offset: -1}, offset_name(offset))))
+            maps.append(_changed(CHANGE, offset, {offset: -1}, spectra, voxels))
             if are_sampled(offsets, [-offset]):
-                weights = {-offset: 1, offset: -1}
-                maps.append(Map(ASYMMETRY_CHANGE, *_changed(spectra, voxels, weights, offset_name(offset))))
+                maps.append(_changed(ASYMMETRY_CHANGE, offset, {-offset: 1, offset: -1}, spectra, voxels))
         profile = Profile(
             "change_spectrum", "Z before - Z after", "fraction", Axis.of_offsets(offsets), from_casorati(rows, voxels)
         )
@@ -121,14 +121,13 @@ def _difference(spectra: Spectra) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return offsets, spectra_at(before, offsets, voxels) - spectra_at(after, offsets, voxels), voxels
 
 
-def _changed(
-    spectra: Spectra, voxels: np.ndarray, weights: dict[float, int], pool: str
-) -> tuple[np.ndarray, str, np.ndarray]:
-    """A map's values, pool and error, for the sum of Z at some offsets with these weights, after minus before."""
+def _changed(kind: Quantity, offset_ppm: float, weights: dict[float, int], spectra: Spectra, voxels: np.ndarray) -> Map:
+    """The map for this offset: the sum of Z with `weights` by offset, after minus before."""
     import numpy as np
 
-    from cestkit.contrasts.readings import Readings
+    from cestkit.contrasts.readings import Readings, offset_name
 
     before, after = (Readings.of(z, list(weights), voxels) for z in (earlier_scan(spectra), spectra.z))
     values = np.array(list(weights.values())) @ (after.values - before.values)
-    return after.image(values), pool, np.hypot(before.error(*weights.values()), after.error(*weights.values()))
+    error = np.hypot(before.error(*weights.values()), after.error(*weights.values()))
+    return Map(kind, after.image(values), offset_name(offset_ppm), error)

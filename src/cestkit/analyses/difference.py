@@ -19,7 +19,8 @@ if TYPE_CHECKING:
 
 DIFFERENCE = Quantity("ld_{pool}", "Lorentzian difference at {pool}", "fraction", place="analysis", least_span=0.01)
 
-_USUAL_PPM = (3.5, 2.0, -3.5)
+_USUAL_PPM, _NEAR_PPM = (3.5, 2.0, -3.5), 0.3
+"""Each gets a map if the scan has an offset this near to it."""
 _WIDEST_WATER_PPM = 2.5
 """A wider line has swallowed the pools near water, and overlaps MT so much that the two no longer add."""
 _WORST_MEAN_RESIDUAL = 0.02
@@ -72,7 +73,8 @@ class Difference(Analysis):
         from cestkit.data.profile import Axis, Profile
         from cestkit.fitting.background import fit_background
 
-        fit, maps, profiles = fit_background(spectra.z, spectra.mask), [], []
+        fit = fit_background(spectra.z, spectra.mask)
+        maps, profiles = [], []
         fitted, fitted_errors = fit.at(self.offsets_ppm), fit.errors_at(self.offsets_ppm)
         for index, offset in enumerate(self.offsets_ppm):
             readings = Readings.of(spectra.z, [offset], spectra.mask)
@@ -109,4 +111,4 @@ def _usual(spectra: Spectra) -> tuple[float, ...]:
     import numpy as np
 
     nearest = [np.min(abs(spectra.z.offsets_ppm - offset)) for offset in _USUAL_PPM]
-    return tuple(offset for offset, distance in zip(_USUAL_PPM, nearest, strict=True) if distance <= 0.3)
+    return tuple(offset for offset, distance in zip(_USUAL_PPM, nearest, strict=True) if distance <= _NEAR_PPM)

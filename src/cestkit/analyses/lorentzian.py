@@ -158,7 +158,8 @@ class Lorentzian(Analysis):
                 maps.append(Map(AREX, signal.arex(spectra.t1_s), pool, signal.over_t1(rex_error, spectra.t1_s)))
             return maps
 
-        return [one for of_quantity in zip(*parallel_map(of_pool, spreads), strict=True) for one in of_quantity]
+        by_pool = parallel_map(of_pool, spreads)
+        return [one for of_quantity in zip(*by_pool, strict=True) for one in of_quantity]
 
     def _methods(self, with_arex: bool) -> str:
         pools = listed(map(pool_label, self.model.pools))

@@ -98,13 +98,14 @@ class Ph(Analysis):
         maps = [Map(PH, ph.astype(np.float32), error=error.astype(np.float32))]
         for name, peak in zip(HEIGHTS, agent.peaks, strict=True):
             maps.append(Map(PEAK, peaks.maps[name], offset_name(peak.center), peaks.errors[name]))
-        counts = {"with both peaks": int(peaks.stand_out.sum()), "with a pH": int(np.isfinite(ph).sum())}
+        with_peaks, with_ph = int(peaks.stand_out.sum()), int(np.isfinite(ph).sum())
+        counts = {"voxels": int(spectra.mask.sum()), "with both peaks": with_peaks, "with a pH": with_ph}
         centers = listed(f"{peak.center:g}" for peak in agent.peaks)
         fitted = "The rise of 1 / Z since the earlier scan" if self.on_difference else "1 / Z"
         return Findings(
             maps=maps,
-            table=[{"calibration": self.calibration.conditions, "voxels": int(spectra.mask.sum())} | counts],
-            notes=self._notes(spectra, *counts.values()),
+            table=[{"calibration": self.calibration.conditions} | counts],
+            notes=self._notes(spectra, with_peaks, with_ph),
             facts={"agent": agent.name, "on_difference": self.on_difference},
             methods=(
                 f"{fitted} was fitted with the lines of {agent.name} at {centers} ppm, and their ratio gave pH "

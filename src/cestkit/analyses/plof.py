@@ -132,10 +132,9 @@ class Plof(Analysis):
         if fit.b0_ppm is not None:
             maps.append(Map(B0, fit.b0_ppm))
             notes.append("The offsets do not sample the water dip and there is no B0 map, so B0 is from the peaks.")
-        free = [name for name, (_, lower, upper) in self.model.parameters.items() if lower < upper]
         return Findings(
             maps=maps,
-            parameters=parameter_maps(fit, free, _PARAMETERS),
+            parameters=parameter_maps(fit, self.model.free, _PARAMETERS),
             fit=fit,
             model=self.model.model_dump(mode="json", exclude_none=True),
             curves=fit.curves if spectra.separate else fit.curves_around(None),  # an image is shown B0-corrected

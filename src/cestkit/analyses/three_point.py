@@ -24,6 +24,8 @@ THREE_POINT = Quantity(
 Points = tuple[float, ...]
 """A flank, the peak, and the other flank, in ppm."""
 _PUBLISHED: dict[str, Points] = {"amide": (3.0, 3.6, 4.2), "noe": (-5.0, -3.5, -2.0)}
+_SLACK_PPM, _WIDEST_GAP = 0.05, 1.05
+"""Offsets are rounded: by so much one may miss a flank, and by this factor a gap may exceed that from flank to peak."""
 _LEAST_MHZ = 280
 """Below 7 T the peaks reach far beyond the published flanks."""
 
@@ -110,7 +112,7 @@ class ThreePoint(Analysis):
 
 
 def _resolved(spectra: Spectra) -> dict[str, Points]:
-    """The published points that the offsets resolve: no gap there is as wide as that from a flank to the peak."""
+    """The published points that the offsets resolve: no gap there is wider than that from a flank to the peak."""
     import numpy as np
 
     from cestkit.contrasts.readings import are_sampled
@@ -118,7 +120,7 @@ def _resolved(spectra: Spectra) -> dict[str, Points]:
     offsets = np.unique(spectra.z.offsets_ppm)
     resolved: dict[str, Points] = {}
     for pool, (first, peak, last) in _PUBLISHED.items():
-        gaps = np.diff(offsets)[(offsets[1:] > first + 0.05) & (offsets[:-1] < last - 0.05)]
-        if are_sampled(offsets, (first, peak, last)) and gaps.max(initial=0) <= 1.05 * (peak - first):
+        gaps = np.diff(offsets)[(offsets[1:] > first + _SLACK_PPM) & (offsets[:-1] < last - _SLACK_PPM)]
+        if are_sampled(offsets, (first, peak, last)) and gaps.max(initial=0) <= _WIDEST_GAP * (peak - first):
             resolved[pool] = (first, peak, last)
     return resolved

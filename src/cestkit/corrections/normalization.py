@@ -1,10 +1,11 @@
 """From raw signal to Z-spectra."""
 
-from typing import Literal
+from typing import get_args
 
 import numpy as np
 
 from cestkit.corrections.drift import steady_m0
+from cestkit.corrections.options import M0Drift
 from cestkit.data.casorati import some_rows
 from cestkit.data.errors import CestError
 from cestkit.data.offsets import M0Choice
@@ -17,7 +18,7 @@ _LEAST_DEPARTURE = 0.025
 """Breathing and drift move whole frames by up to this share, which is noise too."""
 
 
-def normalize(scan: Series, *, m0_drift: Literal["smooth", "voxel"] = "smooth") -> ZSpectra:
+def normalize(scan: Series, *, m0_drift: M0Drift = "smooth") -> ZSpectra:
     """Z = signal / M0, without the M0 frames. Z is NaN where M0 is not positive.
 
     M0 frames in a row are averaged, and M0 is interpolated in acquisition order between such runs, which
@@ -31,7 +32,7 @@ def normalize(scan: Series, *, m0_drift: Literal["smooth", "voxel"] = "smooth") 
     """
     if not isinstance(scan, Series):
         raise CestError(f"Only a raw Series can be normalized, not {type(scan).__name__}.")
-    if m0_drift not in ("smooth", "voxel"):
+    if m0_drift not in get_args(M0Drift):
         raise CestError(f"`m0_drift` must be smooth or voxel, not {m0_drift!r}.")
     choice, frames = require_m0(scan), np.flatnonzero(scan.saturated)
     notes = [f"M0 is {choice.rule}."]

@@ -24,9 +24,10 @@ FEWEST_SLICES_FOR_3D = 5
 _SCHEDULE = ((2.0, 1, 8), (0.7, 2, 3), (0.7, 3, 3))
 """Blur, patterns a block, and most steps. Few patterns cannot absorb motion; more are needed for accuracy."""
 _MOST_FRAMES, _ANCHORS = 130, 8
-_THINNEST = 7
-_DIM = 0.6
-_SETTLED = 0.04
+_FREE_IN_PLANE = [0, 1, 5]  # of a pose's three shifts and three turns
+_THINNEST = 7  # voxels; anything thinner is taken for scalp
+_DIM = 0.6  # of the median frame's brightness
+_SETTLED = 0.04  # the last step, over the blur
 _POINTS, _POINTS_IN_PLANE, _BLOCK_POINTS, _FEWEST_BLOCK_POINTS = 16_000, 5000, 150, 50
 _RADIUS = 30.0  # a turn is counted as the arc at this distance, so that all six parameters are lengths
 _DRIFT = 0.025  # the prior's usual step from frame to frame
@@ -90,7 +91,8 @@ def _align(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The matrices and values of a `Registration`, from coarse to fine. `gaps` are as in `_step`."""
     in_plane = frames[0].shape[2] < FEWEST_SLICES_FOR_3D
-    free, points = [0, 1, 5] if in_plane else list(range(6)), blocks.reshape(-1, 3) * steps
+    free = _FREE_IN_PLANE if in_plane else list(range(6))
+    points = blocks.reshape(-1, 3) * steps
     center, scale = points.mean(0), np.diag([*steps, 1.0])
     poses = np.zeros((len(frames), 6))
     samples = np.empty((len(frames), 4, len(points)), np.float32)
@@ -102,8 +104,8 @@ def _align(
     blurred, splines = 0.0, empty_splines(len(frames), frames[0].shape)
     for number, (sigma, rank, most) in enumerate(_SCHEDULE):
         if sigma != blurred:
-            blurred, sigmas = sigma, np.where([True, True, not in_plane], sigma / steps, 0.01)
-            fill_smoothing_splines(splines, frames, sigmas)
+            fill_smoothing_splines(splines, frames, np.where([True, True, not in_plane], sigma / steps, 0.01))
+            blurred = sigma
         for _ in range(most):
             sample_with_gradient(splines, to_indices(), points, samples)
             samples /= level

@@ -50,7 +50,7 @@ class PlofCurves:
         curve = self.effect(pool, from_water, values) if pool else self.z(from_water, values, without)
         inside = self.model.covers(from_water)
         with np.errstate(invalid="ignore"):
-            return curve * inside / inside
+            return curve * inside / inside  # 0 / 0 outside, which the viewer's formulas can say too
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -76,11 +76,10 @@ class PlofFit(VoxelFit):
     def effect_error(self, pool: str) -> np.ndarray:
         """(x, y, z): the standard error of `effect`, to first order."""
         effect, derivatives = self._effect_rows(pool, self._rows), {}
-        for name, (_, lower, upper) in self.model.parameters.items():
-            if lower < upper:
-                step = _LEAST_STEP + _RELATIVE_STEP * abs(self._rows[name])
-                changed = self._effect_rows(pool, self._rows | {name: self._rows[name] + step})
-                derivatives[name] = self.voxels.image((changed - effect) / step)
+        for name in self.model.free:
+            step = _LEAST_STEP + _RELATIVE_STEP * abs(self._rows[name])
+            changed = self._effect_rows(pool, self._rows | {name: self._rows[name] + step})
+            derivatives[name] = self.voxels.image((changed - effect) / step)
         return self.error_of(derivatives)
 
     @property

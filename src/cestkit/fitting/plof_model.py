@@ -14,6 +14,7 @@ from cestkit.fitting.pools import QUANTITIES, WATER, Range
 PRESETS = presets_in(Path(__file__).parent / "plof_presets")
 SHIFT = "shift"
 _SPARE_OFFSETS = 3
+_SLACK_PPM = 0.05  # offsets in Hz seldom end on a round ppm
 _NEAR_PPM, _FEWEST_NEAR = 0.55, 3
 """So many offsets must lie this near a pool."""
 
@@ -77,6 +78,11 @@ class PlofModel(Options):
             ranges |= {f"{name}_{quantity}": getattr(pool, quantity) for quantity in QUANTITIES}
         return ranges
 
+    @property
+    def free(self) -> list[str]:
+        """The `parameters` that are not fixed."""
+        return [name for name, (_, lower, upper) in self.parameters.items() if lower < upper]
+
     def covers(self, offsets_ppm: np.ndarray) -> np.ndarray:
         """Which of these offsets from water lie in the window."""
         return (offsets_ppm >= min(self.window_ppm)) & (offsets_ppm <= max(self.window_ppm))
@@ -109,13 +115,11 @@ class PlofModel(Options):
         for name, pool in self.pools.items():
             if (abs(offsets - pool.center[0]) <= _NEAR_PPM).sum() < _FEWEST_NEAR:
                 return f"The {name} pool of {self.name} needs {_FEWEST_NEAR} offsets close to {pool.center[0]:g} ppm."
-        if self.needs_ppm and not (
-            offsets.min() <= min(self.needs_ppm) and offsets.max() >= max(self.needs_ppm) - 0.05
-        ):
-            return (
-                f"The background of {self.name} needs offsets from {self.needs_ppm[0]:g} to {self.needs_ppm[1]:g} ppm."
-            )
-        free = sum(lower < upper for _, lower, upper in self.parameters.values())
+        if self.needs_ppm:
+            low, high = sorted(self.needs_ppm)
+            if offsets.min() > low or offsets.max() < high - _SLACK_PPM:
+                return f"The background of {self.name} needs offsets from {low:g} to {high:g} ppm."
+        free = len(self.free)
         if len(offsets) < free + _SPARE_OFFSETS:
             return f"{len(offsets)} offsets in its window are too few for the {free} parameters of {self.name}."
         return None

@@ -58,9 +58,8 @@ def with_priors(parameters: np.ndarray, x: np.ndarray, unused: np.ndarray, known
             out[size, i] += rate
 
     # A super-Lorentzian line has a cusp, for which a second and narrower line of the first pool stands.
-    narrowing = _WIDEST_CUSP * np.exp(
-        -_CUSP_RANGE * known[1]
-    )  # p does nothing to so broad a line, and is free for this
+    # That pool's p does nothing to so broad a line, and so is free to choose the cusp's width.
+    narrowing = _WIDEST_CUSP * np.exp(-_CUSP_RANGE * known[1])
     strength = narrowing * np.exp(parameters[FIRST_POOL + LOG_AMOUNT]) * known[0] * power
     squared_width = narrowing * np.exp(parameters[FIRST_POOL + LOG_SQUARED_WIDTH])
     for i in range(offsets):

@@ -11,7 +11,7 @@ from cestkit.data.errors import CestError, UnsupportedError
 from cestkit.data.geometry import radius_mm, voxel_size
 from cestkit.data.series import OffsetImages
 from cestkit.segmentation.foreground import bright_image, object_in
-from cestkit.segmentation.morphology import filled, within
+from cestkit.segmentation.morphology import disc_radius, filled, within
 from cestkit.segmentation.options import Species
 from cestkit.segmentation.rodent import rodent_brain
 from cestkit.segmentation.shading import without_shading
@@ -51,7 +51,7 @@ def brain_in(
     With `check_size`, a head that is too small for a human's, or of unknown size and lopsided, is not taken for one.
     """
     size = voxel_size(affine)
-    radius = float(np.sqrt(head.sum((0, 1)).max() * size[0] * size[1] / np.pi))
+    radius = disc_radius(head, size)
     if species == "auto" and (radius_mm(head, affine) or 0) >= _SMALLEST_HEAD_MM:
         species = "human"
     image = without_shading(image, head & (image > 0))

@@ -9,8 +9,14 @@ from cestkit.data.series import OffsetImages, ZSpectra
 from cestkit.segmentation.dim_parts import dim_parts
 from cestkit.segmentation.smear import smear_in
 
-_DIMMEST, _SPECK_VOXELS = 0.15, 5
+_DIMMEST = 0.15  # of the object's bright level
+_SPECK_VOXELS = 5
 _DARKEST_PERCENT = 10
+_CLEAR_SIGMAS = 6
+_MOST_CHANGE_OF_NOISE = 0.75
+"""How much of the object's change with the offset the background may share, through ghosts."""
+_FEWEST_OFFSETS_FOR_JUMPS, _MOST_JUMP, _HIGHEST_Z = 8, 0.4, 1.5
+"""A spectrum's median second difference stays below that share of its median, and the median below that Z."""
 
 
 def bright_image(scan: OffsetImages) -> np.ndarray:
@@ -60,7 +66,8 @@ def _above_background(scan: OffsetImages, image: np.ndarray) -> tuple[np.ndarray
         floor = _floor_beside_dim_tissue(scan, image, bright)
         return mask | dim_parts(scan, image, mask, floor), mask | (image > 2 * floor)
     floor = np.median(image[dark])
-    clear = floor + 6 * (floor - np.percentile(image[dark], 16))
+    sigma = floor - np.percentile(image[dark], 16)  # from the lower side, which ghosts do not widen
+    clear = floor + _CLEAR_SIGMAS * sigma
     mask = image > max(threshold, min(split, clear))
     if split < clear:  # the object is barely above the noise, which punches holes in it
         mask |= (ndimage.uniform_filter(mask.astype(np.float32), (3, 3, 1)) > 0.5) & (image > floor)
@@ -88,16 +95,16 @@ def _is_noise(images: np.ndarray, dark: np.ndarray, bright: np.ndarray) -> bool:
     """Dim tissue changes with the offset, as bright tissue does. Background does not."""
     spectra = [np.median(abs(some_rows(images, part, 5000)), 0) for part in (dark, bright)]
     dim, lit = (spectrum / (spectrum.mean() or 1) - 1 for spectrum in spectra)
-    return bool(np.linalg.norm(dim) <= 0.75 * np.linalg.norm(lit))
+    return bool(np.linalg.norm(dim) <= _MOST_CHANGE_OF_NOISE * np.linalg.norm(lit))
 
 
 def _like_spectra(z: ZSpectra) -> np.ndarray:
     """Z has no brightness to go by. Its background is zero, or the ratio of two noises, which jumps about."""
     sound = z.usable()
     spectra = z.data[sound][:, np.argsort(z.offsets_ppm)]
-    if spectra.shape[1] < 8:
+    if spectra.shape[1] < _FEWEST_OFFSETS_FOR_JUMPS:
         return sound
     jumps = np.median(abs(np.diff(spectra, 2, axis=1)), axis=1) / np.maximum(np.median(abs(spectra), axis=1), 1e-6)
     plausible = np.zeros(z.grid, bool)
-    plausible[sound] = (jumps < 0.4) & (np.median(spectra, axis=1) < 1.5)
+    plausible[sound] = (jumps < _MOST_JUMP) & (np.median(spectra, axis=1) < _HIGHEST_Z)
     return plausible

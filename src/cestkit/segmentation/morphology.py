@@ -1,4 +1,4 @@
-"""Closing the holes of a mask, removing its specks, and growing it."""
+"""Closing the holes of a mask, removing its specks, growing it, and measuring it."""
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -41,3 +41,8 @@ def within(distance: float, mask: np.ndarray, size: np.ndarray) -> np.ndarray:
             np.minimum(nearest[shift:], farther[:-shift], out=nearest[shift:])
             np.minimum(nearest[:-shift], farther[shift:], out=nearest[:-shift])
     return np.asarray(squares <= distance**2)
+
+
+def disc_radius(mask: np.ndarray, size: np.ndarray) -> float:
+    """That of a disc as large as the (x, y, z) mask's largest slice, in the unit of the voxel's `size`."""
+    return float(np.sqrt(mask.sum((0, 1)).max() * size[0] * size[1] / np.pi))

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from cestkit.segmentation.morphology import filled
+from cestkit.segmentation.morphology import disc_radius, filled
 
 _ANGLES = np.linspace(-np.pi, np.pi, 72, endpoint=False)
 _RADII = np.geomspace(0.15, 1.0, 64)
@@ -56,7 +56,7 @@ def rodent_brain(image: np.ndarray, head: np.ndarray, size: np.ndarray, *, is_ce
     """
     head = filled(head)
     areas, brain = head.sum((0, 1)), np.zeros_like(head)
-    radius = float(np.sqrt(areas.max() * size[0] * size[1] / np.pi))
+    radius = disc_radius(head, size)
 
     def slice_at(z: int) -> _Slice:
         return _Slice(image[..., z], head[..., z], size[:2], radius)
@@ -96,9 +96,8 @@ class _Slice:
 
     def centers(self) -> np.ndarray:
         """(center, 2): a grid over the inside of the head."""
-        deep = (
-            ndimage.distance_transform_edt(np.pad(self.head, 1), 1 / self.radius_voxels)[1:-1, 1:-1] > 1.5 * _RADII[0]
-        )
+        depth = ndimage.distance_transform_edt(np.pad(self.head, 1), 1 / self.radius_voxels)[1:-1, 1:-1]
+        deep = depth > 1.5 * _RADII[0]
         spacing = np.ceil(_CENTER_SPACING * self.radius_voxels).astype(int)
         return np.argwhere(deep[:: spacing[0], :: spacing[1]]) * spacing
 

@@ -83,7 +83,9 @@ def _head(slices: int, larmor_mhz: float, seed: int) -> Head:
 def _played(given: BrainOptions, sequence: PulseSequence) -> BrainScan:
     if "b1_ut" in given.model_fields_set:
         raise CestError("A `sequence` has its own amplitudes, so `b1_ut` does not apply.")
-    defaults = {"slices": 1, "larmor_mhz": sequence.design_mhz or given.larmor_mhz}
-    settings = defaults | given.model_dump(exclude_unset=True)
-    head = _head(int(settings["slices"]), settings["larmor_mhz"], given.seed)
+    slices = given.slices if "slices" in given.model_fields_set else 1
+    larmor_mhz = given.larmor_mhz
+    if sequence.design_mhz and "larmor_mhz" not in given.model_fields_set:
+        larmor_mhz = sequence.design_mhz
+    head = _head(slices, larmor_mhz, given.seed)
     return head.play(sequence, noise=given.noise, motion=given.motion, artifacts=given.artifacts, seed=given.seed)
