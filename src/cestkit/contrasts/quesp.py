@@ -89,6 +89,10 @@ def fit_quesp(
     b1_rel : the relative B1, as a number or (x, y, z).
     sequence : gives the shape and the duty cycle of pulses, whose RMS `b1_ut` then is. By default, one block pulse.
     mask : (x, y, z); by default every voxel.
+
+    Returns
+    -------
+    `maps` and `errors` (x, y, z) of "f" and "k", the `model_error`, and the omega plot's `omega_f` and `omega_k`.
     """
     levels = _levels(z, offset_ppm)
     saturation = _saturation(levels, offset_ppm, sequence)

@@ -35,12 +35,14 @@ class ExchangeFit(VoxelFit):
     Attributes
     ----------
     system : the spin system, at the frequency that was used. It is `dephased` if the data do not ring as it would.
+    free : the free parameters, with their bounds.
+    units : (row,) the data's value for 1 in the fitted curves.
+    frame_count : that of the scan. The fit has one more point if M0 was noisy.
     """
 
     system: SpinSystem
     free: FreeParameters
     units: np.ndarray
-    """(row,): the data's value for 1 in the fitted curves."""
     frame_count: int
 
     def concentration_mm(self, pool: str) -> tuple[np.ndarray, np.ndarray]:
@@ -90,6 +92,10 @@ def fit_exchange(
     noisy_m0 : whether the M0 that `ZSpectra` were divided by is as noisy as a frame. Its true value is then fitted too.
     readouts : (frame,) the readout of each frame, if they are not in order.
     progress : called with the share that is done.
+
+    Returns
+    -------
+    `maps` and `errors` (x, y, z) by the names in `free`, and the `residual` and `status`.
     """
     if not isinstance(scan, ZSpectra | Series):
         raise CestError(f"An exchange fit needs ZSpectra or a Series, not {type(scan).__name__}.")

@@ -67,7 +67,14 @@ class Head(Brief):
     def z(
         self, b1_ut: float = BRAIN_DEFAULTS.b1_ut, offsets_ppm: ArrayLike = OFFSETS_PPM, *, fields: bool = True
     ) -> ZSpectra:
-        """Noise-free spectra, 0 outside the head. Without `fields`, B0 and B1 are perfect."""
+        """Noise-free spectra, 0 outside the head.
+
+        Parameters
+        ----------
+        b1_ut : the nominal amplitude of a block pulse of 3.5 s.
+        offsets_ppm : (frame,) its offsets.
+        fields : whether they have the head's errors of B0 and B1.
+        """
         offsets, inside = np.asarray(offsets_ppm, np.float32), self.m0 > 0
         maps = self.properties | {"fat": self._fat}
         columns = {name: to_casorati(values, inside)[:, None] for name, values in maps.items()}
@@ -103,7 +110,16 @@ class Head(Brief):
         artifacts: float = BRAIN_DEFAULTS.artifacts,
         seed: int = BRAIN_DEFAULTS.seed,
     ) -> "BrainScan":
-        """Magnitude images with an M0 frame first, as a scanner would store them. See `BrainOptions`."""
+        """Magnitude images with an M0 frame first, as a scanner would store them.
+
+        Parameters
+        ----------
+        b1_ut, offsets_ppm : as for `z`.
+        noise : the Rician noise level, over the brain's mean M0.
+        motion : the size of the head's motion: 1 is about a millimeter, and 0 is none.
+        artifacts : pulsation, ghosts and wavering gain: 1 is typical of a living subject, and 0 is none.
+        seed : chooses all three.
+        """
         z = self.z(b1_ut, offsets_ppm)
         offsets = np.r_[_M0_PPM, z.offsets_ppm]
         data, transforms = self._acquire([1.0, *np.moveaxis(z.data, -1, 0)], Imaging(noise, motion, artifacts, seed))
@@ -125,7 +141,7 @@ class Head(Brief):
         Parameters
         ----------
         sequence : from `load_sequence` or `block_sequence`.
-        noise, motion, artifacts, seed : as in `BrainOptions`.
+        noise, motion, artifacts, seed : as for `scan`.
         """
         inside, offsets = self.m0 > 0, sequence.offsets_ppm(self.larmor_mhz)
         maps = {f"{name}_f": self.properties[name] for name in _SOLUTES}
