@@ -12,9 +12,9 @@ from cestkit.data.brief import Brief
 from cestkit.data.casorati import from_casorati
 from cestkit.data.errors import CestError
 from cestkit.data.series import ZSpectra
+from cestkit.fitting.checks import map_on
 from cestkit.fitting.curve_errors import Spread, spreads
 from cestkit.fitting.result import LorentzianFit
-from cestkit.fitting.voxels import map_on
 
 _LEAST_Z = 0.01
 """Below this, 1 / Z is noise."""

@@ -10,10 +10,11 @@ from cestkit.contrasts.sampling import is_sampled, z_at
 from cestkit.data.acquisition import PROTON_MHZ_PER_T
 from cestkit.data.errors import UnsupportedError
 from cestkit.data.series import ZSpectra
+from cestkit.fitting.checks import require_normalized
 from cestkit.fitting.exchange_parameters import known_map
 from cestkit.fitting.quesp import exchange_term
 from cestkit.fitting.saturation import is_block, is_train
-from cestkit.fitting.voxels import Solved, VoxelFit, Voxels, require_normalized, shifts_of
+from cestkit.fitting.voxels import Solved, VoxelFit, Voxels, shifts_of
 from cestkit.numerics.interpolate import sample_rows
 from cestkit.numerics.least_squares import Problem, evaluate
 from cestkit.numerics.matching import best_match

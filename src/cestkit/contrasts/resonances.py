@@ -34,9 +34,8 @@ def find_resonances(spectra: np.ndarray, guide: np.ndarray, offsets: np.ndarray,
                 f"The agent at {center:g} ppm lies outside the offsets, {offsets[0]:g} to {offsets[-1]:g} ppm."
             )
     found = []  # weight, center, width
-    for group in like_groups(
-        guide - guide.mean(0), max(len(spectra) / _GROUPS, _LEAST_GROUP), np.random.default_rng(0)
-    ):
+    group_size = max(len(spectra) / _GROUPS, _LEAST_GROUP)
+    for group in like_groups(guide - guide.mean(0), group_size, np.random.default_rng(0)):
         if len(group) <= min(_TOO_FEW_VOXELS, len(spectra) - 1):
             continue
         scatter = np.median(np.diff(spectra[group]).std(0)) / np.sqrt(2)

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from cestkit.data.errors import CestError, UnsupportedError
 from cestkit.data.series import ZSpectra
-from cestkit.fitting.voxels import require_normalized
+from cestkit.fitting.checks import require_normalized
 from cestkit.numerics.interpolate import sample_rows
 from cestkit.numerics.slabs import map_voxels
 

@@ -12,9 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cestkit.data.casorati import checked_mask, from_casorati, to_casorati, usable_voxels
-from cestkit.data.errors import CestError, UnsupportedError
-from cestkit.data.geometry import as_map
-from cestkit.data.series import OffsetImages, ZSpectra, require_spectra
+from cestkit.data.series import OffsetImages, ZSpectra
 from cestkit.numerics.parallel import parallel_map
 
 if TYPE_CHECKING:  # reading a fit needs no Numba
@@ -30,20 +28,6 @@ def bound_flag(index: int) -> int:
     return 1 << min(index + _FIRST_BOUND_BIT, _LAST_BIT)
 
 
-def require_normalized(z: object, step: str) -> None:
-    """`require_spectra` for a step that takes any number of levels."""
-    if not isinstance(z, ZSpectra):
-        require_spectra(z, step)
-
-
-def map_on(grid: tuple[int, ...], values: ArrayLike, what: str) -> np.ndarray:
-    """A caller's map as (x, y, z), which must be on this grid. The message calls it `what`."""
-    on_grid = as_map(values)
-    if on_grid.shape != grid:
-        raise CestError(f"The {what} has the shape {on_grid.shape}, but the images have {grid}.")
-    return on_grid
-
-
 def shift_map(z: ZSpectra) -> np.ndarray:
     """(x, y, z) the pending B0 shift in ppm, which is 0 if there is none."""
     return np.zeros(z.grid, np.float32) if z.b0_ppm is None else z.b0_ppm
@@ -52,13 +36,6 @@ def shift_map(z: ZSpectra) -> np.ndarray:
 def shifts_of(z: ZSpectra, voxels: np.ndarray) -> np.ndarray:
     """(voxel,) the `shift_map` in the `voxels` (x, y, z)."""
     return to_casorati(shift_map(z), voxels)
-
-
-def placed_indices(has_b0: np.ndarray) -> np.ndarray:
-    """The flat indices of the spectra that have a B0, of which there must be some."""
-    if not has_b0.any():
-        raise UnsupportedError("No voxel has a spectrum that could be corrected for B0.")
-    return np.flatnonzero(has_b0)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
