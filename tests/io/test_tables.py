@@ -4,6 +4,8 @@ import pytest
 from scipy.io import savemat
 
 import cestkit as ck
+from cestkit.io.protocol_files import read_protocol
+from cestkit.io.region_names import load_region_names
 from tests.builders import csv_rows
 
 OFFSETS = [100, -2.5, -1, 0, 1, 2.5]
@@ -167,3 +169,27 @@ def test_offsets_that_are_stated_as_ppm_are_believed(tmp_path):
         assert ck.load_tables(tmp_path / "t.csv", normalized=True, **options)[0].spectra.offsets_ppm.tolist() == offsets
     with pytest.raises(ck.CestError, match="offset_unit='ppm'"):
         ck.load_tables(tmp_path / "t.csv")
+
+
+def test_offsets_and_region_names_come_from_the_sheet_that_is_named(tmp_path):
+    book = openpyxl.Workbook()
+    sheets = {"wide": [[-9], [0], [9]], "narrow": [[-1], [0], [1]], "regions": [[2, "tumor"]]}
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name, 0 if name == "wide" else None)
+        for row in rows:
+            sheet.append(row)
+    book.save(tmp_path / "t.xlsx")
+    assert read_protocol(f"{tmp_path}/t.xlsx").offsets.tolist() == [-9, 0, 9]
+    assert read_protocol(f"{tmp_path}/t.xlsx::narrow").offsets.tolist() == [-1, 0, 1]
+    assert load_region_names(f"{tmp_path}/t.xlsx::regions") == {2: "tumor"}
+    with pytest.raises(ck.CestError, match="no sheet 'other', only wide"):
+        read_protocol(f"{tmp_path}/t.xlsx::other")
+
+
+def test_tables_as_spreadsheets_also_save_them(cli, tmp_path):
+    for name, separator in (("t.csv", ","), ("t.txt", "\t")):
+        (tmp_path / name).write_text(as_text(BY_COLUMNS, separator), encoding="utf-8")
+    assert cli("info t.txt").replace("t.txt", "t.csv") == cli("info t.csv")
+    (tmp_path / "t.xls").write_bytes(b"\xd0\xcf\x11\xe0")
+    for line in ("info t.xls", "info t.csv --offsets t.xls"):
+        assert "save it as .xlsx or CSV" in cli(line, fails=True)

@@ -7,7 +7,7 @@ from typing import Any, get_args
 
 from cestkit.data.errors import CestError
 from cestkit.data.options import choices_of
-from cestkit.io.cells import read_cells
+from cestkit.io.cells import read_sheet
 from cestkit.io.text import key_name, plain_name
 from cestkit.jobs.settings import JobSettings, with_absolute_paths
 
@@ -42,7 +42,7 @@ def read_examinations(path: Path) -> list[tuple[str, dict[str, Any], dict[str, s
 
 
 def _keys_and_rows(path: Path) -> tuple[list[str], list[Row]]:
-    grid = next(iter(read_cells(path).values()), [])
+    grid = read_sheet(path)
     top = next((i for i, row in enumerate(grid) if set(map(key_name, row)) & set(_INPUT_COLUMNS)), None)
     if top is None or top == len(grid) - 1:
         raise CestError("It needs a column named input, with a row for each scan.")

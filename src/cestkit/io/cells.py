@@ -14,20 +14,31 @@ from cestkit.io.numbers import to_number
 from cestkit.io.text import read_text, reading
 
 Grid = list[list[str]]
+_UNREAD_WORKBOOKS = (".xls", ".ods")
+WORKBOOK_SUFFIXES = (".xlsx", *_UNREAD_WORKBOOKS)
 _MOST_CELLS, _MOST_BYTES = 25_000_000, 256 * 2**20
 """A table of that size takes about 2 GB as text cells."""
 _LINES_TO_JUDGE = 1000
 _STARTS_A_FORMULA = ("=", "+", "-", "@")
 
 
-def read_cells(path: Path) -> dict[str, Grid]:
-    """By sheet name ("" for a CSV file), the rows that are not empty, all of one length."""
+def read_cells(path: Path, sheet: str | None = None) -> dict[str, Grid]:
+    """By sheet name ("" for a CSV file), the rows that are not empty, all of one length. `sheet` picks one."""
     with reading(path, "a table"):
+        if path.suffix.lower() in _UNREAD_WORKBOOKS:
+            raise CestError(f"Workbooks in the format {path.suffix} are not read: save it as .xlsx or CSV.")
         if path.suffix.lower() == ".xlsx":
             sheets = _workbook(path)
         else:
             sheets = {"": _split_csv(read_text(path, _MOST_BYTES))}
-        return {name: _rectangular(rows) for name, rows in sheets.items()}
+        if sheet is not None and sheet not in sheets:
+            raise CestError(f"{path.name} has no sheet '{sheet}', only {', '.join(sheets) or 'one without a name'}.")
+        return {name: _rectangular(rows) for name, rows in sheets.items() if sheet in (None, name)}
+
+
+def read_sheet(path: Path, sheet: str | None = None) -> Grid:
+    """The cells of a CSV file, or of one sheet of a workbook: by default the first."""
+    return next(iter(read_cells(path, sheet).values()), [])
 
 
 def _split_csv(text: str) -> Grid:

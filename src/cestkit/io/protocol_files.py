@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from cestkit.data.errors import CestError
-from cestkit.io.cells import read_cells
+from cestkit.io.cells import WORKBOOK_SUFFIXES, read_sheet
 from cestkit.io.lists import parse_numbers
 from cestkit.io.pulseq import read_pulseq
 from cestkit.io.sidecar import read_sidecar
@@ -26,7 +26,7 @@ def protocol_beside(source: Source) -> Protocol:
 
 
 def read_protocol(given: str | tuple[float, ...] | None) -> Protocol:
-    """Numbers, typed text, or a text, Pulseq, JSON, MATLAB or NumPy file, as the `offsets` of a protocol."""
+    """Numbers, typed text, or a text, Pulseq, JSON, Excel, MATLAB or NumPy file, as a protocol's `offsets`."""
     if not isinstance(given, str):
         return Protocol(None if given is None else np.array(given))
     if not is_file(given):
@@ -34,15 +34,15 @@ def read_protocol(given: str | tuple[float, ...] | None) -> Protocol:
         if has_a_suffix and not given.rstrip()[-1].isdigit():  # 1.e3 is a number
             raise CestError(f"{given} does not exist.")
         return Protocol(*parse_numbers(given))
-    path = split_source(given)[0]
+    path, sheet = split_source(given)
     suffix = path.suffix.lower()
     if suffix == ".seq":
         return read_pulseq(path)
     if suffix == ".json":
         return read_sidecar(path)
     with blaming(path):
-        if suffix == ".xlsx":
-            rows = next(iter(read_cells(path).values()))
+        if suffix in WORKBOOK_SUFFIXES:
+            rows = read_sheet(path, sheet)
             return Protocol(*parse_numbers("\n".join(map("\t".join, rows))))
         if suffix not in ARRAY_SUFFIXES:
             return Protocol(*parse_numbers(read_text(path)))

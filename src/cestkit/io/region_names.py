@@ -3,27 +3,28 @@
 from pathlib import Path
 
 from cestkit.data.errors import CestError
-from cestkit.io.cells import Grid, read_cells
+from cestkit.io.cells import Grid, read_sheet
 from cestkit.io.drawn import is_drawn, read_drawn
 from cestkit.io.numbers import to_number
+from cestkit.io.sources import split_source
 from cestkit.io.text import blaming, plain_name
 
 
-def load_region_names(path: str | Path) -> dict[int, str]:
+def load_region_names(source: str | Path) -> dict[int, str]:
     """Read the name of each label, from a table or from the regions that a report saved.
 
     Parameters
     ----------
-    path
+    source
         A table has rows of a label and its name, in either order, under any header. A space may stand for the
-        delimiter.
+        delimiter. `FILE.xlsx::SHEET` picks a sheet.
     """
-    if is_drawn(path):
-        return read_drawn(path).names
+    if is_drawn(source):
+        return read_drawn(source).names
+    path, sheet = split_source(source)
     with blaming(path):
-        first_sheet = next(iter(read_cells(Path(path)).values()), [])
         names: dict[int, str] = {}
-        for row in _rows_below_the_header(first_sheet):
+        for row in _rows_below_the_header(read_sheet(path, sheet)):
             label, name = _label_and_name(row)
             if label is None or label % 1 or not name or int(label) in names:
                 raise CestError(f"The row {' '.join(row)[:60]!r} is not a new whole number and a name.")

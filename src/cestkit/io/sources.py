@@ -8,6 +8,7 @@ from typing import Any
 
 from cestkit.data.errors import CestError
 from cestkit.io.bids import described
+from cestkit.io.cells import WORKBOOK_SUFFIXES
 from cestkit.io.sidecar import MAPS, read_sidecar, sidecar_path
 from cestkit.io.stored import Role, Stored
 from cestkit.io.text import read_json
@@ -15,7 +16,7 @@ from cestkit.io.text import read_json
 Source = str | Path | Sequence[str | Path]
 """A file or folder, `FILE::NAME` for a variable or sheet, or the 3-D files of one series."""
 
-_TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx")
+_TABLE_SUFFIXES = (".csv", ".tsv", ".txt", *WORKBOOK_SUFFIXES)
 ARRAY_SUFFIXES = (".mat", ".npy", ".npz")
 _NIFTI_SUFFIXES = (".nii", ".nii.gz", ".img")
 _PHILIPS_SUFFIXES = (".par", ".rec")

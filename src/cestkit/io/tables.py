@@ -32,13 +32,10 @@ class StoredTable:
 
 def read_tables(path: Path, sheet: str | None, layout: str | None) -> list[StoredTable]:
     """One table for a CSV file, or one for each sheet that holds numbers."""
-    sheets = read_cells(path)
-    if sheet is not None and sheet not in sheets:
-        raise CestError(f"{path.name} has no sheet '{sheet}', only {', '.join(sheets)}.")
     tables = []
     with blaming(path):
-        for name, grid in sheets.items():
-            if sheet in (None, name) and (table := parse_table(grid, layout)):
+        for name, grid in read_cells(path, sheet).items():
+            if table := _parse_table(grid, layout):
                 named = {"sheet": (name,) * len(table.stored.data)} if name else {}
                 tables.append(replace(table, labels=named | table.labels))
         if not tables:
@@ -46,7 +43,7 @@ def read_tables(path: Path, sheet: str | None, layout: str | None) -> list[Store
     return tables
 
 
-def parse_table(grid: Grid, layout: str | None = None) -> StoredTable | None:
+def _parse_table(grid: Grid, layout: str | None) -> StoredTable | None:
     """The spectra below any titles and settings, or None if there is no block of numbers."""
     block = find_block(grid)
     if block is None:
