@@ -58,6 +58,7 @@ LAUGHS = "a0: &a0 {x: 1}\n" + "".join(f"a{i + 1}: &a{i + 1} {{<<: *a{i}, <<: *a{
         ("t1: 1.05", "t1: -1", "water_t1 must lie between"),
         ("t1: 1.05", "t1: 1, r1: 1", "either t1 or r1"),
         ("t1: 1.05", "t1: [1, 2]", "line 2 holds a list"),
+        ("b0_inhom: 0.2", "b0_inhom: 1,500", "may mark decimals or thousands"),
         ("/ 111", "/ 0", "not a number"),
         ("amide:", "noe_1:", "'noe_1' is given twice"),
         ("amide:", "water:", "'water' is taken"),
@@ -94,3 +95,8 @@ def test_white_matter_has_more_mt_than_gray_matter():
     assert np.less(*(ck.bloch_mcconnell(one, ck.block_sequence([15], 2, 2)) for one in (white, gray))).all()
     with pytest.raises(ck.CestError, match="neither a file nor one of the spin systems arginine, creatine"):
         ck.load_spin_system("grey")
+
+
+@pytest.mark.parametrize(("text", "value"), [("0,25", 0.25), ("1,500.5", 1500.5), ("1,5 / 3", 0.5)])
+def test_a_comma_in_a_value_gets_its_one_reading(load, text, value):
+    assert load(FILE.replace("b0_inhom: 0.2", f"b0_inhom: {text}")).b0_ppm == value

@@ -6,8 +6,8 @@ from pathlib import Path
 import yaml
 
 from cestkit.data.errors import CestError
-from cestkit.io.numbers import to_number
-from cestkit.io.text import key_name, read_text, reading
+from cestkit.io.numbers import comma_meaning, tidy, to_number
+from cestkit.io.text import key_name, read_text, reading, without_version
 
 Entries = dict[str, "str | Entries"]
 MAX_CHARACTERS = 100_000  # thirty pools with their comments take a tenth of this
@@ -28,7 +28,7 @@ def read_entries(path: Path) -> Entries:
             raise CestError(f"Its line {line} is no valid YAML: {error.problem}.") from None
         if not isinstance(root, yaml.MappingNode):
             raise CestError("It must hold keys with values, such as water_pool: {t1: 1.3, t2: 0.08}.")
-        return _entries(root, depth=1, seen=[])
+        return without_version(_entries(root, depth=1, seen=[]))
 
 
 def _entries(mapping: yaml.MappingNode, depth: int, seen: list[str]) -> Entries:
@@ -57,9 +57,10 @@ def _entries(mapping: yaml.MappingNode, depth: int, seen: list[str]) -> Entries:
 def arithmetic(text: str) -> float | None:
     """A number, or a product or quotient such as `72e-3 / 111`, which Pulseq-CEST's files use for fractions."""
     first, *rest = re.split(r"([*/])", text)
-    value = to_number(first)
+    comma = comma_meaning(map(tidy, (first, *rest)))
+    value = to_number(first, comma)
     for sign, word in zip(rest[::2], rest[1::2], strict=True):
-        number = to_number(word)
+        number = to_number(word, comma)
         if value is None or not number:
             return None
         value = value * number if sign == "*" else value / number

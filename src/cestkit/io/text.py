@@ -64,7 +64,7 @@ def plain_name(name: str) -> str:
 
 def read_toml(path: Path) -> dict[str, Any]:
     with reading(path, "TOML"):
-        return _current(_plain_keys(tomllib.loads(read_text(path))))
+        return without_version(_plain_keys(tomllib.loads(read_text(path))))
 
 
 def read_json(path: Path) -> dict[str, Any]:
@@ -72,7 +72,7 @@ def read_json(path: Path) -> dict[str, Any]:
         content = json.loads(read_text(path))
         if not isinstance(content, dict):
             raise CestError('It must hold one object, such as {"offsets_ppm": [...]}.')
-        return _current(_plain_keys(content))
+        return without_version(_plain_keys(content))
 
 
 def write_json(path: Path, content: dict[str, Any]) -> None:
@@ -91,7 +91,8 @@ def _plain_keys(content: dict[str, Any]) -> dict[str, Any]:
     return plain
 
 
-def _current(content: dict[str, Any]) -> dict[str, Any]:
+def without_version(content: dict[str, Any]) -> dict[str, Any]:
+    """The content without its format_version, which must be one that this release reads."""
     version = content.pop("format_version", FORMAT_VERSION)
     if version not in (FORMAT_VERSION, str(FORMAT_VERSION)):
         raise CestError(f"It has format_version {version!r}, and this cestkit reads {FORMAT_VERSION}: upgrade cestkit.")

@@ -8,7 +8,6 @@ from typing import Any, get_args
 
 from cestkit.data.acquisition import PROTON_MHZ_PER_T
 from cestkit.data.errors import CestError
-from cestkit.data.options import FORMAT_VERSION
 from cestkit.io.spin_system import Entries, arithmetic, read_entries
 from cestkit.io.text import blaming
 from cestkit.physics.options import SpinOptions
@@ -17,7 +16,7 @@ from cestkit.physics.spin_system import MT, WATER, LineShape, Pool, SpinSystem
 SHIPPED = Path(__file__).with_name("systems")
 _NUMBERS = {"b0_inhom": "b0_ppm", "rel_b1": "b1_rel", "scale": "scale", "water_protons_mm": "water_protons_mm"}
 _SWITCHES = {"reset_init_mag": "reset", "hyperpolarized": "hyperpolarized", "dephased": "dephased"}
-_WITHOUT_EFFECT = ("verbose", "max_pulse_samples", "par_calc", "format_version")
+_WITHOUT_EFFECT = ("verbose", "max_pulse_samples", "par_calc")
 _OLDER_NAMES = {"cest_pools": "cest_pool", "b0_inhomogeneity": "b0_inhom"}
 _KEYS = ("water_pool", "cest_pool", "mt_pool", "b0", "gamma", *_NUMBERS, *_SWITCHES, *_WITHOUT_EFFECT)
 _RELAXATION_KEYS = ("t1", "t2", "r1", "r2")
@@ -67,8 +66,6 @@ def typed_values(options: SpinOptions) -> dict[str, float]:
 
 def _system(entries: Entries) -> SpinSystem:
     entries = {_OLDER_NAMES.get(key, key): value for key, value in entries.items()}
-    if entries.get("format_version", str(FORMAT_VERSION)) != str(FORMAT_VERSION):
-        raise CestError(f"It has another format_version than {FORMAT_VERSION}: upgrade cestkit.")
     _check_keys(entries, _KEYS, "the file")
     settings: dict[str, Any] = {name: _number(entries, key) for key, name in _NUMBERS.items() if key in entries}
     settings |= {name: _choice(entries, key, _TRUTH) for key, name in _SWITCHES.items() if key in entries}
