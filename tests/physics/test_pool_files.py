@@ -100,3 +100,12 @@ def test_white_matter_has_more_mt_than_gray_matter():
 @pytest.mark.parametrize(("text", "value"), [("0,25", 0.25), ("1,500.5", 1500.5), ("1,5 / 3", 0.5)])
 def test_a_comma_in_a_value_gets_its_one_reading(load, text, value):
     assert load(FILE.replace("b0_inhom: 0.2", f"b0_inhom: {text}")).b0_ppm == value
+
+
+def test_a_pool_that_is_made_in_python_may_have_capitals():
+    pools = {"water": ck.Pool(t1=2, t2=0.1), "PCr": ck.Pool(t1=1, t2=0.1, f=1e-3, k=100, dw=2.6)}
+    system, sequence = ck.SpinSystem(pools=pools, larmor_mhz=300), ck.block_sequence([2.6], 1, 3)
+    faster = system.with_values(pcr_k=300)
+    assert faster.pools["PCr"].k == 300
+    varied = ck.bloch_mcconnell(system, sequence, vary={"PCr_k": [300]})
+    np.testing.assert_array_equal(varied[0], ck.bloch_mcconnell(faster, sequence))

@@ -130,8 +130,8 @@ class SpinSystem:
 
     def named(self, parameter: str) -> str:
         """A parameter's name as this system spells it."""
-        name = parameter.strip().lower()
-        if name not in self.parameters:
+        name = next((own for own in self.parameters if own.lower() == parameter.strip().lower()), None)
+        if name is None:
             raise CestError(
                 f"There is no parameter {parameter[:60]}: there are b0_ppm, b1_rel, water_t1, water_t2, and "
                 f"POOL_f, _k, _dw, _t1 and _t2 for the pools {', '.join(list(self.pools)[1:]) or '(none)'}."
