@@ -232,3 +232,10 @@ def test_no_file_stays_mapped(tmp_path):
     while isinstance(array, np.ndarray):
         assert not isinstance(array, np.memmap)
         array = array.base
+
+
+@pytest.mark.parametrize(("named", "nucleus"), [("1H", "1H"), ("129Xe", "129Xe"), ("13C", "13C"), ("C13", "13C")])
+def test_headers_give_the_nucleus(tmp_path, named, nucleus):
+    dicom = files.write_classic(tmp_path / "d", DATA, ImagedNucleus=named)
+    bruker = files.write_bruker(tmp_path / "3", DATA, {"PVM_Nucleus1": f"<{named}>"})
+    assert [ck.load(folder, offsets=OFFSETS).nucleus for folder in (dicom, bruker)] == [nucleus] * 2

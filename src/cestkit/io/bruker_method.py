@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from brukerapi.jcampdx import JCAMPDX
 
-from cestkit.io.stored import Protocol
+from cestkit.io.stored import Protocol, nucleus_named
 from cestkit.io.text import reading
 
 _SAT_TRANS_LIST = "PVM_SatTransFreqValues"
@@ -49,7 +49,7 @@ def read_method(scan: Path, frames: int) -> Protocol:
         module = _module(method, key)
         known = Protocol(
             larmor_mhz=method.positive("PVM_FrqWork"),
-            nucleus="129Xe" if "129xe" in method.text("PVM_Nucleus1") else None,
+            nucleus=nucleus_named(method.text("PVM_Nucleus1")),
             b1_ut=method.positive(_AMPLITUDES[module]),
             saturation_s=_saturation_s(method, module),
             hint=f" No list of offsets in its method file fits its {frames} frames.",

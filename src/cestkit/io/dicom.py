@@ -20,7 +20,7 @@ from cestkit.data.errors import CestError
 from cestkit.io.dicom_order import Frame, choose_series, read_frames, volumes_in_order
 from cestkit.io.dicom_staging import staged
 from cestkit.io.nifti import read_nifti
-from cestkit.io.stored import Protocol, Role, Stored, StoredB0, in_mhz
+from cestkit.io.stored import Protocol, Role, Stored, StoredB0, in_mhz, nucleus_named
 from cestkit.io.text import reading
 
 # Ignore the user's saved defaults, and keep the slices together and unrotated.
@@ -89,7 +89,7 @@ def _protocol(header: pydicom.Dataset) -> Protocol:
     named = re.search(rb"[\w.-]{1,120}\.seq", _siemens_protocol(header))
     return Protocol(
         larmor_mhz=in_mhz(float(np.ravel(frequency)[0])) if frequency else None,
-        nucleus="129Xe" if "XE" in nucleus.upper() else None,
+        nucleus=nucleus_named(nucleus),
         hint=f" Its header names the protocol {named[0].decode()}." if named else None,
     )
 

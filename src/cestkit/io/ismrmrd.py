@@ -9,14 +9,12 @@ import ismrmrd
 import numpy as np
 
 from cestkit.data.errors import CestError
-from cestkit.data.options import Nucleus
 from cestkit.io.ismrmrd_lines import FRAME_COUNTERS, STEPS, samples_of, sort_lines
 from cestkit.io.lists import parse_numbers
-from cestkit.io.stored import LPS_TO_RAS, Protocol, check_size
+from cestkit.io.stored import LPS_TO_RAS, Protocol, check_size, nucleus_named
 from cestkit.io.stored_kspace import StoredKSpace
 from cestkit.io.text import reading
 
-_NUCLEI: dict[str, Nucleus] = {"xe": "129Xe", "13": "13C"}  # a part of the name, however it is spelled
 _POSITION_TOLERANCE_MM = 0.05
 _DIRECTION_TOLERANCE = 1e-3
 _NOISE_SAMPLES_A_COIL = 4  # fewer give a covariance that is all but singular
@@ -179,5 +177,4 @@ def _protocol(header: Any) -> Protocol:
     parameters = header.userParameters.userParameterString if header.userParameters else []
     strings = {parameter.name.lower(): parameter.value for parameter in parameters}
     offsets = parse_numbers(strings["offsets_ppm"])[0] if "offsets_ppm" in strings else None
-    named = strings.get("nucleus", "").lower()
-    return Protocol(offsets, nucleus=next((nucleus for part, nucleus in _NUCLEI.items() if part in named), None))
+    return Protocol(offsets, nucleus=nucleus_named(strings.get("nucleus", "")))

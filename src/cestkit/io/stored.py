@@ -87,6 +87,15 @@ def in_mhz(frequency: float | None) -> float | None:
     return frequency
 
 
+def nucleus_named(text: str) -> Nucleus | None:
+    """Xenon or carbon, however a header spells it: 129Xe, XE129, <13C> or C13. None for any other text."""
+    if "xe" in text.lower():
+        return "129Xe"
+    if "13" in text and "c" in text.lower():
+        return "13C"
+    return None
+
+
 def check_size(shape: Sequence[int]) -> int:
     """The number of values, refused before anything is allocated if no scan has that many."""
     count = math.prod(int(n) for n in shape)
