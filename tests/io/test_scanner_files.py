@@ -239,3 +239,9 @@ def test_headers_give_the_nucleus(tmp_path, named, nucleus):
     dicom = files.write_classic(tmp_path / "d", DATA, ImagedNucleus=named)
     bruker = files.write_bruker(tmp_path / "3", DATA, {"PVM_Nucleus1": f"<{named}>"})
     assert [ck.load(folder, offsets=OFFSETS).nucleus for folder in (dicom, bruker)] == [nucleus] * 2
+
+
+def test_the_method_file_is_named_only_if_its_offsets_are_used(tmp_path):
+    folder = files.write_bruker(tmp_path / "3", DATA, {"Cest_Offsets": np.multiply(OFFSETS, 123.25)})
+    assert ck.load(folder).notes[0] == "The offsets are Cest_Offsets of the method file."
+    assert ck.load(folder, offsets=OFFSETS).notes == ()

@@ -108,4 +108,4 @@ def _offsets(method: _Method, key: str, frames: int) -> Protocol:
         repeats = 1  # the header does not confirm them, so the user has to
     if repeats > 1:
         note += f", repeated {repeats} times"
-    return Protocol(np.tile(offsets, repeats), unit, m0_frames=m0_frames, notes=(f"{note}.",))
+    return Protocol(np.tile(offsets, repeats), unit, origin=f"{note}.", m0_frames=m0_frames)

@@ -70,7 +70,7 @@ def _repeated(protocol: Protocol, times: int) -> Protocol:
 
 def _in_ppm(protocol: Protocol) -> Protocol:
     offsets, scanner, design = np.asarray(protocol.offsets), protocol.larmor_mhz, protocol.design_mhz
-    notes = []
+    notes = [protocol.origin] if protocol.origin else []
     if protocol.offset_unit is None and _look_like_hz(np.unique(offsets), protocol.nucleus or "1H"):
         raise CestError(
             f"Offsets from {offsets.min():g} to {offsets.max():g} look like Hz, not ppm: "

@@ -22,7 +22,7 @@ def protocol_beside(source: Source) -> Protocol:
         raise CestError(f"Both {found[0].name} and {found[1].name} may hold the offsets: pick one with `offsets`.")
     if not found:
         return Protocol()
-    return Protocol(notes=(f"The offsets are from {found[0].name}.",)).over(read_protocol(str(found[0])))
+    return Protocol(origin=f"The offsets are from {found[0].name}.").over(read_protocol(str(found[0])))
 
 
 def read_protocol(given: str | tuple[float, ...] | None) -> Protocol:

@@ -20,6 +20,7 @@ class Protocol:
 
     Attributes
     ----------
+    origin : a note on where the offsets were found.
     design_mhz : the frequency at which the protocol turned its ppm into Hz.
     b1_ut, saturation_s, recovery_s, time_s, repeat : as in `Acquisition`: one number, or one for each offset.
     map_files : the paths of the maps that were stored with a series, by the names of `sidecar.MAPS`.
@@ -29,6 +30,7 @@ class Protocol:
 
     offsets: np.ndarray | None = None
     offset_unit: str | None = None
+    origin: str | None = None
     design_mhz: float | None = None
     larmor_mhz: float | None = None
     nucleus: Nucleus | None = None
@@ -53,7 +55,9 @@ class Protocol:
     def over(self, weaker: "Protocol") -> "Protocol":
         """This, with its gaps filled from `weaker`. What describes the offsets goes with them."""
         if self.offsets is not None:
-            weaker = replace(weaker, offset_unit=None, design_mhz=None, delays_s=None, recovery_varies=None)
+            weaker = replace(
+                weaker, offset_unit=None, origin=None, design_mhz=None, delays_s=None, recovery_varies=None
+            )
         known: dict[str, Any] = {f.name: value for f in fields(self) if (value := getattr(self, f.name)) is not None}
         known["notes"] = (*weaker.notes, *self.notes)
         return replace(weaker, **known)
