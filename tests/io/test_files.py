@@ -192,3 +192,12 @@ def test_damaged_and_oversized_files_are_refused_within_2_gb(tmp_path):
     for path, line in zip(paths, done.stderr.splitlines(), strict=True):
         assert path.name in line
         assert {"huge": "the limit is", "short": "truncated"}.get(path.name.split(".")[0], "") in line
+
+
+def test_writers_take_a_tilde_for_home_as_readers_do(tmp_path, monkeypatch):
+    for variable in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(variable, str(tmp_path))
+    scan = ck.Series(np.arange(1.0, 13).reshape(2, 2, 1, 3), [-300, 0, 3.5])
+    ck.write_series("~/scan.nii", scan)
+    assert (tmp_path / "scan.nii").is_file()
+    np.testing.assert_array_equal(ck.load("~/scan.nii").data, scan.data)

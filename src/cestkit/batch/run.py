@@ -52,11 +52,12 @@ def run_batch(
     -------
     The outcome of each scan, in the order of the table.
     """
-    source, output = Path(source), Path(output).absolute()
+    source, output = Path(source).expanduser(), Path(output).expanduser().absolute()
+    config_file = Path(config).expanduser().absolute() if config else None
     options_of_cluster = ClusterOptions.checked(
         **{name: options.pop(name) for name in ClusterOptions.model_fields if name in options}
     )
-    shared = Shared(layered_values(options, config), Path(config).absolute() if config else None)
+    shared = Shared(layered_values(options, config_file), config_file)
     members = find_members(source, output)
     replace_summary = overwrite or read_provenance(output).get("command") == "batch"
     # One scan's input may be an earlier result in the cohort's folder, or in that of another scan.

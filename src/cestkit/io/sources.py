@@ -86,7 +86,7 @@ def _module(name: str) -> Any:
 def read_stored(source: Source, series: int | None = None, role: Role = "signal") -> Stored:
     """The array of any supported source, with what its header, its sidecar or a ParaVision scan around it says."""
     if not isinstance(source, str | Path):
-        paths = [Path(path) for path in source]
+        paths = [Path(path).expanduser() for path in source]
         if len(paths) == 1:
             return read_stored(paths[0], series, role)
         return _module("nifti").read_split_series(paths, listed=True)

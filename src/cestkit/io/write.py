@@ -8,7 +8,7 @@ from cestkit.data.errors import CestError
 from cestkit.data.kspace import KSpace
 from cestkit.data.series import OffsetImages, Series, ZSpectra
 from cestkit.io.bart import write_cfl
-from cestkit.io.nifti import write_nifti
+from cestkit.io.nifti import SUFFIXES, write_nifti
 from cestkit.io.sidecar import check_replaceable, sidecar_path, write_sidecar
 from cestkit.io.text import read_json
 
@@ -23,8 +23,8 @@ def write_series(path: str | Path, scan: OffsetImages) -> None:
     path : a name that ends in .nii or .nii.gz.
     scan : raw signal or Z-spectra.
     """
-    path = Path(path)
-    if not path.name.endswith((".nii", ".nii.gz")):
+    path = Path(path).expanduser()
+    if not path.name.endswith(SUFFIXES):
         raise CestError(f"{path.name} must end in .nii or .nii.gz.")
     check_replaceable(path)
     sidecar, companions = sidecar_path(path), _companions(scan)
@@ -64,6 +64,7 @@ def write_kspace(path: str | Path, kspace: KSpace) -> None:
     """
     if kspace.coil_reference is not None:
         raise CestError("A BART file has no place for the coils' reference scan: keep the ISMRMRD file.")
-    check_replaceable(Path(path))
-    write_cfl(Path(path), kspace.data, separate_slices=kspace.separate_slices)
-    write_sidecar(Path(path), kspace)
+    path = Path(path).expanduser()
+    check_replaceable(path)
+    write_cfl(path, kspace.data, separate_slices=kspace.separate_slices)
+    write_sidecar(path, kspace)

@@ -42,7 +42,8 @@ def save(results: Results | TableResults, folder: str | Path, *, overwrite: bool
     overwrite : whether to replace earlier results.
     report : whether to write report.html, or for tables fit.png.
     """
-    write_results(results, Path(folder), {}, Log(earlier=results.steps.values()), overwrite=overwrite, report=report)
+    log = Log(earlier=results.steps.values())
+    write_results(results, Path(folder).expanduser(), {}, log, overwrite=overwrite, report=report)
 
 
 def write_results(
