@@ -8,10 +8,10 @@ from typing import Any
 
 from cestkit.batch.table import read_examinations
 from cestkit.data.errors import CestError
-from cestkit.io.nifti import is_nifti
+from cestkit.io.nifti import images_among
 from cestkit.io.sidecar import read_sidecar, sidecar_path
 from cestkit.io.text import blaming
-from cestkit.jobs.settings import FILE_OPTIONS
+from cestkit.jobs.settings import named_sources
 from cestkit.outputs.folder import PROVENANCE
 
 SUMMARY_FILES = ("rois.csv", "status.csv", "index.html")
@@ -39,11 +39,7 @@ class Member:
 
 def named_files(values: dict[str, Any]) -> list[Path]:
     """The files that these settings name. They have been made absolute, which tells them from typed lists."""
-    named: list[Any] = []
-    for option in FILE_OPTIONS:
-        value = values.get(option)
-        named += value if isinstance(value, list | tuple) else [value]
-    paths = (Path(text.partition("::")[0]) for text in named if isinstance(text, str))
+    paths = (Path(text.partition("::")[0]) for text in named_sources(values))
     return [path for path in paths if path.is_absolute()]
 
 
@@ -70,8 +66,7 @@ def _from_folder(folder: Path, output: Path) -> list[Member]:
         is_set_aside = any(part in ("derivatives", "truth") or part.startswith(".") for part in parts)
         return is_set_aside or not results.isdisjoint(path.resolve().parents)
 
-    images = [path for path in sorted(folder.rglob("*")) if is_nifti(path) and path.suffix != ".hdr"]  # a pair once
-    paths = [path for path in images if not is_derived(path) and _is_scan(path)]
+    paths = [path for path in images_among(sorted(folder.rglob("*"))) if not is_derived(path) and _is_scan(path)]
     if not paths:
         raise CestError("It holds no NIfTI file with offsets_ppm in a sidecar.")
     names = [sidecar_path(path).stem for path in paths]

@@ -3,10 +3,8 @@
 import csv
 from itertools import product
 
-import numpy as np
-
 from cestkit.data.errors import CestError
-from cestkit.io.numbers import DECIMAL_COMMA, is_counting, is_number, tidy
+from cestkit.io.numbers import DECIMAL_COMMA, is_number, may_be_numbered, tidy
 from cestkit.io.units import offset_columns, without_unit
 
 _MOST_TITLE_LINES = 20
@@ -50,5 +48,4 @@ def _may_be_decimals(lines: list[str], named: list[int]) -> bool:
     """A title with a comma, above numbers with decimal commas, looks like a table of two columns."""
     if not all(DECIMAL_COMMA.fullmatch(tidy(line)) or is_number(line) for line in lines):
         return False
-    before, after = zip(*(tidy(line).partition(",")[::2] for line in lines), strict=True)
-    return not (named == [1] and is_counting(np.array(before, float)) and len(set(after)) > 1)
+    return not (named == [1] and may_be_numbered(map(tidy, lines)))

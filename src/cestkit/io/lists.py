@@ -14,7 +14,15 @@ import numpy as np
 
 from cestkit.data.errors import CestError
 from cestkit.io.list_column import offset_column
-from cestkit.io.numbers import DECIMAL_COMMA, THOUSANDS, is_counting, is_number, plain_typography, to_number
+from cestkit.io.numbers import (
+    DECIMAL_COMMA,
+    THOUSANDS,
+    is_counting,
+    is_number,
+    may_be_numbered,
+    plain_typography,
+    to_number,
+)
 from cestkit.io.units import unit_named, unit_of_name, without_unit
 
 _MOST_NUMBERS = 100_000
@@ -122,17 +130,10 @@ def _commas_are_decimal(rows: list[list[str]]) -> bool:
     if len(parts) == 1:  # a list has more than one number
         return False
     is_lone_range = len(fields) == 1 and not (len(parts) == 3 and "," in parts[1])
-    if is_lone_range or (len(fields) == len(rows) and _may_be_numbered(parts)):
+    is_column_of_pairs = len(fields) == len(rows) and all(map(DECIMAL_COMMA.fullmatch, parts))
+    if is_lone_range or (is_column_of_pairs and may_be_numbered(parts)):
         raise CestError(f"The comma in '{with_comma[0]}' may mark decimals or separate: write decimal points.")
     return True
-
-
-def _may_be_numbered(parts: list[str]) -> bool:
-    """Whether lines such as 1,3 and 2,4 could be row numbers with their values. Those would not all be equal."""
-    if not all(map(DECIMAL_COMMA.fullmatch, parts)):
-        return False
-    before, after = zip(*(part.split(",") for part in parts), strict=True)
-    return is_counting(np.array(before, float)) and len(set(after)) > 1
 
 
 def _in_reading_order(rows: list[list[str]], *, is_one_line: bool) -> list[str]:

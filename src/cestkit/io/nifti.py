@@ -1,8 +1,9 @@
 """NIfTI files, and series that are split over several."""
 
 import math
+import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,7 @@ SUFFIXES = (".nii", ".nii.gz")
 _PAIR = (".hdr", ".img")
 _MM = {"meter": 1000.0, "micron": 0.001}
 _BYTES_AT_ONCE = 2**20
+_BEST_GZIP_RATIO = 1032
 _FRAMES_READ_AT_ONCE, _FRAMES_WRITTEN_AT_ONCE = 8, 16
 """A voxel's frames lie side by side, so fetching one takes as long as fetching several."""
 
@@ -33,6 +35,11 @@ def is_nifti(path: Path) -> bool:
     if path.suffix in _PAIR:
         return all(path.with_suffix(suffix).is_file() for suffix in _PAIR)
     return path.name.lower().endswith(SUFFIXES)
+
+
+def images_among(paths: Iterable[Path]) -> list[Path]:
+    """The NIfTI images among these files. A pair counts once, by its .img file."""
+    return [path for path in paths if is_nifti(path) and path.suffix != ".hdr"]
 
 
 def stored_shape(path: Path) -> tuple[int, ...]:
@@ -54,7 +61,8 @@ def read_nifti(path: Path) -> Stored:
             data = data.reshape(*data.shape[:3], *(n for n in data.shape[3:] if n > 1))
         if not isinstance(image, nib.Nifti1Pair) or not (header["sform_code"] or header["qform_code"]):
             return Stored(data)
-        return Stored(data, np.diag([*[_MM.get(header.get_xyzt_units()[0], 1.0)] * 3, 1]) @ image.affine)
+        mm = _MM.get(header.get_xyzt_units()[0], 1.0)
+        return Stored(data, np.diag([mm, mm, mm, 1]) @ image.affine)
 
 
 def _read_voxels(stream: Any, proxy: ArrayProxy) -> np.ndarray:
@@ -93,8 +101,8 @@ def _opened(path: Path) -> Any:
 def _unzipped_size(path: Path, expected: int) -> int:
     """gzip ends with the size modulo 2³². If that is not as expected, count, keeping nothing in memory."""
     with path.open("rb") as stream:
-        size = stream.seek(-4, 2)
-        if int.from_bytes(stream.read(4), "little") == expected % 2**32 and expected <= 1032 * size:
+        size = stream.seek(-4, os.SEEK_END)
+        if int.from_bytes(stream.read(4), "little") == expected % 2**32 and expected <= _BEST_GZIP_RATIO * size:
             return expected
     with igzip.open(path) as stream:
         return sum(iter(lambda: len(stream.read(_BYTES_AT_ONCE)), 0))

@@ -55,3 +55,9 @@ def is_number(cell: str) -> bool:
 def is_counting(values: np.ndarray) -> bool:
     """Whether these are row numbers."""
     return len(values) > 2 and values[0] in (0, 1) and bool((np.diff(values) == 1).all())
+
+
+def may_be_numbered(lines: Iterable[str]) -> bool:
+    """Whether lines such as 1,3 and 2,4 could be row numbers with their values. Those would not all be equal."""
+    before, after = zip(*(line.partition(",")[::2] for line in lines), strict=True)
+    return is_counting(np.array(before, float)) and len(set(after)) > 1

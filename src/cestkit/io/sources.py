@@ -17,7 +17,8 @@ Source = str | Path | Sequence[str | Path]
 """A file or folder, `FILE::NAME` for a variable or sheet, or the 3-D files of one series."""
 
 _TABLE_SUFFIXES = (".csv", ".tsv", ".txt", *WORKBOOK_SUFFIXES)
-ARRAY_SUFFIXES = (".mat", ".npy", ".npz")
+_NUMPY_SUFFIXES = (".npy", ".npz")
+ARRAY_SUFFIXES = (".mat", *_NUMPY_SUFFIXES)
 _NIFTI_SUFFIXES = (".nii", ".nii.gz", ".img")
 _PHILIPS_SUFFIXES = (".par", ".rec")
 _ISMRMRD_SUFFIXES = (".h5", ".mrd", ".ismrmrd")
@@ -58,7 +59,7 @@ def holds_spectra(source: str | Path) -> bool:
     path, name = split_source(source)
     if path.suffix.lower() == ".mat":
         return len(_module("matlab").stored_shape(path, name)) < 3
-    if path.suffix.lower() in ARRAY_SUFFIXES:
+    if path.suffix.lower() in _NUMPY_SUFFIXES:
         return len(_module("npy").stored_shape(path, name)) < 3
     return source_kind(source) == "table"
 
@@ -138,7 +139,7 @@ def _read_by_suffix(path: Path, name: str | None, role: Role) -> Stored:
         return _module("parrec").read_parrec(path, role)
     if suffix == ".mat":
         return _module("matlab").read_matlab(path, name)
-    if suffix in (".npy", ".npz"):
+    if suffix in _NUMPY_SUFFIXES:
         return _module("npy").read_numpy(path, name)
     if suffix in (".cfl", ".hdr"):
         return _module("bart").read_cfl(path)
@@ -151,7 +152,7 @@ def _read_folder(path: Path, series: int | None, role: Role) -> Stored:
     if scans := sorted(method.parent.name for method in path.glob("*/method")):
         raise CestError(f"{path.name} is a ParaVision study: pick one of its scan folders, {', '.join(scans)}.")
     files = listing(path)
-    volumes = [file for file in files if _module("nifti").is_nifti(file) and file.suffix != ".hdr"]
+    volumes = _module("nifti").images_among(files)
     philips = [file for file in files if file.suffix.lower() == ".par"]
     if not (volumes or philips) or any(map(_is_dicom, files)):
         return _module("dicom").read_dicom(path, series, role)

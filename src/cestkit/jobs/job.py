@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from cestkit.io.sources import files_of, is_file
-from cestkit.jobs.settings import FILE_OPTIONS, JobSettings
+from cestkit.jobs.settings import JobSettings, named_sources
 from cestkit.outputs.folder import is_as_written
 from cestkit.outputs.provenance import hashes, settings_values
 
@@ -32,11 +32,7 @@ class Job:
     @cached_property
     def inputs(self) -> list[Path]:
         """Every file and folder that the job reads, with the sidecars and headers that go with them."""
-        named: list[Any] = []
-        for option in FILE_OPTIONS:
-            value = getattr(self.settings, option)
-            named += value if isinstance(value, tuple) else [value]
-        sources = [source for source in named if isinstance(source, str) and is_file(source)]
+        sources = filter(is_file, named_sources(dict(self.settings)))
         return list(dict.fromkeys(path for source in sources for path in files_of(source)))
 
     @property

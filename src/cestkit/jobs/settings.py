@@ -1,5 +1,6 @@
 """A job's settings: those of the pipeline, the files to read, and how to read them."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -61,16 +62,22 @@ class JobSettings(
     def _one_pulseq_file(cls, values: dict[str, Any]) -> dict[str, Any]:
         """A Pulseq file that gives the offsets is also the sequence to fit."""
         offsets, sequence = values.get("offsets"), values.get("sequence")
-        if (
-            sequence is None
-            and str(offsets).lower().endswith(".seq")
-            and (values.get("pools") or values.get("analysis"))
-        ):
+        may_need_one = values.get("pools") or values.get("analysis")
+        if sequence is None and may_need_one and str(offsets).lower().endswith(".seq"):
             return values | {"sequence": offsets}
         return values
 
 
 FILE_OPTIONS = tuple(name for name, field in JobSettings.model_fields.items() if IsFile in field.metadata)
+
+
+def named_sources(values: Mapping[str, Any]) -> list[str]:
+    """The text of every option that may name a file. Some of it may be a typed list."""
+    named: list[Any] = []
+    for option in FILE_OPTIONS:
+        value = values.get(option)
+        named += value if isinstance(value, list | tuple) else [value]
+    return [text for text in named if isinstance(text, str)]
 
 
 def with_absolute_paths(values: dict[str, Any], base: Path) -> dict[str, Any]:

@@ -61,8 +61,7 @@ def check_free(folder: Path, overwrite: bool, names: Iterable[str] = (), inputs:
     -------
     The names of the earlier results.
     """
-    if any(path.exists() and not path.is_dir() for path in (folder, *folder.parents)):
-        raise CestError(f"{folder} is a file or lies under one, and the results need a folder.")
+    _check_is_no_file(folder)
     provenance = read_provenance(folder)
     if provenance and not overwrite:
         raise CestError(
@@ -115,13 +114,16 @@ def replacing(
         raise CestError(f"The results cannot be written to {folder}: {error.strerror or error}.") from error
 
 
+def _check_is_no_file(folder: Path) -> None:
+    if any(path.exists() and not path.is_dir() for path in (folder, *folder.parents)):
+        raise CestError(f"{folder} is a file or lies under one, and the results need a folder.")
+
+
 @contextmanager
 def _locked(folder: Path) -> Iterator[None]:
     """The system frees the lock of a process that is killed, so none is ever stale."""
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except (FileExistsError, NotADirectoryError):
-        raise CestError(f"{folder} is a file or lies under one, and the results need a folder.") from None
+    _check_is_no_file(folder)
+    folder.mkdir(parents=True, exist_ok=True)
     lock = FileLock(folder / _LOCK)
     try:
         lock.acquire(timeout=0)
