@@ -77,5 +77,6 @@ def summarize(results: "Results | TableResults", folder: Path) -> None:
         say(f"\nThe share of a peak at {results.settings.check_ppm:g} ppm that denoising keeps:")
         _show_table([peak.row for peak in results.check])
         say(COLUMNS_EXPLAINED)
-    opening = next((f": open {folder / name}" for name in ("report.html", "fit.csv") if (folder / name).exists()), "")
-    say(f"\nThe results are in {folder}{opening}")
+    to_open = [folder / name for name in ("report.html", "fit.csv") if (folder / name).exists()]
+    advice = f": open {to_open[0]}" if to_open else ""
+    say(f"\nThe results are in {folder}{advice}")

@@ -60,26 +60,13 @@ def with_options(
         parameters = [p for p in signature.parameters.values() if p.kind is not p.VAR_KEYWORD]
         fields = {name: (title, field) for title, name, field in declared(*models) if name not in without}
         for name, (title, field) in fields.items():
-            flags = [flag_of(name, field)]
-            if name == method:
-                flags.append("--method")
-            setup = Parameter(
-                name=flags,
-                help=help_of(field),
-                group=groups.setdefault(title, Group(title, sort_key=len(groups) + 1)),
-                negative=(),
-                allow_leading_hyphen=field.annotation is not bool,
-                show_default=False,
-            )
-            kind = _typed_as(field)
-            parameters.append(
-                inspect.Parameter(
-                    name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[kind | None, setup]
-                )
-            )
+            group = groups.setdefault(title, Group(title, sort_key=len(groups) + 1))
+            aliases = ["--method"] if name == method else []
+            parameters.append(_keyword(name, field, group, aliases))
 
         def call(*arguments: Any, **given: Any) -> Any:
-            return command(*arguments, **{n: _value(v, fields[n][1]) if n in fields else v for n, v in given.items()})
+            options = {name: _value(given[name], field) for name, (_, field) in fields.items() if name in given}
+            return command(*arguments, **given | options)
 
         call.__name__, call.__doc__ = command.__name__, command.__doc__
         call.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
@@ -87,6 +74,20 @@ def with_options(
         return call
 
     return decorate
+
+
+def _keyword(name: str, field: FieldInfo, group: Group, aliases: list[str]) -> inspect.Parameter:
+    """The parameter from which Cyclopts makes an option's flag."""
+    flag = Parameter(
+        name=[flag_of(name, field), *aliases],
+        help=help_of(field),
+        group=group,
+        negative=(),
+        allow_leading_hyphen=field.annotation is not bool,
+        show_default=False,
+    )
+    annotation = Annotated[_typed_as(field) | None, flag]  # type: ignore[valid-type]
+    return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
 
 
 def _typed_as(field: FieldInfo) -> Any:
@@ -97,6 +98,13 @@ def _typed_as(field: FieldInfo) -> Any:
 
 
 def _value(typed: Any, field: FieldInfo) -> Any:
-    if isinstance(typed, list):  # "0,6" may be one number, so only beside points does a comma separate
-        return [part for text in typed for part in re.split(r"[;\s,]+" if "." in text else r"[;\s]+", text.strip())]
+    """An option's value from what was typed. The flag of one that is on by default switches it off."""
+    if isinstance(typed, list):
+        return [item for text in typed for item in _items(text)]
     return not typed if field.default is True else typed
+
+
+def _items(text: str) -> list[str]:
+    """A comma separates only beside decimal points, since 0,6 may be one number."""
+    separators = r"[;\s,]+" if "." in text else r"[;\s]+"
+    return re.split(separators, text.strip())
