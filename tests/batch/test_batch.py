@@ -17,6 +17,7 @@ from cestkit.batch.cohort import Member, find_members
 from cestkit.batch.options import ClusterOptions
 from cestkit.batch.worker import failure
 from cestkit.cli.main import main
+from cestkit.jobs.settings import job_settings
 from tests.builders import csv_rows, save_nifti
 
 dask = pytest.importorskip("dask")
@@ -105,6 +106,14 @@ def test_a_spreadsheets_commas_and_spaces_in_a_cohorts_table(tmp_path):
     (member,) = find_members(tmp_path / "t.csv", tmp_path)
     assert member.values == {"inputs": ["a", "b"], "saturation_s": "0.8", "check_ppm": "2.5", "offsets": "-1,0,1"}
     assert member.labels == {"group": "no drug"}
+
+
+def test_a_cell_may_hold_several_values_as_a_flag_does(tmp_path):
+    rows = ["input\tanalysis\tld_ppm", "a\tasymmetry difference\t3.5, -3.5", "b\taptw\t3,5; 2"]
+    (tmp_path / "t.tsv").write_text("\n".join(rows))
+    first, second = (job_settings(member.values) for member in find_members(tmp_path / "t.tsv", tmp_path))
+    assert (first.analysis, first.ld_ppm) == (("asymmetry", "difference"), (3.5, -3.5))
+    assert (second.analysis, second.ld_ppm) == (("aptw",), (3.5, 2))
 
 
 def test_a_column_named_center_may_be_a_hospital(tmp_path):

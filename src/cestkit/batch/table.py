@@ -3,13 +3,13 @@
 import re
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, get_args, get_origin
 
 from cestkit.data.errors import CestError
 from cestkit.data.options import choices_of
 from cestkit.io.cells import read_sheet
 from cestkit.io.text import key_name, plain_name
-from cestkit.jobs.settings import JobSettings, with_absolute_paths
+from cestkit.jobs.settings import JobSettings, typed_items, with_absolute_paths
 
 Row = dict[str, str]
 """The cells that are not empty, by their column's key."""
@@ -62,24 +62,22 @@ def _names_hospitals(cells: list[str]) -> bool:
     return not any(get_close_matches(cell.lower(), choices, 1, 0.75) for cell in cells)
 
 
-def _tidied(row: Row, options: set[str]) -> Row:
-    """Labels in one spelling, and quantities with a decimal point. A path must keep its own spelling."""
-    tidied = dict(row)
-    for key, cell in row.items():
-        if key not in options:
-            tidied[key] = plain_name(cell)
-        elif _is_one_quantity(key):
-            tidied[key] = cell.replace(",", ".")
-    return tidied
+def _tidied(row: Row, options: set[str]) -> dict[str, Any]:
+    """Labels in one spelling, and options as their values."""
+    return {key: _value(key, cell) if key in options else plain_name(cell) for key, cell in row.items()}
 
 
-def _is_one_quantity(option: str) -> bool:
-    """Whether a comma in its cell can only mark decimals. A row has one B1, though the option is a list."""
+def _value(option: str, cell: str) -> str | tuple[str, ...]:
+    """Lists are split as flags are, and quantities get a decimal point. A path must keep its own spelling."""
     kind = JobSettings.model_fields[option].annotation
-    return option == "b1_ut" or float in (kind, *get_args(kind))
+    is_list = get_origin(kind) is tuple and option not in _PER_INPUT
+    items = typed_items(cell) if is_list else [cell]
+    if option == "b1_ut" or float in (kind, *get_args(kind)):
+        items = [item.replace(",", ".") for item in items]
+    return tuple(items) if is_list else items[0]
 
 
-def _merged(name: str, rows: list[Row]) -> dict[str, Any]:
+def _merged(name: str, rows: list[dict[str, Any]]) -> dict[str, Any]:
     merged: dict[str, Any] = {}
     for key in dict.fromkeys(key for row in rows for key in row):
         cells = [row[key] for row in rows if key in row]

@@ -1,7 +1,6 @@
 """Command-line flags made from the options that the steps declare."""
 
 import inspect
-import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Annotated, Any, get_origin
@@ -11,6 +10,7 @@ from pydantic.fields import FieldInfo
 
 from cestkit.data.errors import as_flags
 from cestkit.data.options import Options, described
+from cestkit.jobs.settings import typed_items
 
 Command = Callable[..., Any]
 _GENERAL = Group("General", sort_key=0)
@@ -100,11 +100,5 @@ def _typed_as(field: FieldInfo) -> Any:
 def _value(typed: Any, field: FieldInfo) -> Any:
     """An option's value from what was typed. The flag of one that is on by default switches it off."""
     if isinstance(typed, list):
-        return [item for text in typed for item in _items(text)]
+        return [item for text in typed for item in typed_items(text)]
     return not typed if field.default is True else typed
-
-
-def _items(text: str) -> list[str]:
-    """A comma separates only beside decimal points, since 0,6 may be one number."""
-    separators = r"[;\s,]+" if "." in text else r"[;\s]+"
-    return re.split(separators, text.strip())

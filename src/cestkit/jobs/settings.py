@@ -1,5 +1,6 @@
 """A job's settings: those of the pipeline, the files to read, and how to read them."""
 
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -69,6 +70,15 @@ class JobSettings(
 
 
 FILE_OPTIONS = tuple(name for name, field in JobSettings.model_fields.items() if IsFile in field.metadata)
+
+
+def typed_items(text: str) -> list[str]:
+    """The values in one flag or cell of an option that takes several.
+
+    A comma separates only beside decimal points, since 0,6 may be one number.
+    """
+    separators = r"[;\s,]+" if "." in text else r"[;\s]+"
+    return re.split(separators, text.strip())
 
 
 def named_sources(values: Mapping[str, Any]) -> list[str]:
