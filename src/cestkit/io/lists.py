@@ -31,7 +31,9 @@ _COMMENT = re.compile("[#%].*")
 _STARTS_A_NUMBER = re.compile(r"""[\s,;"'(\[{]*[+-]?\s*[.,]?\d""")
 _WORD = re.compile(r"(?<![\w.,])[^\W\d_]{3}")
 _LABEL = re.compile(r"""[^=:,;\t\[]*[^\W\d][^=:,;\t\[]*?(\[[^\d\]]*\]\s*)?(=|:|[,;\s]+)(?=[\s"'(\[{]*[+-]?\.?\d)""")
+"""A name before numbers on their line, as in `offsets =` or `Offset [ppm]:`."""
 _BRACKETED = re.compile(r"\s*(?:\[(.*)\]|\{(.*)\}|\((.*[\s,;:].*)\))['\s;]*", re.DOTALL)
+"""A whole list in brackets. Round ones count only around several items, since (4.5) may be negative."""
 _COUNTER_NAME = re.compile(r"\W*(frame|index|row|number|no|nr|n|dynamic|volume|image)s?\W*(number|no|nr)?\W*", re.I)
 
 
@@ -82,14 +84,16 @@ def _is_labeled_list(after_label: str, rest: list[str]) -> bool:
         return False
     if rest:
         return text.startswith(("-", "[", "{"))
-    return bool(re.search(r"\d[\"'\s]*[\s,;:]\D*\d", text))
+    has_two_numbers = re.search(r"\d[\"'\s]*[\s,;:]\D*\d", text)
+    return bool(has_two_numbers)
 
 
 def _rows(body: str) -> list[list[str]]:
     """The items of each line, with decimal points."""
     if bracketed := _BRACKETED.fullmatch(body):
         body = next(inside for inside in bracketed.groups() if inside is not None)
-    if re.search(r'"[^"]*,[^"]*"', re.sub(r'"[^",]*"', "", body)):  # so a comma outside of quotes separates
+    has_comma_in_quotes = re.search(r'"[^"]*,[^"]*"', re.sub(r'"[^",]*"', "", body))
+    if has_comma_in_quotes:  # so a comma outside of quotes separates
         body = re.sub(r'("[^"]*")|,', lambda found: found[1] or ";", body)
     rows = [fields for line in body.replace("...", " ").replace('"', "").splitlines() if (fields := _fields(line))]
     if not rows:

@@ -46,23 +46,30 @@ def parse_pulseq(text: str) -> Protocol:
         if (played != offsets).any():
             notes.append("The protocol plays other offsets than it lists, and the played ones were taken.")
         offsets = played
-    saturation_s, recovery = settings["saturation_s"], file.numbers("Trec")
-    is_long = saturation_s is not None and np.max(saturation_s) > _LONGEST_WASABI_S
-    recovery_varies = recovery is not None and len(set(recovery[1:])) > 1
-    is_fingerprint = recovery_varies and _count(recovery) == frames and is_long
+    recovery_s, recovery_varies = _recovery(file, frames, settings["saturation_s"])
     return Protocol(
         offsets,
         "ppm",
         design_mhz=design_mhz,
         b1_ut=settings["b1_ut"],
         pulse_s=file.single("tp"),
-        saturation_s=saturation_s,
-        recovery_s=recovery if is_fingerprint else file.single("Trec"),
+        saturation_s=settings["saturation_s"],
+        recovery_s=recovery_s,
         m0_frames=tuple(np.flatnonzero(is_m0).tolist()) or None,
         delays_s=None if offsets.any() else file.numbers("TI"),
-        recovery_varies=recovery_varies and not is_fingerprint,
+        recovery_varies=recovery_varies,
         notes=tuple(notes),
     )
+
+
+def _recovery(file: PulseqFile, frames: int, saturation_s: PerFrame) -> tuple[PerFrame, bool]:
+    """The recovery time, and whether it varies as in WASABITI. A fingerprint varies it too, but saturates longer."""
+    listed = file.numbers("Trec")
+    varies = listed is not None and len(set(listed[1:])) > 1  # the first is M0's
+    is_long = saturation_s is not None and np.max(saturation_s) > _LONGEST_WASABI_S
+    if varies and _count(listed) == frames and is_long:
+        return listed, False
+    return file.single("Trec"), varies
 
 
 def _listed_settings(file: PulseqFile, listed: np.ndarray) -> dict[str, PerFrame]:

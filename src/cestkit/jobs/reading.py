@@ -66,6 +66,7 @@ def read_scans(settings: JobSettings, *, kspace: bool = False) -> list[OffsetIma
 
 
 def _are_volumes(settings: JobSettings) -> bool:
+    """Whether the inputs are a frame each. A 3-D file may also be a whole series of one slice, as (x, y, frame)."""
     paths = [Path(source) for source in settings.inputs]
     if len(paths) < 2 or settings.offsets is None or not all(map(is_nifti, paths)):
         return False
