@@ -11,6 +11,7 @@ import numpy as np
 
 from cestkit.analyses.spectra import Spectra
 from cestkit.corrections.b1 import B1Interpolation
+from cestkit.data.casorati import some_voxels
 from cestkit.data.errors import UnsupportedError
 from cestkit.data.maps import Map
 from cestkit.pipeline.level import Level
@@ -39,10 +40,10 @@ class TrueErrors:
         return self._of_level(level, self.trials.by_level[level.name])
 
     def of_level_at_target(self, level: Level, interpolation: B1Interpolation) -> Level:
-        """For the level that was interpolated from the spectra of the others."""
+        """For the level that was interpolated from the spectra of the others, and so has one B1 everywhere."""
         others = list(self.trials.by_level.values())
         z = corrected_spectra([one.corrected for one in others], interpolation.at(self.trials.voxels))
-        return self._of_level(level, replace(others[0], z=z, mask=np.isfinite(z.data).all(-1)))
+        return self._of_level(level, replace(others[0], z=z, mask=np.isfinite(z.data).all(-1), b1_rel=None))
 
     def of_maps_at_target(self, maps: Sequence[Map], interpolation: B1Interpolation) -> list[Map]:
         """For maps that were interpolated from the levels, whose errors are alike after a joint denoising."""
@@ -54,8 +55,7 @@ class TrueErrors:
         scaled = {}
         for name, outcome in outcomes.items():
             has_values = np.any([np.isfinite(one.values.take(voxels)) for one in outcome.maps], axis=0)
-            telling = np.flatnonzero(has_values)
-            chosen = np.isin(np.arange(len(voxels)), telling[:: 1 + len(telling) // (_VOXELS_ACROSS_LEVELS + 1)])
+            chosen = some_voxels(has_values, _VOXELS_ACROSS_LEVELS + 1)
             mask = copies.mask & np.repeat(chosen, COPIES)[:, None, None]
             scaled[name] = _tried_on(replace(copies, mask=mask), outcome)[0]
         return scaled

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -13,6 +13,7 @@ from cestkit.data.maps import Map, arrays_by_name
 from cestkit.data.quantities import B0
 from cestkit.data.series import ZSpectra
 from cestkit.pipeline.outcome import Outcome
+from cestkit.pipeline.steps.fields import Fields
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -26,6 +27,7 @@ class Level:
     z : denoised and B0-corrected, offsets ascending, NaN outside the mask.
     outcomes : each analysis that ran, by its name.
     before : the spectra of an earlier scan, as `measured` has those of this one.
+    fields : the maps that the analyses were given, and are given again for other spectra of this level.
     """
 
     name: str
@@ -33,6 +35,7 @@ class Level:
     z: ZSpectra
     outcomes: Mapping[str, Outcome]
     before: ZSpectra | None = None
+    fields: Fields = field(default_factory=Fields)
 
     def __repr__(self) -> str:
         return f"<Level {self.name!r}: {len(self.z.offsets_ppm)} offsets; {', '.join(self.outcomes) or 'no analysis'}>"

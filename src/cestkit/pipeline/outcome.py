@@ -7,6 +7,7 @@ import numpy as np
 
 from cestkit.analyses.base import Analysis, Findings
 from cestkit.analyses.recovery import Recovery
+from cestkit.analyses.registry import ANALYSES, chosen_analyses
 from cestkit.analyses.spectra import Spectra
 from cestkit.analyses.twin_scan import TwinScan
 from cestkit.data.account import Account, Verdict, listed
@@ -60,6 +61,18 @@ class Outcome:
     def repeated_on(self, spectra: Spectra) -> "Outcome":
         """The same plan on other spectra of the same scan. What the scan does not support stays withheld."""
         return Outcome(self.analysis, _with_doubts(self.analysis.run(spectra), self.doubts), self.doubts)
+
+
+def check_analyses(settings: Settings) -> None:
+    """Refuse a fault in the options of any analysis, before the slow steps run."""
+    for analysis in ANALYSES:
+        analysis.check(settings)
+
+
+def analyses_by_reach(settings: Settings, nucleus: str) -> tuple[list[type[Analysis]], list[type[Analysis]]]:
+    """The analyses to try: those that run on each level, and those that take all levels at once."""
+    chosen = chosen_analyses(settings.analysis, nucleus)
+    return [one for one in chosen if not one.across_levels], [one for one in chosen if one.across_levels]
 
 
 def analyze(

@@ -49,14 +49,7 @@ def region_table(results: Results) -> list[Row]:
     Contrasts also have `measured` and `measured_se`: the contrast of the region's mean spectrum before denoising, which
     denoising therefore cannot bias, and its standard error. B1 correction then goes by the region's mean B1.
     """
-    by_level = {
-        level: {name: one.values for name, one in maps.items()} for level, maps in results.maps_by_level().items()
-    }
-    for level, outcome in results.outcomes():
-        supported = [one for one in outcome.findings.parameters if not one.withheld]
-        by_level[level] |= {outcome.column(one.name): one.values for one in supported}
-
-    maps = [(level, name, values) for level, of_level in by_level.items() for name, values in of_level.items()]
+    maps = _tabled_maps(results)
 
     def in_each_region(values: np.ndarray) -> list[Row]:
         return [_statistics(values.take(region.voxels)) for region in results.regions]
@@ -73,14 +66,23 @@ def region_table(results: Results) -> list[Row]:
     ]
 
 
+def _tabled_maps(results: Results) -> list[tuple[str, str, np.ndarray]]:
+    """The level, name and values of each map and each supported parameter."""
+    by_level = {}
+    for level, maps in results.maps_by_level().items():
+        by_level[level] = {name: one.values for name, one in maps.items()}
+    for level, outcome in results.outcomes():
+        supported = [one for one in outcome.findings.parameters if not one.withheld]
+        by_level[level] |= {outcome.column(one.name): one.values for one in supported}
+    return [(level, name, values) for level, of_level in by_level.items() for name, values in of_level.items()]
+
+
 def _of_measured_means(level: Level, results: Results) -> dict[str, Map]:
     """The level's contrasts as (region, 1, 1) maps."""
     if not level.outcomes or not results.regions:
         return {}
     regions, has_values = [region.voxels for region in results.regions], np.isfinite(level.z.data[..., 0])
-    measured = Spectra(
-        replace(level.measured, noise=level.z.noise), has_values, t1_s=results.maps.get("t1"), before=level.before
-    )
+    measured = level.fields.beside(replace(level.measured, noise=level.z.noise), has_values, level.before)
     means = measured.means(regions)
     if means.z.noise is not None and np.array_equal(means.z.offsets_ppm, level.z.offsets_ppm):
         # Artifacts do not average out over a region. What denoising took from its mean shows their size.

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from cestkit.analyses.registry import ANALYSES
 from cestkit.data.options import with_keywords
 from cestkit.data.series import OffsetImages, RecoverySeries
 from cestkit.numerics import parallel
@@ -10,6 +9,7 @@ from cestkit.numerics.heap import release_freed_memory
 from cestkit.pipeline.before import followed_by, spectra_with_before
 from cestkit.pipeline.extras import Extras, MapLike
 from cestkit.pipeline.log import Log, StepProgress
+from cestkit.pipeline.outcome import check_analyses
 from cestkit.pipeline.results import Results
 from cestkit.pipeline.settings import Settings
 from cestkit.pipeline.stages.analyzed import analyze_spectra
@@ -62,7 +62,18 @@ def run(
     `maps` by name, such as "mtr_ld_amide", each (x, y, z) and NaN outside `mask`; and all that `save` writes.
     """
     extras = Extras(
-        mask, rois, roi_names or {}, tissue, b0_map, b1_map, t1_map, wasabi, wassr, t1_series, before, b0_map_after
+        mask=mask,
+        rois=rois,
+        roi_names=roi_names or {},
+        tissue=tissue,
+        b0_map=b0_map,
+        b0_map_after=b0_map_after,
+        b1_map=b1_map,
+        t1_map=t1_map,
+        wasabi=wasabi,
+        wassr=wassr,
+        t1_series=t1_series,
+        before=before,
     )
     with parallel.threads(threads):
         return run_chain(scans, extras, Settings.checked(**options), Log(progress))
@@ -70,8 +81,7 @@ def run(
 
 def run_chain(scans: Scans, extras: Extras, settings: Settings, log: Log, *, keep_images: bool = True) -> Results:
     """Without `keep_images`, the results have the aligned and the denoised images only in the report's slice."""
-    for analysis in ANALYSES:
-        analysis.check(settings)
+    check_analyses(settings)
     if extras.before is not None:
         scans = followed_by(scans, extras.before)
         if settings.analysis:

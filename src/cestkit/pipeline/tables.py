@@ -8,7 +8,6 @@ import numpy as np
 
 from cestkit.analyses.base import Analysis
 from cestkit.analyses.exchange import is_fingerprinting
-from cestkit.analyses.registry import ANALYSES, chosen_analyses
 from cestkit.corrections.repeats import average_repeats
 from cestkit.data.options import with_keywords
 from cestkit.data.series import ZSpectra
@@ -17,6 +16,7 @@ from cestkit.pipeline.describe import describe
 from cestkit.pipeline.level import Level
 from cestkit.pipeline.level_spectra import FAULTY, LevelSpectra, with_shift
 from cestkit.pipeline.log import Log
+from cestkit.pipeline.outcome import analyses_by_reach, check_analyses
 from cestkit.pipeline.results import Row, TableResults
 from cestkit.pipeline.settings import IMAGE_ONLY, Settings
 from cestkit.pipeline.stages.analyzed import analyzed_level
@@ -46,8 +46,7 @@ def fit_tables(tables: SpectrumTable | Sequence[SpectrumTable], **options: Any) 
 
 
 def run_tables(tables: Sequence[SpectrumTable], settings: Settings, log: Log) -> TableResults:
-    for analysis in ANALYSES:
-        analysis.check(settings)
+    check_analyses(settings)
     levels: list[Level] = []
     rows: list[Row] = []
     titles: list[str] = []
@@ -67,9 +66,7 @@ def _parts(table: SpectrumTable, settings: Settings, log: Log) -> list[Part]:
     else:
         (spectra,) = log.required("normalization", normalized, [table.spectra], None, "voxel")  # no neighbors
     spectra.usable()  # refuses a table without any complete row
-    analyses = chosen_analyses(settings.analysis, spectra.nucleus)
-    by_level = [analysis for analysis in analyses if not analysis.across_levels]
-    across = [analysis for analysis in analyses if analysis.across_levels]
+    by_level, across = analyses_by_reach(settings, spectra.nucleus)
     parts = list(_by_level(table, spectra, by_level, settings, log))
     if not across:
         return parts
@@ -106,7 +103,7 @@ def _shifted(name: str, as_listed: ZSpectra, settings: Settings, log: Log) -> Le
         return level
     if log.required(SPECTRUM_CHECK, faulty_levels, {name: [as_listed]}, subject):
         level = replace(level, doubt=FAULTY)
-    log.required(SPECTRUM_CHECK, judged_level, name, z, z, subject, repeats_in([as_listed]), True)
+    log.required(SPECTRUM_CHECK, judged_level, name, z, z, subject, repeats_in([as_listed]), shows_noise=True)
     return with_shift(level, z.sound, Fields(), np.zeros(len(z.offsets_ppm)), settings, log)
 
 

@@ -48,22 +48,22 @@ class Trials:
         with_spectra = normalized.prepared.mask.voxels & normalized.levels[0].z.sound
         some = np.flatnonzero(some_voxels(with_spectra, VOXELS))
         voxels = np.repeat(np.resize(some, VOXELS), COPIES)  # those of a small mask take several turns
-        copier, fields = _Copier(voxels, np.random.default_rng(0)), normalized.prepared.fields
+        copier = _Copier(voxels, np.random.default_rng(0))
         by_level, all_frames = copier.spectra(normalized, settings)
         before = None
         if normalized.before is not None:
             averaged = settings.model_copy(update={"repeats": "average"})
             (before,) = copier.spectra(normalized.before, averaged)[0].values()
-        t1_s, b1_rel = at_voxels(fields.t1_s, voxels), at_voxels(fields.b1_rel, voxels)
+        fields = normalized.prepared.fields.each(lambda values: _at_voxels(values, voxels))
 
         def with_fields(z: ZSpectra) -> Spectra:
-            return Spectra(z, np.isfinite(z.data).all(-1), t1_s=t1_s, b1_rel=b1_rel, before=before)
+            return fields.beside(z, np.isfinite(z.data).all(-1), before)
 
         by_name = {name: with_fields(z) for name, z in by_level.items()}
         return cls(voxels, by_name, None if all_frames is None else with_fields(all_frames))
 
 
-def at_voxels(values: np.ndarray | None, voxels: np.ndarray) -> np.ndarray | None:
+def _at_voxels(values: np.ndarray | None, voxels: np.ndarray) -> np.ndarray | None:
     """A map (x, y, z) on the grid of the copies."""
     return None if values is None else values.take(voxels)[:, None, None]
 
@@ -79,7 +79,7 @@ class _Copier:
         clean = [one.series for one in prepared.denoising] or prepared.measured
         copies = [self._of(scan, seed=0) for scan in clean]
         if is_fingerprinting(settings):
-            return {}, over_rms(copies[0]).with_shift(at_voxels(prepared.fields.b0_ppm, self.voxels))
+            return {}, over_rms(copies[0]).with_shift(_at_voxels(prepared.fields.b0_ppm, self.voxels))
         parts, names = levels.as_spectra(copies, settings.m0_drift), [level.name for level in normalized.levels]
         means = levels.means_of(levels.grouped_like(parts, settings.repeats == "apart", names))
         by_level, has_own_b0 = {}, prepared.fields.b0_ppm is None
@@ -93,7 +93,7 @@ class _Copier:
 
     def _shifted(self, z: ZSpectra, level: LevelSpectra, has_own_b0: bool) -> ZSpectra:
         """With their voxels' B0, which moves with the noise if it is from the water line."""
-        b0_ppm = at_voxels(level.measured.b0_ppm, self.voxels)
+        b0_ppm = _at_voxels(level.measured.b0_ppm, self.voxels)
         if b0_ppm is not None and has_own_b0:
             with suppress(UnsupportedError):
                 own = fit_water_line(z).reshape(-1, COPIES)

@@ -2,17 +2,16 @@
 
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
-from cestkit.analyses.spectra import Spectra
 from cestkit.data.errors import UnsupportedError
 from cestkit.data.maps import Map
 from cestkit.pipeline.level import Level
 from cestkit.pipeline.results import Results
 from cestkit.pipeline.slices import map_in, scan_in
 from cestkit.pipeline.steps.b1 import corrected_maps
-from cestkit.pipeline.steps.fields import Fields
 
 
 def without_denoising(results: Results, slices: slice = slice(None)) -> Results:
@@ -21,7 +20,7 @@ def without_denoising(results: Results, slices: slice = slice(None)) -> Results:
     They have only the maps of analyses, and those only for the `slices` along z. B0 and the levels' spectra stay those
     of the denoised run. Analyses across levels are left out.
     """
-    levels = [_repeated(level, results.fields, slices) for level in results.levels]
+    levels = [_repeated(level, slices) for level in results.levels]
     by_level = [{one.name: one for outcome in level.outcomes.values() for one in outcome.maps} for level in levels]
     maps: dict[str, Map] = {}
     if not levels[0].name:
@@ -33,17 +32,13 @@ def without_denoising(results: Results, slices: slice = slice(None)) -> Results:
     return replace(results, levels=levels, typed_maps=maps, across_levels={}, denoising=())
 
 
-def _repeated(level: Level, fields: Fields, slices: slice) -> Level:
+def _repeated(level: Level, slices: slice) -> Level:
     inside = np.isfinite(level.z.data[:, :, slices, 0])
     if not inside.any():
         return replace(level, outcomes={})
-    spectra = Spectra(
-        scan_in(slices, level.measured),
-        inside,
-        t1_s=map_in(slices, fields.t1_s),
-        b1_rel=map_in(slices, fields.b1_rel),
-        before=None if level.before is None else scan_in(slices, level.before),
-    )
+    before = None if level.before is None else scan_in(slices, level.before)
+    fields = level.fields.each(partial(map_in, slices))
+    spectra = fields.beside(scan_in(slices, level.measured), inside, before)
     outcomes = {}
     for name, outcome in level.outcomes.items():
         with suppress(UnsupportedError):  # the noise may hide what an analysis needs

@@ -6,14 +6,13 @@ from dataclasses import replace
 import numpy as np
 
 from cestkit.analyses.base import Analysis
-from cestkit.analyses.registry import chosen_analyses
 from cestkit.analyses.spectra import Spectra
 from cestkit.data.quantities import B0
 from cestkit.pipeline.errors import TrueErrors
 from cestkit.pipeline.level import Level
 from cestkit.pipeline.level_spectra import B0_CORRECTION, LevelSpectra
 from cestkit.pipeline.log import Log
-from cestkit.pipeline.outcome import Outcome, analyze
+from cestkit.pipeline.outcome import Outcome, analyses_by_reach, analyze
 from cestkit.pipeline.regions import find_regions
 from cestkit.pipeline.results import Results, results_of
 from cestkit.pipeline.settings import Settings
@@ -30,20 +29,11 @@ _TISSUE = "tissue classes"
 
 def analyze_spectra(normalized: Normalized, trials: Trials, settings: Settings, log: Log) -> Results:
     prepared, fields, mask = normalized.prepared, normalized.prepared.fields, normalized.prepared.mask.voxels
-    chosen = chosen_analyses(settings.analysis, normalized.levels[0].z.nucleus)
-    by_level = [analysis for analysis in chosen if not analysis.across_levels]
+    by_level, spanning = analyses_by_reach(settings, normalized.levels[0].z.nucleus)
     true_errors = TrueErrors(trials)
-    levels: list[Level] = []
-    for spectra in normalized.levels:
-        first = levels[0].outcomes if levels else None
-        levels.append(true_errors.of_level(analyzed_level(spectra, by_level, mask, fields, settings, log, first=first)))
-    for index, spectra in enumerate(normalized.levels):
-        if spectra.field_drift is not None and spectra.measured.b0_ppm is not None:
-            counted = levels[index], spectra.field_drift, mask
-            levels[index] = log.required(B0_CORRECTION, drift.with_unknown_drift, *counted)
+    levels = _levels(normalized, by_level, true_errors, settings, log)
     across: Mapping[str, Outcome] = {}
     if (frames := normalized.all_frames) is not None:
-        spanning = [analysis for analysis in chosen if analysis.across_levels]
         across = _outcomes(frames, spanning, _spectra(frames, mask, fields, log), settings, log, None)
         across = true_errors.across_levels(across)
     sound = [level for level, spectra in zip(levels, normalized.levels, strict=True) if not spectra.doubt]
@@ -52,18 +42,14 @@ def analyze_spectra(normalized: Normalized, trials: Trials, settings: Settings, 
 
     maps = [one for one in levels[0].typed_maps.values() if one.quantity is B0 or not levels[0].name]
     maps += [one for outcome in across.values() for one in outcome.maps]
-    at_target = None
-    has_powers = bool(by_level) and len({level.z.b1_ut for level in levels}) > 1
-    if has_powers or (by_level and fields.b1_rel is not None) or settings.b1_target_ut:
-        at_target = log.optional("B1 correction", b1.at_target, levels, fields.b1_rel, mask, settings)
-    if at_target is None:
-        log.required(SPECTRUM_CHECK, b1.uncorrected, levels, fields.b1_rel, prepared.mask)
-    else:
+    at_target = _b1_corrected(prepared, levels, bool(by_level), settings, log)
+    if at_target is not None:
         maps += [*true_errors.of_maps_at_target(at_target.maps, at_target.interpolation), at_target.extrapolation]
         if at_target.measured is not None and at_target.z is not None:
             spectra = LevelSpectra("", at_target.measured, at_target.z, doubt)
             reached = mask & np.isfinite(at_target.z.data[..., 0])
-            level = analyzed_level(spectra, by_level, reached, fields, settings, log)
+            even = replace(fields, b1_rel=None)  # these spectra have the target B1 in every voxel
+            level = analyzed_level(spectra, by_level, reached, even, settings, log)
             levels.insert(0, true_errors.of_level_at_target(level, at_target.interpolation))
             maps += levels[0].typed_maps.values()
 
@@ -77,6 +63,35 @@ def analyze_spectra(normalized: Normalized, trials: Trials, settings: Settings, 
         tissue=tissue,
         regions=find_regions(mask, tissue, origin.given.rois, origin.extras.roi_names),
     )
+
+
+def _levels(
+    normalized: Normalized, analyses: Sequence[type[Analysis]], true_errors: TrueErrors, settings: Settings, log: Log
+) -> list[Level]:
+    """Each level analyzed, with errors that allow for denoising and for a drift that was not measured."""
+    mask, fields = normalized.prepared.mask.voxels, normalized.prepared.fields
+    levels: list[Level] = []
+    for spectra in normalized.levels:
+        first = levels[0].outcomes if levels else None
+        levels.append(true_errors.of_level(analyzed_level(spectra, analyses, mask, fields, settings, log, first=first)))
+    for index, spectra in enumerate(normalized.levels):
+        if spectra.field_drift is not None and spectra.measured.b0_ppm is not None:
+            level = levels[index]
+            levels[index] = log.required(B0_CORRECTION, drift.with_unknown_drift, level, spectra.field_drift, mask)
+    return levels
+
+
+def _b1_corrected(
+    prepared: Prepared, levels: Sequence[Level], are_analyzed: bool, settings: Settings, log: Log
+) -> b1.AtTarget | None:
+    """The levels at one B1. If that cannot be had, the log gets the verdict on leaving B1 as it is."""
+    b1_rel, at_target = prepared.fields.b1_rel, None
+    has_powers = len({level.z.b1_ut for level in levels}) > 1
+    if settings.b1_target_ut or (are_analyzed and (has_powers or b1_rel is not None)):
+        at_target = log.optional("B1 correction", b1.at_target, levels, b1_rel, prepared.mask.voxels, settings)
+    if at_target is None:
+        log.required(SPECTRUM_CHECK, b1.uncorrected, levels, b1_rel, prepared.mask)
+    return at_target
 
 
 def analyzed_level(
@@ -95,17 +110,18 @@ def analyzed_level(
     measured, before = level.measured, None if level.before is None else level.before.measured
     if level.z.b0_ppm is not None or separate:
         corrected = spectra.corrected  # first, while the memory that the images have just left is quick to get
-        return Level(level.name, measured, corrected, _outcomes(level, analyses, spectra, settings, log, first), before)
+        outcomes = _outcomes(level, analyses, spectra, settings, log, first)
+        return Level(level.name, measured, corrected, outcomes, before, fields)
     outcomes = _outcomes(level, analyses, spectra, settings, log, first)
     found_b0 = [one.values for outcome in outcomes.values() for one in outcome.maps if one.quantity is B0]
     if found_b0:  # an image without B0 takes what an analysis found
         measured, spectra = measured.with_shift(found_b0[0]), replace(spectra, z=level.z.with_shift(found_b0[0]))
-    return Level(level.name, measured, spectra.corrected, outcomes, before)
+    return Level(level.name, measured, spectra.corrected, outcomes, before, fields)
 
 
 def _spectra(level: LevelSpectra, mask: np.ndarray, fields: Fields, log: Log) -> Spectra:
     before = None if level.before is None else level.before.z
-    return Spectra(level.z, mask, t1_s=fields.t1_s, b1_rel=fields.b1_rel, before=before, progress=log.progress)
+    return replace(fields.beside(level.z, mask, before), progress=log.progress)
 
 
 def _outcomes(

@@ -1,10 +1,12 @@
 """B0, B1 and T1 maps on the scan's grid, from calibration scans."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
 import numpy as np
 
+from cestkit.analyses.spectra import Spectra
 from cestkit.corrections.motion import correct_motion_jointly
 from cestkit.data.account import Account, listed
 from cestkit.data.brief import Brief
@@ -46,12 +48,23 @@ class Fields(Brief):
 
     def over(self, weaker: "Fields") -> "Fields":
         """These maps, and those of `weaker` where these lack one."""
-        return replace(weaker, **{name: values for name, values in vars(self).items() if values is not None})
+        return replace(weaker, **self._known)
 
     def within(self, mask: np.ndarray) -> "Fields":
         """With NaN outside the mask."""
-        known = {name: values for name, values in vars(self).items() if values is not None}
-        return Fields(**{name: np.where(mask, values, np.nan) for name, values in known.items()})
+        return self.each(lambda values: np.where(mask, values, np.nan))
+
+    def each(self, change: Callable[[np.ndarray], np.ndarray | None]) -> "Fields":
+        """With a function applied to each map, as to take some of its voxels."""
+        return Fields(**{name: change(values) for name, values in self._known.items()})
+
+    def beside(self, z: ZSpectra, mask: np.ndarray, before: ZSpectra | None) -> Spectra:
+        """What an analysis is given: these spectra, with the maps that it may use."""
+        return Spectra(z, mask, t1_s=self.t1_s, b1_rel=self.b1_rel, before=before)
+
+    @property
+    def _known(self) -> dict[str, np.ndarray]:
+        return {name: values for name, values in vars(self).items() if values is not None}
 
     @property
     def maps(self) -> list[Map]:
