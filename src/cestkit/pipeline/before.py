@@ -2,11 +2,13 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from cestkit.data.errors import CestError
 from cestkit.data.geometry import Volume, same_grid
+from cestkit.data.handover import Handover
 from cestkit.data.kspace import KSpace
 from cestkit.data.series import OffsetImages, Series
 from cestkit.fitting.support import water_dip_problem
@@ -70,7 +72,9 @@ def _on_grid_of(scan: OffsetImages, before: OffsetImages) -> OffsetImages:
         images = [Volume(abs(frame), before.affine) for frame in np.moveaxis(frames, -1, 0)]
         return np.stack([resampled(image, scan, "before") for image in images], -1)
 
-    parts = {"data": moved(before.data), "affine": scan.affine, "noise": None, "handover": type(before.handover)()}
-    if isinstance(before, Series):
-        return replace(before, m0=None if before.m0 is None else moved(before.m0), **parts)  # type: ignore[arg-type]
-    return replace(before, b0_ppm=None, **parts)  # type: ignore[arg-type, call-arg]
+    parts: dict[str, Any] = {"data": moved(before.data), "affine": scan.affine, "noise": None, "handover": Handover()}
+    if not isinstance(before, Series):
+        parts["b0_ppm"] = None
+    elif before.m0 is not None:
+        parts["m0"] = moved(before.m0)
+    return replace(before, **parts)

@@ -18,7 +18,10 @@ from cestkit.fitting.voxels import OUTSIDE
 from cestkit.pipeline.log import Log
 from cestkit.pipeline.settings import Settings
 
+MODEL, FIT_FAILURES = "Model", "Fit failures"
 _FAILED_SHARE_LIMITS = (0.02, 0.1)
+_NONE_LOST, _SOME_LOST, _ALL_LOST = 1, 2, 3
+"""The sizes of a loss of maps, which are graded good, check and poor."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -118,7 +121,8 @@ def _judged(
     if recovery is not None and not is_wanted and len(recovery.doubts[0]) == len(analysis.claims()):
         raise UnsupportedError(" ".join(_withholding(recovery.doubts[0], level, analysis.remedy)))
     findings, doubts = analysis.run(spectra), {}
-    if type(analysis).doubts is not Analysis.doubts and not analysis.judges_voxels:
+    may_doubt = type(analysis).doubts is not Analysis.doubts  # or else the mean spectrum need not be analyzed
+    if may_doubt and not analysis.judges_voxels:
         doubts = analysis.doubts(analysis.run(spectra.typical), 0)
     if recovery is not None and not doubts:
         doubts = _with_what_rests_on(recovery.doubts_given(findings), analysis, findings)
@@ -127,6 +131,7 @@ def _judged(
 
 
 def _with_what_rests_on(doubts: dict[str, str], analysis: Analysis, findings: Findings) -> dict[str, str]:
+    """The doubts, and those of all other maps if B0 is from the line of a doubted pool."""
     for pool, claim in analysis.claims().items():
         if claim.shows_b0 and pool in doubts:
             reason = f"only the line of {pool_label(pool)} could show B0"
@@ -170,7 +175,7 @@ def _account(outcome: Outcome, level: str) -> Account:
     if findings.fit is not None:
         share = float(findings.fit.failed.sum() / (findings.fit.status != OUTSIDE).sum())
         advice = "These voxels are NaN. They are usually fat, bone or background."
-        verdicts.append(Verdict.of("Fit failures", share, _FAILED_SHARE_LIMITS, f"{share:.1%} of voxels", advice))
+        verdicts.append(Verdict.of(FIT_FAILURES, share, _FAILED_SHARE_LIMITS, f"{share:.1%} of voxels", advice))
         facts["withheld"] = dict(outcome.doubts)
     notes += _withholding(outcome.doubts, level, remedy)
     verdicts += _model_verdict(outcome)
@@ -193,11 +198,12 @@ def _model_verdict(outcome: Outcome) -> list[Verdict]:
     claims, title = outcome.analysis.claims(), outcome.analysis.title
     minor = {pool for pool, claim in claims.items() if claim.is_minor}
     if lost := sorted(outcome.doubts.keys() - minor):
-        loss, figure = 2 + (not outcome.maps), f"maps withheld for {listed(map(pool_label, lost))}"
+        loss = _SOME_LOST if outcome.maps else _ALL_LOST
+        figure = f"maps withheld for {listed(map(pool_label, lost))}"
     elif claims.keys() - minor and not outcome.doubts_by_row:
         kept = [pool_label(pool) for pool in claims if pool not in outcome.doubts]
-        loss, figure = 1, f"the scan supports maps of {listed(kept)}"
+        loss, figure = _NONE_LOST, f"the scan supports maps of {listed(kept)}"
     else:
         return []
     advice = f"The scan does not support them: the notes on the {title} say why, and what would."
-    return [Verdict.of("Model", loss, (1, 2), figure, advice)]
+    return [Verdict.of(MODEL, loss, (_NONE_LOST, _SOME_LOST), figure, advice)]

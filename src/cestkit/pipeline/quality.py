@@ -7,29 +7,23 @@ import numpy as np
 
 from cestkit.data.account import Verdict, listed, worst_by_topic
 from cestkit.data.geometry import radius_mm
-from cestkit.pipeline.outcome import Outcome
+from cestkit.pipeline.outcome import FIT_FAILURES, MODEL, Outcome
 from cestkit.pipeline.results import Results, TableResults
 from cestkit.pipeline.steps.b0 import B0_RANGE, GIVE_A_MAP, WATER_LINE, WELL_SHIMMED_PPM
-from cestkit.pipeline.steps.faults import FAT, M0_SCALE, OFFSETS, SATURATION, SNR, WATER_DIP
+from cestkit.pipeline.steps.b0_check import B0_MAP, B0_SIGN
+from cestkit.pipeline.steps.faults import BRAIN, FAT, M0_SCALE, OFFSETS, SATURATION, SNR, WATER_DIP
+from cestkit.pipeline.steps.motion import MOTION_TOPIC
 
-_CONTRASTS, _FIT_FAILURES = "Contrasts", "Fit failures"
+_CONTRASTS = "Contrasts"
 _NEED_SOUND_SPECTRA = (
-    "B0",
-    WATER_LINE,
-    FAT,
-    WATER_DIP,
-    "Model",
-    _FIT_FAILURES,
-    _CONTRASTS,
-    M0_SCALE,
-    "Motion",
-    "Brain",
+    *(B0_RANGE, B0_MAP, B0_SIGN, WATER_LINE, WATER_DIP, FAT, M0_SCALE, BRAIN),
+    *(MOTION_TOPIC, MODEL, FIT_FAILURES, _CONTRASTS),
 )
-"""How the topics start that go wrong in any scan without saturation, or with mislabeled frames."""
+"""The topics that go wrong in any scan without saturation, or with mislabeled frames."""
 _ADVICE_FOR_TABLES = {
     B0_RANGE: "Large shifts move the peaks to coarsely sampled offsets. Distrust the rows with a large b0_ppm.",
     SNR: "Small effects are lost in this noise: average more spectra.",
-    _FIT_FAILURES: "These rows have no fitted values.",
+    FIT_FAILURES: "These rows have no fitted values.",
 }
 _HUMAN_HEAD_MM = (55, 115)  # radius
 
@@ -47,18 +41,16 @@ def _without_consequences(every: list[Verdict]) -> list[Verdict]:
     causes = [one for one in found if one.topic in (SATURATION, OFFSETS) and one.grade == "poor"]
     if not causes:
         return found
-    explained = [one for one in found if one.grade != "good" and one.topic.startswith(_NEED_SOUND_SPECTRA)]
+    explained = [one for one in found if one.grade != "good" and one.topic in _NEED_SOUND_SPECTRA]
     return [*causes, *(one for one in found if one not in (*causes, *explained))]
 
 
 def _with_mask_advice(found: list[Verdict], results: Results) -> list[Verdict]:
     """Voxels of fat, or whose fit fails, are best left out. Fat also explains the failures, and some shifts."""
     doubts = {one.topic: one for one in found if one.grade != "good"}
-    advice = {
-        topic: f"{doubts[topic].advice} {_mask_advice(results)}" for topic in doubts.keys() & {FAT, _FIT_FAILURES}
-    }
+    advice = {topic: f"{doubts[topic].advice} {_mask_advice(results)}" for topic in doubts.keys() & {FAT, FIT_FAILURES}}
     if FAT in doubts:
-        by_fat = {_FIT_FAILURES}
+        by_fat = {FIT_FAILURES}
         if _only_a_few_lie_upfield(results):
             by_fat.add(B0_RANGE)
         advice |= dict.fromkeys(doubts.keys() & by_fat, "The likeliest cause is the fat: see that verdict first.")

@@ -103,7 +103,15 @@ class Results:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class TableResults:
-    """The results for spectrum tables: one of `rows` and `titles` for each spectrum, and a `Level` for each table."""
+    """The results for spectrum tables.
+
+    Attributes
+    ----------
+    steps, inputs : as in `Results`.
+    rows : one for each spectrum, in the order of the tables, as in fit.csv.
+    levels : one for each set of spectra that were saturated alike, and so analyzed together.
+    titles : one for each spectrum, in the order of the `levels`.
+    """
 
     settings: Settings
     steps: Mapping[str, Step]

@@ -52,8 +52,7 @@ class Trials:
         by_level, all_frames = copier.spectra(normalized, settings)
         before = None
         if normalized.before is not None:
-            averaged = settings.model_copy(update={"repeats": "average"})
-            (before,) = copier.spectra(normalized.before, averaged)[0].values()
+            (before,) = copier.spectra(normalized.before, settings)[0].values()
         fields = normalized.prepared.fields.each(lambda values: _at_voxels(values, voxels))
 
         def with_fields(z: ZSpectra) -> Spectra:
@@ -80,8 +79,8 @@ class _Copier:
         copies = [self._of(scan, seed=0) for scan in clean]
         if is_fingerprinting(settings):
             return {}, over_rms(copies[0]).with_shift(_at_voxels(prepared.fields.b0_ppm, self.voxels))
-        parts, names = levels.as_spectra(copies, settings.m0_drift), [level.name for level in normalized.levels]
-        means = levels.means_of(levels.grouped_like(parts, settings.repeats == "apart", names))
+        parts = levels.as_spectra(copies, settings.m0_drift)
+        means = levels.means_of(normalized.grouping.groups(parts))
         by_level, has_own_b0 = {}, prepared.fields.b0_ppm is None
         for number, level in enumerate(normalized.levels):
             by_level[level.name] = self._shifted(means[level.name], level, has_own_b0)
@@ -89,7 +88,8 @@ class _Copier:
                 by_level[level.name] = self._of(level.z, seed=number)
         if normalized.all_frames is None:
             return by_level, None
-        return by_level, joined(parts, self._shifted(means[names[0]], normalized.levels[0], has_own_b0).b0_ppm)
+        first = normalized.levels[0]
+        return by_level, joined(parts, self._shifted(means[first.name], first, has_own_b0).b0_ppm)
 
     def _shifted(self, z: ZSpectra, level: LevelSpectra, has_own_b0: bool) -> ZSpectra:
         """With their voxels' B0, which moves with the noise if it is from the water line."""

@@ -7,7 +7,6 @@ import numpy as np
 
 from cestkit.analyses.dynamic import is_time_course
 from cestkit.analyses.exchange import is_fingerprinting
-from cestkit.analyses.registry import chosen_analyses
 from cestkit.analyses.spectra import Spectra
 from cestkit.data.brief import Brief
 from cestkit.data.errors import CestError
@@ -17,12 +16,14 @@ from cestkit.data.series import OffsetImages, ZSpectra, as_real
 from cestkit.denoising.denoise import Denoised
 from cestkit.pipeline.level_spectra import FAULTY, LevelSpectra, with_shift
 from cestkit.pipeline.log import Log
+from cestkit.pipeline.outcome import analyses_by_reach
 from cestkit.pipeline.settings import Settings
 from cestkit.pipeline.slices import denoised_in, fullest_slice, scan_in
 from cestkit.pipeline.stages.images import Prepared, denoised_if_wanted
 from cestkit.pipeline.steps import averaging, drift, faults, levels
 from cestkit.pipeline.steps.averaging import AVERAGING
 from cestkit.pipeline.steps.faults import SPECTRUM_CHECK, Subject
+from cestkit.pipeline.steps.levels import Grouping, means_of
 
 OVER_RMS = "Fingerprints are matched up to a factor, so each is divided by its root mean square."
 
@@ -36,6 +37,7 @@ class Normalized(Brief):
     levels : weakest saturation first.
     all_frames : the examination as it was acquired, if an analysis works across levels. It has the first level's B0.
     denoising : all that has been done so far, to images or to spectra.
+    grouping : how the frames became the levels.
     before : the same for an earlier scan to compare with.
     """
 
@@ -43,6 +45,7 @@ class Normalized(Brief):
     levels: Sequence[LevelSpectra]
     all_frames: LevelSpectra | None
     denoising: Sequence[Denoised]
+    grouping: Grouping
     before: "Normalized | None" = None
 
     def without_images(self) -> "Normalized":
@@ -57,33 +60,22 @@ def make_spectra(prepared: Prepared, settings: Settings, log: Log, *, is_changin
     """`is_changing` says that the subject is meant to change from pass to pass, as after an injection."""
     if is_fingerprinting(settings):
         return _fingerprints(prepared, log)
-    mask, apart = prepared.mask.voxels, settings.repeats == "apart"
-    if isinstance(prepared.measured[0], ZSpectra):
-        log.leave_out("normalization", "The input is normalized already.")
-        measured = levels.as_spectra(prepared.measured, settings.m0_drift)
-    else:
-        measured = log.required("normalization", levels.normalized, prepared.measured, mask, settings.m0_drift)
-    groups, subject = levels.grouped(measured, apart), Subject.of(prepared.mask)
-    unlike = faulty = log.required(SPECTRUM_CHECK, faults.faulty_levels, groups, subject)
-    if levels.has_repeats(groups) and not is_time_course(settings):  # whose passes are meant to differ
-        may_part = settings.repeats != "pooled"
-        unlike = log.required(AVERAGING, averaging.unlike_levels, groups, mask, faulty, may_part)
-        may_drop, rois = may_part and not is_changing, prepared.origin.given.rois
-        mask = log.required(AVERAGING, averaging.steady_voxels, groups, mask, rois, faulty, may_drop)
-        prepared, subject = replace(prepared, mask=replace(prepared.mask, voxels=mask)), replace(subject, voxels=mask)
-    if unlike:
-        groups = levels.grouped(measured, apart, unlike)
+    measured = _normalized(prepared, settings, log)
+    subject, grouping, faulty = _sorted_out(measured, prepared, settings, log, is_changing)
+    mask = subject.voxels
+    prepared = replace(prepared, mask=replace(prepared.mask, voxels=mask))
+    groups = grouping.groups(measured)
     if faulty:  # by their new names, since the sound inputs of a level now stand alone
-        faulty = faults.faulty_levels(groups, subject)[0]
-    measured_levels = levels.means_of(groups)
+        faulty, _ = faults.faulty_levels(groups, subject)
+    measured_levels = means_of(groups)
     clean, clean_levels = measured, measured_levels
     if prepared.denoising:
         clean = levels.as_spectra([one.series for one in prepared.denoising], settings.m0_drift)
-        clean_levels = levels.means_of(levels.grouped(clean, apart, unlike))
+        clean_levels = means_of(grouping.groups(clean))
 
     shifted, denoising = [], list(prepared.denoising)
     shows_noise = not any(found.history and not found.denoised for found in prepared.origin.reconstructions)
-    clocks = levels.means_of(levels.grouped(drift.clocks(measured), apart, unlike))
+    clocks = means_of(grouping.groups(drift.clocks(measured)))
     for name, z in clean_levels.items():
         level = LevelSpectra(name, measured_levels[name], z, FAULTY if name in faulty else "")
         level = with_shift(level, mask, prepared.fields, clocks[name].data.ravel(), settings, log)
@@ -92,17 +84,55 @@ def make_spectra(prepared: Prepared, settings: Settings, log: Log, *, is_changin
                 level = replace(level, z=found.series)
                 denoising.append(found)
         shifted.append(level)
-        judged = (name, level.measured, level.z, subject, levels.repeats_in(groups[name]), shows_noise)
-        log.required(SPECTRUM_CHECK, faults.judged_level, *judged)
+        repeats = levels.repeats_in(groups[name])
+        log.required(
+            SPECTRUM_CHECK,
+            faults.judged_level,
+            name,
+            level.measured,
+            level.z,
+            subject,
+            repeats,
+            shows_noise=shows_noise,
+        )
     if all(level.rejects_map for level in shifted):
         prepared = replace(prepared, fields=replace(prepared.fields, b0_ppm=None, b0_after_ppm=None))
 
-    all_frames = None
-    if any(analysis.across_levels for analysis in chosen_analyses(settings.analysis, measured[0].nucleus)):
-        b0_ppm = shifted[0].measured.b0_ppm
-        doubt = FAULTY if any(level.doubt == FAULTY for level in shifted) else shifted[0].doubt
-        all_frames = LevelSpectra("", joined(measured, b0_ppm), joined(clean, b0_ppm), doubt)
-    return Normalized(prepared, shifted, all_frames, denoising)
+    _, spanning = analyses_by_reach(settings, measured[0].nucleus)
+    all_frames = _all_frames(measured, clean, shifted) if spanning else None
+    return Normalized(prepared, shifted, all_frames, denoising, grouping)
+
+
+def _normalized(prepared: Prepared, settings: Settings, log: Log) -> list[ZSpectra]:
+    if isinstance(prepared.measured[0], ZSpectra):
+        log.leave_out("normalization", "The input is normalized already.")
+        return levels.as_spectra(prepared.measured, settings.m0_drift)
+    return log.required("normalization", levels.normalized, prepared.measured, prepared.mask.voxels, settings.m0_drift)
+
+
+def _sorted_out(
+    measured: Sequence[ZSpectra], prepared: Prepared, settings: Settings, log: Log, is_changing: bool
+) -> tuple[Subject, Grouping, set[str]]:
+    """What may be averaged: the voxels whose passes agree, and the inputs that do. Also the levels with a fault."""
+    subject, grouping = Subject.of(prepared.mask), Grouping(apart=settings.repeats == "apart")
+    groups = grouping.groups(measured)
+    faulty = log.required(SPECTRUM_CHECK, faults.faulty_levels, groups, subject)
+    if not levels.has_repeats(groups) or is_time_course(settings):  # whose passes are meant to differ
+        return subject, replace(grouping, unlike=faulty), faulty
+    may_part = settings.repeats != "pooled"
+    unlike = log.required(AVERAGING, averaging.unlike_levels, groups, subject.voxels, faulty, may_part)
+    may_drop, rois = may_part and not is_changing, prepared.origin.given.rois
+    steady = log.required(AVERAGING, averaging.steady_voxels, groups, subject.voxels, rois, faulty, may_drop)
+    return replace(subject, voxels=steady), replace(grouping, unlike=unlike), faulty
+
+
+def _all_frames(
+    measured: Sequence[ZSpectra], clean: Sequence[ZSpectra], shifted: Sequence[LevelSpectra]
+) -> LevelSpectra:
+    b0_ppm, doubt = shifted[0].measured.b0_ppm, shifted[0].doubt
+    if any(level.doubt == FAULTY for level in shifted):
+        doubt = FAULTY
+    return LevelSpectra("", joined(measured, b0_ppm), joined(clean, b0_ppm), doubt)
 
 
 def _fingerprints(prepared: Prepared, log: Log) -> Normalized:
@@ -113,7 +143,7 @@ def _fingerprints(prepared: Prepared, log: Log) -> Normalized:
     before = over_rms(prepared.measured[0])
     after = over_rms(prepared.denoising[0].series) if prepared.denoising else before
     shifted = LevelSpectra("", before.with_shift(prepared.fields.b0_ppm), after.with_shift(prepared.fields.b0_ppm))
-    return Normalized(prepared, [LevelSpectra("", before, after)], shifted, prepared.denoising)
+    return Normalized(prepared, [LevelSpectra("", before, after)], shifted, prepared.denoising, Grouping())
 
 
 def over_rms(scan: OffsetImages) -> ZSpectra:

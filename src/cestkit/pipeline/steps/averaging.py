@@ -1,6 +1,6 @@
 """Whether what is averaged into a level is alike: its inputs, and the passes of each."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -14,6 +14,7 @@ from cestkit.data.offsets import repeat_labels
 from cestkit.data.series import ZSpectra
 from cestkit.numerics.interpolate import merge_repeats, shared_points
 from cestkit.pipeline.steps.faults import in_level
+from cestkit.pipeline.steps.levels import Groups
 from cestkit.pipeline.steps.mask import regions_kept
 
 AVERAGING = "averaging"
@@ -26,7 +27,6 @@ _NO_REPEATS = (
     "The inputs or passes count as repeats, but their spectra differ: give each its own `b1_ut`, or `repeats='apart'`."
 )
 _EACH_PASS = "`repeats='apart'` or `analysis='dynamic'` shows each pass"
-Groups = Mapping[str, Sequence[ZSpectra]]
 
 
 def unlike_levels(

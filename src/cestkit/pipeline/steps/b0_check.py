@@ -9,6 +9,7 @@ from cestkit.data.account import Account, Verdict
 from cestkit.data.series import ZSpectra
 from cestkit.pipeline.steps.b0 import WaterLine
 
+B0_MAP, B0_SIGN = "B0 map", "B0 sign"
 _DISAGREEMENT_LIMITS_PPM = (0.06, 0.15)
 _ERRORS_ALLOWED = 3
 """An unsure dip errs by more than its standard error, which takes the misfit for noise."""
@@ -53,7 +54,7 @@ def _distance_verdict(distance_ppm: float, own: WaterLine) -> Verdict:
         figure += f", which is itself unsure by {own.error_ppm:.3f} ppm"
         unexplained = max(distance_ppm - _ERRORS_ALLOWED * own.error_ppm, 0)
     advice = "The map's unit may be wrong, or the scan was shimmed anew after it."
-    return Verdict.of("B0 map", unexplained, _DISAGREEMENT_LIMITS_PPM, figure, advice)
+    return Verdict.of(B0_MAP, unexplained, _DISAGREEMENT_LIMITS_PPM, figure, advice)
 
 
 def _sign_verdict(misfit: float, misfit_if_flipped: float, witness: str) -> Verdict:
@@ -62,7 +63,7 @@ def _sign_verdict(misfit: float, misfit_if_flipped: float, witness: str) -> Verd
     advice = (
         "It must be positive where the dip lies at a positive offset: negate it, or check the calibration's offsets."
     )
-    return Verdict.of("B0 sign", ratio, _SIGN_LIMITS, figure, advice)
+    return Verdict.of(B0_SIGN, ratio, _SIGN_LIMITS, figure, advice)
 
 
 def _sign_by_asymmetry(z: ZSpectra, given_ppm: np.ndarray, known: np.ndarray) -> list[Verdict]:

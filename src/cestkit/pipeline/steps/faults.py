@@ -1,6 +1,6 @@
 """The verdicts on the spectra themselves. They name faults of the scan, from which other verdicts merely follow."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,11 +11,12 @@ from cestkit.data.account import Account, Verdict, worst_by_topic
 from cestkit.data.casorati import some_rows
 from cestkit.data.series import ZSpectra
 from cestkit.fitting.support import water_dip_problem
+from cestkit.pipeline.steps.levels import Groups
 from cestkit.pipeline.steps.mask import Mask
 
 SPECTRUM_CHECK = "spectrum check"
 SATURATION, OFFSETS, SNR, M0_SCALE = "Saturation", "Offsets", "SNR", "M0 scale"
-FAT, WATER_DIP = "Fat", "Water dip"
+FAT, WATER_DIP, BRAIN = "Fat", "Water dip", "Brain"
 _ROWS = 2000
 _NOISE_LIMITS = (0.02, 0.05)
 _XENON_NOISE_LIMITS = (0.4, 0.8)
@@ -54,7 +55,7 @@ class Subject:
         return cls(mask.voxels, mask.outline.is_brain, background)
 
 
-def faulty_levels(groups: Mapping[str, Sequence[ZSpectra]], subject: Subject) -> tuple[set[str], Account]:
+def faulty_levels(groups: Groups, subject: Subject) -> tuple[set[str], Account]:
     """The levels with a series that was never saturated or is mislabeled. The frames are in acquisition order."""
     faulty, verdicts = set(), []
     for name, parts in groups.items():
@@ -69,7 +70,7 @@ def faulty_levels(groups: Mapping[str, Sequence[ZSpectra]], subject: Subject) ->
 
 
 def judged_level(
-    name: str, measured: ZSpectra, z: ZSpectra, subject: Subject, repeats: int, shows_noise: bool
+    name: str, measured: ZSpectra, z: ZSpectra, subject: Subject, repeats: int, *, shows_noise: bool
 ) -> tuple[None, Account]:
     """The verdicts on a level's mean spectra, before and after denoising, with ascending offsets.
 
@@ -122,7 +123,7 @@ def _of_series(z: ZSpectra, subject: Subject) -> Iterator[Verdict]:
         if Shape.of(z.offsets_ppm, np.median(rows, 0), error_of_median(z.offsets_ppm, rows)).is_jagged:
             yield Verdict.fault(OFFSETS, "poor", _JUMPS, _WRONG_ORDER)
         else:
-            yield Verdict.of(OFFSETS, 0, (1, 1), "the spectrum is smooth", "")
+            yield _in_order("the spectrum is smooth")
 
 
 def _offsets(z: ZSpectra, rows: np.ndarray, is_brain: bool) -> Verdict:
@@ -143,7 +144,12 @@ def _offsets(z: ZSpectra, rows: np.ndarray, is_brain: bool) -> Verdict:
     if is_brain and is_mirrored(offsets, spectrum):
         advice = "The offsets are most likely in the opposite order, or of the opposite sign. Check `offsets`."
         return Verdict.fault(OFFSETS, "check", "the NOE of this brain lies at positive offsets", advice)
-    return Verdict.of(OFFSETS, 0, (1, 1), figure, "")
+    return _in_order(figure)
+
+
+def _in_order(figure: str) -> Verdict:
+    """The good verdict on the offsets, which has no size."""
+    return Verdict.of(OFFSETS, 0, (1, 1), figure, advice="")
 
 
 def _noise(measured: ZSpectra, z: ZSpectra, voxels: np.ndarray) -> float:
@@ -158,15 +164,15 @@ def _noise(measured: ZSpectra, z: ZSpectra, voxels: np.ndarray) -> float:
 
 def _snr(noise: float, repeats: int, nucleus: str) -> Verdict:
     snr = 1 / max(noise, 1e-6)
-    figure, remedy = f"{snr:.0f} in M0, before denoising", "repeats"
+    figure, remedy = f"{snr:.0f} in M0", "repeats"
     if repeats > 1:
-        figure = f"{snr:.0f} in M0 for the mean of {repeats} repeats ({snr / np.sqrt(repeats):.0f} in each)"
-        figure, remedy = f"{figure}, before denoising", "more repeats"
+        figure += f" for the mean of {repeats} repeats ({snr / np.sqrt(repeats):.0f} in each)"
+        remedy = "more repeats"
     limits, effects = _NOISE_LIMITS, "Effects of a few percent"
     if nucleus != "1H":
         limits, effects = _XENON_NOISE_LIMITS, "Even strong effects"
     advice = f"{effects} need more: use larger voxels or {remedy}, and compare regions, not voxels."
-    return Verdict.of(SNR, noise, limits, figure, advice)
+    return Verdict.of(SNR, noise, limits, f"{figure}, before denoising", advice)
 
 
 def _m0_scale(offsets_ppm: np.ndarray, rows: np.ndarray) -> Iterator[Verdict]:
@@ -186,7 +192,7 @@ def _not_a_brain(z: ZSpectra, rows: np.ndarray) -> Iterator[Verdict]:
         advice = (
             "This is most likely a phantom, of which the removal of the scalp may have cut parts: leave out `brain`."
         )
-        yield Verdict.fault("Brain", "check", f"Z is {typical:.2f} where a brain has NOE and MT", advice)
+        yield Verdict.fault(BRAIN, "check", f"Z is {typical:.2f} where a brain has NOE and MT", advice)
 
 
 def _xenon_m0_scale(rows: np.ndarray) -> Iterator[Verdict]:

@@ -1,7 +1,7 @@
 """Normalization, and which frames are levels and which are repeats of one another."""
 
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import TypeVar, cast
 
 import numpy as np
@@ -17,6 +17,8 @@ from cestkit.data.offsets import repeat_labels
 from cestkit.data.series import OffsetImages, Series, ZSpectra
 
 Scan = TypeVar("Scan", bound=OffsetImages | KSpace)
+Groups = Mapping[str, Sequence[ZSpectra]]
+"""By the name of each level, the spectra that are averaged into it."""
 
 
 def with_b1(scans: Sequence[Scan], b1_ut: Sequence[float]) -> list[Scan]:
@@ -66,42 +68,52 @@ def _follows_drift(scan: OffsetImages) -> bool:
     return bool((np.diff(scan.m0_choice.frames) > 1).any())
 
 
-def grouped(spectra: Sequence[ZSpectra], apart: bool, unlike: Collection[str] = ()) -> dict[str, list[ZSpectra]]:
-    """The parts of the spectra that are averaged into one level, by its name, weakest saturation first.
+@dataclass(frozen=True)
+class Grouping:
+    """Which frames of a run are averaged into one level. It holds for any spectra that have the run's frames.
 
-    A lone level has no name. Repeats that are kept `apart` are levels of their own, and so is each input of the
-    levels that are named in `unlike`.
+    Attributes
+    ----------
+    apart : whether each repeat is a level of its own.
+    unlike : the levels of which each input is.
     """
+
+    apart: bool = False
+    unlike: Collection[str] = ()
+
+    def groups(self, spectra: Sequence[ZSpectra]) -> dict[str, list[ZSpectra]]:
+        """The parts of each level by its name, weakest saturation first. A lone level has no name."""
+        groups: dict[str, list[ZSpectra]] = {}
+        for name, parts in _by_saturation(spectra):
+            passes = [one for z in parts for one in split_repeats(z)] if self.apart else []
+            if len(passes) > 1:
+                groups |= {f"{name}_repeat-{number}".lstrip("_"): [z] for number, z in enumerate(passes, 1)}
+            elif name in self.unlike and len(parts) > 1:
+                groups |= {f"{name}_input-{number}".lstrip("_"): [z] for number, z in enumerate(parts, 1)}
+            else:
+                groups[name] = parts
+        return groups
+
+
+def _by_saturation(spectra: Sequence[ZSpectra]) -> Iterator[tuple[str, list[ZSpectra]]]:
+    """Each level's name, and its frames from each of the spectra that has any."""
     lengths = [len(z.offsets_ppm) for z in spectra]
     first_rows = np.cumsum([0, *lengths])
-    groups: dict[str, list[ZSpectra]] = {}
     for name, rows in FrameTable.joined([z.frame_table for z in spectra]).levels().items():
         parts = []
         for z, first_row, length in zip(spectra, first_rows, lengths, strict=False):
             in_level = np.isin(first_row + np.arange(length), rows)
             if in_level.any():
                 parts.append(z if in_level.all() else z.frames(in_level))
-        passes = [one for z in parts for one in split_repeats(z)] if apart else []
-        if len(passes) > 1:
-            groups |= {f"{name}_repeat-{number}".lstrip("_"): [z] for number, z in enumerate(passes, 1)}
-        elif name in unlike and len(parts) > 1:
-            groups |= {f"{name}_input-{number}".lstrip("_"): [z] for number, z in enumerate(parts, 1)}
-        else:
-            groups[name] = parts
-    return groups
+        yield name, parts
 
 
-def grouped_like(spectra: Sequence[ZSpectra], apart: bool, names: Collection[str]) -> dict[str, list[ZSpectra]]:
-    """Other spectra with a run's frames, `grouped` as the run's were, whose levels have these `names`."""
-    return grouped(spectra, apart, unlike=grouped(spectra, apart).keys() - set(names))
-
-
-def means_of(groups: Mapping[str, Sequence[ZSpectra]]) -> dict[str, ZSpectra]:
+def means_of(groups: Groups) -> dict[str, ZSpectra]:
     """One spectrum a voxel for each level, offsets ascending."""
     return {name: average_repeats(*parts) for name, parts in groups.items()}
 
 
-def has_repeats(groups: Mapping[str, Sequence[ZSpectra]]) -> bool:
+def has_repeats(groups: Groups) -> bool:
     for parts in groups.values():
         offsets = np.concatenate([z.offsets_ppm for z in parts])
         if repeat_labels(offsets).max() + 1 < len(offsets):

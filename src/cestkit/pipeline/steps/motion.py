@@ -12,6 +12,7 @@ from cestkit.data.geometry import voxel_size
 from cestkit.data.progress import Progress
 from cestkit.data.series import Images, OffsetImages, Series
 
+MOTION_TOPIC = "Motion"
 _LIMITS_VOXELS = (1.5, 4)
 _IN_PLANE_FACTOR = 2
 """Where only in-plane motion can be seen, as much again is likely to go through the slice."""
@@ -81,4 +82,4 @@ def _verdict(found: Sequence[Motion], worst: float) -> Verdict:
         voxels = max(voxels, _LIMITS_VOXELS[0] + corrupt)
         figure += f"; {corrupt} corrupt frame(s)"
     advice = "Motion also changes B0 and the coil's view. Distrust rims in the maps, and pad the subject better."
-    return Verdict.of("Motion", voxels, _LIMITS_VOXELS, figure, advice)
+    return Verdict.of(MOTION_TOPIC, voxels, _LIMITS_VOXELS, figure, advice)
