@@ -7,6 +7,7 @@ import pytest
 
 import cestkit as ck
 from cestkit.data.progress import silent
+from cestkit.data.references import numbered
 from cestkit.pipeline.steps.reconstruction import reconstructed
 from cestkit.reconstruction.contrast import restore_contrast
 from cestkit.reconstruction.encoding import Encoding
@@ -230,3 +231,10 @@ def test_the_result_does_not_depend_on_the_threads():
 def test_unfit_coil_data_is_refused(extra, message):
     with pytest.raises(ck.CestError, match=message):
         replace(scan(RANDOM), **extra)
+
+
+def test_the_methods_cite_espirit_and_name_the_denoiser_only_if_it_ran():
+    for noise, has_denoiser in ((NOISE, True), (20 * NOISE, False)):
+        text, references = numbered(reconstructed(scan(RANDOM, noise=noise), "subspace", silent)[1].methods)
+        assert "ESPIRiT [1]" in text and references[0].startswith("Uecker")
+        assert ("denoised" in text) == has_denoiser

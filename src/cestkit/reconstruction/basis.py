@@ -16,6 +16,7 @@ from cestkit.reconstruction.phase import frame_phase, smooth_phase
 _BLUR = 2.0  # voxels; it takes away more noise than signal, and so shows the weak components of whole regions
 _ABOVE_NOISE = 1.2
 _MOST_RANK = 16
+_STEADY_RANK = 4  # so few components cannot hide a changing phase
 _RIDGE, _FRAME_RIDGE = 1e-5, 0.01
 _STEPS, _FAVOR = 12, 0.5
 _CLOSE = 0.1  # noise levels; beyond this, plain least squares only fits noise
@@ -53,7 +54,7 @@ def find_basis(encoding: Encoding, lines: np.ndarray, calibration: Calibration) 
         return replace(encoding, sensitivities=encoding.sensitivities * phase, frame_phase=by_frame), basis
 
     steady = with_phase(None)
-    if len(steady[1].power) <= 4:  # too few to hide a changing phase
+    if len(steady[1].power) <= _STEADY_RANK:
         return steady
     by_frame = frame_phase(previews)
     before, after = (_count(images, variance, independent) for images in (previews, previews * by_frame.conj()))

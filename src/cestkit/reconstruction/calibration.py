@@ -8,7 +8,7 @@ from cestkit.numerics.fourier import to_images
 from cestkit.numerics.lowrank import noise_edge, principal_axes
 from cestkit.reconstruction.factors import LEAST_NOISE, Factors
 from cestkit.reconstruction.images import SPACE
-from cestkit.reconstruction.patterns import FEWEST_SHARED, tied_frames
+from cestkit.reconstruction.patterns import FEWEST_SHARED, tied_frames, varies_by_frame
 
 _SAMPLES_A_FRAME = 6  # in the shared lines, for their covariance to show the noise
 _MOST_LINES, _BANDS, _ROUNDS, _MOST_RANK = 96, 4, 25, 12
@@ -39,7 +39,7 @@ def calibrate(lines: np.ndarray, sampled: np.ndarray) -> Calibration:
     if len(groups := tied_frames(sampled)) > 1:
         return _joined([calibrate(lines[:, :, group], sampled[..., group]) for group in groups], groups)
     shared = np.asarray(sampled.all(-1))
-    central = shared[ny // 2, nz // 2] or (sampled == shared[..., None]).all()
+    central = shared[ny // 2, nz // 2] or not varies_by_frame(sampled)
     enough_samples = shared.sum() * samples * coils >= _SAMPLES_A_FRAME * frames
     if central and enough_samples and shared.sum() >= min(FEWEST_SHARED, ny * nz):
         return _from_shared_lines(lines[shared].transpose(3, 0, 2, 1))
@@ -97,7 +97,9 @@ def _from_overlapping_lines(lines: np.ndarray, sampled: np.ndarray) -> Calibrati
     best: tuple[float, np.ndarray, float] | None = None
     for rank in range(1, max(min(_MOST_RANK, frames - 1), 1) + 1):
         model.add_factor()
-        cost = [model.improve() for _ in range(_ROUNDS)][-1] + rank * frames * np.log(samples.sum())
+        for _ in range(_ROUNDS):
+            cost = model.improve()
+        cost += rank * frames * np.log(samples.sum())  # the price of the loadings, as in the Bayesian criterion
         if best is not None and cost > best[0]:
             break
         best = cost, model.loadings, model.variance

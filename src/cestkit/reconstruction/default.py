@@ -1,7 +1,7 @@
 """The default reconstruction, as a sequence of stages on each slice or on the whole volume."""
 
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -9,11 +9,11 @@ from cestkit.data.errors import UnsupportedError
 from cestkit.data.handover import Handover
 from cestkit.data.kspace import KSpace
 from cestkit.data.progress import Progress, portion
-from cestkit.data.series import Series
 from cestkit.denoising.denoise import denoise
 from cestkit.reconstruction.patterns import check_unfoldable, is_complete, partial_fourier_axes
 from cestkit.reconstruction.prepared import Prepared, prepare
 from cestkit.reconstruction.rehearsal import needs_rehearsal, rehearsed_error
+from cestkit.reconstruction.result import Reconstruction, series_of
 from cestkit.reconstruction.slab import Slab
 from cestkit.reconstruction.subspace import TOLERANCE
 
@@ -26,23 +26,7 @@ _LEFT_BY_FIT = 0.3
 _STORED_DECIMALS = 4  # so that a run on the stored images has the same errors
 
 
-@dataclass(frozen=True, eq=False)
-class Estimate:
-    """Magnitude `images` (x, y, z, frame), their `noise` (x, y, z), and the evidence of a `Reconstruction`."""
-
-    images: np.ndarray
-    misfit: float
-    history: tuple[float, ...] = ()
-    converged: bool = True
-    noise: np.ndarray | None = None
-    expected_misfit: float | None = None
-    rank: int | None = None
-    notes: tuple[str, ...] = ()
-    rehearsed_error: float | None = None
-    handover: Handover = field(default_factory=Handover)
-
-
-def reconstruct_by_default(kspace: KSpace, progress: Progress) -> Estimate:
+def reconstruct_by_default(kspace: KSpace, progress: Progress) -> Reconstruction:
     """Fit what is missing in a subspace, and then denoise the images that agree with every sampled line.
 
     The denoiser needs a strong signal to beat the fit's own priors, and a complete scan with one needs no fit.
@@ -58,7 +42,7 @@ def reconstruct_by_default(kspace: KSpace, progress: Progress) -> Estimate:
         with suppress(UnsupportedError):
             slabs, leftover = _denoised(kspace, [Slab.transformed(part) for part in parts], 1.0, progress)
             notes.append("All lines were sampled, so the default denoiser removed the noise.")
-            return _summary(slabs, leftover, notes)
+            return _summary(kspace, slabs, leftover, notes, used_denoiser=True)
 
     order, step = np.argsort(kspace.offsets_ppm, kind="stable"), _FIT_SHARE / len(parts)
     slabs = [
@@ -75,7 +59,8 @@ def reconstruct_by_default(kspace: KSpace, progress: Progress) -> Estimate:
             slabs, leftover = _denoised(kspace, slabs, min(strength, 1), portion(progress, _FIT_SHARE, 1))
             denoised = True
             notes.append("After the fit, the sampled lines were put back and the default denoiser removed their noise.")
-    return _summary([slab.with_contrast(order, denoised=denoised) for slab in slabs], leftover, notes)
+    slabs = [slab.with_contrast(order, denoised=denoised) for slab in slabs]
+    return _summary(kspace, slabs, leftover, notes, used_denoiser=denoised)
 
 
 def _left_by_fit(slab: Slab) -> np.ndarray:
@@ -86,8 +71,7 @@ def _left_by_fit(slab: Slab) -> np.ndarray:
 def _denoised(kspace: KSpace, slabs: list[Slab], share: float, progress: Progress) -> tuple[list[Slab], np.ndarray]:
     """The slabs, moved by `share` toward what the denoiser makes of them together; and the error that is left."""
     signal = _stacked([slab.with_noise() * slab.part.noise for slab in slabs])
-    scan = Series(signal, kspace.offsets_ppm, kspace.affine, m0_frames=kspace.m0_frames, **kspace.acquisition)
-    found = denoise(scan, progress=progress)
+    found = denoise(series_of(kspace, signal), progress=progress)
     clean, noise = (np.moveaxis(array, 0, -1) for array in (found.series.data, found.noise[..., None]))
     results = []
     for slab, place in zip(slabs, kspace.slabs, strict=True):
@@ -99,21 +83,31 @@ def _denoised(kspace: KSpace, slabs: list[Slab], share: float, progress: Progres
     return results, found.series.handover.leftover * float(kspace.sampled.mean()) ** _LEFT_BY_SAMPLING
 
 
-def _summary(slabs: list[Slab], leftover: np.ndarray, notes: list[str]) -> Estimate:
+def _summary(
+    kspace: KSpace, slabs: list[Slab], leftover: np.ndarray, notes: list[str], *, used_denoiser: bool
+) -> Reconstruction:
     history = np.max([slab.fit.history if slab.fit else () for slab in slabs], axis=0)
     energy = sum(_energy(slab.part.lines) for slab in slabs)
     doubtful = [slab for slab in slabs if needs_rehearsal(slab.encoding.sampled)]
-    return Estimate(
+    series = series_of(
+        kspace,
         _stacked([abs(slab.images) * slab.part.noise for slab in slabs]),
+        noise=_stacked([slab.noise for slab in slabs])[..., 0],
+        denoised=True,
+        handover=Handover(leftover=leftover.round(_STORED_DECIMALS)),
+    )
+    return Reconstruction(
+        series,
+        "subspace",
+        kspace.sampled,
         misfit=float(np.sqrt(sum(_energy(slab.misfit()) for slab in slabs) / energy)),
         history=tuple(history.tolist()),
         converged=bool((history[-1:] < TOLERANCE).all()),
-        noise=_stacked([slab.noise for slab in slabs])[..., 0],
         expected_misfit=float(np.sqrt(sum(slab.noise_energy() for slab in slabs) / energy)),
         rank=max(slab.rank for slab in slabs),
         notes=tuple(notes),
         rehearsed_error=max((rehearsed_error(slab.encoding, slab.images) for slab in doubtful), default=None),
-        handover=Handover(leftover=leftover.round(_STORED_DECIMALS)),
+        used_denoiser=used_denoiser,
     )
 
 

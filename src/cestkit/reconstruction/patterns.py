@@ -1,5 +1,7 @@
 """What a sampling pattern holds and lacks."""
 
+from itertools import product
+
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
@@ -16,14 +18,16 @@ def central_block(lines: np.ndarray, most: int | None = None) -> tuple[slice, sl
     if not lines[*start]:
         return slice(0, 0), slice(0, 0)
     stop = [index + 1 for index in start]
-    before = None
-    while before != (start + stop):
-        before = start + stop
-        for axis, (edges, step) in ((axis, side) for axis in (0, 1) for side in ((start, -1), (stop, 1))):
-            edges[axis] += step
+    has_grown = True
+    while has_grown:  # each side in turn moves out by a line, and back if the box then fails
+        has_grown = False
+        for axis, (side, step) in product((0, 1), ((start, -1), (stop, 1))):
+            side[axis] += step
             fits = start[axis] >= 0 and stop[axis] <= lines.shape[axis] and stop[axis] - start[axis] <= (most or np.inf)
-            if not (fits and lines[start[0] : stop[0], start[1] : stop[1]].all()):
-                edges[axis] -= step
+            if fits and lines[start[0] : stop[0], start[1] : stop[1]].all():
+                has_grown = True
+            else:
+                side[axis] -= step
     return slice(start[0], stop[0]), slice(start[1], stop[1])
 
 
@@ -46,11 +50,16 @@ def mirrored(acquired: np.ndarray) -> np.ndarray:
     return np.roll(np.flip(acquired), [1 - length % 2 for length in acquired.shape], range(acquired.ndim))
 
 
+def varies_by_frame(sampled: np.ndarray) -> bool:
+    """Whether the frames of `sampled` (ky, kz, frame) have different lines."""
+    return bool((sampled != sampled[..., :1]).any())
+
+
 def is_complete(sampled: np.ndarray, readout: np.ndarray) -> bool:
     """Whether the Fourier transform alone gives proper images: nothing is missing but an even rim of k-space."""
-    lines = sampled[..., 0]
-    if (sampled != lines[..., None]).any() or any(partial_fourier_axes(sampled, readout)):
+    if varies_by_frame(sampled) or any(partial_fourier_axes(sampled, readout)):
         return False
+    lines = sampled[..., 0]
     runs = (np.diff(lines, axis=axis, prepend=False, append=False).sum(axis).max() // 2 for axis in (0, 1))
     return max(runs) == 1
 

@@ -5,14 +5,13 @@ import numpy as np
 from cestkit.data.errors import CestError
 from cestkit.data.kspace import KSpace
 from cestkit.data.progress import Progress, silent
-from cestkit.data.series import Series
 from cestkit.numerics.fourier import to_images
 from cestkit.numerics.parallel import threads
 from cestkit.reconstruction import svt
-from cestkit.reconstruction.default import Estimate, reconstruct_by_default
+from cestkit.reconstruction.default import reconstruct_by_default
 from cestkit.reconstruction.options import RECON_DEFAULTS, ReconOptions
-from cestkit.reconstruction.patterns import check_unfoldable, is_complete
-from cestkit.reconstruction.result import Reconstruction
+from cestkit.reconstruction.patterns import check_unfoldable, is_complete, varies_by_frame
+from cestkit.reconstruction.result import Reconstruction, series_of
 
 
 def reconstruct(
@@ -27,6 +26,10 @@ def reconstruct(
         missing lines at zero. The last two combine coils by root sum of squares.
     progress : called with the share that is done, from 0 to 1.
 
+    Returns
+    -------
+    The magnitude images as `series`, with how well they fit the sampled lines.
+
     Raises
     ------
     CestError : if the pattern folds the images more than the method and the coils can undo.
@@ -34,48 +37,31 @@ def reconstruct(
     method = ReconOptions.checked(recon_method=method).recon_method
     if not isinstance(kspace, KSpace):
         raise CestError(f"A reconstruction needs KSpace, not {type(kspace).__name__}.")
-    complete = all(is_complete(kspace.sampled[:, slab], kspace.readout) for slab in kspace.slabs)
-    same_lines = (kspace.sampled == kspace.sampled[..., :1]).all()
     with threads():
         if method == "subspace":
-            found = reconstruct_by_default(kspace, progress)
-        elif method == "svt" and not complete:
-            found = _by_svt(kspace, progress)
-        else:
-            found = Estimate(_root_sum_of_squares(kspace, kspace.data), misfit=0.0)
-    series = Series(
-        found.images,
-        kspace.offsets_ppm,
-        kspace.affine,
-        noise=found.noise,
-        denoised=method == "subspace",
-        m0_frames=kspace.m0_frames,
-        notes=kspace.notes,
-        handover=found.handover,
-        **kspace.acquisition,
-    )
-    return Reconstruction(
-        series,
-        method,
-        kspace.sampled,
-        found.history,
-        found.converged,
-        found.misfit,
-        found.expected_misfit,
-        found.rank,
-        # SVT takes a missing line from other frames, and leaves one that none has at zero.
-        zero_filled=not complete and (method == "fft" or (method == "svt" and bool(same_lines))),
-        notes=found.notes,
-        rehearsed_error=found.rehearsed_error,
-    )
+            return reconstruct_by_default(kspace, progress)
+        complete = all(is_complete(kspace.sampled[:, slab], kspace.readout) for slab in kspace.slabs)
+        if method == "svt" and not complete:
+            return _by_svt(kspace, progress)
+        series = series_of(kspace, _root_sum_of_squares(kspace, kspace.data))
+        return Reconstruction(series, method, kspace.sampled, zero_filled=not complete)
 
 
-def _by_svt(kspace: KSpace, progress: Progress) -> Estimate:
+def _by_svt(kspace: KSpace, progress: Progress) -> Reconstruction:
     for slab in kspace.slabs:
         check_unfoldable(kspace.sampled[:, slab], coils=1)
     unit = abs(kspace.data).max()
     full, history = svt.complete_by_svt(kspace.data / unit, kspace.sampled, progress)
-    return Estimate(_root_sum_of_squares(kspace, full) * unit, history[-1], tuple(history), history[-1] < svt.TOLERANCE)
+    return Reconstruction(
+        series_of(kspace, _root_sum_of_squares(kspace, full) * unit),
+        "svt",
+        kspace.sampled,
+        history=tuple(history),
+        converged=history[-1] < svt.TOLERANCE,
+        misfit=history[-1],
+        # It takes a missing line from other frames, and leaves one that none has at zero.
+        zero_filled=not varies_by_frame(kspace.sampled),
+    )
 
 
 def _root_sum_of_squares(kspace: KSpace, data: np.ndarray) -> np.ndarray:

@@ -13,7 +13,7 @@ from cestkit.reconstruction.basis import find_basis
 from cestkit.reconstruction.calibration import calibrate, center_outward
 from cestkit.reconstruction.encoding import Encoding
 from cestkit.reconstruction.images import SPACE
-from cestkit.reconstruction.patterns import shared_center
+from cestkit.reconstruction.patterns import shared_center, varies_by_frame
 from cestkit.reconstruction.subspace import fit_subspace
 
 _MOST_LINES = 24  # along each axis; a coarse voxel is then about as large as a region of interest
@@ -23,7 +23,7 @@ _LEAST_NOISE = 0.003  # of the signal; an error below this is small beside any C
 
 def needs_rehearsal(sampled: np.ndarray) -> bool:
     """Whether the frames of `sampled` (ky, kz, frame) have different lines, and share no central ones."""
-    return bool((sampled != sampled[..., :1]).any() and not shared_center(sampled).any())
+    return varies_by_frame(sampled) and not shared_center(sampled).any()
 
 
 def rehearsed_error(encoding: Encoding, images: np.ndarray) -> float:

@@ -1,9 +1,11 @@
 """What a reconstruction gives. Runs on images need only this, and not the slow imports of the methods."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
+from cestkit.data.kspace import KSpace
 from cestkit.data.series import Series
 
 
@@ -24,19 +26,21 @@ class Reconstruction:
     notes : what was done about coils, noise and phase, as sentences for the user.
     rehearsed_error : for "subspace", if the frames share no central lines: the error of regions in a simulated repeat,
         over their noise in a full scan of the same duration. Above 1, the pattern does more harm than noise.
+    used_denoiser : for "subspace", whether the default denoiser ran. If not, only the fit removed the noise.
     """
 
     series: Series
     method: str
     sampled: np.ndarray
-    history: tuple[float, ...]
-    converged: bool
-    misfit: float
+    history: tuple[float, ...] = ()
+    converged: bool = True
+    misfit: float = 0.0
     expected_misfit: float | None = None
     rank: int | None = None
     zero_filled: bool = False
     notes: tuple[str, ...] = ()
     rehearsed_error: float | None = None
+    used_denoiser: bool = False
 
     @property
     def denoised(self) -> bool:
@@ -46,3 +50,9 @@ class Reconstruction:
     def __repr__(self) -> str:
         outcome = "zero-filled" if self.zero_filled else f"misfit {self.misfit:.1%}"
         return f"Reconstruction({self.method}, {self.sampled.mean():.0%} of the lines, {outcome})"
+
+
+def series_of(kspace: KSpace, images: np.ndarray, **more: Any) -> Series:
+    """These images (x, y, z, frame) with all that is known of the k-space's frames, and `more` fields of `Series`."""
+    known = kspace.acquisition | {"m0_frames": kspace.m0_frames, "notes": kspace.notes}
+    return Series(images, kspace.offsets_ppm, kspace.affine, **known, **more)

@@ -25,9 +25,8 @@ def complete_by_svt(kspace: np.ndarray, sampled: np.ndarray, progress: Progress)
     run = 0
     while len(misfits) < _MOST_ITERATIONS:
         values, vectors = _singular(ahead)
-        estimate = ahead @ ((vectors * (1 - threshold / np.maximum(values, threshold))) @ vectors.conj().T).astype(
-            data.dtype
-        )
+        shrinkage = (vectors * (1 - threshold / np.maximum(values, threshold))) @ vectors.conj().T
+        estimate = ahead @ shrinkage.astype(data.dtype)
         residual = data - estimate * known
         misfits.append(float(np.linalg.norm(residual) / size))
         if misfits[-1] < TOLERANCE:

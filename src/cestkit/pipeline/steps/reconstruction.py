@@ -3,7 +3,7 @@
 from cestkit.data.account import Account, Verdict
 from cestkit.data.kspace import KSpace
 from cestkit.data.progress import Progress
-from cestkit.data.references import DOEPFERT
+from cestkit.data.references import DOEPFERT, cite
 from cestkit.reconstruction.result import Reconstruction
 
 _TOPIC = "Reconstruction"
@@ -14,6 +14,10 @@ _EXCESS_IF_UNSETTLED = 1.5
 _REHEARSAL_LIMITS = (1.25, 2.5)
 """For the error of regions over their noise. Patterns with shared central lines stay below 1."""
 _FACTS = ("method", "converged", "misfit", "expected_misfit", "rank", "rehearsed_error")
+_UECKER = cite(
+    "Uecker M, Lai P, Murphy MJ, et al. ESPIRiT - an eigenvalue approach to autocalibrating parallel MRI: where SENSE "
+    "meets GRAPPA. Magn Reson Med 2014;71:990-1001. doi 10.1002/mrm.24751."
+)
 
 
 def reconstructed(kspace: KSpace, method: str, progress: Progress) -> tuple[Reconstruction, Account]:
@@ -86,12 +90,14 @@ def _how(found: Reconstruction, coils: int) -> str:
         return f"by nuclear-norm minimization with singular value thresholding {DOEPFERT}"
     if not found.denoised:
         return "by Fourier transform"
-    how = "by Fourier transform and the default denoiser"
+    how = "by Fourier transform"
     if found.history:
         how = (
             "in a spectral subspace learned from the scan, with a locally adaptive edge-preserving prior and a "
             "step that restores the sampled data's regional contrast"
         )
     if coils > 1:
-        how += ", using coil sensitivities from ESPIRiT (Uecker et al. 2014)"
+        how += f", using coil sensitivities from ESPIRiT {_UECKER}"
+    if found.used_denoiser:
+        how += ", and denoised by optimal shrinkage of singular values within groups of similar voxels"
     return how
