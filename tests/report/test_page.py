@@ -65,3 +65,14 @@ def test_the_sections_plot_what_the_run_found(opened):
     np.testing.assert_allclose(first_trace("Convergence")["y"], results.reconstructions[0].history)
     mean = np.nanmean(results.levels[0].z.data[results.mask], 0)
     np.testing.assert_allclose(first_trace("Mean spectra")["y"], mean, atol=1e-5)
+
+
+def test_a_scan_that_its_reconstruction_denoised_is_not_called_measured(opened):
+    results = ck.run(ck.simulate_xenon().kspace)
+    report = opened(results)
+    x, y, z = np.argwhere(results.mask)[results.mask.sum() // 2]
+    report.click(x, y)
+    np.testing.assert_allclose(report.trace("denoised")[1], results.levels[0].z.data[x, y, z], atol=1e-4)
+    page = report.text("main")
+    assert "holds denoised Z" in page and "voxels are not independent" in page
+    assert results.inputs[0]["Offsets"].startswith(f"{len(results.levels[0].z.offsets_ppm)} from")  # without M0

@@ -8,6 +8,7 @@ from cestkit.data.kspace import KSpace
 from cestkit.data.series import OffsetImages, Series
 from cestkit.fitting.pools import default_model, load_model
 from cestkit.fitting.support import protocol_problem
+from cestkit.reconstruction.result import series_of
 
 _UNKNOWN = "unknown"
 _MOST_LISTED = 8
@@ -15,7 +16,7 @@ _MOST_LISTED = 8
 
 def describe(scan: OffsetImages | KSpace) -> dict[str, str]:
     """Labels and texts for `cestkit info` and the report. Nothing in them identifies a person."""
-    saturated = scan.saturated if isinstance(scan, OffsetImages) else np.ones(len(scan.offsets_ppm), bool)
+    saturated = _saturated(scan)
     offsets = scan.offsets_ppm[saturated]
     text = {
         "Data": _kind(scan),
@@ -41,6 +42,13 @@ def describe(scan: OffsetImages | KSpace) -> dict[str, str]:
     if scan.notes:
         text["Notes"] = " ".join(scan.notes)
     return text
+
+
+def _saturated(scan: OffsetImages | KSpace) -> np.ndarray:
+    """(frame,). For k-space, a stand-in for its images tells which will be M0."""
+    if isinstance(scan, KSpace):
+        return series_of(scan, np.ones((1, 1, 1, len(scan.offsets_ppm)))).saturated
+    return scan.saturated
 
 
 def _kind(scan: OffsetImages | KSpace) -> str:

@@ -19,11 +19,12 @@ def methods_paragraph(results: Results) -> tuple[str, list[str]]:
 def _withheld(results: Results) -> Iterator[str]:
     """An analysis writes its sentence before it is judged, so what was withheld of its maps is said here."""
     levels_by_labels: dict[tuple[str, ...], list[str]] = {}
-    for data_set in data_sets(results):
+    sets = data_sets(results)
+    for data_set in sets:
         if labels := tuple(one.label for one in data_set.maps if one.withheld):
             levels_by_labels.setdefault(labels, []).append(data_set.label)
     for labels, levels in levels_by_labels.items():
         where = ""
-        if len(levels) < len(data_sets(results)):
+        if len(levels) < len(sets):
             where = f" ({', '.join(levels)})"
         yield f"The data did not support maps of {listed(labels)}{where}, which are therefore not reported."

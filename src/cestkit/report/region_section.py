@@ -26,7 +26,7 @@ def region_section(results: Results, sets: Sequence[DataSet], statistics: Sequen
         "Mean ± SD of the main maps, with n where only some of a region's voxels have a value. "
         "rois.csv has every map, and roi_spectra.csv every spectrum."
     )
-    if results.denoising:
+    if any(level.z.denoised for level in results.levels):
         caption += (
             " After denoising, neighboring voxels are not independent, so SD / √n understates the error of a mean."
         )
@@ -62,7 +62,7 @@ def _drawn(results: Results) -> tuple[list[Region], str]:
 
 
 def _tabled(results: Results, sets: Sequence[DataSet]) -> list[tuple[DataSet, list[Map]]]:
-    """The data sets of the table with their main maps. Levels whose contrasts were all corrected for B1 are none."""
+    """The data sets of the table with their main maps. A level is left out if B1 correction took all its maps."""
     shown: list[tuple[DataSet, list[Map]]] = []
     for data_set in sets:
         maps = data_set.placed("contrasts") or data_set.placed("analysis")

@@ -18,7 +18,7 @@ from cestkit.plot.charts import chart_plot
 from cestkit.plot.lines import Plot, draw
 from cestkit.plot.spectra import fit_plot, spectrum_plot
 
-MOST_PANELS = 48
+_MOST_PANELS = 48
 _TITLE_LETTERS = 45
 _drawing = threading.Lock()  # Matplotlib's style is global, and a cluster's worker may run several scans at once
 _WIDTH_IN, _ROW_IN, _DPI = 11.0, 2.9, 110
@@ -40,7 +40,7 @@ def table_figure(results: TableResults) -> bytes:
         for place, title in zip(places, results.titles, strict=True)
         for plot in _plots(*place)
     )
-    return _png(list(islice(plots, MOST_PANELS)))
+    return _png(list(islice(plots, _MOST_PANELS)))
 
 
 def _plots(level: Level, index: int) -> list[Plot]:

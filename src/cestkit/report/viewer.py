@@ -37,9 +37,7 @@ def viewer_data(results: Results) -> tuple[dict[str, Any], list[str]]:
     """What holds for all slices, as values for JSON; and each slice's blocks as JSON, which has no markup in it."""
     mask = results.mask
     middle, anatomy = fullest_slice(mask), Map(ANATOMY, results.reference)
-    spectra, repeat_stride = mask.sum() * len(results.levels), 1
-    if spectra > _MOST_REPEATED_SPECTRA:
-        repeat_stride = math.ceil(spectra / _THINNED_SPECTRA)
+    repeat_stride = _repeat_stride(results)
     thinned = slice(middle % repeat_stride, None, repeat_stride)
     undenoised = without_denoising(results, thinned) if results.denoising else None
     by_slice = _by_slice(mask)
@@ -47,7 +45,6 @@ def viewer_data(results: Results) -> tuple[dict[str, Any], list[str]]:
     voxels, repeated_voxels = np.concatenate(by_slice), np.concatenate(list(repeated.values()))
     store, content, stride = fitting_the_page(results, undenoised, voxels, repeated_voxels)
     whole_image = Values([anatomy.values], store.sample, _ANATOMY_LEVELS)
-
     anatomies = [whole_image.packed(np.arange(z, mask.size, mask.shape[2])) for z in range(mask.shape[2])]
 
     def one_slice(z: int) -> str:
@@ -82,6 +79,14 @@ def viewer_data(results: Results) -> tuple[dict[str, Any], list[str]]:
         "note": _note(results, store, content, stride, repeat_stride if len(repeated) < len(by_slice) else 1),
     }
     return common, slices
+
+
+def _repeat_stride(results: Results) -> int:
+    """One slice in so many is analyzed again without denoising."""
+    spectra = results.mask.sum() * len(results.levels)
+    if spectra <= _MOST_REPEATED_SPECTRA:
+        return 1
+    return math.ceil(spectra / _THINNED_SPECTRA)
 
 
 def _by_slice(mask: np.ndarray) -> list[np.ndarray]:
@@ -132,12 +137,13 @@ def _start_voxel(mask: np.ndarray, level: Level, z: int) -> list[int]:
 
 def _note(results: Results, store: Store, content: dict[str, Any], stride: int, repeat_stride: int) -> str:
     """What the page lacks of the files."""
+    spectra = [one["spectra"] for one in content["sets"] if one["spectra"]]
 
     def rounding(kind: str) -> str:
-        blocks = [store.blocks[one["spectra"][kind]] for one in content["sets"] if one["spectra"]]
+        blocks = [store.blocks[one[kind]] for one in spectra]
         return f"±{max(block.description()['step'] for block in blocks) / 2:.5f}".rstrip("0")
 
-    note = f"This page holds measured Z to {rounding('measured')}"
+    note = f"This page holds {spectra[0]['name']} Z to {rounding('measured')}"
     if content["denoised"]:
         note += f", denoised Z to {rounding('final')}"
     sentences = [f"{note}, and values to their last digit."]

@@ -126,6 +126,7 @@ def _spectra(store: Store, level: Level) -> dict[str, Any]:
         "offsets": level.z.offsets_ppm.tolist(),
         "measuredOffsets": level.measured.offsets_ppm.tolist(),
         "range": shown_range(level.z),
+        "name": "denoised" if level.measured.denoised else "measured",  # as by a reconstruction, before the run
         "measured": store.rows(level.measured.data),
         "final": store.rows(level.z.data),
     }

@@ -47,11 +47,8 @@ def fitting_the_page(
     def tried(detail: Detail) -> tuple[Store, dict[str, Any], list[float]]:
         store = Store(_sample(voxels), detail)
         content = content_of(store, results, undenoised, _sample(repeated))
-        return (
-            store,
-            content,
-            [_size(block, repeated if n in store.undenoised else voxels) for n, block in enumerate(store.blocks)],
-        )
+        sizes = [_size(block, repeated if n in store.undenoised else voxels) for n, block in enumerate(store.blocks)]
+        return store, content, sizes
 
     def fits(detail: Detail) -> bool:
         return sum(tried(detail)[2]) <= budget

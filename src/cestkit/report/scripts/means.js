@@ -95,7 +95,7 @@ export async function regionSeries(drawing, view) {
   const series = [];
   const showsDenoised = data.denoised && !view.undenoised;
   for (const [n, source] of view.sources.entries()) {
-    const kinds = [["measured", showsDenoised ? "dots" : "dotted line", await measuredStatistics(drawing, source)]];
+    const kinds = [[source.name, showsDenoised ? "dots" : "dotted line", await measuredStatistics(drawing, source)]];
     if (showsDenoised) kinds.push(["denoised", "line", await blockStatistics(drawing, source.final)]);
     for (const region of drawing.regions) {
       for (const [name, style, found] of kinds) {

@@ -1,11 +1,12 @@
 // The list of values under the plots: those of the voxel, or the means of the chosen region.
 import { errorText, meanText, numberText } from "numbers";
 import { byId, counted, element, joined } from "page";
+import { withheldMark } from "view";
 
 // What must be known beside a value.
 export function marksOf({ map, onBound }) {
-  if (map.withheld) return [map.values ? "unsupported" : "withheld", onBound && "on a bound"].filter(Boolean);
-  return [map.absent && "only with denoising", onBound && "on a bound"].filter(Boolean);
+  const lack = map.withheld ? withheldMark(map) : map.absent && "only with denoising";
+  return [lack, onBound && "on a bound"].filter(Boolean);
 }
 
 function line(entry, text, extraMark) {

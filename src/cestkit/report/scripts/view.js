@@ -4,6 +4,9 @@ import { joined } from "page";
 
 const NOT_REPEATED = "This page has it only with denoising.";
 
+// The contrasts that a scan does not support have no values, but the parameters of their pools do.
+export const withheldMark = (map) => (map.values ? "unsupported" : "withheld");
+
 function foundIn(set, undenoised) {
   return undenoised ? set.undenoised : set.results;
 }
@@ -60,7 +63,8 @@ export function viewOf(state) {
   }));
   const { analyses } = foundIn(set, undenoised);
   const plots = plotsOf(analyses, sources, state.subject);
-  const denoising = data.denoised ? (undenoised ? "without denoising" : "denoised") : "";
+  let denoising = "";
+  if (data.denoised) denoising = undenoised ? "without denoising" : "denoised";
   return {
     set, undenoised, denoising, maps, choices, map, sources, analyses, plots,
     plot: plots.find((plot) => plot.name === state.plot) ?? plots[0],

@@ -55,7 +55,7 @@ async function levelSeries(source, curves, view, read) {
   if (!measured) return [];
   const shift = (await read.valueAt(source.b0)) || 0;
   const points = [
-    { name: "measured", x: source.measuredOffsets.map((offset) => offset - shift), y: measured, style: "dots", color: MEASURED_COLOR },
+    { name: source.name, x: source.measuredOffsets.map((offset) => offset - shift), y: measured, style: "dots", color: MEASURED_COLOR },
   ];
   if (data.denoised && !view.undenoised) {
     points.push({ name: "denoised", x: source.offsets, y: await read.rowOf(source.final), style: "rings", color: DENOISED_COLOR });
