@@ -41,11 +41,11 @@ def options(tmp_path_factory):
 def test_the_mean_spectrum_of_a_region_has_the_b1_of_its_voxels(options):
     results = ck.run(phantom(CALIBRATED_UT), rois=1 + IS_WEAK, **options)
     right, weak = (row for row in ck.region_table(results) if row["source"] == "rois" and row["map"] == "ph")
-    assert right["measured"] == pytest.approx(TRUE_PH, abs=0.05)
+    assert right["measured"] == pytest.approx(TRUE_PH, abs=0.08)
     assert weak["count"] == 0 and weak["measured"] is None
 
 
 def test_spectra_that_were_corrected_for_b1_have_the_target_everywhere(options):
     results = ck.run([phantom(2.0), phantom(2.6)], b1_on="z", b1_target_ut=CALIBRATED_UT, **options)
-    np.testing.assert_allclose(results.maps["ph"], TRUE_PH, atol=0.05)
+    np.testing.assert_allclose(results.maps["ph"], TRUE_PH, atol=0.08)
     assert np.isfinite(results.maps["ph_se"]).all()

@@ -44,14 +44,15 @@ def analyze_spectra(normalized: Normalized, trials: Trials, settings: Settings, 
     maps += [one for outcome in across.values() for one in outcome.maps]
     at_target = _b1_corrected(prepared, levels, bool(by_level), settings, log)
     if at_target is not None:
-        maps += [*true_errors.of_maps_at_target(at_target.maps, at_target.interpolation), at_target.extrapolation]
-        if at_target.measured is not None and at_target.z is not None:
+        if at_target.measured is None or at_target.z is None:
+            maps += [*true_errors.of_maps_at_target(at_target.maps, at_target.interpolation), at_target.extrapolation]
+        else:
             spectra = LevelSpectra("", at_target.measured, at_target.z, doubt)
             reached = mask & np.isfinite(at_target.z.data[..., 0])
             even = replace(fields, b1_rel=None)  # these spectra have the target B1 in every voxel
             level = analyzed_level(spectra, by_level, reached, even, settings, log)
             levels.insert(0, true_errors.of_level_at_target(level, at_target.interpolation))
-            maps += levels[0].typed_maps.values()
+            maps += [at_target.extrapolation, *levels[0].typed_maps.values()]
 
     origin = prepared.origin
     return replace(
