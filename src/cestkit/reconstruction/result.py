@@ -54,5 +54,5 @@ class Reconstruction:
 
 def series_of(kspace: KSpace, images: np.ndarray, **more: Any) -> Series:
     """These images (x, y, z, frame) with all that is known of the k-space's frames, and `more` fields of `Series`."""
-    known = kspace.acquisition | {"m0_frames": kspace.m0_frames, "notes": kspace.notes}
+    known: dict[str, Any] = kspace.acquisition | {"m0_frames": kspace.m0_frames, "notes": kspace.notes}
     return Series(images, kspace.offsets_ppm, kspace.affine, **known, **more)
