@@ -66,3 +66,17 @@ def test_passes_that_differ_nearly_everywhere_are_refused():
 def test_the_measured_scans_before_and_after_an_injection_are_kept_apart(measured):
     results = ck.run([ck.load(measured / "bruker7t" / name) for name in "45"], **QUICK)
     assert [level.name for level in results.levels] == ["input-1", "input-2"]
+
+
+def test_normalized_passes_are_denoised_and_averaged_like_raw_ones():
+    series = passes(scan_of(0), scan_of(1))
+    true = lorentzian_z(-3.5) - lorentzian_z(3.5)
+    maps = ck.run(ck.normalize(series), motion=False, analysis="asymmetry").maps
+    assert maps["mtr_asym"].mean() == pytest.approx(true, abs=0.002)
+    assert maps["mtr_asym"].std() < 0.005  # 0.01 without denoising
+
+
+def test_normalized_inputs_are_denoised_and_joined_for_an_analysis_across_them():
+    scans = [ck.normalize(scan) for scan in (scan_of(0), scan_of(1))]
+    results = ck.run(scans, motion=False, analysis="dynamic", baseline_passes=1)
+    assert results.denoising and results.across_levels["dynamic"].maps

@@ -42,7 +42,15 @@ def with_b1(scans: Sequence[Scan], b1_ut: Sequence[float]) -> list[Scan]:
 
 def as_spectra(scans: Sequence[OffsetImages], m0_drift: M0Drift) -> list[ZSpectra]:
     """Each scan normalized, unless it is already."""
-    return [normalize(scan, m0_drift=m0_drift) if isinstance(scan, Series) else cast(ZSpectra, scan) for scan in scans]
+    return [_as_spectra(scan, m0_drift) for scan in scans]
+
+
+def _as_spectra(scan: OffsetImages, m0_drift: M0Drift) -> ZSpectra:
+    if isinstance(scan, Series):
+        return normalize(scan, m0_drift=m0_drift)
+    if scan.handover.leftover.size:  # it is stated frame by frame, and these frames will be averaged and joined
+        scan = replace(scan, handover=replace(scan.handover, leftover=np.empty(0)))
+    return cast(ZSpectra, scan)
 
 
 def normalized(
