@@ -78,3 +78,11 @@ def test_xenon_levels_are_corrected_where_they_share_an_agent(second_ppm, is_cor
     assert results.steps["B1 correction"].ran == is_corrected
     if is_corrected:
         np.testing.assert_allclose(results.maps["cest_separated_77.0ppm"], 1 - np.exp(-0.5), atol=0.005)
+
+
+@pytest.mark.parametrize("b1_on", ["maps", "z"])
+def test_a_target_that_no_voxel_came_near_leaves_the_levels_as_they_are(b1_on):
+    scans = [ck.ZSpectra(at_power(b1_ut), OFFSETS, b1_ut=b1_ut) for b1_ut in (0.5, 1)]
+    results = ck.run(scans, b1_map=np.ones((6, 5)), b1_target_ut=5, b1_on=b1_on)
+    assert not results.steps["B1 correction"].ran and "near 5 µT" in results.steps["B1 correction"].notes[0]
+    np.testing.assert_allclose(results.levels[1].maps["mtr_ld_amide"], POOLS["amide"][0], atol=2e-4)

@@ -61,6 +61,11 @@ def at_target(
     if len(set(nominal)) < len(nominal):
         raise UnsupportedError("Repeats were kept apart, so each level's maps are uncorrected.")
     interpolation = B1Interpolation.of(nominal, b1_rel, settings.b1_target_ut)
+    if np.isnan(interpolation.line_weights[0][mask]).all():
+        raise UnsupportedError(
+            f"No voxel saw a B1 near {interpolation.target_ut:g} µT, so each level's maps are uncorrected: "
+            "check `b1_target_ut` and the B1 map."
+        )
     if settings.b1_on == "z":
         measured = corrected_spectra([Spectra(level.measured, mask).corrected for level in levels], interpolation)
         clean = corrected_spectra([level.z for level in levels], interpolation)
