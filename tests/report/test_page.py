@@ -70,7 +70,7 @@ def test_the_sections_plot_what_the_run_found(opened):
 def test_a_scan_that_its_reconstruction_denoised_is_not_called_measured(opened):
     results = ck.run(ck.simulate_xenon().kspace)
     report = opened(results)
-    x, y, z = np.argwhere(results.mask)[results.mask.sum() // 2]
+    x, y, z = np.argwhere(results.mask)[results.mask.sum() // 2].tolist()
     report.click(x, y)
     np.testing.assert_allclose(report.trace("denoised")[1], results.levels[0].z.data[x, y, z], atol=1e-4)
     page = report.text("main")

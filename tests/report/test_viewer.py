@@ -152,7 +152,7 @@ def test_xenon_without_geometry(opened):
     report.click(34, 31)
     for name in ("cest_effect_76.3ppm", "line_position_76.3ppm"):
         assert report.numbers(name)[0] == pytest.approx(results.maps[name][34, 31, 0], abs=6e-4)
-    assert abs(report.trace("measured residual")[1]).max() < 0.1
+    assert abs(report.trace("denoised residual")[1]).max() < 0.1
     assert {"Reconstruction", "Hyper-CEST agents"} <= set(report.page.locator("h2").all_inner_texts())
 
 
