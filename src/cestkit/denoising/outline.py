@@ -3,11 +3,10 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import ndimage
 
-from cestkit.data.casorati import from_casorati
+from cestkit.denoising.box import Box
 from cestkit.denoising.region import Region
-from cestkit.numerics.filters import blur
+from cestkit.numerics.lowrank import noise_edge, orthonormal_span, principal_axes
 
 _OUTLINE_BLURS, _OUTLINE_ERRORS = (0.0, 0.4, 0.55, 0.75, 1.0, 1.4, 2.0), 5.0
 """An outline is drawn with the least blur at which the region stands this many errors high. With less, it
@@ -15,6 +14,11 @@ would pick the voxels whose noise looks like the region."""
 _LEAST_HEIGHT, _LEAST_ERRORS, _EDGE_HEIGHT = 0.35, 1.6, 0.25
 """A voxel begins to belong to a region at this part of its height, but not within so many errors of zero, where the
 outline would spread through the noise. It belongs fully at a further part of that height."""
+_SURROUNDINGS, _LEAST_NEARNESS = 0.6, 0.02
+"""They reach as far as a blur of the rough outline, by this part of the region's size, keeps this value."""
+_CLEARLY_SHARPER = 1.25
+"""A contrast that is fitted to the surroundings looks a little better than it is."""
+_LEAST_NEW_PART = 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,36 +56,58 @@ class Peak:
         return standout.size >= self.size and left * np.sqrt(self.surprise) < 1
 
 
-def outline(white: np.ndarray, numbers: np.ndarray, region: Region, peak: Peak) -> Standout:
-    """The voxels, connected with the peak, in which its filter gives about half its response there or more."""
-    box, center = _box_around(peak, numbers, region)
-    inside = box >= 0
-    response = from_casorati(white[box[inside]] @ peak.unusual, inside, 0)
+def outline(white: np.ndarray, numbers: np.ndarray, region: Region, peak: Peak, signal: np.ndarray) -> Standout:
+    """The region around a peak. `numbers` (x, y, z) are the rows of `white`, and `signal` (frame, rank) its components.
 
-    def local_mean(sigma: float) -> np.ndarray:
-        total, weight = np.moveaxis(blur(np.stack([response, inside], -1), sigma * region.steps), -1, 0)
-        return total / np.maximum(weight, 1e-6) * inside
+    The peak's filter is blind to all that varies anywhere in the scan. So its outline is rough, and follows the noise
+    of the very contrast that is to be given back. Most regions differ far more from their own surroundings.
+    """
+    box = Box.around(peak.place, 2.5 * peak.size + 1, numbers, region.steps)
+    share = _rough_share(white[box.rows] @ peak.unusual, box, region, peak)
+    is_near = np.maximum(share, box.local_mean(share, max(_SURROUNDINGS * peak.size, 1))) > _LEAST_NEARNESS
+    box, share = box.only(is_near), share[is_near]
 
-    height = max(local_mean(peak.size / 2)[center], peak.height, 1e-9)
+    spectra = white[box.rows]
+    contrast = _contrast(spectra @ orthonormal_span(np.c_[signal, peak.unusual], _LEAST_NEW_PART), share)
+    height, rough_height = share @ contrast / share.sum(), share @ spectra @ peak.unusual / share.sum()
+    if height > _CLEARLY_SHARPER * abs(rough_height):
+        sigma = _outline_blur(height, peak.size, region)
+        smooth = box.local_mean(contrast, sigma)
+        inner_height = np.average(smooth, weights=np.square(share))
+        share = _share(smooth, inner_height, region.noise_in_blur(sigma), box)
+    member = share > 0
+    return Standout(box.rows[member], share[member], share @ spectra / share.sum(), peak.unusual, peak.size)
+
+
+def _rough_share(response: np.ndarray, box: Box, region: Region, peak: Peak) -> np.ndarray:
+    """`_share` by the `response` (voxel,) of the peak's own filter."""
+    height = max(box.local_mean(response, peak.size / 2)[box.center_index], peak.height)
     sigma = _outline_blur(height, peak.size, region)
-    smooth = local_mean(sigma)
+    smooth = box.local_mean(response, sigma)
     upper_half = np.append(smooth[smooth > height / 2], height)
     height = (height + min(upper_half.mean(), height)) / 2  # the peak is the highest point partly by its noise
-
-    least = max(_LEAST_HEIGHT * height, _LEAST_ERRORS * region.noise_in_blur(sigma))
-    share = np.clip((smooth - least) / (_EDGE_HEIGHT * height), 0, 1)
-    share[center] = 1
-    parts, _ = ndimage.label(share)
-    member = parts == parts[center]
-    rows, share = box[member], share[member].astype(np.float32)
-    return Standout(rows, share, share @ white[rows] / share.sum(), peak.unusual, peak.size)
+    return _share(smooth, height, region.noise_in_blur(sigma), box)
 
 
-def _box_around(peak: Peak, numbers: np.ndarray, region: Region) -> tuple[np.ndarray, tuple[int, ...]]:
-    """The part of `numbers` that the peak's region may fill, and the peak's place in it."""
-    reach = np.where(region.steps > 0, np.ceil((2.5 * peak.size + 1) * region.steps) + 1, 0).astype(int)
-    box = tuple(slice(max(at - far, 0), at + far + 1) for at, far in zip(peak.place, reach, strict=True))
-    return numbers[box], tuple(np.minimum(peak.place, reach))
+def _contrast(scores: np.ndarray, share: np.ndarray) -> np.ndarray:
+    """(voxel,): Fisher's discriminant of a region against the voxels without a `share`, in units of their spread."""
+    surroundings = scores[share == 0]
+    if not len(surroundings):
+        return np.zeros(len(scores))
+    usual = surroundings.mean(0)
+    values, vectors = principal_axes(surroundings, usual)
+    variances = np.where(values > noise_edge(len(values), len(surroundings)), values, 1)
+    difference = (share @ scores / share.sum() - usual) @ vectors
+    weights = difference / variances
+    return (scores - usual) @ (vectors @ weights) / np.sqrt(difference @ weights + 1e-20)
+
+
+def _share(smooth: np.ndarray, height: float, noise: float, box: Box) -> np.ndarray:
+    """(voxel,): how fully each belongs to the region, whose voxels have about half its height or more."""
+    least = max(_LEAST_HEIGHT * height, _LEAST_ERRORS * noise)
+    share = np.clip((smooth - least) / max(_EDGE_HEIGHT * height, 1e-9), 0, 1).astype(np.float32)
+    share[box.center_index] = 1
+    return share * box.connected_with_center(share > 0)
 
 
 def _outline_blur(height: float, size: float, region: Region) -> float:

@@ -13,10 +13,6 @@ _THERMAL_VARIANCE = 1.4
 """Up to this many times its expected variance, which chance allows, the noise of a region's mean is thermal."""
 _CHANCE = 5.0
 """What was lost counts once it has this many times the power that artifacts would give it."""
-_SMALL_SIZE = 1.2
-"""A region that was found at this sigma or less is mostly edge."""
-_TINY_SIZE, _TOLERABLE_LOSS = 0.6, 0.1
-"""The mean of a region this small is so noisy that it is not worth having back for this share of its contrast."""
 _LINE_ERRORS, _MOST_LINES = 5.0, 3
 
 
@@ -34,11 +30,7 @@ def restore_standout(
     `artifact_factor` (voxel,) is the whole noise over its thermal part.
     """
     voxels = float(standout.share @ standout.share)
-    removed = white[standout.rows] - clean[standout.rows]
-    lost = standout.share @ removed / voxels
-    height = standout.mean @ standout.unusual
-    if standout.size <= _TINY_SIZE and lost @ standout.unusual < _TOLERABLE_LOSS * height:
-        return
+    lost = standout.share @ (white[standout.rows] - clean[standout.rows]) / voxels
 
     # What was lost has three parts: the scan's own spectra, new lines, and a rest that is noise.
     plausible, variance = _plausible_directions(lost, known, lines)
@@ -50,17 +42,9 @@ def restore_standout(
     thermal_share = min(_THERMAL_VARIANCE * thermal_variance / variance, 1) ** 2
     beyond_chance = 1 - _CHANCE * variance * known.shape[1] / (in_known @ in_known + 1e-20)
     known_share = max(thermal_share, beyond_chance)
-    if voxels >= _LARGE_VOXELS and height > _CLEAR_ERRORS * np.sqrt(variance):
+    if voxels >= _LARGE_VOXELS and standout.mean @ standout.unusual > _CLEAR_ERRORS * np.sqrt(variance):
         known_share = 1.0
-    restored = in_lines + known_share * in_known
-    given = np.outer(standout.share, restored)
-
-    if standout.size <= _SMALL_SIZE:
-        # Most voxels of a small region are at its uncertain edge, so each keeps its own amount of what was lost.
-        direction = restored / (np.linalg.norm(restored) + 1e-20)
-        own_amount = (removed - given) @ direction
-        given += np.outer(thermal_share * np.minimum(2 * standout.share, 1) * own_amount, direction)
-    clean[standout.rows] += given
+    clean[standout.rows] += np.outer(standout.share, in_lines + known_share * in_known)
 
 
 def _plausible_directions(lost: np.ndarray, known: np.ndarray, lines: np.ndarray) -> tuple[np.ndarray, float]:

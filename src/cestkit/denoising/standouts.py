@@ -28,7 +28,7 @@ def find_standouts(white: np.ndarray, region: Region, signal: np.ndarray, lines:
         around = owner[numbers[tuple(peak.place)]]
         if around >= 0 and peak.is_part_of(standouts[around]):
             continue
-        found = outline(white, numbers, region, peak)
+        found = outline(white, numbers, region, peak, signal)
         is_nested = around >= 0 and standouts[around].size >= peak.size
         is_new = found.share @ (owner[found.rows] < 0) > found.share.sum() / 2
         if is_nested or is_new:
