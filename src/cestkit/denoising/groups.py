@@ -16,8 +16,8 @@ Grouping = tuple[float, float]
 GroupFilter = Callable[[np.ndarray, np.ndarray], np.ndarray]
 """From a group's row numbers and its stacks, less their mean, to the matrix (column, component) that cleans those."""
 
-_FIRST_GROUPINGS = ((3, 1), (8, 1), (2, 0.5), (6, 4), (4, 4), (8, 4))
-_SECOND_GROUPINGS = ((2, 0.5), (4, 0.5), (1.5, 1), (3, 1.5), (2, 2), (6, 1))
+_FIRST_GROUPINGS = ((5, 0.3), (12, 0.3), (3, 0.2), (6, 4), (4, 1), (8, 4))
+_SECOND_GROUPINGS = ((2, 0.15), (1.2, 0.15), (1, 0.3), (1.5, 1), (2, 2), (4, 1))
 """The results of several random groupings are averaged. Small groups need the first estimate, which is less noisy."""
 _FULL_EFFORT_VOXELS, _FEWEST_GROUPINGS = 12_000, 2
 """A larger scan gets fewer groupings, as each further one adds about 1 %. It also gets larger groups, since it has

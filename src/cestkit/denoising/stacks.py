@@ -9,7 +9,7 @@ from cestkit.denoising.region import Region
 from cestkit.numerics.lowrank import second_moments
 from cestkit.numerics.parallel import chunks, parallel_map
 
-_NEIGHBORHOODS = (1.3, 0.5)
+_NEIGHBORHOODS = (1.15, 0.5)
 """As Gaussians' sigmas in voxels. The first holds all components, and the second only the strong ones."""
 _STRONG_COMPONENTS = 12
 """Weaker ones show less detail, and each further column makes a group's covariance less certain."""
