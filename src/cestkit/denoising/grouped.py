@@ -15,7 +15,7 @@ from cestkit.denoising.noise import frame_noise, voxel_noise
 from cestkit.denoising.patches import blend_in_patches
 from cestkit.denoising.region import Region
 from cestkit.denoising.restore import COARSE_VOXELS, restore_standout
-from cestkit.denoising.standouts import find_standouts
+from cestkit.denoising.standouts import find_peaks, find_standouts
 from cestkit.denoising.subspace import find_subspace
 from cestkit.denoising.surprise import line_shapes
 from cestkit.numerics.lowrank import second_moments
@@ -70,7 +70,7 @@ def _stages(white: np.ndarray, region: Region, axis: FrameAxis, progress: Progre
 
     # 3. Denoise their maps, while the regions that stand out are sought.
     scores, noise, lines = white @ subspace.signal, white @ subspace.noise, line_shapes(axis.order)
-    with meanwhile(lambda: find_standouts(white, region, subspace.signal, lines)) as standouts:
+    with meanwhile(lambda: find_peaks(white, region, subspace.signal, lines)) as peaks:
         clean, passed = filter_in_groups(scores, noise, region, portion(progress, 0.2, 0.8))
         blend_in_patches(scores, clean, region)
         progress(0.9)
@@ -78,7 +78,7 @@ def _stages(white: np.ndarray, region: Region, axis: FrameAxis, progress: Progre
         # 4. Give regions back their means.
         clean += region.local_mean(scores - clean, COARSE_VOXELS)
         clean = clean @ subspace.spectra
-        for standout in standouts():
+        for standout in find_standouts(peaks(), white, clean, region, subspace.signal):
             restore_standout(white, clean, standout, subspace.signal, lines, artifact_factor)
     progress(1)
 

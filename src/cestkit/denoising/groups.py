@@ -19,7 +19,7 @@ GroupFilter = Callable[[np.ndarray, np.ndarray], np.ndarray]
 _FIRST_GROUPINGS = ((5, 0.3), (12, 0.3), (3, 0.2), (6, 4), (4, 1), (8, 4))
 _SECOND_GROUPINGS = ((2, 0.15), (1.2, 0.15), (1, 0.3), (1.5, 1), (2, 2), (4, 1))
 """The results of several random groupings are averaged. Small groups need the first estimate, which is less noisy."""
-_FULL_EFFORT_VOXELS, _FEWEST_GROUPINGS = 12_000, 2
+_FULL_EFFORT_VOXELS, _MOST_GROUPS = 12_000, 1000
 """A larger scan gets fewer groupings, as each further one adds about 1 %. It also gets larger groups, since it has
 more voxels of each kind."""
 _SHAPE_COMPONENTS = 10
@@ -37,10 +37,10 @@ def filter_in_groups(
     wide = region.steps > 0
     place = _standardized(np.argwhere(region.mask)[:, wide] / region.steps[wide])
 
-    groupings = _groupings(stacker.nearest_mean(stacks, rank), place, _FIRST_GROUPINGS, stacks.shape[1])
+    groupings = _groupings(stacker.nearest_mean(stacks, rank), place, _FIRST_GROUPINGS, stacks.shape[1], fewest=1)
     pilot, _ = _averaged(stacks, rank, lambda _, rows: _shrinker(rows, rank), groupings, portion(progress, 0, 0.5))
 
-    groupings = _groupings(pilot, place, _SECOND_GROUPINGS, stacks.shape[1])
+    groupings = _groupings(pilot, place, _SECOND_GROUPINGS, stacks.shape[1], fewest=2)
     pilot = stacker.stack(pilot)
     clean, matrix = _averaged(
         stacks, rank, lambda group, _: _wiener(pilot.take(group, 0), rank), groupings, portion(progress, 0.5, 1)
@@ -69,7 +69,7 @@ def _averaged(
 
 
 def _groupings(
-    guide: np.ndarray, place: np.ndarray, plans: tuple[Grouping, ...], columns: int
+    guide: np.ndarray, place: np.ndarray, plans: tuple[Grouping, ...], columns: int, *, fewest: int
 ) -> list[list[np.ndarray]]:
     """Several ways to group the voxels by `place` (voxel, axis) and the shape of `guide` (voxel, component)."""
     shape = _spectral_shape(guide)
@@ -78,9 +78,10 @@ def _groupings(
     def grouping(number: int) -> list[np.ndarray]:
         size, place_weight = plans[number]
         features = np.hstack([np.float32(place_weight) * place, shape])
-        return like_groups(features, size * columns * np.cbrt(excess), np.random.default_rng(number))
+        voxels = max(size * columns * np.cbrt(excess), len(guide) / _MOST_GROUPS)
+        return like_groups(features, voxels, np.random.default_rng(number))
 
-    return parallel_map(grouping, range(max(round(len(plans) / np.sqrt(excess)), _FEWEST_GROUPINGS)))
+    return parallel_map(grouping, range(max(round(len(plans) / np.sqrt(excess)), fewest)))
 
 
 def _spectral_shape(scores: np.ndarray) -> np.ndarray:

@@ -14,8 +14,10 @@ would pick the voxels whose noise looks like the region."""
 _LEAST_HEIGHT, _LEAST_ERRORS, _EDGE_HEIGHT = 0.35, 1.6, 0.25
 """A voxel begins to belong to a region at this part of its height, but not within so many errors of zero, where the
 outline would spread through the noise. It belongs fully at a further part of that height."""
+_FEWEST_FOR_CONTRAST = 10
+"""The mean of fewer voxels is too noisy to say how they differ from their surroundings."""
 _SURROUNDINGS, _LEAST_NEARNESS = 0.6, 0.02
-"""They reach as far as a blur of the rough outline, by this part of the region's size, keeps this value."""
+"""Those reach as far as a blur of the rough outline, by this part of the region's size, keeps this value."""
 _CLEARLY_SHARPER = 1.25
 """A contrast that is fitted to the surroundings looks a little better than it is."""
 _LEAST_NEW_PART = 0.05
@@ -64,19 +66,12 @@ def outline(white: np.ndarray, numbers: np.ndarray, region: Region, peak: Peak, 
     """
     box = Box.around(peak.place, 2.5 * peak.size + 1, numbers, region.steps)
     share = _rough_share(white[box.rows] @ peak.unusual, box, region, peak)
-    is_near = np.maximum(share, box.local_mean(share, max(_SURROUNDINGS * peak.size, 1))) > _LEAST_NEARNESS
-    box, share = box.only(is_near), share[is_near]
-
-    spectra = white[box.rows]
-    contrast = _contrast(spectra @ orthonormal_span(np.c_[signal, peak.unusual], _LEAST_NEW_PART), share)
-    height, rough_height = share @ contrast / share.sum(), share @ spectra @ peak.unusual / share.sum()
-    if height > _CLEARLY_SHARPER * abs(rough_height):
-        sigma = _outline_blur(height, peak.size, region)
-        smooth = box.local_mean(contrast, sigma)
-        inner_height = np.average(smooth, weights=np.square(share))
-        share = _share(smooth, inner_height, region.noise_in_blur(sigma), box)
-    member = share > 0
-    return Standout(box.rows[member], share[member], share @ spectra / share.sum(), peak.unusual, peak.size)
+    if share.sum() >= _FEWEST_FOR_CONTRAST:
+        is_near = np.maximum(share, box.local_mean(share, max(_SURROUNDINGS * peak.size, 1))) > _LEAST_NEARNESS
+        box = box.only(is_near)
+        share = _redrawn(share[is_near], white[box.rows], box, region, peak, signal)
+    rows, share = box.rows[share > 0], share[share > 0]
+    return Standout(rows, share, share @ white[rows] / share.sum(), peak.unusual, peak.size)
 
 
 def _rough_share(response: np.ndarray, box: Box, region: Region, peak: Peak) -> np.ndarray:
@@ -87,6 +82,20 @@ def _rough_share(response: np.ndarray, box: Box, region: Region, peak: Peak) -> 
     upper_half = np.append(smooth[smooth > height / 2], height)
     height = (height + min(upper_half.mean(), height)) / 2  # the peak is the highest point partly by its noise
     return _share(smooth, height, region.noise_in_blur(sigma), box)
+
+
+def _redrawn(
+    share: np.ndarray, spectra: np.ndarray, box: Box, region: Region, peak: Peak, signal: np.ndarray
+) -> np.ndarray:
+    """`_share` by the contrast between the rough region and its surroundings, if that is clearer than its filter."""
+    contrast = _contrast(spectra @ orthonormal_span(np.c_[signal, peak.unusual], _LEAST_NEW_PART), share)
+    height, rough_height = np.average([contrast, spectra @ peak.unusual], 1, share)
+    if height <= _CLEARLY_SHARPER * abs(rough_height):
+        return share
+    sigma = _outline_blur(height, peak.size, region)
+    smooth = box.local_mean(contrast, sigma)
+    inner_height = np.average(smooth, weights=np.square(share))
+    return _share(smooth, inner_height, region.noise_in_blur(sigma), box)
 
 
 def _contrast(scores: np.ndarray, share: np.ndarray) -> np.ndarray:
