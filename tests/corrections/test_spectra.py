@@ -54,6 +54,13 @@ def test_repeats_are_averaged_and_taken_apart():
     np.testing.assert_allclose(split_repeats(z)[1].data, uniform(Z - 0.01), atol=1e-6)
 
 
+def test_denoised_repeats_are_averaged():
+    noise = np.random.default_rng(0).normal(0, 0.01, (30, 30, 1, 2 * len(Z)))
+    clean = ck.denoise(ck.ZSpectra(np.r_[Z, Z] + noise, np.r_[OFFSETS, OFFSETS]), method="pca", rank=2).series
+    first, second = np.split(clean.data, 2, -1)
+    np.testing.assert_allclose(ck.average_repeats(clean).data, (first + second) / 2, atol=1e-6)
+
+
 def test_b0_correction_moves_the_dips_home():
     x = np.arange(-6, 6.01, 0.1)
     z = ck.ZSpectra(uniform(lorentzian_z(x - 0.3)), x)

@@ -11,7 +11,7 @@ from cestkit.data.brief import Brief
 from cestkit.data.casorati import from_casorati, to_casorati
 from cestkit.data.progress import Progress, silent
 from cestkit.data.series import ZSpectra
-from cestkit.fitting.checks import placed_indices
+from cestkit.fitting.voxels import placed_indices
 from cestkit.numerics.parallel import chunks
 
 _ROWS_AT_ONCE = 20_000

@@ -11,9 +11,8 @@ from cestkit.analyses.spectra import Spectra
 from cestkit.data.casorati import some_rows
 from cestkit.data.offsets import repeat_labels
 from cestkit.data.series import ZSpectra
-from cestkit.fitting.checks import placed_indices
 from cestkit.fitting.twins import Guess, Twins, deviates, twins_of
-from cestkit.fitting.voxels import shift_map
+from cestkit.fitting.voxels import placed_indices, shift_map
 from cestkit.numerics.interpolate import merge_repeats
 
 _TWINS_OF_AN_IMAGE, _TWINS_OF_A_ROW = 96, 32

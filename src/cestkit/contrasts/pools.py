@@ -11,8 +11,8 @@ from cestkit.contrasts.sampling import noise_gain, z_at
 from cestkit.data.brief import Brief
 from cestkit.data.casorati import from_casorati
 from cestkit.data.errors import CestError
+from cestkit.data.geometry import map_on
 from cestkit.data.series import ZSpectra
-from cestkit.fitting.checks import map_on
 from cestkit.fitting.curve_errors import Spread, spreads
 from cestkit.fitting.result import LorentzianFit
 

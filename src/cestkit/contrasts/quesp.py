@@ -9,8 +9,7 @@ from cestkit.contrasts.quesp_limits import beside_peak_ppm, error_by_term, error
 from cestkit.contrasts.sampling import is_sampled, z_at
 from cestkit.data.acquisition import PROTON_MHZ_PER_T
 from cestkit.data.errors import UnsupportedError
-from cestkit.data.series import ZSpectra
-from cestkit.fitting.checks import require_normalized
+from cestkit.data.series import ZSpectra, require_normalized
 from cestkit.fitting.exchange_parameters import known_map
 from cestkit.fitting.quesp import exchange_term
 from cestkit.fitting.saturation import is_block, is_train

@@ -8,8 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cestkit.data.errors import CestError, UnsupportedError
-from cestkit.data.series import ZSpectra
-from cestkit.fitting.checks import require_normalized
+from cestkit.data.series import ZSpectra, require_normalized
 from cestkit.numerics.interpolate import sample_rows
 from cestkit.numerics.slabs import map_voxels
 

@@ -12,7 +12,7 @@ from cestkit.data.brief import Brief
 from cestkit.data.casorati import usable_voxels
 from cestkit.data.errors import UnsupportedError
 from cestkit.data.geometry import voxel_size
-from cestkit.data.joint import frame_slices, join_frames, single_m0, split_frames
+from cestkit.data.joint import frame_slices, join_frames, single_m0, sound_in, split_frames
 from cestkit.data.layout import relaid
 from cestkit.data.progress import Progress, portion, silent
 from cestkit.data.series import Series, as_real
@@ -81,7 +81,7 @@ def correct_motion_jointly(scans: Sequence[Series], *, progress: Progress = sile
         raise UnsupportedError("Normalized spectra have lost the anatomy that registration needs.")
     if images.shape[3] < _FEWEST_FRAMES:
         raise UnsupportedError(f"Registration needs {_FEWEST_FRAMES} frames to tell motion from contrast.")
-    sound = first.usable() if images is first.data else usable_voxels(images)
+    sound = usable_voxels(images, sound=sound_in(images, scans))
     broken = ~sound
     broken[broken] = images[broken].any(-1)  # a voxel that is zero throughout harms no neighbor
     frames, size = _frames_first(images, broken), voxel_size(first.affine)

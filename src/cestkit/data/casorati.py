@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cestkit.data.errors import CestError
-from cestkit.data.geometry import as_map
+from cestkit.data.geometry import map_on
 
 _WILD = 200
 """A voxel this many times brighter than the brightest half percent is corrupt."""
@@ -14,9 +14,7 @@ def checked_mask(mask: ArrayLike | None, grid: tuple[int, ...]) -> np.ndarray:
     """A caller's mask as a boolean (x, y, z) array; every voxel if there is none. NaN counts as outside."""
     if mask is None:
         return np.ones(grid, bool)
-    inside = as_map(mask) > 0
-    if inside.shape != grid:
-        raise CestError(f"The mask has the shape {inside.shape}, but the images have {grid}.")
+    inside = map_on(grid, mask, "mask") > 0
     if not inside.any():
         raise CestError("The mask is empty.")
     return inside
@@ -77,6 +75,11 @@ def from_casorati(rows: np.ndarray, mask: np.ndarray, outside: float | np.ndarra
     else:
         images[mask] = rows
     return images
+
+
+def first_rows(mask: np.ndarray) -> np.ndarray:
+    """The row at which each plane along the first axis begins, and then the number of rows."""
+    return np.r_[0, np.count_nonzero(mask, (1, 2)).cumsum()]
 
 
 def _has_solid_rows(array: np.ndarray) -> bool:

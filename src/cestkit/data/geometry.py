@@ -48,6 +48,14 @@ def as_map(values: ArrayLike) -> np.ndarray:
     return array.reshape((*array.shape, 1)[:3])
 
 
+def map_on(grid: tuple[int, ...], values: ArrayLike, what: str) -> np.ndarray:
+    """A caller's map as (x, y, z), which must be on this grid. The message calls it `what`."""
+    on_grid = as_map(values)
+    if on_grid.shape != grid:
+        raise CestError(f"The {what} has the shape {on_grid.shape}, but the images have {grid}.")
+    return on_grid
+
+
 def checked_affine(affine: ArrayLike | None) -> np.ndarray | None:
     if affine is None:
         return None
@@ -62,12 +70,17 @@ def voxel_size(affine: np.ndarray | None) -> np.ndarray:
     return np.ones(3) if affine is None else np.linalg.norm(affine[:3, :3], axis=0)
 
 
+def disc_radius(mask: np.ndarray, size: np.ndarray) -> float:
+    """That of a disc as large as the (x, y, z) mask's largest slice, in the unit of the voxel's `size`."""
+    return float(np.sqrt(mask.sum((0, 1)).max() * size[0] * size[1] / np.pi))
+
+
 def radius_mm(mask: np.ndarray, affine: np.ndarray | None) -> float | None:
-    """The radius of a disc as large as the (x, y, z) mask's largest slice. None if the size of a voxel is unknown."""
+    """The `disc_radius` of a mask, or None if the size of a voxel is unknown."""
     size = voxel_size(affine)
     if np.allclose(size, 1):  # files without a geometry say 1 mm
         return None
-    return float(np.sqrt(mask.sum((0, 1)).max() * size[0] * size[1] / np.pi))
+    return disc_radius(mask, size)
 
 
 def same_grid(a: Gridded, b: Gridded) -> bool:

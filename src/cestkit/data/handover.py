@@ -1,6 +1,6 @@
 """What one command tells the next about a series, so that a chain of them gives what a whole run gives."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -24,3 +24,7 @@ class Handover(Brief):
     left_slab: np.ndarray | None = None
     corrupt_frames: tuple[int, ...] = ()
     leftover: np.ndarray = field(default_factory=lambda: np.empty(0))
+
+    def for_other_frames(self) -> "Handover":
+        """Without what is stated frame by frame, for frames that are averaged or joined."""
+        return replace(self, corrupt_frames=(), leftover=np.empty(0))

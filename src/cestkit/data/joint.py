@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from cestkit.data.casorati import sound_voxels
 from cestkit.data.errors import CestError
 from cestkit.data.geometry import same_grid
 from cestkit.data.series import Images, OffsetImages, Series
@@ -52,6 +53,11 @@ def join_frames(scans: Sequence[OffsetImages]) -> np.ndarray:
     check_one_examination(scans)
     parts = [part for scan in scans for part in (single_m0(scan), scan.data) if part is not None]
     return parts[0] if len(parts) == 1 else np.concatenate(parts, -1)
+
+
+def sound_in(joined: np.ndarray, scans: Sequence[OffsetImages]) -> np.ndarray:
+    """The `sound_voxels` of `join_frames(scans)`. A lone series knows its own."""
+    return scans[0].sound if joined is scans[0].data else sound_voxels(joined)
 
 
 def split_frames(joined: np.ndarray, scans: Sequence[Images]) -> list[Images]:

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 ERROR_SUFFIX, ERROR_COLORS = "_se", "magma"
 _POOL_LABELS = {"noe": "NOE", "mt": "MT", "pcr": "phosphocreatine", "cr": "creatine", "guan": "guanidinium"}
 _LEADING_POOL = "amide"
+_BEFORE_PPM = re.compile(r"(?<=\d)(?=ppm$)")
 
 
 @dataclass(frozen=True)
@@ -113,7 +114,7 @@ def map_named(
 
 def pool_label(pool: str) -> str:
     """A pool's name as it is written in text."""
-    return _POOL_LABELS.get(pool, pool.replace("_", " "))
+    return _POOL_LABELS.get(pool, _BEFORE_PPM.sub(" ", pool.replace("_", " ")))
 
 
 def arrays_by_name(maps: Iterable[Map]) -> dict[str, np.ndarray]:
@@ -126,4 +127,4 @@ def arrays_by_name(maps: Iterable[Map]) -> dict[str, np.ndarray]:
 def _filled(template: str, pool: str) -> str:
     if pool:
         return template.format(pool=pool)
-    return template.format(pool="").strip("_ ")
+    return template.format(pool="").strip("_: ")

@@ -13,7 +13,7 @@ T1 = _field("t1", "T1", "s", colors="magma")
 B1_EXTRAPOLATION = _field(
     "b1_extrapolation", "B1 extrapolation", "share beyond the levels", colors="RdBu_r", scale="symmetric"
 )
-RESIDUAL = _other("{pool}_residual", "Fit residual {pool}", "RMS of Z", colors="magma")
+RESIDUAL = _other("{pool}_residual", "Fit residual: {pool}", "RMS of Z", colors="magma")
 ANATOMY = _other("anatomy", "Anatomy", "a.u.", colors="gray", scale="from zero")
 NOISE = _other("noise", "Noise", "input's units", colors="magma")
 REMOVED = _other("removed", "Removed", "noise levels", colors="RdBu_r", limits=(-3, 3))

@@ -13,7 +13,7 @@ from cestkit.data.brief import Brief
 from cestkit.data.casorati import sound_voxels, usable_voxels
 from cestkit.data.errors import CestError
 from cestkit.data.frames import FrameTable
-from cestkit.data.geometry import as_map, checked_affine
+from cestkit.data.geometry import checked_affine, map_on
 from cestkit.data.handover import Handover
 from cestkit.data.layout import relaid
 from cestkit.data.offsets import M0Choice, checked_offsets, m0_frames_by_offset, unsaturated
@@ -94,12 +94,7 @@ class OffsetImages(Acquisition):
         return unsaturated(self.offsets_ppm, self.nucleus)
 
     def _set_map(self, name: str, given: ArrayLike | None) -> None:
-        if given is None:
-            values = None
-        else:
-            values = as_map(given).astype(np.float32, copy=False)
-            if values.shape != self.grid:
-                raise CestError(f"{name} has the shape {values.shape}, but the images have {self.grid}.")
+        values = None if given is None else map_on(self.grid, given, f"map {name}").astype(np.float32, copy=False)
         object.__setattr__(self, name, values)
 
 
@@ -236,10 +231,15 @@ def as_real(values: np.ndarray) -> np.ndarray:
     return abs(values) if np.iscomplexobj(values) else values
 
 
-def require_spectra(z: object, step: str) -> None:
-    """Refuse raw signal, or several levels of saturation, where the spectra of one level are needed."""
+def require_normalized(z: object, step: str) -> None:
+    """Refuse raw signal where spectra are needed."""
     if not isinstance(z, ZSpectra):
         raise CestError(f"{step} needs ZSpectra, not {type(z).__name__}: call normalize first.")
+
+
+def require_spectra(z: ZSpectra, step: str) -> None:
+    """`require_normalized`, and refuse several levels of saturation too."""
+    require_normalized(z, step)
     if len(levels := z.frame_table.levels()) > 1:
         raise CestError(f"{step} needs one level of saturation, not {len(levels)}: take them from z.levels().")
 

@@ -9,9 +9,9 @@ from numpy.typing import ArrayLike
 from scipy import ndimage
 
 from cestkit.data.brief import Brief
-from cestkit.data.casorati import from_casorati, sound_voxels, to_casorati, usable_voxels
+from cestkit.data.casorati import from_casorati, to_casorati, usable_voxels
 from cestkit.data.errors import CestError
-from cestkit.data.joint import frame_slices, join_frames, single_m0, split_frames
+from cestkit.data.joint import frame_slices, join_frames, single_m0, sound_in, split_frames
 from cestkit.data.progress import Progress, silent
 from cestkit.data.series import Images, Series, ZSpectra
 from cestkit.denoising.kinds import grouped_by_kind
@@ -20,6 +20,7 @@ from cestkit.denoising.options import DENOISE_DEFAULTS, Center, DenoiseOptions, 
 from cestkit.denoising.pca import pca
 from cestkit.denoising.region import Region
 from cestkit.numerics.parallel import threads
+from cestkit.numerics.slabs import with_rows
 
 _RIM = 2
 """Voxels around the mask that the default denoiser looks at, so that its edge has neighbors on all sides."""
@@ -108,7 +109,7 @@ def denoise_jointly(
         raise CestError("`rank` and `center` apply only to the method pca.")
     measured = list(scans) if is_pca else [_with_mean_m0(scan) for scan in scans]
     images = join_frames(measured)
-    sound = measured[0].sound if images is measured[0].data else sound_voxels(images)
+    sound = sound_in(images, measured)
     voxels = context = usable_voxels(images, mask, sound)
     normalized = isinstance(scans[0], ZSpectra)
     if not is_pca and not normalized:  # outside the object, Z is a ratio of two noises
@@ -122,8 +123,9 @@ def denoise_jointly(
             found = pca(rows, region, options.rank, options.center)
         else:
             found = grouped_by_kind(rows, region, measured, progress)
+    found.rows[:] *= unit
     inside = to_casorati(voxels, context)
-    joined = from_casorati(found.rows[inside] * unit, voxels, images)
+    joined = with_rows(images, voxels, found.rows[inside])
     modes = as_modes(found.leftover)
     results = []
     for scan, clean, frames in zip(scans, split_frames(joined, measured), frame_slices(measured), strict=True):

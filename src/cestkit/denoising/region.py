@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cestkit.data.casorati import bounding_box, from_casorati, to_casorati
+from cestkit.data.casorati import bounding_box, first_rows, from_casorati, to_casorati
 from cestkit.data.geometry import voxel_size
 from cestkit.numerics.filters import along_axis, gaussian_matrix
 from cestkit.numerics.parallel import chunks, parallel_map
@@ -53,7 +53,7 @@ class Region:
         lattice = self.mask[points]
         sigmas = np.maximum(sigma * self.steps, _NO_BLUR).tolist()
         matrices = [gaussian_matrix(*axis)[at] for *axis, at in zip(self.mask.shape, sigmas, points, strict=True)]
-        start, out_start = (np.r_[0, np.count_nonzero(mask, (1, 2)).cumsum()] for mask in (self.mask, lattice))
+        start, out_start = first_rows(self.mask), first_rows(lattice)
         out = np.empty((out_start[-1], rows.shape[1]), rows.dtype)
 
         def task(slab: slice) -> None:

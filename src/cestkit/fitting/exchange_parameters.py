@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cestkit.data.errors import CestError
-from cestkit.fitting.checks import map_on
+from cestkit.data.geometry import map_on
 from cestkit.physics.spin_system import LIMITS, SpinSystem, check_values, quantity_of
 
 Bounds = tuple[float, float]

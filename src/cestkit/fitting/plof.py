@@ -12,15 +12,14 @@ from scipy import ndimage
 from cestkit.data.acquisition import PROTON_MHZ_PER_T
 from cestkit.data.casorati import from_casorati
 from cestkit.data.errors import UnsupportedError
-from cestkit.data.geometry import voxel_size
+from cestkit.data.geometry import map_on, voxel_size
 from cestkit.data.progress import Progress, silent
 from cestkit.data.series import ZSpectra, require_spectra
-from cestkit.fitting.checks import map_on, placed_indices
 from cestkit.fitting.plof_curves import PlofFit
 from cestkit.fitting.plof_kernel import plof
 from cestkit.fitting.plof_model import SHIFT, PlofModel, load_plof_model
 from cestkit.fitting.support import water_dip_problem
-from cestkit.fitting.voxels import Solved, Voxels, shifts_of
+from cestkit.fitting.voxels import Solved, Voxels, placed_indices, shifts_of
 from cestkit.numerics.interpolate import sample_rows
 from cestkit.numerics.least_squares import Problem, Solution
 from cestkit.numerics.robust import noise_in

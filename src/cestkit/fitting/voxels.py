@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cestkit.data.casorati import checked_mask, from_casorati, to_casorati, usable_voxels
+from cestkit.data.errors import UnsupportedError
 from cestkit.data.series import OffsetImages, ZSpectra
 from cestkit.numerics.parallel import parallel_map
 
@@ -31,6 +32,13 @@ def bound_flag(index: int) -> int:
 def shift_map(z: ZSpectra) -> np.ndarray:
     """(x, y, z) the pending B0 shift in ppm, which is 0 if there is none."""
     return np.zeros(z.grid, np.float32) if z.b0_ppm is None else z.b0_ppm
+
+
+def placed_indices(has_b0: np.ndarray) -> np.ndarray:
+    """The flat indices of the spectra that have a B0, of which there must be some."""
+    if not has_b0.any():
+        raise UnsupportedError("No voxel has a spectrum that could be corrected for B0.")
+    return np.flatnonzero(has_b0)
 
 
 def shifts_of(z: ZSpectra, voxels: np.ndarray) -> np.ndarray:

@@ -59,8 +59,8 @@ def write_kspace(path: str | Path, kspace: KSpace) -> None:
     Parameters
     ----------
     path : the .cfl file. Its .hdr goes beside it.
-    kspace : lines that were not sampled are stored as zeros. Its noise covariance is not stored, and is then
-        estimated from the data.
+    kspace : lines that were not sampled are stored as zeros. The format has no place for a geometry, nor for the
+        noise covariance, which is then estimated from the data.
     """
     if kspace.coil_reference is not None:
         raise CestError("A BART file has no place for the coils' reference scan: keep the ISMRMRD file.")

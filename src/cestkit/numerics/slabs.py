@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from cestkit.data.casorati import to_casorati
+from cestkit.data.casorati import first_rows, from_casorati, to_casorati
 from cestkit.numerics.parallel import chunks, parallel_map
 
 _SLAB_BYTES = 2**23
@@ -35,4 +35,15 @@ def map_voxels(function: Callable[..., np.ndarray], columns: int, mask: np.ndarr
             out[slab][inside] = function(*(to_casorati(one[slab], inside) for one in images))
 
     parallel_map(task, slabs(images[0]))
+    return out
+
+
+def with_rows(images: np.ndarray, mask: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """A copy of the `images` (x, y, z, frame) that has these `rows` in the `mask`."""
+    out, starts = np.empty_like(images), first_rows(mask)
+
+    def task(slab: slice) -> None:
+        out[slab] = from_casorati(rows[starts[slab.start] : starts[slab.stop]], mask[slab], images[slab])
+
+    parallel_map(task, slabs(images))
     return out

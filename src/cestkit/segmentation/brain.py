@@ -8,10 +8,10 @@ from scipy import ndimage
 
 from cestkit.data.casorati import bounding_box
 from cestkit.data.errors import CestError, UnsupportedError
-from cestkit.data.geometry import radius_mm, voxel_size
+from cestkit.data.geometry import disc_radius, radius_mm, voxel_size
 from cestkit.data.series import OffsetImages
 from cestkit.segmentation.foreground import bright_image, object_in
-from cestkit.segmentation.morphology import disc_radius, filled, within
+from cestkit.segmentation.morphology import filled, within
 from cestkit.segmentation.options import Species
 from cestkit.segmentation.rodent import rodent_brain
 from cestkit.segmentation.shading import without_shading

@@ -41,8 +41,3 @@ def within(distance: float, mask: np.ndarray, size: np.ndarray) -> np.ndarray:
             np.minimum(nearest[shift:], farther[:-shift], out=nearest[shift:])
             np.minimum(nearest[:-shift], farther[shift:], out=nearest[:-shift])
     return np.asarray(squares <= distance**2)
-
-
-def disc_radius(mask: np.ndarray, size: np.ndarray) -> float:
-    """That of a disc as large as the (x, y, z) mask's largest slice, in the unit of the voxel's `size`."""
-    return float(np.sqrt(mask.sum((0, 1)).max() * size[0] * size[1] / np.pi))

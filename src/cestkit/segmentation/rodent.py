@@ -9,7 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from cestkit.segmentation.morphology import disc_radius, filled
+from cestkit.data.geometry import disc_radius
+from cestkit.segmentation.morphology import filled
 
 _ANGLES = np.linspace(-np.pi, np.pi, 72, endpoint=False)
 _RADII = np.geomspace(0.15, 1.0, 64)

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import ndimage
 
-from cestkit.segmentation.morphology import disc_radius
+from cestkit.data.geometry import disc_radius
 
 _ANGLES = np.radians(np.arange(0, 180, 3))
 _MOST_OFF_AXIS = 0.15

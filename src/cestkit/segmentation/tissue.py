@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike
 
 from cestkit.data.casorati import from_casorati, to_casorati
 from cestkit.data.errors import UnsupportedError
+from cestkit.data.geometry import map_on
 from cestkit.data.series import ZSpectra, require_spectra
-from cestkit.fitting.checks import map_on
 from cestkit.segmentation.shading import Polynomials, envelope_weights
 
 TISSUE_NAMES = {1: "CSF", 2: "gray matter", 3: "white matter"}

@@ -48,9 +48,7 @@ def as_spectra(scans: Sequence[OffsetImages], m0_drift: M0Drift) -> list[ZSpectr
 def _as_spectra(scan: OffsetImages, m0_drift: M0Drift) -> ZSpectra:
     if isinstance(scan, Series):
         return normalize(scan, m0_drift=m0_drift)
-    if scan.handover.leftover.size:  # it is stated frame by frame, and these frames will be averaged and joined
-        scan = replace(scan, handover=replace(scan.handover, leftover=np.empty(0)))
-    return cast(ZSpectra, scan)
+    return replace(cast(ZSpectra, scan), handover=scan.handover.for_other_frames())
 
 
 def normalized(
