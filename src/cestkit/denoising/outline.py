@@ -18,8 +18,11 @@ _FEWEST_FOR_CONTRAST = 10
 """The mean of fewer voxels is too noisy to say how they differ from their surroundings."""
 _SURROUNDINGS, _LEAST_NEARNESS = 0.6, 0.02
 """Those reach as far as a blur of the rough outline, by this part of the region's size, keeps this value."""
-_CLEARLY_SHARPER = 1.25
-"""A contrast that is fitted to the surroundings looks a little better than it is."""
+_CLEAR_CONTRAST, _CLEARER = 2.0, 1.25
+"""That contrast must be so many times the surroundings' spread, and so many times the response of the peak's filter."""
+_STILL_UNUSUAL = 0.8
+"""It may be that of the tissue on which a faint region happens to lie. So the new outline must also keep this share of
+the errors by which the rough one stands out."""
 _LEAST_NEW_PART = 0.05
 
 
@@ -62,7 +65,7 @@ def outline(white: np.ndarray, numbers: np.ndarray, region: Region, peak: Peak, 
     """The region around a peak. `numbers` (x, y, z) are the rows of `white`, and `signal` (frame, rank) its components.
 
     The peak's filter is blind to all that varies anywhere in the scan. So its outline is rough, and follows the noise
-    of the very contrast that is to be given back. Most regions differ far more from their own surroundings.
+    of the very contrast that is to be given back. Many regions differ far more from their own surroundings.
     """
     box = Box.around(peak.place, 2.5 * peak.size + 1, numbers, region.steps)
     share = _rough_share(white[box.rows] @ peak.unusual, box, region, peak)
@@ -87,15 +90,18 @@ def _rough_share(response: np.ndarray, box: Box, region: Region, peak: Peak) -> 
 def _redrawn(
     share: np.ndarray, spectra: np.ndarray, box: Box, region: Region, peak: Peak, signal: np.ndarray
 ) -> np.ndarray:
-    """`_share` by the contrast between the rough region and its surroundings, if that is clearer than its filter."""
+    """`_share` by the contrast between the rough region and its surroundings, if that is clear."""
     contrast = _contrast(spectra @ orthonormal_span(np.c_[signal, peak.unusual], _LEAST_NEW_PART), share)
-    height, rough_height = np.average([contrast, spectra @ peak.unusual], 1, share)
-    if height <= _CLEARLY_SHARPER * abs(rough_height):
+    response = spectra @ peak.unusual
+    height, rough_height = np.average([contrast, response], 1, share)
+    if height < max(_CLEAR_CONTRAST, _CLEARER * rough_height):
         return share
     sigma = _outline_blur(height, peak.size, region)
     smooth = box.local_mean(contrast, sigma)
     inner_height = np.average(smooth, weights=np.square(share))
-    return _share(smooth, inner_height, region.noise_in_blur(sigma), box)
+    redrawn = _share(smooth, inner_height, region.noise_in_blur(sigma), box)
+    new_errors, rough_errors = (one @ response / np.linalg.norm(one) for one in (redrawn, share))
+    return redrawn if new_errors > _STILL_UNUSUAL * rough_errors else share
 
 
 def _contrast(scores: np.ndarray, share: np.ndarray) -> np.ndarray:

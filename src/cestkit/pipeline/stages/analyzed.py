@@ -87,8 +87,8 @@ def _b1_corrected(
 ) -> b1.AtTarget | None:
     """The levels at one B1. If that cannot be had, the log gets the verdict on leaving B1 as it is."""
     b1_rel, at_target = prepared.fields.b1_rel, None
-    has_powers = len({level.z.b1_ut for level in levels}) > 1
-    if settings.b1_target_ut or (are_analyzed and (has_powers or b1_rel is not None)):
+    has_powers = are_analyzed and len({level.z.b1_ut for level in levels}) > 1  # else a level may have several
+    if settings.b1_target_ut or has_powers or (are_analyzed and b1_rel is not None):
         at_target = log.optional("B1 correction", b1.at_target, levels, b1_rel, prepared.mask.voxels, settings)
     if at_target is None:
         log.required(SPECTRUM_CHECK, b1.uncorrected, levels, b1_rel, prepared.mask)
