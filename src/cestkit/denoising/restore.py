@@ -32,10 +32,14 @@ def restore_standout(
     voxels = float(standout.share @ standout.share)
     lost = standout.share @ (white[standout.rows] - clean[standout.rows]) / voxels
 
-    # What was lost has three parts: the scan's own spectra, new lines, and a rest that is noise.
+    # What was lost has four parts: plain lines, the scan's own spectra, lines beside those, and a rest that is noise.
+    # A plain line is taken first, as its parts within and beside the scan's spectra may each be too weak to count.
+    plain, _ = _plausible_directions(lost, known[:, :0], lines)
     plausible, variance = _plausible_directions(lost, known, lines)
-    in_known = known @ (lost @ known)
-    in_lines = plausible @ (lost @ plausible) - in_known
+    plausible = orthonormal_span(np.hstack([plausible, plain]))
+    in_plain = plain @ (lost @ plain)
+    in_known = known @ ((lost - in_plain) @ known)
+    in_lines = plausible @ ((lost - in_plain) @ plausible) - in_known
 
     # Thermal noise alone is a small price for a region's contrast. Artifacts are not.
     thermal_variance = 1 / (voxels * np.average(artifact_factor[standout.rows], weights=standout.share) ** 2)
@@ -44,7 +48,7 @@ def restore_standout(
     known_share = max(thermal_share, beyond_chance)
     if voxels >= _LARGE_VOXELS and standout.mean @ standout.unusual > _CLEAR_ERRORS * np.sqrt(variance):
         known_share = 1.0
-    clean[standout.rows] += np.outer(standout.share, in_lines + known_share * in_known)
+    clean[standout.rows] += np.outer(standout.share, in_plain + in_lines + known_share * in_known)
 
 
 def _plausible_directions(lost: np.ndarray, known: np.ndarray, lines: np.ndarray) -> tuple[np.ndarray, float]:
