@@ -1,6 +1,6 @@
 """Measures what the default denoiser gains and loses, and prints the Markdown tables of docs/denoising.md.
 
-    python benchmarks/denoising.py [measured] [simulated] [stages] [lesions] [errors]
+    python benchmarks/denoising.py [measured] [simulated] [stages] [measured_lesions] [lesions] [errors]
 
 Needs the extra `benchmark`, and for the measured scans CESTKIT_TEST_DATA.
 """
@@ -78,6 +78,24 @@ def stages() -> Iterator[tuple[object, ...]]:
         yield name, *gains, f"{peak.kept['grouped']:.2f}"
 
 
+def measured_lesions() -> Iterator[tuple[object, ...]]:
+    for title, scan, mask in measured_brains(Path(os.environ["CESTKIT_TEST_DATA"])):
+        for ppm in (3.5, 5.3):
+            peaks = ck.check_denoising(scan, offset_ppm=ppm, diameters_voxels=(5, 13), heights=(0.01, 0.03), mask=mask)
+            yield title, ppm, *(f"{peak.kept['grouped']:.2f} ({peak.standard_errors:.0f})" for peak in peaks)
+
+
+def measured_brains(folder: Path) -> Iterator[tuple[str, ck.Series, np.ndarray]]:
+    human, mouse, stroke = (
+        f"{folder / name}.mat::" for name in ("brain7t/Example_data", "mouse_brain/MouseBrain", "stroke9t/stroke")
+    )
+    scan = ck.load(f"{human}Mz_stack", offsets=f"{human}P.SEQ.w", m0=f"{human}M0_stack")
+    yield "Human brain", scan, ck.brain_mask(scan)
+    scan = ck.load(f"{mouse}zImg", offsets=f"{mouse}offs", m0=f"{mouse}m0Img")
+    yield "Mouse brain", scan, ck.load_map(f"{mouse}brainMask").data
+    yield "Mouse with a stroke", ck.load(f"{stroke}imgs", offsets=f"{stroke}fullppm"), ck.load_map(f"{stroke}ROI").data
+
+
 def lesions() -> Iterator[tuple[object, ...]]:
     series = HEAD.scan(motion=0).series
     known, new = (ck.check_denoising(series, offset_ppm=ppm, mask=MASK) for ppm in (3.5, 5.3))
@@ -110,6 +128,7 @@ TABLES = {
     "measured": (f"Scan | {' | '.join(METHODS)}", measured),
     "simulated": (f"Scan | {' | '.join(METHODS)}", simulated),
     "stages": ("Without | Averages | With artifacts | Lesion kept", stages),
+    "measured_lesions": ("Scan | ppm | Small, 0.01 | Small, 0.03 | Large, 0.01 | Large, 0.03", measured_lesions),
     "lesions": ("Voxels | Height | Standard errors | 3.5 ppm, default | PCA | 5.3 ppm, default | PCA", lesions),
     "errors": ("Run | Amide MTR_LD | NOE MTR_LD | MTRasym", errors),
 }

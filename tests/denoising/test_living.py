@@ -117,3 +117,22 @@ def test_the_amide_map_of_a_measured_brain_is_smooth_in_white_matter(measured):
         return np.nanstd(np.diff(amide, axis=0)[white[1:] & white[:-1]])
 
     assert speckle() < speckle(denoiser="none", m0_drift="voxel") / 3
+
+
+def test_a_small_lesion_keeps_a_new_line_in_a_measured_mouse(measured):
+    scan = loadmat(measured / "mouse_brain/MouseBrain.mat", simplify_cells=True)
+    series = ck.Series(scan["zImg"], scan["offs"], m0=scan["m0Img"])
+    (peak,) = ck.check_denoising(series, offset_ppm=5.3, diameters_voxels=[5], heights=[0.03], mask=scan["brainMask"])
+    assert peak.kept["grouped"] > 0.85
+
+
+def test_the_check_knows_that_artifacts_do_not_average_out(healthy):
+    calm = healthy.scan(noise=0.005, motion=0).series
+    gain = 1 + np.random.default_rng(0).normal(0, 0.005, len(calm.offsets_ppm))
+    (thermal,), (wavering,) = (
+        ck.check_denoising(series, diameters_voxels=[11], heights=[0.02], mask=healthy.brain)
+        for series in (calm, replace(calm, data=calm.data * gain))
+    )
+    height = 0.02 * np.linalg.norm(lorentzian(calm.offsets_ppm, 3.5, 1))
+    assert thermal.standard_errors == pytest.approx(height * np.sqrt(thermal.voxels) / 0.005, rel=0.3)
+    assert wavering.standard_errors < thermal.standard_errors / 3

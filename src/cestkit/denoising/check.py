@@ -109,7 +109,7 @@ def _kept(
 
 
 def _standard_errors(scan: OffsetImages, clean: OffsetImages, ball: np.ndarray, peak: np.ndarray) -> float:
-    """How far `peak` (voxel, frame) stands out in the ball's mean. What was removed shows how its noise averages out."""
+    """How far `peak` (voxel, frame) stands out in the ball's mean. What was removed shows how far noise averages."""
     noise = np.asarray(clean.noise)[ball, None]
     removed = (scan.data[ball] - clean.data[ball]) / noise
     over_independent = noise_in(abs(removed.sum(0))) / (np.median(np.linalg.norm(removed, axis=0)) + 1e-20)

@@ -33,7 +33,7 @@ class CheckOptions(Options):
 DENOISE_DEFAULTS, CHECK_DEFAULTS = DenoiseOptions(), CheckOptions()
 COLUMNS_EXPLAINED = (
     "Each row is a ball with a peak of that height in Z, planted in this scan. "
-    "The standard errors say how far the peak stands out in the ball's mean before denoising: under about 8, "
+    "The standard errors say how far the peak stands out in the ball's mean before denoising: under about 10, "
     "much of it is lost. The last columns are the share of the peak that each denoiser keeps, where 1 is all."
 )
 """The caption of the lesion check's table."""

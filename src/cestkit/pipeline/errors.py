@@ -54,7 +54,9 @@ class TrueErrors:
         copies, voxels = self.trials.all_frames, self.trials.voxels[::COPIES]
         scaled = {}
         for name, outcome in outcomes.items():
-            has_values = np.any([np.isfinite(one.values.take(voxels)) for one in outcome.maps], axis=0)
+            has_values = np.zeros(len(voxels), bool)
+            for one in outcome.maps:
+                has_values |= np.isfinite(one.values.take(voxels))
             chosen = some_voxels(has_values, _VOXELS_ACROSS_LEVELS + 1)
             mask = copies.mask & np.repeat(chosen, COPIES)[:, None, None]
             scaled[name] = _tried_on(replace(copies, mask=mask), outcome)[0]
