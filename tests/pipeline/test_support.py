@@ -143,3 +143,10 @@ def test_the_whole_head_of_the_stroke_is_told_how_to_get_a_contrast(measured):
     (poor,) = (one for one in verdicts(ck.run(series, motion=False)) if one.grade == "poor")
     assert poor.topic == "Contrasts" and "`brain=True`" in poor.advice
     assert "three_point_amide" in ck.run(series, motion=False, brain=True).maps
+
+
+@pytest.mark.parametrize("seed", [3, 5])
+def test_artifacts_that_sharpen_the_amide_line_do_not_cost_its_map(seed):
+    head = ck.make_head((104, 128, 1), seed=11)
+    series = head.scan(motion=0, noise=0.005, artifacts=1, seed=seed).series
+    assert "mtr_ld_amide" in ck.run(series, mask=head.brain, motion=False, analysis="lorentzian").maps

@@ -26,10 +26,12 @@ _LEAST_LEVEL_ERROR, _LEAST_DIFFERENCE_ERROR = 0.002, 0.001
 _WORST_MISFIT = 0.025
 _FAINT_EFFECT, _FOCUS_SHARE, _FOCUS_GAIN = 0.01, 0.01, 4
 """A pool that is faint overall is judged in that share of the voxels where it is most, if it gains so much there."""
-_WIDEST_STEP, _LEAST_REACH = 1.15, 1.1
+_WIDEST_STEP, _LEAST_REACH = 1.4, 1.1
 """In a line's half-widths: the most that the offsets around it may be apart, and the least that they must reach."""
 _HIGH_NUTATION_PPM = 0.2
 _LIMIT_ON_MINOR, _LIMIT_ON_B0_LINE, _LIMIT_ON_GUESSED_MT = 0.15, 0.2, 0.25
+_COARSE_STEPS, _LIMIT_ON_COARSE_STEPS = (1.05, 1.2), 0.18
+"""In a line's half-widths: the steps from which on its tip is in part a guess, and from which on that limit holds."""
 _MT_COVERED = (0.55, 0.9)
 """In its half-widths: the reach of the offsets up to which MT is guessed, and from which on it is known."""
 _NO_EFFECT = 1e-6
@@ -173,11 +175,15 @@ class Recovery:
         if unseen := _unseen(claim, self.scan.offsets_ppm, half_width_ppm):
             return unseen
         error = self.errors[pool][index]
-        if error <= self._limit(claim, index):
+        step = _step_ppm(claim, self.scan.offsets_ppm) / half_width_ppm
+        limit_by_step = np.interp(step, _COARSE_STEPS, (MOST_ERROR, _LIMIT_ON_COARSE_STEPS))
+        if error <= min(self._limit(claim, index), limit_by_step):
             return ""
         what = "the result is" if self.analysis.shows_levels else "its differences between regions are"
         amount = f"by {error:.0%}" if error < 1 else "by more than the pool's whole effect"
         cause = "" if claim.is_minor else self._cause(pool, index)
+        if error <= self._limit(claim, index):
+            cause = f", and may be by more: {_finer_steps(half_width_ppm)}"
         return f"in simulations of this scan {what} off {amount}{cause}"
 
     def _limit(self, claim: Claim, index: int) -> float:
@@ -206,13 +212,22 @@ def _rms(of_twins: np.ndarray) -> np.ndarray:
     return np.sqrt(np.square(of_twins).mean(1))
 
 
+def _step_ppm(claim: Claim, offsets_ppm: np.ndarray) -> float:
+    """How far apart the offsets are on a line. The median passes over one lost frame."""
+    nearest = np.sort(offsets_ppm[np.argsort(abs(offsets_ppm - claim.center_ppm))[:4]])
+    return float(np.median(np.diff(nearest)))
+
+
+def _finer_steps(half_width_ppm: float) -> str:
+    return f"the line is about {2 * half_width_ppm:.2g} ppm wide, and needs offsets {half_width_ppm:.2f} ppm apart"
+
+
 def _unseen(claim: Claim, offsets_ppm: np.ndarray, half_width_ppm: float) -> str:
     """Why the offsets miss a line, if they do. Its twins then rest on guesses alone, and prove nothing."""
     if abs(offsets_ppm - claim.offset_ppm).min() > half_width_ppm / 4 and not is_sampled(offsets_ppm, claim.offset_ppm):
         return f"no offset is near {claim.offset_ppm:g} ppm"
-    nearest = np.sort(offsets_ppm[np.argsort(abs(offsets_ppm - claim.center_ppm))[:4]])
-    if np.median(np.diff(nearest)) > _WIDEST_STEP * half_width_ppm:
-        return f"the line is about {2 * half_width_ppm:.2g} ppm wide, and needs offsets {half_width_ppm:.2f} ppm apart"
+    if _step_ppm(claim, offsets_ppm) > _WIDEST_STEP * half_width_ppm:
+        return _finer_steps(half_width_ppm)
     widest_ppm = max(half_width_ppm, claim.width_ppm / 2)  # a line that is cut off looks narrower than it is
     if abs(offsets_ppm - claim.center_ppm).max() < _LEAST_REACH * widest_ppm:
         return f"the offsets end within the line, which needs some out to ±{2 * widest_ppm:.0f} ppm"
