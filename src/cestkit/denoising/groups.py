@@ -22,6 +22,8 @@ _SECOND_GROUPINGS = ((2, 0.15), (1.2, 0.15), (1, 0.3), (1.5, 1), (2, 2), (4, 1))
 _FULL_EFFORT_VOXELS, _MOST_GROUPS = 12_000, 1000
 """A larger scan gets fewer groupings, as each further one adds about 1 %. It also gets larger groups, since it has
 more voxels of each kind."""
+_MOST_DILUTION = 1.6
+"""Larger groups dilute the variance of a small lesion. Up to this factor, the Wiener filter makes up for that."""
 _SHAPE_COMPONENTS = 10
 
 
@@ -42,6 +44,7 @@ def filter_in_groups(
 
     groupings = _groupings(pilot, place, _SECOND_GROUPINGS, stacks.shape[1], fewest=2)
     pilot = stacker.stack(pilot)
+    pilot *= np.float32(np.sqrt(min(np.cbrt(_excess(pilot)), _MOST_DILUTION)))
     clean, matrix = _averaged(
         stacks, rank, lambda group, _: _wiener(pilot.take(group, 0), rank), groupings, portion(progress, 0.5, 1)
     )
@@ -73,7 +76,7 @@ def _groupings(
 ) -> list[list[np.ndarray]]:
     """Several ways to group the voxels by `place` (voxel, axis) and the shape of `guide` (voxel, component)."""
     shape = _spectral_shape(guide)
-    excess = max(len(guide) / _FULL_EFFORT_VOXELS, 1)
+    excess = _excess(guide)
 
     def grouping(number: int) -> list[np.ndarray]:
         size, place_weight = plans[number]
@@ -82,6 +85,11 @@ def _groupings(
         return like_groups(features, voxels, np.random.default_rng(number))
 
     return parallel_map(grouping, range(max(round(len(plans) / np.sqrt(excess)), fewest)))
+
+
+def _excess(rows: np.ndarray) -> float:
+    """How many times larger the scan is than one that gets the full effort, and at least 1."""
+    return max(len(rows) / _FULL_EFFORT_VOXELS, 1)
 
 
 def _spectral_shape(scores: np.ndarray) -> np.ndarray:
