@@ -7,9 +7,9 @@ from cestkit.denoising.restore import COARSE_VOXELS
 from cestkit.denoising.subspace import Subspace
 from cestkit.numerics.lowrank import descending_eigh
 
-_UNSEEN_LOSS = 1.7
+_UNSEEN_LOSS = 1.5
 """Detail under the noise edge is lost without showing in the gain. This factor on the variance is empirical."""
-_HIDDEN_ARTIFACTS = 7.0
+_HIDDEN_ARTIFACTS = 4.0
 """The smoothing errs toward calling an artifact a line. This weight is empirical, like the last."""
 _MOST_MODES = 32
 _DECIMALS = 4  # so that they are the same once stored as text
