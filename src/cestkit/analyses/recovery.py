@@ -174,16 +174,17 @@ class Recovery:
         claim, half_width_ppm = self._claims[pool], self._twins.half_widths_ppm[index, self._pools[1][pool]]
         if unseen := _unseen(claim, self.scan.offsets_ppm, half_width_ppm):
             return unseen
-        error = self.errors[pool][index]
+        error, limit = self.errors[pool][index], self._limit(claim, index)
         step = _step_ppm(claim, self.scan.offsets_ppm) / half_width_ppm
         limit_by_step = np.interp(step, _COARSE_STEPS, (MOST_ERROR, _LIMIT_ON_COARSE_STEPS))
-        if error <= min(self._limit(claim, index), limit_by_step):
+        if error <= min(limit, limit_by_step):
             return ""
         what = "the result is" if self.analysis.shows_levels else "its differences between regions are"
         amount = f"by {error:.0%}" if error < 1 else "by more than the pool's whole effect"
-        cause = "" if claim.is_minor else self._cause(pool, index)
-        if error <= self._limit(claim, index):
+        if error <= limit:
             cause = f", and may be by more: {_finer_steps(half_width_ppm)}"
+        else:
+            cause = "" if claim.is_minor else self._cause(pool, index)
         return f"in simulations of this scan {what} off {amount}{cause}"
 
     def _limit(self, claim: Claim, index: int) -> float:

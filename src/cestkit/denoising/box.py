@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy import ndimage
 
-from cestkit.data.casorati import bounding_box
+from cestkit.data.casorati import bounding_box, from_casorati
 from cestkit.numerics.filters import blur
 
 
@@ -47,21 +47,17 @@ class Box:
 
     def only(self, chosen: np.ndarray) -> "Box":
         """The smallest box of the `chosen` voxels, which include the center."""
-        voxels = self._image(chosen)
+        voxels = from_casorati(chosen, self.inside, False)
         part = bounding_box(voxels)
         center = tuple(at - axis.start for at, axis in zip(self.center, part, strict=True))
         return Box(np.where(voxels, self.numbers, -1)[part], center, self.steps)
 
     def local_mean(self, values: np.ndarray, sigma: float) -> np.ndarray:
         """As `Region.local_mean`."""
-        total, weight = blur(np.array([self._image(values), self.inside], np.float32), (0, *(sigma * self.steps)))
+        layers = np.array([from_casorati(values, self.inside, 0), self.inside], np.float32)
+        total, weight = blur(layers, (0, *(sigma * self.steps)))
         return total[self.inside] / weight[self.inside]
 
     def connected_with_center(self, chosen: np.ndarray) -> np.ndarray:
-        parts, _ = ndimage.label(self._image(chosen))
+        parts, _ = ndimage.label(from_casorati(chosen, self.inside, False))
         return parts[self.inside] == parts[self.center]
-
-    def _image(self, values: np.ndarray) -> np.ndarray:
-        image = np.zeros(self.numbers.shape, values.dtype)
-        image[self.inside] = values
-        return image

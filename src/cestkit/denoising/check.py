@@ -112,7 +112,7 @@ def _standard_errors(scan: OffsetImages, clean: OffsetImages, ball: np.ndarray, 
     """How far `peak` (voxel, frame) stands out in the ball's mean. What was removed shows how far noise averages."""
     noise = np.asarray(clean.noise)[ball, None]
     removed = (scan.data[ball] - clean.data[ball]) / noise
-    over_independent = noise_in(abs(removed.sum(0))) / (np.median(np.linalg.norm(removed, axis=0)) + 1e-20)
+    over_independent = noise_in(removed.sum(0)) / (np.median(np.linalg.norm(removed, axis=0)) + 1e-20)
     return float(np.linalg.norm(peak / noise) / max(over_independent, 1))
 
 

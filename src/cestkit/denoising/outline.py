@@ -24,6 +24,7 @@ _STILL_UNUSUAL = 0.8
 """It may be that of the tissue on which a faint region happens to lie. So the new outline must also keep this share of
 the errors by which the rough one stands out."""
 _LEAST_NEW_PART = 0.05
+"""The peak's filter adds a direction to the components if about this much of it lies outside them."""
 
 
 @dataclass(frozen=True, eq=False)

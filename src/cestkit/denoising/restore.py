@@ -38,8 +38,9 @@ def restore_standout(
     plausible, variance = _plausible_directions(lost, known, lines)
     plausible = orthonormal_span(np.hstack([plausible, plain]))
     in_plain = plain @ (lost @ plain)
-    in_known = known @ ((lost - in_plain) @ known)
-    in_lines = plausible @ ((lost - in_plain) @ plausible) - in_known
+    beside_plain = lost - in_plain
+    in_known = known @ (beside_plain @ known)
+    in_lines = plausible @ (beside_plain @ plausible) - in_known
 
     # Thermal noise alone is a small price for a region's contrast. Artifacts are not.
     thermal_variance = 1 / (voxels * np.average(artifact_factor[standout.rows], weights=standout.share) ** 2)

@@ -1,4 +1,4 @@
-"""Closing the holes of a mask, removing its specks, growing it, and measuring it."""
+"""Closing the holes of a mask, removing its specks, and growing it."""
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
