@@ -4,6 +4,7 @@ import json
 import re
 import shutil
 import subprocess
+from dataclasses import replace
 from pathlib import Path
 
 import nibabel as nib
@@ -41,7 +42,8 @@ def write_results(folder, source, maps=None, *, series=None, move=lambda image: 
     stored = read_dicom(source, series, "signal")
     aptw = (stored.data[..., 0] - 550) / 450 * 0.04
     aptw[1, 2, 0] = np.nan
-    record = {"inputs": hashes([source]), "settings": {"series": series}} | provenance
+    settings = {"inputs": [str(source)], "series": series}
+    record = {"inputs": hashes([source]), "settings": settings} | provenance  # as release 0.2.0 wrote it
     with replacing(folder, record, overwrite=False) as stage:
         for name, (change, unit) in (maps or {"aptw": (np.copy, "fraction")}).items():
             image, path = move(nib.Nifti1Image(change(aptw), stored.affine)), stage / f"{name}.nii.gz"
@@ -223,7 +225,79 @@ def test_another_scan_is_refused(source, cli, tmp_path):
     assert not Path("out").exists()
     assert "make sure" in cli("export maps --dicom other --trust-source -o out")
     write_results(tmp_path / "converted", source, inputs=[{"name": "cest.nii.gz", "sha256": "0"}])
-    assert "make sure" in cli("export converted --dicom scan -o out2")
+    assert "--trust-source" in cli("export converted --dicom scan -o out2", fails=True)
+
+
+def test_earlier_results_go_to_no_other_input_or_series(source, cli, tmp_path):
+    before = write_classic(tmp_path / "before", SIGNAL, PatientID="other")
+    write_classic(source, SIGNAL, prefix="other", series=8, PatientID="other")
+    write_results(tmp_path / "maps", source, series=7, inputs=hashes([source, before]))
+    for other in ("before", "scan --series 8"):
+        assert "another patient's" in cli(f"export maps --dicom {other} -o out", fails=True)
+
+
+def write_cest(folder, seed, **tags):
+    signal = np.pad(np.ones((12, 12, 1)), ((4, 4), (4, 4), (0, 0)))[..., None] * [2000, 1600, 1500]
+    return write_classic(folder, signal + np.random.default_rng(seed).uniform(0, 20, signal.shape), **tags)
+
+
+CEST = "--offsets=-300,-3.5,3.5"
+QUICK = "--analysis asymmetry --no-motion --no-report"
+
+
+def test_results_are_tied_to_their_series_and_not_to_its_folder(cli, tmp_path):
+    write_cest(tmp_path / "both", 0)
+    write_cest(tmp_path / "both", 1, prefix="b", series=8, PatientID="B")
+    write_cest(tmp_path / "b", 1, PatientID="B")
+    cli(f"run both --series 7 {CEST} {QUICK} -o maps")
+    assert "another patient's" in cli("export maps --dicom both --series 8 -o out", fails=True)
+    for number, path in enumerate(sorted(Path("both").iterdir())):
+        path.rename(f"both/renamed{number}")
+    assert "make sure" not in cli("export maps --dicom both -o out")
+    assert images("out/mtr_asym/values")[0].PatientID == PERSONAL["PatientID"]
+    rewrite(Path("both"), lambda ds: setattr(ds, "PatientID", "C"))
+    assert "another patient's" in cli("export maps --dicom both -o out2", fails=True)
+
+    write_cest(tmp_path / "a", 0)
+    cli(f"run a --before b --same-patient {CEST} {QUICK} -o change")
+    assert "another patient's" in cli("export change --dicom b -o out2", fails=True)
+    cli("export change --dicom a -o out2")
+
+
+def test_the_tie_outlasts_a_conversion_and_a_stored_series_but_not_a_copied_sidecar(cli, tmp_path):
+    scans = {
+        name: ck.load(write_cest(tmp_path / name, seed), offsets=[-300, -3.5, 3.5]) for seed, name in enumerate("ab")
+    }
+    nib.as_closest_canonical(nib.Nifti1Image(scans["a"].data, scans["a"].affine)).to_filename("converted.nii")
+    ck.write_series("changed.nii", replace(scans["a"], data=scans["a"].data * 2))
+    for name in ("converted", "changed"):
+        cli(f"run {name}.nii {CEST} {QUICK} -o {name}")
+        assert "another patient's" in cli(f"export {name} --dicom b -o out", fails=True)
+        assert "make sure" not in cli(f"export {name} --dicom a -o {name}-out")
+    nib.Nifti1Image(scans["b"].data, scans["b"].affine).to_filename("changed.nii")
+    ck.save(ck.run(ck.load("changed.nii"), analysis="asymmetry", motion=False), "of-b", report=False)
+    assert "another patient's" in cli("export of-b --dicom a -o out", fails=True)
+    cli("export of-b --dicom b -o out")
+
+
+@pytest.mark.parametrize("number", [30_000_001, 2**31 - 1, -20])
+def test_any_series_number_gives_valid_ones(number, tmp_path):
+    source = write_classic(tmp_path / "scan", SIGNAL, SeriesNumber=number)
+    ck.export_dicom(write_results(tmp_path / "maps", source), source, tmp_path / "out")
+    assert 0 < images(tmp_path / "out/aptw/color")[0].SeriesNumber < 2**31
+
+
+@pytest.mark.parametrize(("width", "value"), [(1, 0.31), (3, 5000.5)])
+def test_a_lesion_on_a_flat_background_keeps_its_value(width, value, tmp_path):
+    def lesion(aptw):
+        values = np.random.default_rng(0).normal(0, 1e-6, aptw.shape)
+        values[5 : 5 + width, 5 : 5 + width, 0] = value
+        return values
+
+    source = write_classic(tmp_path / "scan", np.full((60, 60, 2, 2), 500))
+    write_results(tmp_path / "maps", source, {"rate": (lesion, "1/s")})
+    assert not ck.export_dicom(tmp_path / "maps", source, tmp_path / "out", maps="rate").notes
+    assert_same_values(tmp_path / "out/rate/values", tmp_path / "maps/rate.nii.gz", 1)
 
 
 @pytest.mark.parametrize(

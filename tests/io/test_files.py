@@ -57,7 +57,7 @@ def test_written_series_load_with_no_options(tmp_path, affine):
     ):
         ck.write_series(tmp_path / "a.nii.gz", scan)
         again = ck.load(tmp_path / "a.nii.gz")
-        assert type(again) is type(scan) and again.acquisition == scan.acquisition
+        assert type(again) is type(scan) and again.acquisition == scan.acquisition | {"identity": again.identity}
         for name in ("data", "offsets_ppm", "affine", "m0"):
             np.testing.assert_array_equal(getattr(again, name, None), getattr(scan, name, None))
 

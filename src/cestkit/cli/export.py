@@ -35,7 +35,7 @@ def export(
     series
         The source's number, if its folder holds several. By default the one that the run took.
     trust_source
-        Accept a source whose checksum is not that of the run's input.
+        Accept a source whose checksum is not that of the series which the run read.
     """
     from cestkit.export.run import export_dicom
 

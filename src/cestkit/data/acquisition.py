@@ -1,13 +1,14 @@
 """What is known about how a scan was acquired."""
 
 import math
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from typing import Any, get_args
 
 import numpy as np
 
 from cestkit.data.brief import Brief
 from cestkit.data.errors import CestError
+from cestkit.data.identity import Identity
 from cestkit.data.options import Nucleus
 
 PROTON_MHZ_PER_T = 42.5764
@@ -33,6 +34,7 @@ class Acquisition(Brief):
     saturation_s, recovery_s : the length of the whole saturation, and of the pause before it.
     time_s : when a frame was read, from the start of the scan.
     repeat : which pass through the protocol a frame belongs to, from 0. By default it follows from their order.
+    identity : whose scan it is and which series, as far as its files tell.
     """
 
     nucleus: Nucleus = "1H"
@@ -43,6 +45,7 @@ class Acquisition(Brief):
     recovery_s: PerFrame = None
     time_s: PerFrame = None
     repeat: PerFrame = None
+    identity: Identity = field(default=Identity(), repr=False)
 
     def __post_init__(self) -> None:
         if self.nucleus not in get_args(Nucleus):
@@ -55,7 +58,7 @@ class Acquisition(Brief):
     @property
     def acquisition(self) -> dict[str, Any]:
         """These values as keywords, to hand on to data with the same frames."""
-        return {field.name: getattr(self, field.name) for field in fields(Acquisition)}
+        return {own.name: getattr(self, own.name) for own in fields(Acquisition)}
 
 
 def _number_or_vector(name: str, value: Any) -> PerFrame:

@@ -1,6 +1,6 @@
 """Voxel grids. An affine maps voxel indices to RAS+ millimeters; `None` means the geometry is unknown."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol
 
 import numpy as np
@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from cestkit.data.brief import Brief
 from cestkit.data.errors import CestError
+from cestkit.data.identity import Identity
 
 
 class Gridded(Protocol):
@@ -29,11 +30,13 @@ class Volume(Brief):
     data : (x, y, z). A 2-D array is taken as one slice.
     affine : (4, 4) from voxel indices to RAS+ mm, or None if unknown.
     notes : how the file was understood, as sentences for the user.
+    identity : whose map it is, as far as its file tells.
     """
 
     data: np.ndarray
     affine: np.ndarray | None = None
     notes: tuple[str, ...] = ()
+    identity: Identity = field(default=Identity(), repr=False)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "data", as_map(self.data))

@@ -15,6 +15,7 @@ from cestkit.data.errors import CestError
 from cestkit.data.frames import FrameTable
 from cestkit.data.geometry import checked_affine, map_on
 from cestkit.data.handover import Handover
+from cestkit.data.identity import Identity
 from cestkit.data.layout import relaid
 from cestkit.data.offsets import M0Choice, checked_offsets, m0_frames_by_offset, unsaturated
 
@@ -207,11 +208,13 @@ class RecoverySeries(Brief):
     data : (x, y, z, frame). A 3-D array is taken as one slice.
     delays_s : (frame,) in seconds.
     affine : (4, 4) from voxel indices to RAS+ mm, or None if unknown.
+    identity : whose scan it is, as far as its files tell.
     """
 
     data: np.ndarray
     delays_s: np.ndarray
     affine: np.ndarray | None = None
+    identity: Identity = field(default=Identity(), repr=False)
 
     def __post_init__(self) -> None:
         delays = np.asarray(self.delays_s, float).ravel()

@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 from pydicom import Dataset
 from pydicom.uid import MRImageStorage
+from scipy.ndimage import median_filter
 
 from cestkit.data.maps import Map
 from cestkit.export.headers import LONG_STRING, decimals, image_of, plain_text, series_header
@@ -14,7 +15,9 @@ from cestkit.export.source import Source
 
 _NO_VALUE, _FIRST, _LAST = 0, 1, 2**16 - 1
 _REACH_IN_SPANS = 50
-"""How far beyond its color limits a map is stored. One wild voxel must not cost the others their precision."""
+"""How far beyond its regions a map's lone voxels are stored. A wild one must not cost the others their precision."""
+_LEAST_SPAN = 1.0
+"""In the map's unit. However flat a map is, viewers show only a few decimals."""
 _UCUM = {"%": "%", "ppm": "[ppm]", "s": "s", "1/s": "/s", "Hz": "Hz", "mM": "mmol/L", "pH": "[pH]"}
 _SHORT_STRING = 16
 
@@ -33,8 +36,10 @@ class Scale:
         low, high = finite.min(initial=limits[0]), finite.max(initial=limits[1])
         if (finite == finite.round()).all() and high - low <= _LAST - _FIRST - 1:
             return cls(1.0, float(np.floor(low)) - _FIRST)
-        reach = _REACH_IN_SPANS * (limits[1] - limits[0])
-        low, high = max(low, limits[0] - reach), min(high, limits[1] + reach)
+        regions = median_filter(np.where(np.isfinite(one.values), one.values, limits[0]), (3, 3, 1))
+        lowest, highest = regions.min(initial=limits[0]), regions.max(initial=limits[1])
+        reach = _REACH_IN_SPANS * max(highest - lowest, _LEAST_SPAN)
+        low, high = max(low, lowest - reach), min(high, highest + reach)
         slope = (high - low) / (_LAST - _FIRST)
         return cls(*map(float, decimals([slope, low - _FIRST * slope])))  # as a reader will get them
 

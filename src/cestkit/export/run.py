@@ -11,7 +11,7 @@ from cestkit.data.errors import CestError
 from cestkit.data.maps import Map
 from cestkit.export.color import color_series
 from cestkit.export.quantitative import Scale, quantitative_series
-from cestkit.export.source import read_source
+from cestkit.export.source import Source, read_source
 from cestkit.export.stored_maps import chosen_maps
 from cestkit.outputs.folder import PROVENANCE, check_free, finished, replacing
 from cestkit.outputs.provenance import hashes
@@ -19,7 +19,8 @@ from cestkit.plot.style import color_limits
 
 _FIRST_NUMBER, _NUMBERS_A_SOURCE = 1000, 100
 """New series are listed after the scanner's own, and those of one source together."""
-_CONVERTED = (".nii", ".nii.gz", ".hdr", ".img", ".par", ".rec")
+_SOURCE_NUMBERS = 10**7
+"""Only the last digits of a larger number count, since DICOM's numbers end at 2³¹ - 1."""
 _PERCENT = 100
 
 
@@ -52,7 +53,7 @@ def export_dicom(
     output : the folder to write, with a folder for each new series.
     maps : names such as "aptw", "aptw_se" or "fit/amide_width". By default the contrasts and the field maps.
     series : the source's number, if its folder holds several. By default the one that the run took.
-    trust_source : whether to accept a source whose checksum is not that of the run's input.
+    trust_source : whether to accept a source whose checksum is not that of the series which the run read.
     overwrite : whether to replace an earlier export.
 
     Returns
@@ -73,16 +74,16 @@ def export_dicom(
         one, affine = stored.read()
         laid_out.append(_as_shown(replace(one, values=source.laid_out(one.values, affine))))
     doubts = _doubts(provenance)
-    exported = Exported({}, [*_check_origin(dicom, provenance, trust_source), *doubts])
+    exported = Exported({}, [*_check_origin(source, provenance, trust_source), *doubts])
 
-    number = _FIRST_NUMBER + _NUMBERS_A_SOURCE * int(source.value("SeriesNumber") or 0)
+    number = _FIRST_NUMBER + _NUMBERS_A_SOURCE * (source.number % _SOURCE_NUMBERS)
     record = {"command": "export", "maps": [stored.name for stored in chosen], "inputs": hashes([results / PROVENANCE])}
     with replacing(output, record, overwrite=overwrite) as stage:
         for stored, one in zip(chosen, laid_out, strict=True):
             limits = color_limits(one)
             scale = Scale.of(one, limits)
             if beyond := scale.count_beyond(one.values):
-                exported.notes.append(f"{stored.name}: {beyond} extreme voxels are stored as having no value.")
+                exported.notes.append(f"{stored.name}: {beyond} extreme lone voxels are stored as having no value.")
             made = f"CEST map {stored.name} [{one.quantity.unit}], made by cestkit {provenance['cestkit']}."
             derivation = " ".join([made, *doubts])
             for kind, images in (
@@ -103,18 +104,27 @@ def _check_output(output: Path, results: Path, dicom: Path, overwrite: bool) -> 
     check_free(output, overwrite)
 
 
-def _check_origin(dicom: Path, provenance: dict[str, Any], trust_source: bool) -> list[str]:
-    """Two patients can share a geometry, so the source should be the very files that the run read. Returns notes."""
-    inputs = provenance.get("inputs", [])
-    if hashes([dicom])[0]["sha256"] in {entry["sha256"] for entry in inputs}:
+def _check_origin(source: Source, provenance: dict[str, Any], trust_source: bool) -> list[str]:
+    """Two patients can share a geometry, so the source must be the very series that the run read. Returns notes."""
+    if _is_origin(source, provenance):
         return []
-    could_be_dicom = bool(inputs) and not inputs[0]["name"].lower().endswith(_CONVERTED)
-    if could_be_dicom and not trust_source:
+    if not trust_source:
         raise CestError(
-            f"{dicom} differs from the input of these results, {inputs[0]['name']}, and may be another patient's: "
-            "give that input, or `trust_source=True` if it is the same scan."
+            f"Series {source.number} in {source.path} is not known as the one that these results were made from, and "
+            "may be another patient's: give that series, or `trust_source=True` if it is the same scan."
         )
-    return [f"Only its geometry links {dicom} to these results: make sure that it is the same patient's scan."]
+    return [f"Only its geometry links {source.path} to these results: make sure that it is the same patient's scan."]
+
+
+def _is_origin(source: Source, provenance: dict[str, Any]) -> bool:
+    for step in provenance.get("steps", []):
+        if "series_checksums" in step.get("facts", {}):
+            return not source.checksums.isdisjoint(step["facts"]["series_checksums"])
+    # Up to release 0.2.0, results have only the checksums of whole inputs, with those of the scans first.
+    settings = provenance.get("settings", {})
+    scans = provenance.get("inputs", [])[: len(settings.get("inputs", ()))]
+    is_same_input = hashes([source.path])[0]["sha256"] in {entry["sha256"] for entry in scans}
+    return is_same_input and settings.get("series") in (None, source.number)
 
 
 def _doubts(provenance: dict[str, Any]) -> list[str]:

@@ -11,6 +11,7 @@ from nibabel.orientations import apply_orientation, inv_ornt_aff, io_orientation
 
 from cestkit.data.errors import CestError
 from cestkit.data.geometry import voxel_size
+from cestkit.data.identity import series_checksum
 from cestkit.io.dicom import read_first_volume
 from cestkit.io.dicom_order import Frame
 from cestkit.io.stored import LPS_TO_RAS
@@ -37,6 +38,7 @@ class Source:
     affine : (4, 4) from the (column, row, slice) of the source's images to LPS mm.
     shape : the number of columns, rows and slices.
     directions : (2, 3) in LPS, along a row and down a column.
+    checksums : those that a run records if it reads this series, or a plain conversion of it.
     """
 
     path: Path
@@ -44,10 +46,15 @@ class Source:
     shape: tuple[int, ...]
     directions: np.ndarray
     slices: list[Slice]
+    checksums: set[str]
 
     def value(self, *names: str) -> Any:
         """The first of these attributes that the series has, or None."""
         return self.slices[0].frame.value(*names)
+
+    @property
+    def number(self) -> int:
+        return self.slices[0].frame.series[0]
 
     @property
     def voxel_mm(self) -> np.ndarray:
@@ -91,7 +98,8 @@ def read_source(path: Path, series: int | None) -> Source:
     else:
         slices = [Slice(np.array(frame.value("ImagePositionPatient"), float), frame) for frame in frames]
         slices.sort(key=lambda one: one.position @ normal)
-    return Source(path, affine, data.shape, directions, slices)
+    checksums = {series_checksum(data[..., None], header) for header in (volume.protocol.series_header or "", "")}
+    return Source(path, affine, data.shape, directions, slices, checksums)
 
 
 def _along(axes: np.ndarray, values: np.ndarray, affine: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

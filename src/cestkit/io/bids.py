@@ -1,13 +1,21 @@
 """What dcm2niix and BIDS say in a sidecar about the values of an image."""
 
+import re
 from pathlib import Path
 from typing import Any
 
 from cestkit.data.errors import CestError
+from cestkit.data.identity import Patient
 from cestkit.io.stored import Role, Stored, StoredB0
 from cestkit.io.text import read_json
 
 _B0_UNITS = ("ppm", "hz", "rad/s", "rad")
+
+
+def subject_of(*paths: Path) -> Patient:
+    """The labels of files that are named as in BIDS, such as 01 of sub-01_cest.nii."""
+    labels = (re.match(r"sub-([^\W_]+)_", path.name) for path in paths)
+    return frozenset(("BIDS label", label[1]) for label in labels if label)
 
 
 def described(stored: Stored, sidecar: Path, role: Role) -> Stored:

@@ -1,6 +1,7 @@
 """Bruker ParaVision scan folders."""
 
 import warnings
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -8,9 +9,12 @@ from brukerapi.dataset import Dataset
 from brukerapi.jcampdx import JCAMPDX
 
 from cestkit.data.errors import CestError
+from cestkit.data.identity import patient_of
 from cestkit.io.bruker_method import read_method
 from cestkit.io.stored import LPS_TO_RAS, Stored, check_complete, check_size
 from cestkit.io.text import reading
+
+_SUBJECT = ("VisuSubjectName", "VisuSubjectId")
 
 
 def read_bruker(scan: Path, images: Path) -> Stored:
@@ -31,4 +35,5 @@ def read_bruker(scan: Path, images: Path) -> Stored:
         elif slices and data.shape[slices[0]] > 1:
             raise CestError("It has several 3-D slabs, which cestkit cannot place on one grid.")
         data = data.reshape((*data.shape[:3], -1), order="F")
-        return Stored(data, LPS_TO_RAS @ dataset.affine, read_method(scan, data.shape[3]))
+        patient = patient_of(*(visu.get_value(key) if key in visu else None for key in _SUBJECT))
+        return Stored(data, LPS_TO_RAS @ dataset.affine, replace(read_method(scan, data.shape[3]), patient=patient))

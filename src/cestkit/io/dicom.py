@@ -4,12 +4,14 @@ dcm2niix decodes the pixels and the geometry. It misorders some numberings witho
 at a time, in the order that the headers give.
 """
 
+import json
 import os
 import re
 import shutil
 import subprocess
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 import dcm2niix
@@ -44,10 +46,10 @@ def read_dicom(path: Path, series: int | None, role: Role) -> Stored:
             ]
             converted = [job.result() for job in jobs]
         data = np.stack([volume.data for volume in converted], -1)
-        first = volumes[0][0]
+        first, protocol = volumes[0][0], _protocol(volumes)
         if role == "b0":
-            return StoredB0(data, converted[0].affine, _protocol(first.header), _b0_unit(first), _delta_te_ms(first))
-        return Stored(data, converted[0].affine, _protocol(first.header))
+            return StoredB0(data, converted[0].affine, protocol, _b0_unit(first), _delta_te_ms(first))
+        return Stored(data, converted[0].affine, protocol)
 
 
 def read_first_volume(path: Path, series: int | None) -> tuple[Stored, tuple[Frame, ...]]:
@@ -56,10 +58,10 @@ def read_first_volume(path: Path, series: int | None) -> tuple[Stored, tuple[Fra
         frames = _frames_under(path)
         if not frames:
             raise CestError(f"{path.name or path} holds no DICOM images.")
-        volume = volumes_in_order(choose_series(frames, series, "signal"))[0]
+        volumes = volumes_in_order(choose_series(frames, series, "signal"))
         with tempfile.TemporaryDirectory() as scratch:
-            (folder,) = staged([volume], Path(scratch), displayed=False)
-            return _convert(folder, 0, volume), volume
+            (folder,) = staged(volumes[:1], Path(scratch), displayed=False)
+            return replace(_convert(folder, 0, volumes[0]), protocol=_protocol(volumes)), volumes[0]
 
 
 def _frames_under(path: Path) -> list[Frame]:
@@ -82,7 +84,10 @@ def _convert(folder: Path, number: int, volume: tuple[Frame, ...]) -> Stored:
     return Stored(np.array(data, np.float32), results[0].affine)
 
 
-def _protocol(header: pydicom.Dataset) -> Protocol:
+def _protocol(volumes: list[tuple[Frame, ...]]) -> Protocol:
+    header = volumes[0][0].header
+    patient = frozenset().union(*(volume[0].patient for volume in volumes))
+    uids = sorted(str(frame.header.get("SOPInstanceUID")) for frame in volumes[0])
     found = {element.keyword: element.value for element in header.iterall() if not element.tag.is_private}
     frequency = found.get("ImagingFrequency") or found.get("TransmitterFrequency")
     nucleus = str(found.get("ImagedNucleus") or found.get("ResonantNucleus") or "")
@@ -91,6 +96,8 @@ def _protocol(header: pydicom.Dataset) -> Protocol:
         larmor_mhz=in_mhz(float(np.ravel(frequency)[0])) if frequency else None,
         nucleus=nucleus_named(nucleus),
         hint=f" Its header names the protocol {named[0].decode()}." if named else None,
+        patient=patient,
+        series_header=json.dumps([volumes[0][0].series, uids, sorted(patient)]),
     )
 
 

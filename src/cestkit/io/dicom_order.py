@@ -10,6 +10,7 @@ import pydicom
 from pydicom.misc import is_dicom
 
 from cestkit.data.errors import CestError
+from cestkit.data.identity import Patient, patient_of
 from cestkit.io.stored import Role, check_complete, check_size
 from cestkit.io.text import reading
 
@@ -43,6 +44,10 @@ class Frame:
     @property
     def series(self) -> tuple[int, str]:
         return int(self.header.get("SeriesNumber") or 0), str(self.header.get("SeriesInstanceUID"))
+
+    @property
+    def patient(self) -> Patient:
+        return patient_of(*map(self.header.get, ("PatientName", "PatientID", "PatientBirthDate")))
 
     def value(self, *names: str) -> Any:
         """The first of these attributes that the image has, in its functional groups or its file. Else None."""

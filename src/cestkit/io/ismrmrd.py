@@ -9,6 +9,7 @@ import ismrmrd
 import numpy as np
 
 from cestkit.data.errors import CestError
+from cestkit.data.identity import patient_of
 from cestkit.io.ismrmrd_lines import FRAME_COUNTERS, STEPS, samples_of, sort_lines
 from cestkit.io.lists import parse_numbers
 from cestkit.io.stored import LPS_TO_RAS, Protocol, check_size, nucleus_named
@@ -177,4 +178,6 @@ def _protocol(header: Any) -> Protocol:
     parameters = header.userParameters.userParameterString if header.userParameters else []
     strings = {parameter.name.lower(): parameter.value for parameter in parameters}
     offsets = parse_numbers(strings["offsets_ppm"])[0] if "offsets_ppm" in strings else None
-    return Protocol(offsets, nucleus=nucleus_named(strings.get("nucleus", "")))
+    details = ("patientName", "patientID", "patientBirthdate")
+    patient = patient_of(*(getattr(header.subjectInformation, name, None) for name in details))
+    return Protocol(offsets, nucleus=nucleus_named(strings.get("nucleus", "")), patient=patient)

@@ -10,6 +10,7 @@ from cestkit.data.acquisition import PerFrame
 from cestkit.data.errors import CestError
 from cestkit.data.geometry import Volume, as_map, same_grid
 from cestkit.data.handover import Handover
+from cestkit.data.identity import Identity, series_checksum
 from cestkit.data.options import with_keywords
 from cestkit.data.series import RecoverySeries, Series, ZSpectra
 from cestkit.data.table import SpectrumTable
@@ -95,7 +96,7 @@ def load_recovery(source: Source, delays_s: str | tuple[float, ...] | None = Non
             delays = listed.delays_s
         if delays is None:
             raise CestError("The recovery delays are unknown: give `t1_delays_s`.")
-        return RecoverySeries(stored.data, delays, stored.affine)
+        return RecoverySeries(stored.data, delays, stored.affine, Identity(stored.protocol.patient))
 
 
 def _looks_like_kspace(images: np.ndarray) -> bool:
@@ -124,6 +125,9 @@ def _as_series(stored: Stored, protocol: Protocol, given: ReadOptions) -> Series
         ),
     }
     scan = Series(stored.data, offsets, stored.affine, m0_frames=protocol.m0_frames, **keywords)
+    checksum = series_checksum(scan.data, protocol.series_header or "")
+    keywords["identity"] = Identity(protocol.patient, (protocol.made_from or {}).get(checksum, checksum))
+    scan = replace(scan, identity=keywords["identity"])
     if _looks_like_kspace(scan.data):
         raise CestError("Its complex signal is all at the center, as in k-space: reconstruct it with `cestkit recon`.")
     if not protocol.normalized:
@@ -142,7 +146,7 @@ def _with_separate_m0(scan: Series, protocol: Protocol, given: ReadOptions) -> S
     if source is None:
         return scan
     m0 = read_stored(source)
-    scan = replace(scan, m0=m0.data)
+    scan = replace(scan, m0=m0.data, identity=replace(scan.identity, patient=protocol.patient | m0.protocol.patient))
     if not same_grid(scan, Volume(scan.data[..., 0], m0.affine)):
         raise CestError(f"The M0 image {split_source(source)[0].name} is not in the position of the scan.")
     return scan

@@ -1,11 +1,13 @@
 """Field maps, masks and label images, with their units settled."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from cestkit.data.errors import CestError
 from cestkit.data.geometry import Volume
+from cestkit.data.identity import Identity
 from cestkit.io import b0_units
 from cestkit.io.drawn import is_drawn, read_drawn
 from cestkit.io.options import B0Unit, B1Unit, T1Unit
@@ -34,7 +36,7 @@ def load_map(source: str | Path) -> Volume:
 def _as_volume(stored: Stored) -> Volume:
     if stored.data.dtype.kind not in "buif":
         raise CestError(f"A map or mask must hold real numbers, not {stored.data.dtype}.")
-    return Volume(stored.data, stored.affine)
+    return Volume(stored.data, stored.affine, identity=Identity(stored.protocol.patient))
 
 
 def load_b0_map(
@@ -78,7 +80,7 @@ def load_b0_map(
             delta_te_ms or header.delta_te_ms,
         )
     notes = (f"By {origin}, the B0 map is {b0_units.NAMES[chosen]}.",) if origin else ()
-    return Volume(ppm, volume.affine, notes)
+    return replace(volume, data=ppm, notes=notes)
 
 
 def load_b1_map(source: str | Path, *, unit: B1Unit | None = None) -> Volume:
@@ -128,7 +130,7 @@ def _positive_map(
         if not usual[0] / _LEEWAY_OF_A_STATED_UNIT <= typical / per_unit[chosen] <= usual[1] * _LEEWAY_OF_A_STATED_UNIT:
             raise CestError(f"Values around {typical:.4g} cannot be {chosen} for {name}: check {option}.")
     data = np.where(np.isfinite(volume.data) & (volume.data > 0), volume.data / per_unit[chosen], np.nan)
-    return Volume(data.astype(np.float32), volume.affine, tuple(notes))
+    return replace(volume, data=data.astype(np.float32), notes=tuple(notes))
 
 
 def _values(volume: Volume) -> np.ndarray:

@@ -15,6 +15,7 @@ from nibabel.volumeutils import apply_read_scaling
 
 from cestkit.data.errors import CestError
 from cestkit.data.layout import copy_across
+from cestkit.io.bids import subject_of
 from cestkit.io.stored import Protocol, Stored, check_complete, check_size
 from cestkit.io.text import reading
 from cestkit.numerics.parallel import chunks, one_ahead
@@ -132,7 +133,7 @@ def read_split_series(paths: Sequence[Path], *, listed: bool) -> Stored:
         ):
             raise CestError(f"{path.name} is not in the position of {paths[0].name}.")
     frames = [volume.data.reshape((*volume.data.shape, 1)[:3]) for volume in volumes]
-    return Stored(np.stack(frames, -1), volumes[0].affine, Protocol(notes=notes))
+    return Stored(np.stack(frames, -1), volumes[0].affine, Protocol(patient=subject_of(*paths), notes=notes))
 
 
 def _by_number(paths: Sequence[Path]) -> list[Path] | None:

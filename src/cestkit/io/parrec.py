@@ -7,6 +7,7 @@ import numpy as np
 from nibabel.parrec import PARRECArrayProxy, PARRECHeader, parse_PAR_header
 
 from cestkit.data.errors import CestError
+from cestkit.data.identity import patient_of
 from cestkit.io.stored import Protocol, Role, Stored, StoredB0, check_complete, check_size
 from cestkit.io.text import reading
 
@@ -42,14 +43,15 @@ def read_parrec(path: Path, role: Role) -> Stored:
         _check_one_axis(header, chosen)
         proxy = PARRECArrayProxy(str(rec), header, mmap=False, scaling="fp" if role == "signal" else "dv")
         data = np.asarray(proxy).reshape(*proxy.shape[:3], -1)[..., chosen].astype(np.float32)
+        patient = patient_of(general.get("patient_name"))
         if role == "b0":
             is_phase = np.isclose(volumes["rescale intercept"][chosen][0], _PHASE_INTERCEPTS, rtol=1e-3).any()
             if is_phase:
                 raise CestError("It holds the phase of one echo, which is no B0 map.")
             is_magnitude = volumes["image_type_mr"][chosen][0] == _MAGNITUDE
-            return StoredB0(data, header.get_affine(), unit=None if is_magnitude else "hz")
+            return StoredB0(data, header.get_affine(), Protocol(patient=patient), unit=None if is_magnitude else "hz")
         notes = () if chosen.all() else (f"Of its {len(chosen)} volumes, the {chosen.sum()} magnitudes were read.",)
-        return Stored(data, header.get_affine(), Protocol(notes=notes))
+        return Stored(data, header.get_affine(), Protocol(patient=patient, notes=notes))
 
 
 def _chosen(types: np.ndarray, role: Role) -> np.ndarray:

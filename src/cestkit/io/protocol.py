@@ -7,6 +7,7 @@ import numpy as np
 
 from cestkit.data.acquisition import PER_FRAME, Nucleus, PerFrame
 from cestkit.data.errors import CestError
+from cestkit.data.identity import Identity
 from cestkit.data.offsets import UNSATURATED_PPM
 from cestkit.io.options import ReadOptions
 from cestkit.io.protocol_files import protocol_beside, read_protocol
@@ -50,7 +51,7 @@ def settled_protocol(header: Protocol, source: Source, given: ReadOptions, b1_ut
 def acquisition_of(protocol: Protocol) -> dict[str, Any]:
     """The keywords that every kind of scan takes from its protocol."""
     known = {name: getattr(protocol, name) for name in ("larmor_mhz", "pulse_s", "notes", *PER_FRAME)}
-    return known | {"nucleus": protocol.nucleus or "1H"}
+    return known | {"nucleus": protocol.nucleus or "1H", "identity": Identity(protocol.patient)}
 
 
 def _repeated(protocol: Protocol, times: int) -> Protocol:

@@ -9,6 +9,7 @@ import numpy as np
 
 from cestkit.data.acquisition import PER_FRAME, Nucleus
 from cestkit.data.errors import CestError
+from cestkit.data.identity import patient_of, series_checksum
 from cestkit.data.kspace import KSpace
 from cestkit.data.options import Numbers, Options
 from cestkit.data.series import OffsetImages, ZSpectra
@@ -48,6 +49,7 @@ class _Sidecar(_TypedKeys):
     b0_file: str | None = None
     mask_file: str | None = None
     left_slab_file: str | None = None
+    made_from: dict[str, str] | None = None
 
 
 def sidecar_path(path: Path) -> Path:
@@ -77,6 +79,8 @@ def read_sidecar(path: Path) -> Protocol:
             m0_frames=frame_indices(given.m0_frames),
             m0_file=given.m0_file and str(path.parent / given.m0_file),
             map_files={name: str(path.parent / file) for name, file in map_names.items() if file} or None,
+            patient=patient_of(*map(content.get, ("patientname", "patientid", "patientbirthdate"))),  # from dcm2niix
+            made_from=given.made_from,
             **{name: _tuple_as_array(getattr(given, name)) for name in (*PER_FRAME, "delays_s")},
             **given.model_dump(include={"nucleus", "pulse_s", "normalized", "denoised", "corrupt_frames", "leftover"}),
         )
@@ -107,10 +111,12 @@ def check_replaceable(image_path: Path) -> None:
 def write_sidecar(image_path: Path, scan: OffsetImages | KSpace, files: Mapping[str, str] | None = None) -> None:
     """`files` are the names of the M0 image and of the `MAPS` that lie beside the image, by their keys."""
     content: dict[str, Any] = {"offsets_ppm": scan.offsets_ppm.tolist(), "offset_unit": "ppm"}
-    content |= {name: np.asarray(value).tolist() for name, value in scan.acquisition.items()}
+    content |= {name: np.asarray(value).tolist() for name, value in scan.acquisition.items() if name != "identity"}
     content |= {"normalized": isinstance(scan, ZSpectra), "m0_frames": getattr(scan, "m0_frames", None)}
     if isinstance(scan, OffsetImages):
         content |= {"denoised": scan.denoised or None, "corrupt_frames": scan.handover.corrupt_frames or None}
         content["leftover"] = scan.handover.leftover.tolist() or None
+        if scan.identity.series:  # tied to these images, since sidecars get copied to other scans for their offsets
+            content["made_from"] = {series_checksum(scan.data): scan.identity.series}
     content |= files or {}
     write_json(sidecar_path(image_path), {key: value for key, value in content.items() if value is not None})

@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from cestkit.data.errors import CestError
-from cestkit.io.bids import described
+from cestkit.io.bids import described, subject_of
 from cestkit.io.cells import WORKBOOK_SUFFIXES
 from cestkit.io.sidecar import MAPS, read_sidecar, sidecar_path
-from cestkit.io.stored import Role, Stored
+from cestkit.io.stored import Protocol, Role, Stored
 from cestkit.io.text import read_json
 
 Source = str | Path | Sequence[str | Path]
@@ -123,6 +123,7 @@ def _read_file(path: Path, name: str | None, series: int | None, role: Role) -> 
     if path.suffix.lower() == ".hdr" and path.with_suffix(".img").is_file():  # BART has .hdr files too
         path = path.with_suffix(".img")
     stored, sidecar = _read_by_suffix(path, name, role), sidecar_path(path)
+    stored = replace(stored, protocol=stored.protocol.over(Protocol(patient=subject_of(path))))
     if not sidecar.is_file():
         return stored
     stored = replace(stored, protocol=read_sidecar(sidecar).over(stored.protocol))

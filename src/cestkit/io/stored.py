@@ -9,6 +9,7 @@ import numpy as np
 
 from cestkit.data.acquisition import Nucleus, PerFrame
 from cestkit.data.errors import CestError
+from cestkit.data.identity import Patient
 
 MAX_VALUES = 4_000_000_000
 LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
@@ -26,6 +27,9 @@ class Protocol:
     map_files : the paths of the maps that were stored with a series, by the names of `sidecar.MAPS`.
     delays_s : the recovery delays of a T1 protocol.
     hint : added to the message if no offsets are found.
+    patient : whose scan it is.
+    series_header : what names a DICOM series and its patient, for its `series_checksum`.
+    made_from : for the checksum of a series that cestkit wrote, that of the series which it was made from.
     """
 
     offsets: np.ndarray | None = None
@@ -50,6 +54,9 @@ class Protocol:
     delays_s: np.ndarray | None = None
     recovery_varies: bool | None = None
     hint: str | None = None
+    patient: Patient = frozenset()
+    series_header: str | None = None
+    made_from: dict[str, str] | None = None
     notes: tuple[str, ...] = ()
 
     def over(self, weaker: "Protocol") -> "Protocol":
@@ -60,6 +67,7 @@ class Protocol:
             )
         known: dict[str, Any] = {f.name: value for f in fields(self) if (value := getattr(self, f.name)) is not None}
         known["notes"] = (*weaker.notes, *self.notes)
+        known["patient"] = weaker.patient | self.patient
         return replace(weaker, **known)
 
 

@@ -33,6 +33,12 @@ class PresetOptions(Options):
     )
 
 
+class PatientOptions(Options):
+    """Patient"""
+
+    same_patient: bool = Field(False, description="The scans belong together, though their files name other patients.")
+
+
 class OrderOptions(Options):
     """Order of steps"""
 
@@ -51,6 +57,7 @@ class Settings(
     DenoiseOptions,
     MotionOptions,
     ReconOptions,
+    PatientOptions,
     PresetOptions,
 ):
     """The keywords of `run`."""

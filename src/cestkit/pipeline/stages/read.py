@@ -8,6 +8,7 @@ import numpy as np
 from cestkit.data.account import Account
 from cestkit.data.brief import Brief
 from cestkit.data.errors import CestError
+from cestkit.data.identity import Identity, check_one_patient
 from cestkit.data.joint import check_one_examination
 from cestkit.data.kspace import KSpace
 from cestkit.data.series import OffsetImages
@@ -20,6 +21,8 @@ from cestkit.pipeline.steps.reconstruction import reconstructed
 from cestkit.reconstruction.result import Reconstruction
 
 Scans = OffsetImages | KSpace | Iterable[OffsetImages | KSpace]
+_OF_THE_PATIENT = ("before", "wasabi", "wassr", "t1_series", "b0_map", "b0_map_after", "b1_map", "t1_map")
+"""The other inputs that were measured in the same patient. Masks and regions may come from anyone."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -45,7 +48,7 @@ class Read(Brief):
 
 
 def read(scans: Scans, extras: Extras, settings: Settings, log: Log) -> Read:
-    inputs = log.required("reading", _understood, scans, extras, settings.b1_ut)
+    inputs = log.required("reading", _understood, scans, extras, settings)
     images, reconstructions = [], []
     for scan in inputs:
         if isinstance(scan, KSpace):
@@ -58,8 +61,15 @@ def read(scans: Scans, extras: Extras, settings: Settings, log: Log) -> Read:
     return Read(images, Origin(descriptions, images[0].affine, extras, extras.on_grid(images[0]), reconstructions))
 
 
-def _understood(scans: Scans, extras: Extras, b1_ut: Sequence[float]) -> tuple[list[OffsetImages | KSpace], Account]:
+def _understood(scans: Scans, extras: Extras, settings: Settings) -> tuple[list[OffsetImages | KSpace], Account]:
     listed = list(scans) if isinstance(scans, Iterable) else [scans]
     if not all(isinstance(scan, OffsetImages | KSpace) for scan in listed):
         raise CestError("A run takes a Series, ZSpectra or KSpace, or a list of them: load reads files.")
-    return with_b1(listed, b1_ut), Account(notes=[*(note for scan in listed for note in scan.notes), *extras.notes])
+    own = listed if extras.before is None else listed[:-1]
+    if not settings.same_patient:
+        identities: dict[str, Identity | None] = {f"scan {number}": scan.identity for number, scan in enumerate(own, 1)}
+        identities |= {f"`{name}`": getattr(getattr(extras, name), "identity", None) for name in _OF_THE_PATIENT}
+        check_one_patient({where: identity.patient for where, identity in identities.items() if identity})
+    notes = [*(note for scan in listed for note in scan.notes), *extras.notes]
+    facts = {"series_checksums": [scan.identity.series for scan in own]}  # by which an export knows its source
+    return with_b1(listed, settings.b1_ut), Account(notes=notes, facts=facts)
