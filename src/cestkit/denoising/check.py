@@ -15,7 +15,6 @@ from cestkit.data.series import OffsetImages, ZSpectra
 from cestkit.denoising.denoise import denoise
 from cestkit.denoising.options import CHECK_DEFAULTS
 from cestkit.fitting.line_shape import line
-from cestkit.numerics.robust import noise_in
 
 METHODS = ("grouped", "pca")
 _MOST_VOXELS = 30_000
@@ -30,8 +29,8 @@ class PlantedPeak:
     diameter_voxels, voxels : the lesion's diameter in the plane, and its size.
     height : the peak's height in Z.
     kept : by method, where 1 is all.
-    standard_errors : the height over its error in the mean of the lesion's noisy voxels, where artifacts may
-        not average out.
+    standard_errors : the height over its error in the mean of the lesion's noisy voxels, if their noise is
+        independent.
     """
 
     diameter_voxels: float
@@ -89,7 +88,7 @@ def check_denoising(
         lesions, kept = list(zip(balls, peaks, strict=True)), {}
         for method, series in before.items():
             kept[method] = float(np.mean([_kept(scan, series, method, voxels, *lesion) for lesion in lesions]))
-        errors = [_standard_errors(scan, clean, *lesion) for lesion in lesions]
+        errors = [np.linalg.norm(peak / np.asarray(clean.noise)[ball, None]) for ball, peak in lesions]
         size = round(np.mean([ball.sum() for ball in balls]))
         results.append(PlantedPeak(diameter, size, height, kept, float(np.mean(errors))))
         progress(len(results) / len(cases))
@@ -106,14 +105,6 @@ def _kept(
     data[ball] += peak
     seen = denoise(replace(scan, data=data), method=method, mask=mask).series.data[ball] - before.data[ball]
     return float(np.vdot(peak, seen).real / np.vdot(peak, peak).real)
-
-
-def _standard_errors(scan: OffsetImages, clean: OffsetImages, ball: np.ndarray, peak: np.ndarray) -> float:
-    """How far `peak` (voxel, frame) stands out in the ball's mean. What was removed shows how far noise averages."""
-    noise = np.asarray(clean.noise)[ball, None]
-    removed = (scan.data[ball] - clean.data[ball]) / noise
-    over_independent = noise_in(removed.sum(0)) / (np.median(np.linalg.norm(removed, axis=0)) + 1e-20)
-    return float(np.linalg.norm(peak / noise) / max(over_independent, 1))
 
 
 def _middle_slab(scan: OffsetImages, voxels: np.ndarray) -> tuple[OffsetImages, np.ndarray]:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cestkit.denoising.axis import Sweep
+from cestkit.denoising.axis import FrameAxis, Sweep
 from cestkit.fitting.line_shape import line
 
 _DIP_PPM = 1.05
@@ -92,6 +92,18 @@ def rough_directions(sweep: Sweep, share: float) -> np.ndarray:
     shapes = np.c_[_lines(offsets, _on_grid(offsets, 0.1), 1.0), 100 * background]
     directions = np.linalg.eigh(shapes @ shapes.T)[1][:, : int(share * len(offsets))]
     return np.eye(len(inside))[:, inside] @ directions
+
+
+def line_filter(axis: FrameAxis) -> np.ndarray:
+    """(frame, frame): passes lines of 1 ppm or more and stops what is rougher. Frames outside the sweeps pass."""
+    passed = np.eye(len(axis.order))
+    for sweep in axis.sweeps:
+        offsets = sweep.offsets_ppm
+        solutes = np.sqrt(0.1) * _lines(offsets, np.arange(-_SOLUTES_PPM, _SOLUTES_PPM, 0.1), 1.0)
+        shapes = np.c_[solutes, _grid(offsets, (0.0,), (10, 40)), np.ones(len(offsets))]
+        prior = shapes @ shapes.T
+        passed[np.ix_(sweep.frames, sweep.frames)] = np.linalg.solve(prior + 0.1 * np.eye(len(prior)), prior)
+    return passed
 
 
 def _alike(shapes: np.ndarray, start: float, evidence: float) -> Family:

@@ -9,12 +9,14 @@ from cestkit.data.progress import Progress, portion
 from cestkit.denoising.artifacts import smooth_sweeps, whole_noise
 from cestkit.denoising.axis import FrameAxis
 from cestkit.denoising.estimate import Estimate
+from cestkit.denoising.families import line_filter
 from cestkit.denoising.groups import filter_in_groups
 from cestkit.denoising.leftover import leftover_covariance
 from cestkit.denoising.noise import frame_noise, voxel_noise
 from cestkit.denoising.patches import blend_in_patches
 from cestkit.denoising.region import Region
-from cestkit.denoising.restore import COARSE_VOXELS, restore_standout
+from cestkit.denoising.regional_means import restore_overall_mean, restore_regional_means
+from cestkit.denoising.restore import restore_standout
 from cestkit.denoising.standouts import find_peaks, find_standouts
 from cestkit.denoising.subspace import find_subspace
 from cestkit.denoising.surprise import line_shapes
@@ -76,13 +78,14 @@ def _stages(white: np.ndarray, region: Region, axis: FrameAxis, progress: Progre
         progress(0.9)
 
         # 4. Give regions back their means.
-        clean += region.local_mean(scores - clean, COARSE_VOXELS)
         clean = clean @ subspace.spectra
         for standout in find_standouts(peaks(), white, clean, region, subspace.signal):
             restore_standout(white, clean, standout, subspace.signal, lines, artifact_factor)
+    by_voxel = thermal * artifact_factor
+    restore_regional_means(white, clean, region, line_filter=line_filter(axis))
+    restore_overall_mean(white, clean, by_voxel)
     progress(1)
 
-    by_voxel = thermal * artifact_factor
     clean *= by_voxel[:, None]
     clean *= by_frame
     leftover = leftover_covariance(subspace, passed, noise, region, artifact_factor)
