@@ -31,13 +31,13 @@ def lines_of(data=DATA, steps=range(16), shift=0, **options):
 @pytest.fixture
 def load(tmp_path):
     def load(lines, *, x=16, trajectory="cartesian", center=8, mode=None, hertz=123_260_000, tesla=None, **options):
-        def space(x):
-            view = xsd.fieldOfViewMm(x=2.0 * x, y=48.0, z=5.0)
-            return xsd.encodingSpaceType(matrixSize=xsd.matrixSizeType(x=x, y=16, z=1), fieldOfView_mm=view)
+        def space(x, y, z, *view_mm):
+            view = xsd.fieldOfViewMm(**dict(zip("xyz", map(float, view_mm), strict=True)))
+            return xsd.encodingSpaceType(matrixSize=xsd.matrixSizeType(x=x, y=y, z=z), fieldOfView_mm=view)
 
         encoding = xsd.encodingType(
-            encodedSpace=space(x),
-            reconSpace=space(16),
+            encodedSpace=space(*options.pop("encoded", (x, 16, 1, 2 * x, 48, 5))),
+            reconSpace=space(*options.pop("recon", (16, 16, 1, 32, 48, 5))),
             encodingLimits=xsd.encodingLimitsType(kspace_encoding_step_1=xsd.limitType(maximum=15, center=center)),
             trajectory=xsd.trajectoryType(trajectory),
         )
@@ -138,6 +138,37 @@ def test_readout_oversampling_is_removed(load):
     np.testing.assert_allclose(found.affine[0], [-2, 0, 0, 16])
 
 
+@pytest.mark.parametrize("method", ["fft", "subspace"])
+def test_the_images_have_the_field_of_view_of_recon_space(load, method):
+    images = np.zeros((32, 16, 12, 3))
+    images[12:20, 5:11, 4:8], images[17, 9, 5] = 1, 2
+    data = np.fft.fftshift(np.fft.fftn(np.fft.ifftshift(images, (0, 1, 2)), axes=(0, 1, 2), norm="ortho"), (0, 1, 2))
+    data += RNG.normal(0, 1e-3, (*data.shape, 2)) @ [1, 1j]
+    lines = [line(data[:, y, z, n, None], y, n, kspace_encode_step_2=z) for y, z, n in np.ndindex(16, 12, 3)]
+    for view_mm, shape in {(32, 33, 40): (16, 11, 8), (64, 54, 60): (32, 18, 12)}.items():
+        found = load(lines, encoded=(32, 16, 12, 64, 48, 60), recon=(32, 32, 8, *view_mm))
+        series = found.in_field_of_view(ck.reconstruct(found, method=method).series)
+        assert series.grid == shape and series.data.max() == pytest.approx(2, abs=0.05)
+        spot = np.unravel_index(series.data[..., 0].argmax(), shape)
+        np.testing.assert_allclose(series.affine @ [*spot, 1], [-2, -3, -5, 1])
+
+
+def test_a_2d_scan_may_claim_two_partitions_and_oversampled_slices(load):
+    found = load(lines_of(), encoded=(16, 16, 2, 32, 48, 7.5))
+    np.testing.assert_array_equal(found.data, DATA)
+    assert found.affine[2, 2] == 5
+    assert load(lines_of() + lines_of(slice=1, height=6.0), encoded=(16, 16, 2, 32, 48, 5)).separate_slices
+
+
+@pytest.mark.parametrize(("steps", "shift", "center"), [(range(4, 16), -4, 8), (range(12), 0, 4), (range(16), 3, 8)])
+def test_the_echo_tells_the_center_where_the_header_is_wrong(load, steps, shift, center):
+    peaked = DATA * np.where(np.arange(16) == 8, 3, 1)[:, None, None, None]
+    found = load(lines_of(peaked, steps, shift), center=center)
+    np.testing.assert_allclose(found.data[:, steps], peaked[:, steps], rtol=1e-6)
+    assert f"not at the header's {center}" in found.notes[0]
+    assert not load(lines_of(peaked, range(5, 16, 2))).notes
+
+
 def test_a_partial_echo_stays_one(load):
     assert np.flatnonzero(~load(lines_of(DATA[4:], center=4)).readout).tolist() == [0, 1, 2, 3]
     assert np.flatnonzero(~load(lines_of(widened(DATA)[8:], center=8), x=32).readout).tolist() == [0, 1, 2, 3]
@@ -156,7 +187,7 @@ def test_the_frequency_of_xenon(load, hertz, tesla, expected):
         (lines_of(), {"trajectory": "radial"}, "radial.*Cartesian"),
         (lines_of(flags=[ismrmrd.ACQ_IS_NOISE_MEASUREMENT]), {}, "only noise"),
         (lines_of() + lines_of(contrast=1), {}, "repetition and contrast"),
-        (lines_of(shift=4), {}, "outside the header's matrix"),
+        (lines_of() + lines_of(shift=4), {}, "outside the header's matrix"),
         (lines_of() + lines_of(DATA[..., :1]), {}, "number of coils"),
         ([one for n in range(3) for one in lines_of(slice=n, height=6.0 * n**2)], {}, "evenly spaced"),
         (lines_of() + lines_of(slice=1, height=6.0)[:16], {}, "Slice 1 has no sampled line in frame 1"),

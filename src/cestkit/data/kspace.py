@@ -1,6 +1,6 @@
 """Cartesian k-space of a CEST series."""
 
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -9,6 +9,7 @@ from cestkit.data.acquisition import Acquisition
 from cestkit.data.errors import CestError
 from cestkit.data.geometry import checked_affine
 from cestkit.data.offsets import checked_offsets
+from cestkit.data.series import Series
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -26,6 +27,7 @@ class KSpace(Acquisition):
     noise_covariance : (coil, coil), the mean of n nᴴ over noise scans, at any scale. By default it comes from `data`.
     coil_reference : (kx, ky, kz, coil), a separate scan of the central lines that shows the coils' sensitivities.
         Its other lines are 0. By default the central lines of `data` serve.
+    image_shape : (x, y, z) the voxels in the field of view, where the encoded one differs, as with oversampling.
     m0_frames : handed on to the reconstructed `Series`.
     """
 
@@ -37,6 +39,7 @@ class KSpace(Acquisition):
     separate_slices: bool = False
     noise_covariance: np.ndarray | None = None
     coil_reference: np.ndarray | None = None
+    image_shape: tuple[int, int, int] | None = None
     m0_frames: tuple[int, ...] | None = None
     notes: tuple[str, ...] = ()
 
@@ -81,6 +84,20 @@ class KSpace(Acquisition):
         if self.separate_slices:
             return [slice(index, index + 1) for index in range(self.data.shape[2])]
         return [slice(None)]
+
+    def in_field_of_view(self, series: Series) -> Series:
+        """The images of this k-space, cut about their center to `image_shape`, or padded to it with zeros."""
+        if self.image_shape is None or self.image_shape == series.grid:
+            return series
+        shape = np.array(self.image_shape)
+        first = np.array(series.grid) // 2 - shape // 2
+        kept = tuple(map(slice, np.maximum(first, 0), first + shape))
+        added = np.maximum([-first, first + shape - series.grid], 0).T.tolist()
+        affine = None if series.affine is None else series.affine.copy()
+        if affine is not None:
+            affine[:3, 3] += affine[:3, :3] @ first
+        noise = None if series.noise is None else np.pad(series.noise[kept], added, "edge")
+        return replace(series, data=np.pad(series.data[kept], [*added, (0, 0)]), affine=affine, noise=noise)
 
 
 def filled_lines(data: np.ndarray) -> np.ndarray:

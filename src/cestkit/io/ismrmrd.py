@@ -1,7 +1,7 @@
 """Cartesian raw data in the ISMRMRD format."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,7 @@ from cestkit.io.text import reading
 
 _POSITION_TOLERANCE_MM = 0.05
 _DIRECTION_TOLERANCE = 1e-3
+_CENTER_POWER = 0.25  # of the strongest line; a poor shim moves the echo by only about one
 _NOISE_SAMPLES_A_COIL = 4  # fewer give a covariance that is all but singular
 
 
@@ -31,16 +32,17 @@ def read_ismrmrd(path: Path) -> StoredKSpace:
         lines = sort_lines(container.acquisitions.data[:], _calibration_mode(header))
         encoding = _encoding(header, lines.imaging)
         grid = _Grid.of(lines.imaging, encoding)
-        data = grid.filled(lines.imaging, _centers(encoding, grid), _frames(lines.imaging))
+        centers, notes = _centers(lines.imaging, encoding, grid)
+        data = grid.filled(lines.imaging, centers, _frames(lines.imaging))
         system = header.acquisitionSystemInformation
         return StoredKSpace(
             data,
             grid.affine(lines.imaging, encoding),
-            _protocol(header),
+            replace(_protocol(header), notes=notes),
             separate_slices=len(grid.slices) > 1,
             noise_covariance=_noise_covariance(lines.noise, grid.coils),
             coil_reference=_reference(lines.reference, grid),
-            wanted_readout=_wanted_readout(encoding),
+            image_shape=grid.image_shape(encoding),
             stated_mhz=(header.experimentalConditions.H1resonanceFrequency_Hz or 0) / 1e6 or None,
             field_t=system.systemFieldStrength_T if system else None,
         )
@@ -58,11 +60,12 @@ class _Grid:
     def of(cls, lines: np.ndarray, encoding: Any) -> "_Grid":
         heads, size = lines["head"], encoding.encodedSpace.matrixSize
         numbers, first = np.unique(heads["idx"]["slice"], return_index=True)
-        if len(numbers) > 1 and size.z > 1:
+        partitions = size.z if np.ptp(heads["idx"][STEPS[1]]) else 1  # converters write 2 for 2-D Pulseq scans
+        if len(numbers) > 1 and partitions > 1:
             raise CestError("It has several 3-D slabs: write each to a file of its own.")
         height = heads["position"][first] @ heads["slice_dir"][0]
         in_space = numbers[np.argsort(height, kind="stable")]
-        return cls((size.x, size.y, size.z), in_space.tolist(), int(heads["active_channels"][0]))
+        return cls((size.x, size.y, partitions), in_space.tolist(), int(heads["active_channels"][0]))
 
     def filled(self, lines: np.ndarray, centers: list[int], frames: np.ndarray) -> np.ndarray:
         """(kx, ky, kz or slice, frame, coil), with the steps `centers` (ky, kz) at the index n // 2."""
@@ -83,10 +86,10 @@ class _Grid:
         return np.moveaxis(data, -1, 0)
 
     def affine(self, lines: np.ndarray, encoding: Any) -> np.ndarray | None:
-        heads, view = lines["head"], encoding.encodedSpace.fieldOfView_mm
+        heads = lines["head"]
         first = heads[[np.argmax(heads["idx"]["slice"] == number) for number in self.slices]]
         directions = np.stack([first[name] for name in ("read_dir", "phase_dir", "slice_dir")], -1)
-        edges = directions[0] * np.array([view.x, view.y, view.z]) / self.matrix
+        edges = directions[0] * self._voxel_mm(encoding)
         if abs(np.linalg.det(edges)) < 1e-9:
             return None
         origin = first["position"][0] - edges @ (np.array(self.matrix) // 2)
@@ -98,6 +101,21 @@ class _Grid:
             if abs(gaps[0] @ directions[0, :, 2]) > _POSITION_TOLERANCE_MM:  # else no positions were written
                 edges[:, 2] = gaps.mean(0)
         return LPS_TO_RAS @ np.block([[edges, origin[:, None]], [np.array([0, 0, 0, 1])]])
+
+    def image_shape(self, encoding: Any) -> tuple[int, int, int]:
+        """The number of voxels along each axis that lie in the field of view of reconSpace."""
+        nx, ny, nz = (
+            max(round(view_mm / voxel_mm), 1) if view_mm > 0 and voxel_mm > 0 else length
+            for view_mm, voxel_mm, length in zip(_view_mm(encoding), self._voxel_mm(encoding), self.matrix, strict=True)
+        )
+        check_size((nx, ny, nz))
+        return nx, ny, nz * len(self.slices)
+
+    def _voxel_mm(self, encoding: Any) -> np.ndarray:
+        """A 2-D slice is as thick as reconSpace says: converters add the slice oversampling of 3-D scans to it."""
+        view = encoding.encodedSpace.fieldOfView_mm
+        depth_mm = view.z if self.matrix[2] > 1 else _view_mm(encoding)[2] or view.z
+        return np.array([view.x, view.y, depth_mm]) / self.matrix
 
     def _steps(self, heads: np.ndarray, axis: int, center: int) -> np.ndarray:
         length = self.matrix[1 + axis]
@@ -132,10 +150,25 @@ def _encoding(header: Any, lines: np.ndarray) -> Any:
     return encoding
 
 
-def _centers(encoding: Any, grid: _Grid) -> list[int]:
-    """The steps at the center of ky and kz. A header that leaves one out, or at 0, means the middle of the matrix."""
-    limits = (getattr(encoding.encodingLimits, f"kspace_encoding_step_{axis}", None) for axis in (1, 2))
-    return [getattr(limit, "center", 0) or length // 2 for limit, length in zip(limits, grid.matrix[1:], strict=True)]
+def _centers(lines: np.ndarray, encoding: Any, grid: _Grid) -> tuple[list[int], tuple[str, ...]]:
+    """The steps at the center of ky and kz, and notes. A header that leaves one out, or at 0, means the middle.
+
+    With partial Fourier, converters name a wrong one. So the header counts only if its line is near the echo.
+    """
+    powers = [np.vdot(samples, samples) for samples in lines["data"]]
+    centers, notes = [], []
+    for axis, (name, length) in enumerate(zip(STEPS, grid.matrix[1:], strict=True), 1):
+        steps = lines["head"]["idx"][name].astype(int)
+        stated = getattr(getattr(encoding.encodingLimits, f"kspace_encoding_step_{axis}", None), "center", 0)
+        center, acquired = stated or length // 2, np.unique(steps)
+        power = np.bincount(steps, powers)[acquired]
+        if np.interp(center, acquired, power, left=0, right=0) < _CENTER_POWER * power.max():
+            center = acquired[power.argmax()]
+        center = int(np.clip(center, steps.max() - (length - 1) // 2, steps.min() + length // 2))  # all lines must fit
+        if stated and center != stated and length > 1:
+            notes.append(f"The center of k-space is at {name} {center}, and not at the header's {stated}.")
+        centers.append(center)
+    return centers, tuple(notes)
 
 
 def _frames(lines: np.ndarray) -> np.ndarray:
@@ -165,12 +198,10 @@ def _noise_covariance(lines: np.ndarray, coils: int) -> np.ndarray | None:
     return samples @ samples.conj().T / samples.shape[1]
 
 
-def _wanted_readout(encoding: Any) -> int | None:
-    """The voxels along an oversampled readout that lie in the field of view."""
-    encoded, wanted = encoding.encodedSpace, encoding.reconSpace
-    if 1 < wanted.matrixSize.x < encoded.matrixSize.x and 0 < wanted.fieldOfView_mm.x < encoded.fieldOfView_mm.x:
-        return round(encoded.matrixSize.x * wanted.fieldOfView_mm.x / encoded.fieldOfView_mm.x)
-    return None
+def _view_mm(encoding: Any) -> tuple[float, float, float]:
+    """The field of view of the images. A reconSpace of one voxel was not filled in."""
+    space = encoding.reconSpace if encoding.reconSpace.matrixSize.x > 1 else encoding.encodedSpace
+    return space.fieldOfView_mm.x, space.fieldOfView_mm.y, space.fieldOfView_mm.z
 
 
 def _protocol(header: Any) -> Protocol:

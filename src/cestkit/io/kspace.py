@@ -51,15 +51,16 @@ def load_kspace(source: str | Path, *, b1_ut: PerFrame = None, **options: Any) -
             separate_slices=given.third_axis == "slices" or bool(stored.separate_slices),
             noise_covariance=stored.noise_covariance,
             coil_reference=stored.coil_reference,
+            image_shape=stored.image_shape,
             m0_frames=protocol.m0_frames,
             **acquisition_of(protocol),
         )
         _check_centered(kspace)
         if given.third_axis is None and stored.separate_slices is None:
             _check_third_axis_is_kz(kspace)
-        if stored.wanted_readout is None:
+        if stored.image_shape is None or stored.image_shape[0] >= len(kspace.data):
             return kspace
-        return _without_oversampling(kspace, stored.wanted_readout)
+        return _without_oversampling(kspace, stored.image_shape[0])
 
 
 def _larmor_mhz(stored: StoredKSpace, nucleus: str) -> float | None:
@@ -90,7 +91,7 @@ def _check_third_axis_is_kz(kspace: KSpace) -> None:
 
 
 def _without_oversampling(kspace: KSpace, length: int) -> KSpace:
-    """The scan with only the middle `length` voxels along the readout."""
+    """The scan with only the middle `length` voxels along the readout. Other axes may lack lines, and are cut later."""
     first = len(kspace.data) // 2 - length // 2
 
     def cropped(data: np.ndarray) -> np.ndarray:

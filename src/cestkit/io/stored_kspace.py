@@ -9,12 +9,11 @@ from cestkit.io.stored import Stored
 
 @dataclass(frozen=True, eq=False)
 class StoredKSpace(Stored):
-    """`noise_covariance` and `coil_reference` are as in `KSpace`.
+    """`noise_covariance`, `coil_reference` and `image_shape` are as in `KSpace`.
 
     Attributes
     ----------
     separate_slices : whether the third axis holds 2-D slices, or None if the format does not say.
-    wanted_readout : where the readout is oversampled, the number of its voxels that lie in the field of view.
     stated_mhz : the frequency in the header, which may be that of protons even where another nucleus was measured.
     field_t : the nominal field strength, which only serves to tell those two apart.
     """
@@ -22,6 +21,6 @@ class StoredKSpace(Stored):
     separate_slices: bool | None = None
     noise_covariance: np.ndarray | None = None
     coil_reference: np.ndarray | None = None
-    wanted_readout: int | None = None
+    image_shape: tuple[int, int, int] | None = None
     stated_mhz: float | None = None
     field_t: float | None = None
