@@ -35,8 +35,10 @@ def test_a_bids_cohort_gives_a_derivative_that_follows_its_scans(dataset, small_
 
     description = json.loads((out / "dataset_description.json").read_text())
     assert (description["DatasetType"], description["GeneratedBy"][0]["Name"]) == ("derivative", "cestkit")
-    ignored = (out / ".bidsignore").read_text().replace("/", "").split()
-    assert {path.name for path in out.iterdir()} - set(ignored) == {".bidsignore", "dataset_description.json", "sub-01"}
+    ignored = (out / ".bidsignore").read_text().split()
+    listed = {path.name for path in out.iterdir() if f"/{path.name}" not in ignored}
+    assert listed == {".bidsignore", "dataset_description.json", "sub-01"}
+    assert {"/sub-01/ses-a/cest", "*_cestmap.*"} <= set(ignored)
     assert all(NAME.fullmatch(path.relative_to(out).as_posix()) for path in (out / "sub-01").rglob("*.*"))
     stem = out / "sub-01/ses-a/cest/sub-01_ses-a_run-2_desc-mtrAsym_cestmap"
     assert stem.with_suffix(".nii.gz").read_bytes() == (out / "sub-01_ses-a_run-2_cest/mtr_asym.nii.gz").read_bytes()
@@ -66,11 +68,15 @@ def test_levels_and_scans_with_the_same_entities_get_names_of_their_own(dataset,
     for member in members:
         with replacing(tmp_path / member.folder, {}, overwrite=False) as stage:
             (stage / "b1-0.6uT").mkdir()
-            for name in ("mask", "b1-0.6uT/ld_-3.5ppm"):
+            for name in ("mask", "tissue", "b1-0.6uT/ld_-3.5ppm"):
                 save_nifti(stage / f"{name}.nii.gz", small_scan.head.m0)
                 write_map_sidecar(stage / f"{name}.nii.gz", name, "fraction")
     outcomes = [Outcome(member.name, member.folder, "processed") for member in members]
     write_derivatives(tmp_path / "new", tmp_path, bids_scans(members), outcomes)
     assert {path.name for path in Path(tmp_path, "new/sub-1/cest").glob("*.gz")} == {
-        f"sub-1_desc-{scan}{end}.nii.gz" for scan in "ab" for end in ("Mask_mask", "B10p6uTLdMinus3p5ppm_cestmap")
+        f"sub-1_desc-{scan}{end}.nii.gz"
+        for scan in "ab"
+        for end in ("Mask_mask", "Tissue_dseg", "B10p6uTLdMinus3p5ppm_cestmap")
     }
+    table = Path(tmp_path, "new/sub-1/cest/sub-1_desc-aTissue_dseg.tsv").read_text().splitlines()
+    assert table == ["index\tname\tmapping", "1\tCSF\t3", "2\tgray matter\t1", "3\twhite matter\t2"]

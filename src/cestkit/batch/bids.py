@@ -25,6 +25,8 @@ _BIDS_VERSION = "1.9.0"
 _PATH = re.compile(r"(sub-[^\W_]+)/(ses-[^\W_]+/)?\w+/\1(_[a-z]+-[^\W_]+)*_[^\W_]+\.nii(\.gz)?", re.ASCII)
 _FOLDERS_ABOVE_A_SCAN = 4  # data type, session, subject, data set
 _SUFFIXES = {"mask": "mask", "tissue": "dseg"}
+_TYPES_WITH_MASKS = ("anat", "dwi", "func")
+_BIDS_TISSUES = {"gray matter": 1, "white matter": 2, "CSF": 3}
 
 
 @dataclass(frozen=True)
@@ -77,6 +79,8 @@ def write_derivatives(stage: Path, output: Path, scans: Sequence[BidsScan], outc
             target.parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(path, target)
             write_json(sidecar_path(target), json.loads(sidecar_path(path).read_bytes()) | {"Sources": sources})
+            if name == "tissue":
+                sidecar_path(target).with_suffix(".tsv").write_text(_tissue_table(), encoding="utf-8")
     description = {
         "Name": "CEST maps",
         "BIDSVersion": _BIDS_VERSION,
@@ -85,8 +89,20 @@ def write_derivatives(stage: Path, output: Path, scans: Sequence[BidsScan], outc
         "DatasetLinks": {name: root.resolve().as_uri() for root, name in links.items()},
     }
     write_json(stage / DESCRIPTION, description)
-    not_bids = [*(f"{outcome.folder}/" for outcome in outcomes), *SUMMARY_FILES, PROVENANCE]
-    (stage / IGNORED).write_text("".join(f"/{name}\n" for name in not_bids), encoding="utf-8")
+    not_bids = [*(outcome.folder for outcome in outcomes), *SUMMARY_FILES, PROVENANCE]
+    not_bids += sorted(
+        {scan.stem.parent.as_posix() for scan in scans if scan.stem.parent.name not in _TYPES_WITH_MASKS}
+    )
+    lines = [*(f"/{name}" for name in not_bids), "*_cestmap.*"]  # the validator takes no folder with a final slash
+    (stage / IGNORED).write_text("\n".join(lines) + "\n", encoding="utf-8")
+
+
+def _tissue_table() -> str:
+    """Without it, BIDS takes the labels for 1 gray matter, 2 white matter and 3 CSF."""
+    from cestkit.segmentation.tissue import TISSUE_NAMES  # slow to import
+
+    rows = [f"{index}\t{name}\t{_BIDS_TISSUES[name]}\n" for index, name in TISSUE_NAMES.items()]
+    return "".join(["index\tname\tmapping\n", *rows])
 
 
 def _maps(folder: Path) -> Iterator[tuple[Path, str]]:
