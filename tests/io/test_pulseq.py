@@ -30,6 +30,27 @@ def test_offsets_played_in_ppm_are_not_rescaled(tmp_path):
     assert scan.offsets_ppm.tolist() == PPM.tolist()
 
 
+@pytest.mark.parametrize("m0_offset", [-100, -12_320])
+def test_offsets_may_be_listed_in_hz(tmp_path, m0_offset):
+    hz = np.array([-12_320, -100, 0, 400, 9000])
+    writer = spectrum_protocol(hz / 123.2, 123.2, offsets_hz=hz, M0_offset=m0_offset, B0=3)
+    del writer.definitions["offsets_ppm"]
+    scan = loaded(tmp_path, writer, larmor_mhz=123.26)
+    np.testing.assert_allclose(scan.offsets_ppm, hz / 123.26)
+    assert scan.m0_frames == ck.load_sequence(tmp_path / "p.seq").m0_frames == (0,)
+    with pytest.raises(ck.CestError, match="give `larmor_mhz`"):
+        loaded(tmp_path, writer)
+    writer.definitions |= {"FREQ": 123.2, "offsets_hz": hz[[0, 3, 2, 1, 4]]}
+    np.testing.assert_allclose(loaded(tmp_path, writer).offsets_ppm, hz / 123.2)
+
+
+@pytest.mark.parametrize(("m0_ppm", "reach_ppm"), [(-150, 50), (-50, 10)])
+@pytest.mark.parametrize("larmor_mhz", [123.2016, 127.73])
+def test_m0_is_found_after_the_offsets_were_rescaled(tmp_path, m0_ppm, reach_ppm, larmor_mhz):
+    writer = spectrum_protocol([m0_ppm, -reach_ppm, 0, 0, reach_ppm], 123.2, FREQ=123.2)
+    assert loaded(tmp_path, writer, larmor_mhz=larmor_mhz).m0_choice.frames == (0,)
+
+
 def test_a_list_that_is_not_what_is_played_gives_way(tmp_path):
     scan = loaded(tmp_path, spectrum_protocol(PPM[[0, 4, 2, 3, 1]], offsets_ppm=PPM, FREQ=127.7292))
     np.testing.assert_allclose(scan.offsets_ppm, PPM[[0, 4, 2, 3, 1]], rtol=1e-5)

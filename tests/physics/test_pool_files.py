@@ -45,6 +45,20 @@ def test_a_file_of_pulseq_cest(load, text):
     assert system.larmor_mhz == pytest.approx(298.035, abs=1e-3)
 
 
+@pytest.mark.parametrize(("text", "reset"), [("1.0", True), ("0.0", False), ("0", False), ("on", True)])
+def test_a_switch_may_be_a_number(load, text, reset):
+    assert load(FILE.replace("mag: False", f"mag: {text}")).reset is reset
+
+
+def test_keys_that_are_not_modeled_change_nothing_and_are_named(load, cli):
+    more = "description: 'Tubes: three'\ncoil_lead_time: 1e-4\ncoil_hold_time: 3e-5\n"
+    plain = load(FILE)
+    system = load(FILE.replace("t2: 62e-3", "t2: [62e-3], t2star: 0.05, isochromats: 40") + more)
+    assert system == plain and not plain.notes
+    said = cli("simulate spectrum --pools pools.yaml --offsets 1,2,3 --b1-ut 1 --saturation-s 1 -o out")
+    assert "t2star and isochromats" in said and "coil_lead_time and coil_hold_time" in said
+
+
 LAUGHS = "a0: &a0 {x: 1}\n" + "".join(f"a{i + 1}: &a{i + 1} {{<<: *a{i}, <<: *a{i}}}\n" for i in range(60))
 
 

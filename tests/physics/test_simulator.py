@@ -85,10 +85,19 @@ def test_shapes_phases_and_delays_equal_a_play_of_every_sample(load, version):
     for amplitude, shape, hz, phase, delay_us in pulses:
         writer.pulse(amplitude, shape, hz, phase, delay_us=delay_us).wait(200)
         carrier = np.exp(1j * (phase + 2 * np.pi * hz * (np.arange(len(shape)) + 0.5) * 1e-6))
-        rf += [np.zeros(delay_us), amplitude * shape * carrier, np.zeros(200)]
+        rf += [np.zeros(delay_us), amplitude * shape.conj() * carrier, np.zeros(200)]
     system, sequence = tissue(b0_ppm=0.5, b1_rel=1.1), load(writer.read())
     found = [ck.bloch_mcconnell(system, sequence, signal=signal)[0] for signal in ("longitudinal", "transverse")]
     np.testing.assert_allclose(found, bloch.water(system, bloch.played(system, np.concatenate(rf))), atol=1e-4)
+
+
+@pytest.mark.parametrize("version", [3, 4, 5])
+def test_a_phase_shape_that_falls_acts_at_a_positive_offset(load, version):
+    """As in Pulseq-CEST and BMCTool: such a pulse inverts water that lies at +500 Hz, and a rising one does not."""
+    falling = np.exp(-2j * np.pi * 500 * np.arange(10_000) * 1e-6)
+    sequence = load(Writer(version).pulse(50, falling).read().pulse(50, falling.conj()).read())
+    system = tissue(0, b0_ppm=500 / 127.7292).with_values(water_t1=1e3, water_t2=1e3)
+    np.testing.assert_allclose(ck.bloch_mcconnell(system, sequence), [-1, 1], atol=0.01)
 
 
 def test_the_steps_of_a_shaped_pulse_leave_no_sidebands_on_water(load):

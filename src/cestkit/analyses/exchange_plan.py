@@ -153,7 +153,7 @@ def plan_exchange(spectra: Spectra, options: ExchangeOptions) -> ExchangePlan:
             f"T1 is the {system.pools['water'].t1:g} s of the pools, and fractions are wrong by as much as it is: "
             "give `t1_map`, or water_t1 in `pool_values`."
         )
-    return ExchangePlan(system, sequence, frames, readouts[frames], free, typed, options, tuple(notes))
+    return ExchangePlan(system, sequence, frames, readouts[frames], free, typed, options, (*system.notes, *notes))
 
 
 def _named_free(system: SpinSystem, options: ExchangeOptions) -> dict[str, Bounds | None]:

@@ -31,5 +31,6 @@ def spectrum(*, output: Output, overwrite: Overwrite = False, **options: Any) ->
     """The spectrum that a sequence gives with a spin system, by the Bloch-McConnell equations."""
     from cestkit.jobs.spectrum import write_spectrum
 
-    write_spectrum(output, SpectrumOptions.checked(**options), overwrite=overwrite)
+    for note in write_spectrum(output, SpectrumOptions.checked(**options), overwrite=overwrite):
+        say(note)
     say(f"The table is {output / 'spectrum.csv'}, and the plot {output / 'spectrum.png'}")

@@ -13,6 +13,8 @@ UNSATURATED_PPM = 150
 _MOST_FAR_OFFSETS, _MOST_FAR_SHARE = 8, 0.4
 _OUTLIER_FACTOR, _OUTLIER_PPM, _MOST_OUTLIER_SHARE = 5, 50, 0.25
 _ROUNDING_PPM, _RESCALING = 0.006, 0.001
+_AS_PLAYED = 0.95
+"""A round offset may be played at this share of its value: "3 T" is 127.7 MHz on one scanner and 123.2 on another."""
 
 
 @dataclass(frozen=True)
@@ -52,7 +54,7 @@ def unsaturated(offsets_ppm: np.ndarray, nucleus: Nucleus) -> np.ndarray:
 
     Where many different offsets lie that far out, they sample a wide spectrum, such as a paramagnetic agent's.
     """
-    far = abs(offsets_ppm) >= UNSATURATED_PPM
+    far = abs(offsets_ppm) >= _AS_PLAYED * UNSATURATED_PPM
     far_count, count = len(np.unique(offsets_ppm[far])), len(np.unique(offsets_ppm))
     is_wide = far_count > _MOST_FAR_OFFSETS or (far_count >= 3 and far_count > _MOST_FAR_SHARE * count)
     if is_wide or nucleus != "1H":
@@ -66,9 +68,10 @@ def m0_frames_by_offset(offsets_ppm: np.ndarray, nucleus: Nucleus) -> M0Choice |
     if far.any():
         return M0Choice(tuple(np.flatnonzero(far).tolist()), f"frames {UNSATURATED_PPM} ppm or more from water")
     distance = abs(offsets_ppm - np.median(offsets_ppm))
-    outlier = offsets_ppm[distance.argmax()]
-    alone = offsets_ppm == outlier
-    stands_apart = alone.mean() < _MOST_OUTLIER_SHARE and distance.max() >= _OUTLIER_FACTOR * distance[~alone].max()
-    if stands_apart and (nucleus != "1H" or abs(outlier) >= _OUTLIER_PPM):
+    outlier, labels = offsets_ppm[distance.argmax()], repeat_labels(offsets_ppm)
+    alone = labels == labels[distance.argmax()]
+    far_enough = _OUTLIER_FACTOR * distance[~alone].max(initial=0) * (1 - _RESCALING)
+    stands_apart = alone.mean() < _MOST_OUTLIER_SHARE and distance.max() >= far_enough
+    if stands_apart and (nucleus != "1H" or abs(outlier) >= _AS_PLAYED * _OUTLIER_PPM):
         return M0Choice(tuple(np.flatnonzero(alone).tolist()), f"frames at {outlier:g} ppm, far from all others")
     return None

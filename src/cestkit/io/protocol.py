@@ -77,16 +77,16 @@ def _in_ppm(protocol: Protocol) -> Protocol:
             f"Offsets from {offsets.min():g} to {offsets.max():g} look like Hz, not ppm: "
             "give `offset_unit='hz'` and `larmor_mhz`, or else `offset_unit='ppm'`."
         )
+    if design and not scanner:
+        scanner = design
+        notes.append(
+            f"The scanner's frequency is unknown, so the protocol's {design:g} MHz stands for it (`larmor_mhz`)."
+        )
     if protocol.offset_unit == "hz":
         if not scanner:
             raise CestError("The offsets are in Hz, and the scanner's frequency is unknown: give `larmor_mhz`.")
         offsets = offsets / scanner
         notes.append(f"The offsets were converted from Hz at {scanner:g} MHz.")
-    elif design and not scanner:
-        scanner = design
-        notes.append(
-            f"The scanner's frequency is unknown, so the protocol's {design:g} MHz stands for it (`larmor_mhz`)."
-        )
     elif design and scanner and design != scanner:
         offsets = offsets * design / scanner
         notes.append(f"The offsets were rescaled from the protocol's {design:g} MHz to the scanner's {scanner:g} MHz.")

@@ -8,14 +8,14 @@ from cestkit.data.acquisition import PROTON_MHZ_PER_T, PerFrame
 from cestkit.data.errors import CestError
 from cestkit.io.numbers import to_number
 from cestkit.io.pulseq_file import PulseqFile
-from cestkit.io.pulseq_readouts import Readouts, hz_per_ppm, played_readouts
+from cestkit.io.pulseq_readouts import Readouts, hz_per_ppm, listed_in_hz, listed_m0, played_readouts
 from cestkit.io.stored import Protocol
 from cestkit.io.text import blaming, read_text
 
 _B1_KEYS = ("B1", "B1rms", "B1cwpe")  # B1pa is not the amplitude in every file
 _OPTIONAL_KEYS = (*_B1_KEYS, "M0_offset", "FREQ", "B0", "tp", "Tsat", "Trec", "TI")
 _LONGEST_WASABI_S = 0.1
-_SAME_OFFSET_PPM, _SAME_SETTING = 0.005, 0.01
+_SAME_OFFSET_PPM, _SAME_OFFSET_HZ, _SAME_SETTING = 0.005, 0.5, 0.01
 
 
 def read_pulseq(path: Path) -> Protocol:
@@ -34,22 +34,21 @@ def parse_pulseq(text: str) -> Protocol:
         if design_mhz is None:
             raise
         notes.append(f"Only the definitions of the protocol were read. {error}")
-    m0_offset = file.numbers("M0_offset")
-    is_m0 = np.isin(listed, [] if m0_offset is None else m0_offset)
+    is_m0 = listed_m0(file, listed)
     settings = _listed_settings(file, listed)
     if readouts is not None and len(readouts) and len(readouts) % len(listed) == 0:
         settings = _played_settings(file, readouts, is_m0, settings)
     frames = max(len(listed), *map(_count, settings.values()))
     offsets, is_m0 = np.resize(listed, frames), np.resize(is_m0, frames)  # levels go through the list in turn
     if readouts is not None and len(readouts) == frames:
-        played = _played_offsets(offsets, readouts, design_mhz)
+        played = _played_offsets(offsets, readouts, design_mhz, listed_in_hz(file))
         if (played != offsets).any():
             notes.append("The protocol plays other offsets than it lists, and the played ones were taken.")
         offsets = played
     recovery_s, recovery_varies = _recovery(file, frames, settings["saturation_s"])
     return Protocol(
         offsets,
-        "ppm",
+        "hz" if listed_in_hz(file) else "ppm",
         design_mhz=design_mhz,
         b1_ut=settings["b1_ut"],
         pulse_s=file.single("tp"),
@@ -134,11 +133,12 @@ def _hz_per_ut(file: PulseqFile) -> float:
 
 
 def _listed_offsets(file: PulseqFile) -> np.ndarray:
-    if "offsets_ppm" not in file.definitions:
-        raise CestError("Its [DEFINITIONS] have no offsets_ppm: give the offsets as a list.")
-    offsets = file.numbers("offsets_ppm")
+    key = "offsets_hz" if listed_in_hz(file) else "offsets_ppm"
+    if key not in file.definitions:
+        raise CestError("Its [DEFINITIONS] have no offsets_ppm or offsets_hz: give the offsets as a list.")
+    offsets = file.numbers(key)
     if offsets is None:
-        raise CestError(f"Its offsets_ppm holds {_first_word(file, 'offsets_ppm')!r}, which is not a number.")
+        raise CestError(f"Its {key} holds {_first_word(file, key)!r}, which is not a number.")
     return offsets
 
 
@@ -173,10 +173,13 @@ def _readouts(file: PulseqFile) -> Readouts | None:
     return played_readouts(file)
 
 
-def _played_offsets(listed: np.ndarray, readouts: Readouts, design_mhz: float | None) -> np.ndarray:
+def _played_offsets(listed: np.ndarray, readouts: Readouts, design_mhz: float | None, in_hz: bool) -> np.ndarray:
     """A listed offset stays where it agrees with what is played, as it is the more exact."""
-    if design_mhz is None and readouts.hz.any():
+    if design_mhz is None and (readouts.ppm if in_hz else readouts.hz).any():
         return listed
     played = readouts.ppm + readouts.hz / (design_mhz or 1)
-    agrees = (readouts.nutation_hz == 0) | np.isclose(played, listed, rtol=1e-3, atol=_SAME_OFFSET_PPM)
+    if in_hz:
+        played = played * (design_mhz or 1)
+    rounding = _SAME_OFFSET_HZ if in_hz else _SAME_OFFSET_PPM
+    agrees = (readouts.nutation_hz == 0) | np.isclose(played, listed, rtol=1e-3, atol=rounding)
     return np.where(agrees, listed, played)

@@ -80,6 +80,21 @@ def nominal_mhz(file: PulseqFile) -> float | None:
     return file.single("FREQ") or (tesla and tesla * PROTON_MHZ_PER_T)
 
 
+def listed_in_hz(file: PulseqFile) -> bool:
+    return "offsets_hz" in file.definitions and "offsets_ppm" not in file.definitions
+
+
+def listed_m0(file: PulseqFile, listed: np.ndarray) -> np.ndarray:
+    """For each listed offset, whether it is an `M0_offset`. Beside a list in Hz, that may be in either unit."""
+    stated = file.numbers("M0_offset")
+    if stated is None:
+        return np.zeros(len(listed), bool)
+    if not listed_in_hz(file):
+        return _nearest(np.unique(stated), listed, _SAME_FREQUENCY)[1]
+    in_either_unit = np.unique([stated, stated * (nominal_mhz(file) or 1)])
+    return _nearest(in_either_unit, listed, _NOMINAL_FIELD_ERROR)[1] & (abs(listed) == abs(listed).max())
+
+
 def hz_per_ppm(file: PulseqFile) -> float | None:
     """The factor that turns the listed offsets into the frequencies of the RF table, if there is one."""
     listed = file.numbers("offsets_ppm")

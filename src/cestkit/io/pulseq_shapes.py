@@ -97,6 +97,9 @@ def envelope(magnitude: Runs, phase_turns: Runs | None, times: Runs | None) -> t
 
     Each sample holds for one raster step. With `times`, the same goes for samples that lie in the middle of equal
     intervals; any others are corners, joined by straight lines.
+
+    The phase shape is subtracted. The specification gives no sign, but Pulseq-CEST and BMCTool play it so, and the
+    published adiabatic spin locks work only that way.
     """
     if any(other is not None and other.length != magnitude.length for other in (phase_turns, times)):
         raise CestError("The shapes of one of its pulses differ in length.")
@@ -104,7 +107,7 @@ def envelope(magnitude: Runs, phase_turns: Runs | None, times: Runs | None) -> t
     if phase_turns is not None:
         ends = np.union1d(magnitude.ends, phase_turns.ends)
         size, turns = (shape.values[np.searchsorted(shape.ends, ends)] for shape in (magnitude, phase_turns))
-        signal = Runs(size * np.exp(2j * np.pi * turns), ends)
+        signal = Runs(size * np.exp(-2j * np.pi * turns), ends)
     if times is None:
         return signal.merged(), 1.0
     corners = times.samples()

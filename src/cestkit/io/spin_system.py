@@ -37,6 +37,8 @@ def _entries(mapping: yaml.MappingNode, depth: int, seen: list[str]) -> Entries:
     inherited: Entries = {}
     for key, node in mapping.value:
         line = key.start_mark.line + 1
+        if isinstance(node, yaml.SequenceNode) and len(node.value) == 1:  # a dictionary's range of one value
+            node = node.value[0]
         if not isinstance(key, yaml.ScalarNode) or isinstance(node, yaml.SequenceNode):
             raise CestError(f"Its line {line} holds a list, where a name with one value or with keys is needed.")
         name = key_name(key.value)

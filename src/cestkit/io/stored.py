@@ -22,7 +22,7 @@ class Protocol:
     Attributes
     ----------
     origin : a note on where the offsets were found.
-    design_mhz : the frequency at which the protocol turned its ppm into Hz.
+    design_mhz : the frequency at which the protocol turned its ppm into Hz, or that one in Hz was made for.
     b1_ut, saturation_s, recovery_s, time_s, repeat : as in `Acquisition`: one number, or one for each offset.
     map_files : the paths of the maps that were stored with a series, by the names of `sidecar.MAPS`.
     delays_s : the recovery delays of a T1 protocol.

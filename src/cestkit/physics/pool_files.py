@@ -16,12 +16,16 @@ from cestkit.physics.spin_system import MT, WATER, LineShape, Pool, SpinSystem
 SHIPPED = Path(__file__).with_name("systems")
 _NUMBERS = {"b0_inhom": "b0_ppm", "rel_b1": "b1_rel", "scale": "scale", "water_protons_mm": "water_protons_mm"}
 _SWITCHES = {"reset_init_mag": "reset", "hyperpolarized": "hyperpolarized", "dephased": "dephased"}
-_WITHOUT_EFFECT = ("verbose", "max_pulse_samples", "par_calc")
+_WITHOUT_EFFECT = (
+    *("verbose", "max_pulse_samples", "par_calc"),
+    *("description", "num_workers", "yaml_fn", "seq_fn", "dict_fn"),  # of open-py-cest-mrf
+)
+_COIL_TIMES, _ISOCHROMATS = ("coil_lead_time", "coil_hold_time"), ("t2star", "isochromats")
 _OLDER_NAMES = {"cest_pools": "cest_pool", "b0_inhomogeneity": "b0_inhom"}
-_KEYS = ("water_pool", "cest_pool", "mt_pool", "b0", "gamma", *_NUMBERS, *_SWITCHES, *_WITHOUT_EFFECT)
+_KEYS = ("water_pool", "cest_pool", "mt_pool", "b0", "gamma", *_NUMBERS, *_SWITCHES, *_COIL_TIMES, *_WITHOUT_EFFECT)
 _RELAXATION_KEYS = ("t1", "t2", "r1", "r2")
 _SOLUTE_KEYS: tuple[str, ...] = ("f", "k", "dw", *_RELAXATION_KEYS, "protons")
-_TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+_TRUTH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
 def shipped_systems() -> list[str]:
@@ -68,21 +72,33 @@ def _system(entries: Entries) -> SpinSystem:
     entries = {_OLDER_NAMES.get(key, key): value for key, value in entries.items()}
     _check_keys(entries, _KEYS, "the file")
     settings: dict[str, Any] = {name: _number(entries, key) for key, name in _NUMBERS.items() if key in entries}
-    settings |= {name: _choice(entries, key, _TRUTH) for key, name in _SWITCHES.items() if key in entries}
+    settings |= {name: _switch(entries, key) for key, name in _SWITCHES.items() if key in entries}
     hz_per_ut = abs(_number(entries, "gamma")) / (2 * math.pi) if "gamma" in entries else PROTON_MHZ_PER_T
     if "b0" in entries:
         settings["larmor_mhz"] = _number(entries, "b0") * hz_per_ut
     if semisolid := _section(entries, "mt_pool"):
         lines = {line: line for line in get_args(LineShape)}
         settings["mt_line"] = _choice(semisolid, "lineshape", lines)
-    return SpinSystem(pools=_pools(entries), hz_per_ut=hz_per_ut, **settings)
+    return SpinSystem(pools=_pools(entries), hz_per_ut=hz_per_ut, notes=_not_modeled(entries), **settings)
+
+
+def _not_modeled(entries: Entries) -> tuple[str, ...]:
+    groups = (
+        (_ISOCHROMATS, _section(entries, "water_pool"), "water is simulated at one frequency, with its T2"),
+        (_COIL_TIMES, entries, "only the delays of the sequence itself are played"),
+    )
+    return tuple(
+        f"Not modeled, though the pools give it: {' and '.join(given)}. Instead, {instead}."
+        for keys, section, instead in groups
+        if (given := [key for key in keys if key in section])
+    )
 
 
 def _pools(entries: Entries) -> dict[str, Pool]:
     water, solutes = _section(entries, "water_pool"), _section(entries, "cest_pool")
     if not water:
         raise CestError("It has no water_pool.")
-    _check_keys(water, ("f", *_RELAXATION_KEYS), "water_pool")
+    _check_keys(water, ("f", *_RELAXATION_KEYS, *_ISOCHROMATS), "water_pool")
     water_f = _number(water, "f", "water_pool") if "f" in water else 1.0
     if water_f <= 0:
         raise CestError(f"The f of water_pool must be above 0, not {water_f:g}.")
@@ -136,6 +152,12 @@ def _time(entries: Entries, number: int, place: str) -> float:
     if time in entries or _number(entries, rate, place) <= 0:
         raise CestError(f"{place} needs either {time} or {rate}, above 0.")
     return 1 / _number(entries, rate, place)
+
+
+def _switch(entries: Entries, key: str) -> bool:
+    """A word, or a number: MATLAB writes true as 1.0."""
+    number = arithmetic(str(entries[key]))
+    return _choice(entries, key, _TRUTH) if number is None else number != 0
 
 
 def _choice(entries: Entries, key: str, meanings: dict[str, Any]) -> Any:

@@ -8,7 +8,15 @@ import numpy as np
 
 from cestkit.data.errors import CestError
 from cestkit.io.pulseq_file import MAX_BLOCKS, MICROSECOND, Envelope, PulseqFile
-from cestkit.io.pulseq_readouts import Readouts, hz_per_ppm, nominal_mhz, played_readouts, unrounded_hz
+from cestkit.io.pulseq_readouts import (
+    Readouts,
+    hz_per_ppm,
+    listed_in_hz,
+    listed_m0,
+    nominal_mhz,
+    played_readouts,
+    unrounded_hz,
+)
 from cestkit.io.pulseq_shapes import Runs
 from cestkit.io.text import blaming, read_text
 from cestkit.physics.sequence import EVENT, FLAT, PULSE, READ, SATURATION, SPOIL, PulseSequence
@@ -142,7 +150,7 @@ def _events(file: PulseqFile, pieces_of: list[list[_Piece]]) -> np.ndarray:
 
 def _m0_frames(file: PulseqFile, count: int) -> tuple[int, ...]:
     """The readouts at `M0_offset`. The list of offsets may be played several times."""
-    listed, m0_offset = file.numbers("offsets_ppm"), file.numbers("M0_offset")
-    if listed is None or m0_offset is None or count % len(listed):
+    listed = file.numbers("offsets_hz" if listed_in_hz(file) else "offsets_ppm")
+    if listed is None or count % len(listed):
         return ()
-    return tuple(np.flatnonzero(np.isin(np.resize(listed, count), m0_offset)).tolist())
+    return tuple(np.flatnonzero(np.resize(listed_m0(file, listed), count)).tolist())

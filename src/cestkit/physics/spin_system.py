@@ -68,6 +68,7 @@ class SpinSystem:
     hyperpolarized : whether the magnetization decays to zero, not to where it started.
     dephased : whether water stops ringing during a long block pulse, as in a voxel whose fields are uneven.
     water_protons_mm : the concentration of the spins of `water`.
+    notes : what its file asks for that is not modeled, as sentences for the user.
     """
 
     pools: Mapping[str, Pool] = field(hash=False)
@@ -81,6 +82,7 @@ class SpinSystem:
     hyperpolarized: bool = False
     dephased: bool = False
     water_protons_mm: float = WATER_PROTONS_MM
+    notes: tuple[str, ...] = field(default=(), compare=False)
 
     def __post_init__(self) -> None:
         if next(iter(self.pools), None) != WATER:

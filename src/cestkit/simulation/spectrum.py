@@ -20,9 +20,11 @@ class SimulatedSpectrum:
     offset_ppm: np.ndarray
     b1_ut: np.ndarray
     saturation_s: np.ndarray
+    larmor_mhz: np.ndarray
     is_m0: np.ndarray
     signal: np.ndarray
     z: np.ndarray
+    notes: tuple[str, ...]
 
 
 def simulate_spectrum(options: SpectrumOptions) -> SimulatedSpectrum:
@@ -37,9 +39,11 @@ def simulate_spectrum(options: SpectrumOptions) -> SimulatedSpectrum:
         offset_ppm=sequence.offsets_ppm(system.larmor_mhz),
         b1_ut=sequence.b1_ut(system.hz_per_ut),
         saturation_s=sequence.saturation["duration_s"],
+        larmor_mhz=np.full(len(sequence), system.larmor_mhz),
         is_m0=is_m0,
         signal=signal,
         z=signal / signal[is_m0].mean() if is_m0.any() else signal,
+        notes=system.notes,
     )
 
 
