@@ -46,6 +46,63 @@ def test_every_spelling_gives_the_same_table(tmp_path, rows, spelling):
     check(*ck.load_tables(tmp_path / "t.CSV"))
 
 
+def loaded(tmp_path, rows, **options):
+    (tmp_path / "t.csv").write_text(as_text(rows))
+    return ck.load_tables(tmp_path / "t.csv", **options)
+
+
+@pytest.mark.parametrize("names", [("tube A", "tube B"), (7, 9)])
+def test_spectra_may_stand_below_each_other(tmp_path, names):
+    rows = [[name, ppm, z] for name, zs in zip(names, SPECTRA, strict=True) for ppm, z in zip(OFFSETS, zs, strict=True)]
+    (table,) = loaded(tmp_path, [["tube", "offset", "Z"], *rows])
+    assert table.spectra.data[:, 0, 0].tolist() == SPECTRA and table.labels["tube"] == tuple(map(str, names))
+    whole, shorter = loaded(tmp_path, [["tube", "offset", "Z"], *rows[:-1]])
+    assert (whole.spectra.offsets_ppm.tolist(), shorter.spectra.offsets_ppm.tolist()) == (OFFSETS, OFFSETS[:-1])
+
+
+def test_a_column_of_b1_is_no_spectrum_and_a_remark_no_label(tmp_path):
+    rows = [[*row, b1, "M0" if row[0] == 100 else "sat"] for b1 in (0.5, 2) for row in BY_COLUMNS[1:]]
+    (table,) = loaded(tmp_path, [[*BY_COLUMNS[0], "B1 (µT)", "kind"], *rows])
+    assert table.labels == {"column": ("tube A", "tube B")}
+    assert table.spectra.b1_ut.tolist() == [0.5] * 6 + [2] * 6
+
+
+@pytest.mark.parametrize("text", ["#VALUE!", "five", "ref"])
+@pytest.mark.parametrize("place", [0, -1])
+def test_a_first_or_last_offset_that_is_text_is_refused(tmp_path, text, place):
+    offsets = list(OFFSETS)
+    offsets[place] = text
+    by_rows = [["sample", *offsets], ["A", *SPECTRA[0]], ["B", *SPECTRA[1]]]
+    for rows in (by_rows, zip(offsets, *SPECTRA, strict=True)):
+        with pytest.raises(ck.CestError, match=text):
+            loaded(tmp_path, rows, normalized=True)
+
+
+def test_a_column_named_m0_is_m0_unless_the_spectra_are_on_another_scale(tmp_path):
+    (table,) = loaded(tmp_path, [["M0", *OFFSETS[1:], "pH"], [*SPECTRA[0], 7], [*SPECTRA[1], 7]])
+    np.testing.assert_allclose(ck.normalize(table.spectra).data[0, 0, 0], np.divide(SPECTRA[0][1:], 900), rtol=1e-6)
+    (table,) = loaded(tmp_path, [["M0", -2, -1, 1, 2, "B1 rel"], [900, 0.9, 0.5, 0.5, 0.9, 0.95]], normalized=True)
+    assert table.labels == {"M0": ("900",), "B1 rel": ("0.95",)}
+
+
+def test_the_region_spectra_of_a_run_are_read(small_scan, tmp_path):
+    levels = [small_scan.head.scan(b1_ut, motion=0).series for b1_ut in (0.6, 0.9)]
+    tissue = small_scan.head.tissue
+    results = ck.run(levels, tissue=tissue, analysis="asymmetry", motion=False, denoiser="none")
+    ck.save(results, tmp_path / "out", report=False)
+    tables = ck.load_tables(tmp_path / "out/roi_spectra.csv")
+    written = [row for row in csv_rows(tmp_path / "out/roi_spectra.csv") if row["region"] == "white matter"]
+    for b1_ut in (0.6, 0.9):
+        (z,) = (
+            table.spectra.data[row, 0, 0]
+            for table in tables
+            for row, region in enumerate(table.labels["region"])
+            if region == "white matter" and table.conditions["b1_ut"][row] == b1_ut
+        )
+        np.testing.assert_allclose(z, [float(row["mean"]) for row in written if row["level"] == f"b1-{b1_ut}uT"], 1e-6)
+    assert all(isinstance(table.spectra, ck.ZSpectra) for table in tables)
+
+
 def test_a_row_of_units_belongs_to_the_header(tmp_path):
     (tmp_path / "t.csv").write_text(as_text([["offset", "tube A", "tube B"], ["ppm", "-", "-"], *BY_COLUMNS[1:]]))
     check(*ck.load_tables(tmp_path / "t.csv"))

@@ -7,6 +7,7 @@ from matplotlib.image import imread
 
 import cestkit as ck
 from tests import bloch
+from tests.builders import csv_rows
 from tests.pulseq_files import spectrum_protocol
 
 
@@ -28,6 +29,12 @@ def test_block_pulses_at_two_powers(cli):
     assert [0x00, 0x72, 0xB2] in colors
     assert [0xD5, 0x5E, 0x00] in colors
 
+    cli("fit out/spectrum.csv --analysis asymmetry --asym-ppm 2 --no-b0-correction -o fit")
+    below, above = (table["z"][table["offset_ppm"] == ppm] for ppm in (-2, 2))
+    np.testing.assert_allclose(
+        [float(row["mtr_asym"]) for row in csv_rows(Path("fit/fit.csv"))], below - above, atol=1e-5
+    )
+
 
 def test_a_pulseq_file_is_normalized_by_its_m0(cli):
     spectrum_protocol([-300, -3.5, 0, 3.5], 123.2, M0_offset=-300).write(Path("p.seq"))
@@ -36,6 +43,9 @@ def test_a_pulseq_file_is_normalized_by_its_m0(cli):
     assert table["is_m0"].tolist() == [1, 0, 0, 0]
     np.testing.assert_allclose(table["offset_ppm"], [-300, -3.5, 0, 3.5], rtol=1e-5)
     np.testing.assert_allclose(table["z"], table["signal"] / table["signal"][0], rtol=1e-5)
+    z = ck.load_tables("out/spectrum.csv")[0].spectra
+    np.testing.assert_allclose(z.data.ravel(), table["z"][1:], rtol=1e-6)
+    assert (z.larmor_mhz, z.b1_ut, z.saturation_s) == pytest.approx((123.2, 2, 2), rel=1e-4)
 
 
 @pytest.mark.parametrize(

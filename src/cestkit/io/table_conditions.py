@@ -17,9 +17,9 @@ _NAMES = {  # a name counts only with its unit, which for times is added below
     "pulses": r"^(n|number) of pulses",
 }
 _SECONDS = {r"(?<![a-z])(s|sec|seconds)\W*$": 1.0, r"(?<![a-z])(ms|msec)\W*$": 1e-3}
-_B1_IN_NAME = re.compile(rf"(?:b1[\s=:_]*)?(?<![\d.,])(\d+(?:[.,p]\d+)?)[\s_]*{_MICROTESLA}", re.IGNORECASE)
+_B1_IN_NAME = re.compile(rf"(?:b1[\s=:_-]*)?(?<![\d.,])(\d+(?:[.,p]\d+)?)[\s_]*{_MICROTESLA}", re.IGNORECASE)
 """Protocols write 0.5 µT as 0p5uT."""
-_SPECTRUM_NAMES = ("column", "row")
+_SPECTRUM_NAMES = ("column", "row", "level")
 Labels = Mapping[str, Sequence[str]]
 
 
@@ -43,7 +43,7 @@ def conditions_of(above: Grid, labels: Labels, comma: Comma = "decimal") -> dict
     settings = {row[0]: [row[1]] * count for row in above if len(row) > 1}
     columns = settings | dict(labels)
     if "column" in labels:
-        in_names = [_B1_IN_NAME.search(name) for name in labels["column"]]
+        in_names = [_B1_IN_NAME.search(name) for name in labels.get("level", labels["column"])]
         is_headed = any(condition_named(cell) == ("b1_ut", 1.0) for row in above[-1:] for cell in row[1:])
         if all(in_names):
             columns["B1 (µT)"] = [match[1].lower().replace("p", ".") for match in in_names if match]

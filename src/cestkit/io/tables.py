@@ -1,6 +1,7 @@
 """Spectrum tables: one spectrum a row with the offsets as column names, or one a column beside the offsets."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -8,17 +9,25 @@ import numpy as np
 
 from cestkit.data.errors import CestError
 from cestkit.io.cells import Grid, read_cells
-from cestkit.io.numbers import is_counting, is_number, tidy, to_number
+from cestkit.io.numbers import tidy, to_number
 from cestkit.io.stored import Protocol, Stored
-from cestkit.io.table_conditions import conditions_of
+from cestkit.io.table_conditions import condition_named, conditions_of
+from cestkit.io.table_frames import columns_of, stacked_spectra
 from cestkit.io.table_layout import FEWEST_OFFSETS, Block, find_block, layout_of
 from cestkit.io.text import blaming
-from cestkit.io.units import unit_named, unit_of_name, without_unit
+from cestkit.io.units import names_another_quantity, offset_columns, unit_named, unit_of_name
 
 _MISSING = {"", "-", "na", "n/a", "#n/a", "nan", "null", "none"}
 _TOTAL = re.compile(r"\W*((grand |sub-?)?totals?|sum|summe|gesamt)\W*", re.IGNORECASE)
 _NEARLY_AN_OFFSET = re.compile(r"(?!m0$)[\W_]*(m|n|neg|minus|x)?[\W_]*\d", re.IGNORECASE)
 """Such as (4.5), 4.5-, m4.5, R's X.4.5, or a number that a spreadsheet has made a date of."""
+_DESCRIPTIVE = re.compile(r"[(\[]\D+[)\]]|(?<![a-z])(ph|id|no|nr|mm|t[12]|conc\w*|temp\w*)(?![a-z])", re.IGNORECASE)
+"""The name of a quantity, or one with a unit in brackets."""
+_M0 = re.compile(r"\W*[ms][0₀]\W*", re.IGNORECASE)
+_M0_PPM = -300.0
+_LEAST_STEP = 0.1
+_M0_OVER_SPECTRUM = 0.8, 5
+"""M0 over the highest value of its spectrum, if they are on one scale."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,11 +40,11 @@ class StoredTable:
 
 
 def read_tables(path: Path, sheet: str | None, layout: str | None) -> list[StoredTable]:
-    """One table for a CSV file, or one for each sheet that holds numbers."""
+    """One table for a CSV file, or for each sheet that holds numbers; several if its spectra differ in their frames."""
     tables = []
     with blaming(path):
         for name, grid in read_cells(path, sheet).items():
-            if table := _parse_table(grid, layout):
+            for table in _parse_tables(grid, layout):
                 named = {"sheet": (name,) * len(table.stored.data)} if name else {}
                 tables.append(replace(table, labels=named | table.labels))
         if not tables:
@@ -43,19 +52,16 @@ def read_tables(path: Path, sheet: str | None, layout: str | None) -> list[Store
     return tables
 
 
-def _parse_table(grid: Grid, layout: str | None) -> StoredTable | None:
-    """The spectra below any titles and settings, or None if there is no block of numbers."""
+def _parse_tables(grid: Grid, layout: str | None) -> Iterator[StoredTable]:
+    """The spectra below any titles and settings, if there is a block of numbers."""
     block = find_block(grid)
     if block is None:
-        return None
+        return
     block, notes = _without_totals(block)
-    if (layout or layout_of(block)) == "rows":
-        table = _by_rows(block)
-    else:
-        table = _by_columns(block)
-    protocol = table.stored.protocol.over(Protocol(notes=notes)).over(_settings(block.above))
-    conditions = conditions_of(block.above, table.labels, block.comma)
-    return StoredTable(replace(table.stored, protocol=protocol), table.labels, conditions)
+    for table in [_by_rows(block)] if (layout or layout_of(block)) == "rows" else _by_columns(block):
+        protocol = table.stored.protocol.over(Protocol(notes=notes)).over(_settings(block.above))
+        conditions = conditions_of(block.above, table.labels, block.comma)
+        yield StoredTable(replace(table.stored, protocol=protocol), table.labels, conditions)
 
 
 def _without_totals(block: Block) -> tuple[Block, tuple[str, ...]]:
@@ -90,50 +96,82 @@ def _by_rows(block: Block) -> StoredTable:
     columns = np.flatnonzero(is_offset)
     if not body or not len(columns):
         raise CestError("It has no row of offsets with spectra below it.")
+    spectra, protocol = (
+        numbers[1:, columns],
+        Protocol(numbers[0, columns], _unit_of_cells([header[i] for i in columns])),
+    )
     labels: dict[str, tuple[str, ...]] = {}
+    m0 = None
     for i in np.flatnonzero(~is_offset):
-        holds_numbers = np.isfinite(numbers[1:, i]).any()
-        if columns[0] < i < columns[-1] or (holds_numbers and _NEARLY_AN_OFFSET.match(tidy(header[i]))):
-            raise CestError(f"The column name {header[i]!r} stands among the offsets but is not a number.")
-        if i > columns[-1] and holds_numbers and not header[i]:
+        name, values = header[i], numbers[1:, i]
+        if _is_m0(name, values, spectra):
+            m0 = values
+            continue
+        holds_numbers = np.isfinite(values).any()
+        if columns[0] < i < columns[-1] or (holds_numbers and _NEARLY_AN_OFFSET.match(tidy(name))):
+            raise CestError(f"The column name {name!r} stands among the offsets but is not a number.")
+        if i > columns[-1] and holds_numbers and not name:
             raise CestError(f"Column {i + 1} has numbers but no name: name it, or put cells with a comma in quotes.")
-        name = header[i]
+        if i in (columns[0] - 1, columns[-1] + 1):
+            _check_no_frame(name, values, spectra if i < columns[0] else spectra[:, ::-1])
         if not name or name in labels:
             name = f"{name or 'column'} {i + 1}"
         labels[name] = tuple(row[i] for row in body)
     _check_numbers(body, numbers[1:], columns)
-    unit = _unit_of_cells([header[i] for i in columns])
-    return _table(numbers[1:, columns], numbers[0, columns], unit, labels or {"row": counted(len(body))})
+    return _table(spectra, protocol, labels or {"row": counted(len(body))}, m0)
 
 
-def _by_columns(block: Block) -> StoredTable:
+def _by_columns(block: Block) -> Iterator[StoredTable]:
+    """A table for the spectra that share their frames. They may stand beside or below each other."""
     names, body, numbers, axis = block.names, block.cells[block.first :], block.numbers[block.first :], block.axis
     if np.isnan(numbers[:, axis]).any():
         strange = body[np.isnan(numbers[:, axis]).argmax()][axis]
         raise CestError(f"{strange!r} stands among the offsets but is not a number.")
-    others = [i for i, name in enumerate(names) if i != axis and not _describes_frames(name, numbers[:, i])]
-    columns = [i for i in others if np.isfinite(numbers[:, i]).any()]
-    texts = [
-        i for i in others if i not in columns and all(row[i] for row in body) and len({row[i] for row in body}) > 1
-    ]
-    is_long_format = texts and len(set(numbers[:, axis])) <= len(body) / 2
-    if not columns or is_long_format:
+    kinds = columns_of(block)
+    columns = list(kinds.spectra)
+    if not columns:
         raise CestError("Each spectrum needs a column of its own beside the offsets, or a row of its own.")
     if _TOTAL.fullmatch(names[columns[-1]]) and _is_sum(numbers[:, columns[-1]], numbers[:, columns[:-1]].T):
         columns.pop()
     _check_numbers(body, numbers, np.array(columns))
+    if block.first and not offset_columns([names[axis]]):  # its first row may be no header
+        _check_no_frame(names[axis], block.numbers[0, columns], numbers[:, columns].T)
     unit = unit_of_name(names[axis]) or _unit_of_cells([row[axis] for row in body])
-    labels = {"column": tuple(names[i] or f"column {i + 1}" for i in columns)}
-    return _table(numbers[:, columns].T, numbers[:, axis], unit, labels)
+    frames = np.column_stack([numbers[:, axis], *kinds.settings.values()])
+    alike: dict[bytes, list[tuple[tuple[str, ...], np.ndarray]]] = {}
+    for texts, rows in stacked_spectra(block, kinds.labels):
+        alike.setdefault(frames[rows].tobytes(), []).append((texts, rows))
+    label_names = [names[i] or f"column {i + 1}" for i in kinds.labels]
+    for stacked in alike.values():
+        named = [(*texts, names[i] or f"column {i + 1}") for texts, _ in stacked for i in columns]
+        labels = dict(zip([*label_names, "column"], zip(*named, strict=True), strict=True))
+        spectra = np.concatenate([numbers[rows][:, columns].T for _, rows in stacked])
+        first = stacked[0][1]
+        yield _table(spectra, Protocol(numbers[first, axis], unit).over(kinds.protocol(first)), labels)
 
 
-def _describes_frames(name: str, values: np.ndarray) -> bool:
-    """Whether a column beside the offsets is no spectrum: row numbers, or a quantity in ppm or Hz such as B0.
+def _is_m0(name: str, values: np.ndarray, spectra: np.ndarray) -> bool:
+    """Beside spectra that are normalized already, a raw M0 only describes them."""
+    if not _M0.fullmatch(name) or not np.isfinite(values).any():
+        return False
+    least, most = np.multiply(_M0_OVER_SPECTRUM, np.nanmedian(np.fmax.reduce(spectra, axis=1)))
+    return bool(least <= np.nanmedian(values) <= most)
 
-    A spectrum may be named for its B1 in Hz, but then the name has a number of its own.
-    """
-    has_number = any(map(is_number, re.split(r"[\s=_()]+", without_unit(name))))
-    return is_counting(values) or (not has_number and (bool(unit_named(name)) or "offset" in name.lower()))
+
+def _check_no_frame(name: str, values: np.ndarray, spectra: np.ndarray) -> None:
+    """Refuse (spectrum,) values that go on where the (spectrum, offset) ones begin, under a name that is no offset."""
+    if _DESCRIPTIVE.search(name) or names_another_quantity(name) or condition_named(name):
+        return
+    known = np.isfinite(values + spectra[:, 0])
+    values, spectra = values[known], spectra[known]
+    if not known.any() or (values[0] in (0, 1) and (np.diff(values) == 1).all()):  # the samples' numbers
+        return
+    largest_step = np.fmax.reduce(abs(np.diff(spectra)), axis=1, initial=0)
+    if (abs(values - spectra[:, 0]) <= np.maximum(largest_step, _LEAST_STEP * abs(spectra[:, 0]))).all():
+        raise CestError(
+            f"{name[:40]!r} heads values that continue the spectra, but is not a number: "
+            "write their offset there or, if they describe the spectra, add a unit in brackets."
+        )
 
 
 def _unit_of_cells(offsets: list[str]) -> str | None:
@@ -156,9 +194,12 @@ def _check_numbers(cells: Grid, numbers: np.ndarray, columns: np.ndarray) -> Non
 
 
 def _table(
-    spectra: np.ndarray, offsets: np.ndarray, unit: str | None, labels: dict[str, tuple[str, ...]]
+    spectra: np.ndarray, protocol: Protocol, labels: dict[str, tuple[str, ...]], m0: np.ndarray | None = None
 ) -> StoredTable:
-    return StoredTable(Stored(spectra[:, None, None], protocol=Protocol(offsets, unit)), labels)
+    if m0 is not None:
+        spectra = np.column_stack([m0, spectra])
+        protocol = replace(protocol, offsets=np.r_[_M0_PPM, protocol.offsets], m0_frames=(0,))
+    return StoredTable(Stored(spectra[:, None, None], protocol=protocol), labels)
 
 
 def _settings(rows: Grid) -> Protocol:
