@@ -47,7 +47,7 @@ class Columns:
 
 def columns_of(block: Block) -> Columns:
     body, numbers = block.cells[block.first :], block.numbers[block.first :]
-    keys = [key_name(name) for name in block.names]
+    keys = [_key(name) for name in block.names]
     settings, others = {}, []
     for i, name in enumerate(block.names):
         if setting := _setting_named(name):
@@ -85,10 +85,15 @@ def _are_stacked(body: list[list[str]], offsets: np.ndarray, labels: list[int]) 
     return len(set(zip(groups, offsets, strict=True))) >= len(set(offsets)) + FEWEST_OFFSETS
 
 
+def _key(name: str) -> str:
+    """A column's name without a unit in brackets."""
+    return key_name(re.sub(r"[(\[]\D*[)\]]\s*$", "", name))
+
+
 def _setting_named(name: str) -> tuple[str, float] | None:
     """The setting that a column holds, and the factor to its unit. "B1 2uT" names a spectrum."""
-    if key_name(name) in _OWN_SETTINGS:
-        return key_name(name), 1.0
+    if (key := _key(name)) in _OWN_SETTINGS:
+        return key, 1.0
     found = condition_named(name)
     return found if found and found[0] in _OF_FRAMES and not re.search(r"(?<![bB])\d", name) else None
 
