@@ -7,6 +7,7 @@ import numpy as np
 from scipy import ndimage
 
 from cestkit.corrections.corrupt_frames import corrupt_frames
+from cestkit.corrections.dim_frames import dim_frames
 from cestkit.corrections.registration import FEWEST_SLICES_FOR_3D, register
 from cestkit.data.brief import Brief
 from cestkit.data.casorati import usable_voxels
@@ -114,7 +115,7 @@ def correct_motion_jointly(scans: Sequence[Series], *, progress: Progress = sile
             shifts=shifts[part],
             turns_deg=turns_deg[part],
             displacement=displacement[part],
-            corrupt=corrupt[part],
+            corrupt=corrupt[part] | dim_frames(scan),
             left_slab=left_slab,
         )
         for scan, part in zip(aligned, parts, strict=True)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from cestkit.analyses.exchange import is_fingerprinting
+from cestkit.corrections.dim_frames import dim_frames
 from cestkit.corrections.motion import Motion
 from cestkit.corrections.normalization import check_scale, require_m0
 from cestkit.data.brief import Brief
@@ -61,6 +62,7 @@ def prepare(read: Read, settings: Settings, log: Log) -> Prepared:
 
 
 def sound_frames(scans: Sequence[OffsetImages], log: Log) -> Sequence[OffsetImages]:
+    scans = [motion.with_corrupt(scan, dim_frames(scan)) for scan in scans]  # which needs no motion correction
     if not any(scan.handover.corrupt_frames for scan in scans):
         return scans
     return log.required("corrupt frames", motion.without_corrupt_frames, scans)

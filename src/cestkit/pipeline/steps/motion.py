@@ -45,14 +45,20 @@ def registered(scans: Sequence[OffsetImages], progress: Progress) -> tuple[list[
 
 def marked(motion: Motion) -> OffsetImages:
     """The corrected series, with its corrupt frames and the voxels that left the slab added to its handover."""
-    scan, earlier = motion.series, motion.series.handover
-    if not motion.corrupt.any() and not motion.left_slab.any():
+    scan = with_corrupt(motion.series, motion.corrupt)
+    if not motion.left_slab.any():
         return scan
-    corrupt = np.union1d(np.flatnonzero(motion.corrupt), earlier.corrupt_frames).astype(int)
-    left_slab = earlier.left_slab
-    if motion.left_slab.any():
-        left_slab = motion.left_slab if left_slab is None else motion.left_slab | left_slab
-    return replace(scan, handover=replace(earlier, corrupt_frames=tuple(corrupt.tolist()), left_slab=left_slab))
+    earlier = scan.handover.left_slab
+    left_slab = motion.left_slab if earlier is None else motion.left_slab | earlier
+    return replace(scan, handover=replace(scan.handover, left_slab=left_slab))
+
+
+def with_corrupt(scan: Images, corrupt: np.ndarray) -> Images:
+    """The scan, with the frames of `corrupt` (frame,) added to the corrupt ones of its handover."""
+    if not corrupt.any():
+        return scan
+    frames = np.union1d(np.flatnonzero(corrupt), scan.handover.corrupt_frames).astype(int)
+    return replace(scan, handover=replace(scan.handover, corrupt_frames=tuple(frames.tolist())))
 
 
 def without_corrupt_frames(scans: Sequence[Images]) -> tuple[list[Images], Account]:
@@ -64,7 +70,8 @@ def without_corrupt_frames(scans: Sequence[Images]) -> tuple[list[Images], Accou
         if goes[is_m0].all():
             goes &= ~is_m0
         if 0 < goes.mean() <= _MOST_CORRUPT_SHARE:
-            notes.append(f"{goes.sum()} corrupt frame(s) of series {number} were left out of the spectra.")
+            offsets = ", ".join(f"{ppm:g}" for ppm in scan.offsets_ppm[goes])
+            notes.append(f"{goes.sum()} corrupt frame(s) of series {number} were left out, at {offsets} ppm.")
             scan, dropped = scan.frames(~goes), dropped + int(goes.sum())
         elif scan.handover.corrupt_frames:
             notes.append(f"Those of series {number} were kept: they are its only M0, or too many to be faults.")
