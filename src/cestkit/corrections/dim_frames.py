@@ -12,8 +12,8 @@ from cestkit.data.offsets import repeat_labels
 from cestkit.data.series import OffsetImages, Series, as_real
 
 DIP_PPM = 1.05
-_LEAST_SPIKE = 0.08
-"""In the logarithm of the signal. Breathing and the sharpest lines of tissue stay under it."""
+_LEAST_SPIKE = 0.1
+"""In the logarithm of the signal. Breathing stays under it, and so does a sharp line of tissue: 0.05 where Z is 0.6."""
 _MOST_SPREAD = 0.25
 """Of a spike over the parts of the object, as a share of its size. A true line varies more, with its pool and B0."""
 _LEAST_SHOULDER = 0.12
@@ -23,7 +23,7 @@ _MOST_SPIKES = 0.1
 _LIQUID_Z, _LIQUID_PPM = 0.95, 12
 _USUAL_NUTATION_PPM = 0.3
 _FIRST_STEP = 0.21
-"""Of the distance from water: over a wider step, the innermost frame cannot be foretold from the next two."""
+"""Of the distance from water: over a wider step, the two innermost frames cannot be told from a line."""
 _LEAST_Z = 0.05
 """Below this, the noise floor bends the logarithm."""
 _PATCH_VOXELS, _MOST_PATCHES = 16, 2000
@@ -77,7 +77,7 @@ class _Wing:
 
         kept, found = np.arange(len(self.distance_ppm)), []
         while len(kept) > 2 and len(suspects := np.flatnonzero(self._excess(kept) > _LEAST_SPIKE)):
-            worst = min(suspects, key=lambda suspect: roughness(np.delete(kept, suspect)))
+            worst = min(suspects.tolist(), key=lambda suspect: roughness(np.delete(kept, suspect)))
             if not _is_one_factor(self._ratios(kept), worst) or self._may_be_a_line(kept, worst):
                 break
             found.append(kept[worst])
@@ -116,7 +116,7 @@ class _Wing:
         step_ppm = abs(self.distance_ppm[others] - distance).min()
         if distance < _LIQUID_PPM and step_ppm > self.line_ppm:
             return True
-        if place == 0 and step_ppm > _FIRST_STEP * distance:  # the other shoulder lies in the water dip
+        if place < 2 and step_ppm > _FIRST_STEP * distance:  # the inner shoulder lies in the water dip
             return True
         if len(others) < 3:
             return False
