@@ -12,6 +12,7 @@ from cestkit.data.options import Options
 from cestkit.jobs.settings import JobSettings
 from cestkit.physics.options import SpectrumOptions
 from cestkit.pipeline.calibrate_options import CalibrateOptions
+from cestkit.planning.options import PlanOptions
 from cestkit.reconstruction.options import DesignOptions
 from cestkit.simulation.options import BrainOptions, XenonOptions
 
@@ -24,6 +25,7 @@ Made by `python docs/make_reference.py`.
 | Command | Does |
 |---|---|
 | `cestkit demo OUT` | Simulates a scan, processes it and writes the report |
+| `cestkit plan -o OUT` | [Which maps a protocol gives](support.md#before-the-scan), and how noisy |
 | `cestkit info INPUT...` | Shows what was read, and how it was understood |
 | `cestkit run INPUT... -o OUT` | The whole chain. Several inputs are B1 levels or repeats |
 | `cestkit denoise`, `motion`, `recon`, `fit` | One step, with the same input options |
@@ -72,6 +74,7 @@ def library() -> Iterator[str]:
 def reference() -> str:
     parts = [INTRODUCTION, "## Options of a run\n", *options(JobSettings)]
     for command, model in {
+        "plan": PlanOptions,
         "batch": ClusterOptions,
         "calibrate": CalibrateOptions,
         "design": DesignOptions,

@@ -54,6 +54,7 @@ from .physics.simulate import bloch_mcconnell as bloch_mcconnell
 from .physics.spin_system import Pool as Pool
 from .physics.spin_system import SpinSystem as SpinSystem
 from .pipeline.calibrate import calibrate_ph as calibrate_ph
+from .pipeline.plan import plan as plan
 from .pipeline.regions import region_table as region_table
 from .pipeline.run import run as run
 from .pipeline.tables import fit_tables as fit_tables

@@ -83,8 +83,8 @@ def test_one_point_on_the_line_at_one_power_determines_nothing():
     found = ck.run(
         scan.frames((scan.offsets_ppm < -1) | (scan.offsets_ppm == 1.9)), pools="creatine", mask=TUBES == 2, **QUICK
     )
-    assert {"concentration_creatine", "exchange_rate_creatine"} <= set(found.withheld)
-    assert "exchange_rate_creatine" not in found.maps
+    assert np.isnan([found.maps["concentration_creatine"], found.maps["exchange_rate_creatine"]]).all()
+    assert any("more powers" in note for note in found.steps["exchange fit"].notes)
 
 
 @pytest.mark.parametrize(
@@ -102,11 +102,12 @@ def test_rates_beyond_a_methods_reach_are_empty(mhz, powers_ut, medium, analysis
     assert len(errors) >= fewest and max(errors, default=0) < 1 / 3
 
 
-def test_the_wrong_pools_give_no_maps():
+def test_the_wrong_pools_give_no_values():
     found = ck.run(
         list(map(series, POWERS)), pools="arginine", free=["arginine_f", "arginine_k"], mask=TUBES == 2, **QUICK
     )
-    assert "misses the spectra" in found.withheld["concentration_arginine"]
+    assert np.isnan(found.maps["concentration_arginine"]).all()
+    assert ("Exchange fit", "poor") in [(one.topic, one.grade) for one in found.steps["exchange fit"].verdicts]
 
 
 def test_a_pulseq_file_gives_the_offsets_the_levels_and_the_sequence(cli):

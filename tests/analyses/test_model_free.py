@@ -33,11 +33,6 @@ def test_own_points_may_be_uneven():
         ck.run(straight, three_point_ppm=[-1, 2, 3])
 
 
-def test_a_peak_under_the_curvature_is_withheld():
-    results = ck.run(scan(BACKGROUND), analysis="three_point", **PLAIN)
-    assert set(results.withheld) == {"three_point_amide", "three_point_noe"}
-
-
 def test_the_difference_is_what_water_and_mt_leave():
     pools = BACKGROUND | {"amide": POOLS["amide"]}
     results = ck.run(scan(pools, noise=0.003), analysis="difference", **PLAIN)
@@ -62,4 +57,4 @@ def test_only_what_suits_the_protocol_runs_unasked(protocol, water_ppm, expected
     pools = POOLS if water_ppm < 2 else {"water": (0.8, water_ppm, 0), "mt": POOLS["mt"]}
     z = ck.ZSpectra(uniform(lorentzian_z(OFFSETS, pools)), OFFSETS, **protocol)
     outcomes = set(ck.run(z, **PLAIN).levels[0].outcomes)
-    assert outcomes - {"asymmetry", "lorentzian"} == expected | {"asymmetry_spectrum"}
+    assert outcomes - {"asymmetry", "lorentzian", "plof"} == expected | {"asymmetry_spectrum"}

@@ -22,7 +22,7 @@ ERROR = 0.01
 
 @dataclass(frozen=True)
 class Depth(Analysis):
-    """1 - Z at two offsets. It doubts a depth above a half."""
+    """1 - Z at 5 ppm and at water."""
 
     name, title, quantities, by_default = "depth", "depth", (DEPTH,), True
 
@@ -35,9 +35,6 @@ class Depth(Analysis):
         depths = {pool: 1 - z.data[..., abs(z.offsets_ppm - x).argmin()] for pool, x in (("far", 5), ("dip", 0))}
         maps = [Map(DEPTH, values, pool, np.full_like(values, ERROR)) for pool, values in depths.items()]
         return Findings(maps=maps, methods="Depths were read.")
-
-    def doubts(self, findings, index):
-        return {one.pool: "it is too deep" for one in findings.maps if one.values.flat[index] > 0.5}
 
 
 class Frames(Depth):
@@ -59,10 +56,9 @@ def level(b1_ut):
     return ck.ZSpectra(uniform(lorentzian_z(OFFSETS, {"water": (0.8, 2 * b1_ut, 0)})), OFFSETS, b1_ut=b1_ut)
 
 
-def test_errors_are_corrected_for_b1_and_withheld_maps_are_not_written(tmp_path):
+def test_errors_are_corrected_for_b1(tmp_path):
     results = ck.run([level(1), level(2), level(2)], b1_map=np.ones((6, 5)), b0_correction=False)
     ck.save(results, tmp_path, report=False)
-    assert results.withheld == {"depth_dip": "it is too deep"} and not list(tmp_path.rglob("depth_dip*"))
     weights = np.array([0.5 * 1.5 / 1, 0.5 * 1.5 / 2])  # of a parabola through the origin, at 1.5 between 1 and 2
     np.testing.assert_allclose(nifti(tmp_path / "depth_far.nii.gz"), weights @ [0.8 / 26, 0.8 / 7.25], rtol=1e-5)
     errors = [one.maps["depth_far_se"][0, 0, 0] for one in results.levels]
@@ -71,13 +67,11 @@ def test_errors_are_corrected_for_b1_and_withheld_maps_are_not_written(tmp_path)
     assert {"depth_far", "frames"} <= {row["map"] for row in csv_rows(tmp_path / "rois.csv")}
 
 
-def test_each_row_of_a_table_is_judged_alone():
+def test_each_row_of_a_table_gets_its_values_and_errors():
     spectra = np.array([lorentzian_z(OFFSETS, {"water": (depth, 1, 0)}) for depth in (0.4, 0.8)])
     shallow, deep = ck.fit_tables(SpectrumTable(ck.ZSpectra(spectra[:, None], OFFSETS), {}), b0_correction=False).rows
     assert (shallow["depth_dip"], shallow["depth_dip_se"]) == pytest.approx((0.4, ERROR))
-    assert (
-        np.isnan([deep["depth_dip"], deep["depth_dip_se"]]).all() and deep["note"] == "dip is withheld: it is too deep."
-    )
+    assert (deep["depth_dip"], deep["note"]) == (pytest.approx(0.8), "")
 
 
 def test_region_means_and_undenoised_spectra_get_the_same_analyses(small_scan):
@@ -85,7 +79,7 @@ def test_region_means_and_undenoised_spectra_get_the_same_analyses(small_scan):
     (only,) = results.levels
     measured = 1 - only.measured.data[..., abs(only.z.offsets_ppm - 5).argmin()]
     plain = without_denoising(results).typed_maps
-    assert list(plain) == ["depth_far"]
+    assert list(plain) == ["depth_far", "depth_dip"]
     np.testing.assert_array_equal(plain["depth_far"].values[results.mask], measured[results.mask])
     regions = [region.voxels for region in results.regions if len(region.voxels)]
     means = only.maps_from(Spectra(only.measured, results.mask).means(regions))["depth_far"]

@@ -59,11 +59,11 @@ def test_free_lines_fit_as_well_as_in_scipy():
         assert residual <= 1.01 * np.sqrt(np.mean(theirs.fun**2))
 
 
-def test_a_narrow_window_gets_muscle_maps_unasked_with_b0_from_the_peaks():
+def test_a_narrow_window_gets_muscle_maps_with_b0_from_the_peaks():
     b0 = np.linspace(-0.2, 0.2, GRID[0])[:, None, None] * np.ones(GRID)
     pcr = np.where(np.indices(GRID)[1] < 12, 0.05, 0.025)
     data = noisy(muscle(NARROW - b0[..., None], pcr[..., None]), 0.001)
-    maps = ck.run(ck.ZSpectra(data, NARROW, **PROTOCOL), mask=np.ones(GRID), **PLAIN).maps
+    maps = ck.run(ck.ZSpectra(data, NARROW, **PROTOCOL), mask=np.ones(GRID), analysis="plof", **PLAIN).maps
     assert np.abs(maps["b0"] - b0)[4:-4].max() < 0.03
     np.testing.assert_allclose(maps["plof_pcr"][4:-4].mean(0), (muscle(2.5, 0) - muscle(2.5, pcr))[0], atol=0.0015)
     assert maps["plof_cr"].mean() == pytest.approx(muscle(1.95, cr=0) - muscle(1.95), rel=0.15)
@@ -76,12 +76,26 @@ def test_errors_match_the_scatter():
         assert fit.effect_error(pool).mean() == pytest.approx(fit.effect(pool).std(), rel=0.15)
 
 
-def test_a_peak_that_is_absent_or_elsewhere_is_withheld():
-    def withheld(spectrum):
-        return set(ck.run(ck.ZSpectra(noisy(spectrum, 0.001), NARROW, **PROTOCOL), **PLAIN).withheld)
+def test_a_peak_that_is_absent_is_mapped_as_next_to_nothing():
+    spectrum = z_of(NARROW, 0.95, 0, 1.5, 0.4, 0.05, 0.5, 2.0)  # guanidinium alone, as in brain
+    maps = ck.run(ck.ZSpectra(noisy(spectrum, 0.001), NARROW, **PROTOCOL), **PLAIN).maps
+    assert 0 <= maps["plof_pcr"].mean() < 2 * maps["plof_pcr_se"].mean() < 0.002
 
-    assert withheld(muscle(NARROW, 0, 0)) == {"plof_pcr", "plof_cr", "b0"}
-    assert "plof_pcr" in withheld(z_of(NARROW, 0.95, 0, 1.5, 0.4, 0.05, 0.5, 2.0))  # guanidinium alone, as in brain
+
+def test_peaks_far_from_their_places_get_a_verdict():
+    results = ck.run(ck.ZSpectra(noisy(muscle(NARROW - 0.4), 0.001), NARROW, **PROTOCOL), **PLAIN)
+    assert ("PLOF peaks", "poor") in [(one.topic, one.grade) for one in results.steps["PLOF"].verdicts]
+
+
+@pytest.mark.parametrize("offsets", [NARROW, np.r_[np.arange(0.8, 4, 0.1), np.arange(4, 8.1, 0.4)]])
+def test_the_muscle_preset_follows_a_fall_of_phosphocreatine(offsets):
+    system, left = ck.load_spin_system("muscle"), np.array([1, 0.3, 0])
+    vary = {name: left * system.parameters[name] for name in ("pcr_f", "pcr_2_f")}
+    mz = ck.bloch_mcconnell(system, ck.block_sequence(offsets, 0.6, 0.8), vary=vary)
+    z = ck.ZSpectra(mz[:2, None], offsets, b0_ppm=np.zeros((2, 1, 1)), **PROTOCOL)
+    rest, exercise = ck.fit_plof(z, model="muscle", separate=True).effect("pcr").ravel()
+    assert rest == pytest.approx((mz[2] - mz[0])[abs(offsets - 2.6).argmin()], rel=0.15)
+    assert 1 - exercise / rest == pytest.approx(0.7, abs=0.1)
 
 
 def test_the_brain_preset_follows_amide_in_a_physical_simulation():
@@ -98,7 +112,7 @@ def test_the_brain_preset_follows_amide_in_a_physical_simulation():
 def test_curves_are_formulas_that_end_with_the_window():
     fit = ck.fit_plof(ck.ZSpectra(noisy(muscle(NARROW - 0.1), 1e-4, (2, 2, 1)), NARROW, **PROTOCOL), model="muscle")
     whole = fit.curves[0]
-    _, values = whole.at((0, 0, 0), np.array([-1, 2.0, 5]))
+    _, values = whole.at((0, 0, 0), np.array([-1, 2.0, 9]))
     np.testing.assert_allclose(values, [np.nan, muscle(1.9), np.nan], atol=3e-4)
     assert all(formula_of(curve, dict.fromkeys(curve.parameters, 0)) for curve in fit.curves)
 

@@ -18,7 +18,7 @@ from cestkit.batch.options import ClusterOptions
 from cestkit.batch.worker import failure
 from cestkit.cli.main import main
 from cestkit.jobs.settings import job_settings
-from tests.builders import csv_rows, save_nifti
+from tests.builders import OFFSETS, csv_rows, save_nifti, uniform
 
 dask = pytest.importorskip("dask")
 distributed = pytest.importorskip("distributed")
@@ -235,3 +235,18 @@ def opened_by_a_reader(pipe, process):
             return os.open(pipe, os.O_WRONLY | os.O_NONBLOCK)
         time.sleep(0.05)
     raise AssertionError(process.stderr.read())
+
+
+def test_scans_of_one_protocol_get_the_same_maps(cli):
+    """B1 is not told, and the last subject's water line is so wide that alone it would pass for high power."""
+    system, sequence = ck.load_spin_system("gray-matter-3t"), ck.block_sequence(OFFSETS, 1.2, 2)
+    for name, t2_s in (("a", 0.1), ("b", 0.09), ("c", 0.025)):
+        z = uniform(ck.bloch_mcconnell(system.with_values(water_t2=t2_s), sequence))
+        ck.write_series(f"{name}.nii", ck.ZSpectra(z, OFFSETS, larmor_mhz=128))
+    assert "mtr_ld_amide" in ck.run(ck.load("c.nii")).withheld
+    Path("scans.csv").write_text("name,input\na,a.nii\nb,b.nii\nc,c.nii")
+    for status in ("processed", "unchanged"):
+        cli("batch scans.csv -o out --no-report --workers 1")
+        assert set(statuses(Path("out")).values()) == {status}
+    rows = csv_rows(Path("out/rois.csv"))
+    assert [row["scan"] for row in rows if row["map"] == "mtr_ld_amide"] == ["a", "b", "c"]

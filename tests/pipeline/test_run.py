@@ -102,11 +102,11 @@ def test_the_order_of_offsets_and_the_scale_do_not_matter(order, scale):
 @pytest.mark.parametrize(
     ("offsets", "maps"),
     [
-        (np.arange(1.3, 3.5, 0.1), set()),
+        (np.arange(1.3, 5.1, 0.1), {"b0"}),
         ([-4, -3.5, -3, 3, 3.5, 4], {"mtr_asym"}),
         ([-3.5, 3.5], {"mtr_asym"}),
         (np.arange(-7, 7.1, 0.25), {"b0", "mtr_asym", "amide", "noe"}),
-        (OFFSETS[OFFSETS > -1.1], {"b0", "amide", "mt"}),
+        (OFFSETS[OFFSETS > -1.1], {"b0"}),
         ([-20, -3.5, -1, -0.5, 0, 0.5, 1, 3.5, 20], {"b0", "mtr_asym"}),
     ],
     ids=["no dip", "apt-weighted", "one pair", "no wings", "one side", "few offsets"],
@@ -116,16 +116,8 @@ def test_a_protocol_gives_what_it_can_support_and_no_more(small_scan, offsets, m
     names = {name.removeprefix("mtr_ld_") for name in results.maps if name.startswith(("b0", "mtr_asym", "mtr_ld"))}
     assert {name.removesuffix("_se") for name in names} - {"amine"} == maps
     step = results.steps["Lorentzian fit"]
-    assert step.ran == ("amide" in maps) and any("withheld" in note or "no pool maps" in note for note in step.notes)
+    assert step.ran == ("amide" in maps) != ("mtr_ld_amide" in results.withheld)
     assert np.isfinite(results.levels[0].z.data[small_scan.head.brain]).all()
-
-
-def test_a_pool_that_does_not_suit_the_scan_is_withheld():
-    z = ck.ZSpectra(uniform(lorentzian_z(OFFSETS, POOLS | {"amide": (0.1, 4, 5)})), OFFSETS)
-    results = ck.run(z)
-    assert "mtr_ld_noe" in results.maps and not any("amide" in name for name in results.maps if "mtr" in name)
-    assert "is off by" in results.withheld["mtr_ld_amide"] == results.withheld["mtr_rex_amide"]
-    assert "amide maps are withheld" in results.steps["Lorentzian fit"].notes[1]
 
 
 @pytest.mark.parametrize(("larmor_mhz", "model"), [(123, "2stage-3t"), (298, "5pool-7t"), (None, "5pool-7t")])

@@ -1,6 +1,5 @@
 """The viewer shows one data set, and what it shows is what the run found."""
 
-from dataclasses import replace
 from functools import partial
 from xml.etree import ElementTree
 
@@ -11,7 +10,6 @@ from PIL import Image
 import cestkit as ck
 from cestkit.analyses.asymmetry import Asymmetry
 from cestkit.analyses.base import Findings
-from cestkit.analyses.lorentzian import Lorentzian
 from cestkit.data.chart import Chart
 from cestkit.data.curves import Curve, SampledCurve
 from cestkit.data.profile import Axis, Profile
@@ -118,31 +116,22 @@ def test_downloads_are_named_captioned_and_at_print_size(opened, two_levels, tmp
     assert (values["b0"]["unit"], values["b0"]["level"]) == ("ppm", level.name)
 
 
-def test_withheld_maps_bounds_and_failed_fits_are_marked(opened, monkeypatch):
+def test_unmapped_pools_bounds_and_failed_fits_are_marked(opened):
     spectra = uniform(lorentzian_z(OFFSETS), (16, 15, 1))
     spectra[1, 1] = lorentzian_z(OFFSETS) - 0.1 / (1 + 4 * (OFFSETS - 4.6) ** 2)  # pulls amide to its bound
     spectra[2, 2] = np.resize([0.02, 4], len(OFFSETS))
-    run = Lorentzian.run
-
-    def without_noe(self, given):
-        found = run(self, given)
-
-        def marked(maps):
-            return [replace(one, withheld="it is made up") if one.pool == "noe" else one for one in maps]
-
-        return replace(found, maps=marked(found.maps), parameters=marked(found.parameters))
-
-    monkeypatch.setattr(Lorentzian, "run", without_noe)
-    options = {"mask": np.ones((16, 15)), "denoiser": "none", "b0_correction": False, "model": "5pool-7t"}
+    spectra[3, 3] = lorentzian_z(OFFSETS) - 0.3 / (1 + 4 * (OFFSETS - 3.5) ** 2)
+    options = {"mask": np.ones((16, 15)), "denoiser": "none", "b0_correction": False}
     report = opened(ck.run(ck.ZSpectra(spectra, OFFSETS, larmor_mhz=298, b1_ut=0.6), **options))
     report.click(1, 1)
-    assert report.entry("mtr_ld_noe").strip() == "withheld" and "made up" in report.text("#remarks")
-    assert "unsupported" in report.entry("noe_amplitude") and report.trace("NOE (withheld)").size
+    assert "pool not mapped" in report.entry("amine_amplitude") and report.trace("amine (not mapped)").size
     assert "on a bound" in report.entry("amide_center") and "on a bound" not in report.entry("water_width")
     report.click(2, 2)
     assert "Lorentzian fit failed here" in report.text("#remarks") and report.entry("water_width") == "none"
     np.testing.assert_allclose(report.trace("measured")[1], spectra[2, 2, 0], atol=1e-4)
-    assert "did not support maps of" in report.text("#methods")
+    assert "maps under 1 were not made" in report.text("#methods")
+    report.click(3, 3)
+    assert "on a bound" in report.entry("mtr_ld_amide") and "on a bound" not in report.entry("mtr_ld_noe")
 
 
 def test_xenon_without_geometry(opened):

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from cestkit.data.chart import Chart
     from cestkit.data.curves import Curve, SampledCurve
     from cestkit.data.profile import Profile
+    from cestkit.data.series import ZSpectra
     from cestkit.fitting.voxels import VoxelFit
 
 
@@ -30,7 +31,7 @@ class Findings(Account):
     Attributes
     ----------
     maps : the results proper. They are written, listed by region, shown, and corrected for B1 where they can be.
-    parameters : a model's parameters, which go in the analysis' folder even where their pool is withheld.
+    parameters : a model's parameters, which all go in the analysis' folder.
     fit : the fit, whose residual and status go in that folder too.
     model : what was fitted, as values for JSON, to be stored beside the status.
     curves : what figures and the viewer draw over a voxel's spectrum.
@@ -60,25 +61,11 @@ def parameter_maps(fit: VoxelFit, names: Sequence[str], quantities: Sequence[Qua
 
 
 @dataclass(frozen=True)
-class Claim:
-    """That a map shows one pool. All maps of that pool are withheld unless the scan bears it out.
+class Line:
+    """Where the maps of a pool are read. A broad line, such as that of MT, lies under all the others."""
 
-    Attributes
-    ----------
-    map : that map's name.
-    offset_ppm : where it is read.
-    center_ppm, leeway_ppm, width_ppm : where the pool's line is, give or take, and its typical full width.
-    is_minor : whether so few scans support it that its loss is no cause to check a scan.
-    shows_b0 : whether B0 is taken from this line, so that all maps of the analysis stand or fall with it.
-    """
-
-    map: str
     offset_ppm: float
-    center_ppm: float
-    width_ppm: float
-    leeway_ppm: float = 0.1
-    is_minor: bool = False
-    shows_b0: bool = False
+    is_broad: bool = False
 
 
 class Analysis(ABC):
@@ -94,14 +81,11 @@ class Analysis(ABC):
     nuclei : the nuclei for which it does.
     across_levels : whether it takes all frames of the examination at once, as they were acquired and not averaged.
         Otherwise it runs once for each level.
-    shows_levels : whether the maps that it `claims` are by how much their pool lowers Z. If not, they only follow that
-        pool from region to region, and neither another nor the background.
-    judges_voxels : whether it judges an image voxel by voxel, as the mean of different samples is no spectrum of any.
+    named_by : the option that asks for it too, such as a model.
+    is_fallback : whether it runs unasked only if no analysis before it maps the first of its `lines`.
     least_error_share : the least share of its errors that denoising is taken to leave.
     folder, prefix : where its parameters are written, and what their names start with in tables. By default `name`.
     caption : what to look for in its section of the report.
-    remedy : what to try where maps are withheld.
-    b0_error_ppm : if it finds B0 itself, by how much that misses in a typical region of this scan.
     """
 
     name: ClassVar[str]
@@ -111,14 +95,12 @@ class Analysis(ABC):
     by_default: ClassVar[bool] = False
     nuclei: ClassVar[tuple[str, ...]] = ("1H",)
     across_levels: ClassVar[bool] = False
-    shows_levels: ClassVar[bool] = True
-    judges_voxels: ClassVar[bool] = False
+    named_by: ClassVar[str] = ""
+    is_fallback: ClassVar[bool] = False
     least_error_share: ClassVar[float] = 0.0
     folder: ClassVar[str]
     prefix: ClassVar[str]
     caption: ClassVar[str] = ""
-    remedy: ClassVar[str] = ""
-    b0_error_ppm: float = 0.0
 
     def __init_subclass__(cls) -> None:
         cls.folder = vars(cls).get("folder", cls.name)
@@ -143,26 +125,27 @@ class Analysis(ABC):
         """Raise `CestError` for a fault in the options, such as a bad file, before the slow steps run."""
         return
 
-    @property
-    def is_chosen(self) -> bool:
-        """Whether its options show that the user wants it. If not, it is left out where none of its `claims` holds."""
-        return False
+    @classmethod
+    def is_asked_for(cls, options: Any) -> bool:
+        """Whether the user named it, or gave the option that it is `named_by`. All its maps are then written."""
+        return cls.name in options.analysis or bool(cls.named_by and getattr(options, cls.named_by))
 
-    def claims(self) -> dict[str, Claim]:
-        """What its maps say of single pools, by pool. `analyses.recovery` puts each claim to the test."""
+    @classmethod
+    def lines(cls, z: ZSpectra, options: Any) -> dict[str, Line]:
+        """The pools that its maps are named for. Unasked, it gives only the maps that follow their pool."""
         return {}
 
-    def alternatives(self) -> Mapping[str, Analysis]:
-        """Plans to suggest where they bear out a claim that this one does not, by the option that chooses them."""
-        return {}
+    @classmethod
+    def require_suited(cls, reference: Spectra, options: Any) -> None:
+        """Raise `UnsupportedError` if it is not to run unasked. `reference` is simulated with the protocol."""
+        return
 
-    def doubts(self, findings: Findings, index: int) -> dict[str, str]:
-        """The pools or maps whose fit went wrong in a spectrum with next to no noise, by name, with the reasons.
-
-        `index` is that spectrum's place in the flattened maps of `findings`. It is the mean spectrum of an image,
-        whose maps are then withheld, or one row of a table.
-        """
-        return {}
+    @classmethod
+    def map_names(cls, spectra: Spectra, options: Any) -> dict[str, str]:
+        """The contrasts that it would make, each with its pool, so that a run can say which it did not make."""
+        pools = cls.lines(spectra.z, options)
+        contrasts = [one for one in cls.quantities if one.b1_scaling != "none"]
+        return {one.name_for(pool): pool for one in contrasts for pool in (pools if "{" in one.name else [""])}
 
     def named_like(self, first: Self) -> Self:
         """This plan for a later level, with the pools that it shares with the `first` level named as they are there."""

@@ -55,6 +55,10 @@ class Change(Analysis):
         return spectra.before is not None
 
     @classmethod
+    def is_asked_for(cls, options: ChangeOptions) -> bool:
+        return True  # by the earlier scan, without which it does not suit
+
+    @classmethod
     def plan(cls, spectra: Spectra, options: ChangeOptions) -> Self:
         if options.change_ppm:
             return cls(options.change_ppm, were_given=True)

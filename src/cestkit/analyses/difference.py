@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Self, cast
+from typing import TYPE_CHECKING, Any, Self
 
 from pydantic import Field
 
 from cestkit.analyses.base import Analysis, Findings
+from cestkit.analyses.misfit import fit_verdicts
 from cestkit.data.errors import UnsupportedError
 from cestkit.data.maps import Map, Quantity
 from cestkit.data.options import Numbers, Options
@@ -15,7 +16,6 @@ from cestkit.data.references import cite
 
 if TYPE_CHECKING:
     from cestkit.analyses.spectra import Spectra
-    from cestkit.fitting.background import BackgroundFit
 
 DIFFERENCE = Quantity("ld_{pool}", "Lorentzian difference at {pool}", "fraction", place="analysis", least_span=0.01)
 
@@ -23,7 +23,6 @@ _USUAL_PPM, _NEAR_PPM = (3.5, 2.0, -3.5), 0.3
 """Each gets a map if the scan has an offset this near to it."""
 _WIDEST_WATER_PPM = 2.5
 """A wider line has swallowed the pools near water, and overlaps MT so much that the two no longer add."""
-_WORST_MEAN_RESIDUAL = 0.02
 _JONES = cite("Jones CK, et al. Magn Reson Med 2012;67(6):1579-1589.")
 
 
@@ -40,11 +39,11 @@ class Difference(Analysis):
     options = DifferenceOptions
     quantities = (DIFFERENCE,)
     by_default = True
+    named_by = "ld_ppm"
     caption = (
-        "Each map is named by its offset and claims no pool: several add to it, and the two lines take up their broad "
+        "Each map is named by its offset, and for no pool: several add to it, and the two lines take up their broad "
         "base. The difference spectrum should be near 0 at water and far from it."
     )
-    remedy = "It needs weaker saturation."
 
     offsets_ppm: tuple[float, ...]
     with_spectrum: bool
@@ -53,12 +52,23 @@ class Difference(Analysis):
     def suits(cls, spectra: Spectra, options: Any) -> bool:
         from cestkit.fitting.background import background_problem
 
-        if options.ld_ppm:
-            return True
-        if background_problem(spectra.z.offsets_ppm) or not (offsets := _usual(spectra)):
-            return False
-        plan = cls(offsets, with_spectrum=False)
-        return not plan.doubts(plan.run(spectra.typical), 0)
+        return bool(options.ld_ppm or (_usual(spectra) and not background_problem(spectra.z.offsets_ppm)))
+
+    @classmethod
+    def map_names(cls, spectra: Spectra, options: Any) -> dict[str, str]:
+        from cestkit.contrasts.readings import offset_name
+
+        return {DIFFERENCE.name_for(offset_name(offset)): "" for offset in options.ld_ppm or _usual(spectra)}
+
+    @classmethod
+    def require_suited(cls, reference: Spectra, options: Any) -> None:
+        from cestkit.fitting.background import fit_background
+
+        if not (width := fit_background(reference.z, None).maps["water_width"].item()) <= _WIDEST_WATER_PPM:
+            raise UnsupportedError(
+                f"At this power the water line is about {width:.1f} ppm wide, and covers the pools. "
+                "`analysis='difference'` makes it regardless."
+            )
 
     @classmethod
     def plan(cls, spectra: Spectra, options: Any) -> Self:
@@ -89,22 +99,12 @@ class Difference(Analysis):
             maps=maps,
             fit=fit,
             profiles=profiles,
+            verdicts=fit_verdicts(self.title, fit, spectra),
             methods=(
                 f"Lorentzian lines of water and MT were fitted away from the pools, and the data were subtracted from "
                 f"them at {signed(self.offsets_ppm)} {_JONES}."
             ),
         )
-
-    def doubts(self, findings: Findings, index: int) -> dict[str, str]:
-        fit = cast("BackgroundFit", findings.fit)
-        residual, width = fit.residual.flat[index], fit.maps["water_width"].flat[index]
-        if not residual < _WORST_MEAN_RESIDUAL:
-            reason = f"water and MT miss the spectrum by over {_WORST_MEAN_RESIDUAL:g} in Z"
-        elif width > _WIDEST_WATER_PPM:
-            reason = f"the water line is {width:.1f} ppm wide, and covers the pools"
-        else:
-            return {}
-        return {one.name: reason for one in findings.maps}
 
 
 def _usual(spectra: Spectra) -> tuple[float, ...]:

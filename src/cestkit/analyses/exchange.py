@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 from pydantic import Field
 
 from cestkit.analyses.base import Analysis, Findings
-from cestkit.analyses.exchange_maps import JudgedByVoxel, PoolQuantities, determined, judged, quantity, spectra_chart
+from cestkit.analyses.exchange_maps import PoolQuantities, determined, judged, quantity, spectra_chart
 from cestkit.data.account import listed
 from cestkit.data.errors import CestError
 from cestkit.data.references import cite
@@ -55,7 +55,7 @@ def is_fingerprinting(options: Any) -> bool:
 
 
 @dataclass(frozen=True, repr=False)
-class Exchange(JudgedByVoxel, Analysis):
+class Exchange(Analysis):
     name = "exchange"
     title = "exchange fit"
     options = ExchangeOptions

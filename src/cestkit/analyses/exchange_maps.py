@@ -1,31 +1,27 @@
-"""What the fits of exchange share: their maps, and the withholding of what the data do not determine."""
+"""What the fits of exchange share: their maps, which are empty where the data do not determine a value."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any
 
+from cestkit.analyses.misfit import MISFIT_LIMITS, misfit
 from cestkit.data.account import Verdict, listed
 from cestkit.data.maps import Map, Quantity
 
 if TYPE_CHECKING:
     import numpy as np
 
-    from cestkit.analyses.base import Findings
     from cestkit.analyses.spectra import Spectra
     from cestkit.data.chart import Chart
     from cestkit.fitting.voxels import VoxelFit
 
 MOST_RELATIVE_ERROR = 1 / 3
 """Beyond it, a value is within three errors of nothing, and its linearized error is no longer to be trusted."""
-_MISFIT_LIMITS = (0.012, 0.02)
-"""In Z, beyond the noise. Fits of measured phantoms stay under the first, and the second exceeds many CEST effects."""
-_LEFT_BY_DENOISING = 0.5  # of the noise, at most
 _FEWEST_DETERMINED = 0.02
-_UNDETERMINED = "the data do not determine it"
-_REMEDY = "That takes more powers, or fewer free parameters."
+_REMEDY = "Determining them takes more powers, or fewer free parameters."
 
 quantity = partial(Quantity, b1_scaling="none", scale="from zero")
 
@@ -104,34 +100,9 @@ def determined(
     return Map(kind, np.where(is_known, values * factor, np.nan), pool, np.where(is_known, errors * factor, np.nan))
 
 
-def misfit(fit: VoxelFit, spectra: Spectra) -> np.ndarray:
-    """(x, y, z): the RMS residual beyond what the noise explains."""
-    import numpy as np
-
-    noise = 0.0 if spectra.z.noise is None else spectra.z.noise
-    if spectra.z.denoised:
-        noise = _LEFT_BY_DENOISING * noise
-    return np.sqrt(np.maximum(np.square(fit.residual) - np.square(noise), 0))
-
-
-class JudgedByVoxel:
-    """For an `Analysis` that leaves NaN where the data do not determine a value."""
-
-    judges_voxels: ClassVar[bool] = True
-
-    def doubts(self, findings: Findings, index: int) -> dict[str, str]:
-        """The reasons for the missing values of one row of a table."""
-        import numpy as np
-
-        assert findings.fit is not None
-        if (residual := float(findings.fit.residual.flat[index])) > _MISFIT_LIMITS[1]:
-            return {one.pool: _missed_by(residual) for one in findings.maps}
-        return {one.name: _UNDETERMINED for one in findings.maps if np.isnan(one.values.flat[index])}
-
-
 @dataclass(frozen=True)
 class Judged:
-    """An image's maps, NaN where the model misses, and withheld if next to no voxel is left; and the account."""
+    """Maps that are NaN where the model misses the spectrum, and what there is to say of that."""
 
     maps: list[Map]
     notes: list[str]
@@ -139,52 +110,45 @@ class Judged:
 
 
 def judged(maps: list[Map], fit: VoxelFit, spectra: Spectra, topic: str) -> Judged:
-    """The `maps` of a `fit` to these `spectra`, with a verdict on this `topic`. A table has `doubts` instead."""
+    """The `maps` of a `fit` to these `spectra`, with a verdict on this `topic`."""
     import numpy as np
 
     is_fitted = np.isfinite(fit.residual)
-    if spectra.separate or not is_fitted.any():
+    if not is_fitted.any():
         return Judged(maps, [], [])
     missed = misfit(fit, spectra) / np.fmax(spectra.z.data.max(-1), 1)  # a fingerprint's brightest frame is its M0
-    suits = missed <= _MISFIT_LIMITS[1]
+    suits = missed <= MISFIT_LIMITS[1]
     typical = float(np.median(missed[suits if suits[is_fitted].mean() >= _FEWEST_DETERMINED else is_fitted]))
     advice = "The pools or the sequence are not quite those of the scan, which biases the values. Check B1 and T1."
-    verdicts = [Verdict.of(topic, typical, _MISFIT_LIMITS, f"a median residual of {typical:.3f} beyond noise", advice)]
-    if typical > _MISFIT_LIMITS[1]:
-        withheld = [replace(one, withheld=_missed_by(typical)) for one in maps]
-        return Judged(withheld, [f"All its maps are withheld: {_missed_by(typical)}."], verdicts)
-
+    verdicts = [Verdict.of(topic, typical, MISFIT_LIMITS, f"a median residual of {typical:.3f} beyond noise", advice)]
     notes = []
     if (unsuited := 1 - suits[is_fitted].mean()) > _FEWEST_DETERMINED:
         notes.append(
-            f"In {unsuited:.0%} of the voxels the fit misses by over {_MISFIT_LIMITS[1]}, and the maps are NaN."
+            f"In {unsuited:.0%} of the voxels the fit misses by over {MISFIT_LIMITS[1]}, and the maps are NaN."
         )
-    kept, on_gaps = _within(maps, suits)
-    return Judged(kept, notes + on_gaps, verdicts)
+    kept = [replace(one, values=_within(suits, one.values), error=_within(suits, one.error)) for one in maps]
+    return Judged(kept, notes + _notes_on_gaps(kept, suits), verdicts)
 
 
-def _within(maps: list[Map], suits: np.ndarray) -> tuple[list[Map], list[str]]:
-    """The maps where the model `suits` (x, y, z), and notes on the share of those voxels that each has no value for."""
+def _within(suits: np.ndarray, values: np.ndarray | None) -> np.ndarray:
     import numpy as np
 
-    kept, notes = [], []
+    return np.where(suits, np.asarray(values), np.nan)
+
+
+def _notes_on_gaps(maps: list[Map], suits: np.ndarray) -> list[str]:
+    """On the share of the voxels where the model `suits` (x, y, z) that each map has no value for."""
+    import numpy as np
+
     names_by_gap: dict[float, list[str]] = {}
-    for one in maps:
-        values, error = (np.where(suits, part, np.nan) for part in (one.values, np.asarray(one.error)))
-        gap = round(float(np.isnan(values[suits]).mean()), 2)
-        is_empty = gap > 1 - _FEWEST_DETERMINED
-        names_by_gap.setdefault(1 if is_empty else gap, []).append(one.name)
-        kept.append(replace(one, values=values, error=error, withheld=_UNDETERMINED if is_empty else ""))
-    for gap, names in names_by_gap.items():
-        if gap == 1:
-            notes.append(f"Withheld, as the data do not determine them: {listed(names)}. {_REMEDY}")
-        elif gap > _FEWEST_DETERMINED:
-            notes.append(f"NaN in {gap:.0%} of the voxels, where the data do not determine them: {listed(names)}.")
-    return kept, notes
-
-
-def _missed_by(residual: float) -> str:
-    return f"the fit misses the spectra by {residual:.3f} in Z"
+    for one in maps if suits.any() else ():
+        names_by_gap.setdefault(round(float(np.isnan(one.values[suits]).mean()), 2), []).append(one.name)
+    notes = [
+        f"NaN in {gap:.0%} of the voxels, where the data do not determine them: {listed(names)}."
+        for gap, names in names_by_gap.items()
+        if gap > _FEWEST_DETERMINED
+    ]
+    return [*notes, _REMEDY] if max(names_by_gap, default=0) > 1 - _FEWEST_DETERMINED else notes
 
 
 def spectra_chart(spectra: Spectra, fitted: np.ndarray) -> Chart:

@@ -5,8 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from cestkit.analyses.exchange_maps import MOST_RELATIVE_ERROR, misfit
+from cestkit.analyses.exchange_maps import MOST_RELATIVE_ERROR
 from cestkit.analyses.exchange_plan import ExchangePlan
+from cestkit.analyses.misfit import misfit
 from cestkit.analyses.spectra import Spectra
 from cestkit.data.casorati import some_voxels
 from cestkit.fitting.exchange import ExchangeFit

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Literal, Self
 
 from pydantic import Field
 
-from cestkit.analyses.base import Analysis, Claim, Findings, parameter_maps
+from cestkit.analyses.base import Analysis, Findings, Line, parameter_maps
+from cestkit.analyses.misfit import fit_verdicts
 from cestkit.data.account import listed
 from cestkit.data.errors import UnsupportedError
 from cestkit.data.maps import Map, Quantity, pool_label
@@ -18,6 +19,7 @@ from cestkit.io.options import File
 
 if TYPE_CHECKING:
     from cestkit.analyses.spectra import Spectra
+    from cestkit.data.series import ZSpectra
     from cestkit.fitting.pools import LorentzianModel
     from cestkit.fitting.result import LorentzianFit
 
@@ -32,10 +34,6 @@ _OF_A_LINE = (
     _parameter("{pool}_width", "{pool} width", "ppm"),
     _parameter("{pool}_center", "{pool} center", "ppm"),
 )
-
-_MINOR_POOL = "amine"
-"""The presets have it mainly to keep it out of amide."""
-_LEAST_LEEWAY_PPM = 0.02
 
 _DESHMANE = cite(
     "Deshmane A, et al. 3D gradient echo snapshot CEST MRI with low power saturation for human studies at 3T. "
@@ -65,6 +63,7 @@ class Lorentzian(Analysis):
     options = LorentzianOptions
     quantities = (MTR_LD, MTR_REX, AREX, *_LEVELS, *_OF_A_LINE)
     by_default = True
+    named_by = "model"
     folder = "fit"
     prefix = ""
     caption = (
@@ -75,7 +74,6 @@ class Lorentzian(Analysis):
     model: LorentzianModel
     z_lab: str
     notes: tuple[str, ...]
-    is_default: bool = False
 
     @classmethod
     def check(cls, options: LorentzianOptions) -> None:
@@ -85,19 +83,37 @@ class Lorentzian(Analysis):
             load_model(options.model)
 
     @classmethod
-    def plan(cls, spectra: Spectra, options: LorentzianOptions) -> Self:
-        """A model that the user names is always fitted; the default only where the offsets leave it a chance."""
-        from cestkit.fitting.pools import default_model, load_model
+    def lines(cls, z: ZSpectra, options: LorentzianOptions) -> dict[str, Line]:
+        return {name: Line(pool.offset_ppm, pool.broad) for name, pool in _model(z, options).solutes.items()}
+
+    @classmethod
+    def map_names(cls, spectra: Spectra, options: LorentzianOptions) -> dict[str, str]:
+        names = super().map_names(spectra, options).items()
+        return {name: pool for name, pool in names if spectra.t1_s is not None or name != AREX.name_for(pool)}
+
+    @classmethod
+    def require_suited(cls, reference: Spectra, options: LorentzianOptions) -> None:
+        """Without one side of water, the lines there take any shape, and bend those of the other side."""
+        from cestkit.contrasts.sampling import is_sampled
         from cestkit.fitting.support import protocol_problem
 
-        z, is_default = spectra.z, options.model is None
-        model = load_model(options.model or default_model(z.larmor_mhz))
-        if is_default and (problem := protocol_problem(model, z.offsets_ppm)):
-            raise UnsupportedError(f"{problem} So there are no pool maps; `model` takes one that suits the protocol.")
+        z = reference.z
+        if problem := protocol_problem(_model(z, options), z.offsets_ppm):
+            raise UnsupportedError(problem)
+        for pool, line in cls.lines(z, options).items():
+            if not line.is_broad and not is_sampled(z.offsets_ppm, line.offset_ppm):
+                raise UnsupportedError(
+                    f"The offsets do not reach {pool_label(pool)} at {line.offset_ppm:g} ppm, and a Lorentzian fit "
+                    "needs the pools on both sides of water."
+                )
+
+    @classmethod
+    def plan(cls, spectra: Spectra, options: LorentzianOptions) -> Self:
+        model = _model(spectra.z, options)
         note = f"The model is {model.name}."
-        if is_default and z.larmor_mhz is None:
+        if options.model is None and spectra.z.larmor_mhz is None:
             note = f"The frequency is unknown, so the model is {model.name}; below 200 MHz, give `larmor_mhz`."
-        return cls(model, options.z_lab, (note,), is_default)
+        return cls(model, options.z_lab, (note,))
 
     def run(self, spectra: Spectra) -> Findings:
         from cestkit.fitting.lorentzian import fit_lorentzian
@@ -111,34 +127,10 @@ class Lorentzian(Analysis):
             model=self.model.model_dump(mode="json", exclude_none=True),
             curves=fit.curves,
             notes=self.notes,
+            verdicts=fit_verdicts(self.title, fit, spectra),
             facts={"model": self.model.name, "pools": list(self.model.pools), "two_stages": has_two_stages},
             methods=self._methods(with_arex=spectra.t1_s is not None),
         )
-
-    @property
-    def is_chosen(self) -> bool:
-        return not self.is_default
-
-    def claims(self) -> dict[str, Claim]:
-        claims = {}
-        for name, pool in self.model.solutes.items():
-            center_ppm, lowest_ppm, highest_ppm = pool.center
-            leeway_ppm = max((highest_ppm - lowest_ppm) / 4, _LEAST_LEEWAY_PPM)
-            claims[name] = Claim(
-                MTR_LD.name.format(pool=name),
-                pool.offset_ppm,
-                center_ppm,
-                pool.width[0],
-                leeway_ppm,
-                is_minor=self.is_default and name == _MINOR_POOL,
-            )
-        return claims
-
-    def alternatives(self) -> dict[str, Lorentzian]:
-        from cestkit.fitting.pools import PRESETS, load_model
-
-        others = [name for name in PRESETS if name != self.model.name]
-        return {f"`model='{name}'`": replace(self, model=load_model(name)) for name in others}
 
     def _contrasts(self, fit: LorentzianFit, spectra: Spectra) -> list[Map]:
         from cestkit.contrasts.pools import PoolSignal, pool_spreads
@@ -150,12 +142,13 @@ class Lorentzian(Analysis):
         def of_pool(pool: str) -> list[Map]:
             signal, spread = PoolSignal.of(fit, pool, measured), spreads[pool]
             rex_error = signal.mtr_rex_error(spread)
+            contrast = partial(Map, pool=pool, on_bound=fit.on_bound(f"{pool}_amplitude"))
             maps = [
-                Map(MTR_LD, signal.mtr_ld, pool, signal.mtr_ld_error(spread)),
-                Map(MTR_REX, signal.mtr_rex, pool, rex_error),
+                contrast(MTR_LD, signal.mtr_ld, error=signal.mtr_ld_error(spread)),
+                contrast(MTR_REX, signal.mtr_rex, error=rex_error),
             ]
             if spectra.t1_s is not None:
-                maps.append(Map(AREX, signal.arex(spectra.t1_s), pool, signal.over_t1(rex_error, spectra.t1_s)))
+                maps.append(contrast(AREX, signal.arex(spectra.t1_s), error=signal.over_t1(rex_error, spectra.t1_s)))
             return maps
 
         by_pool = parallel_map(of_pool, spreads)
@@ -169,3 +162,9 @@ class Lorentzian(Analysis):
             f"A sum of Lorentzian lines ({pools}) was fitted to each spectrum{stages} by bounded least squares, "
             f"giving {contrasts} {_ZAISS} with the {self.z_lab} Z as label."
         )
+
+
+def _model(z: ZSpectra, options: LorentzianOptions) -> LorentzianModel:
+    from cestkit.fitting.pools import default_model, load_model
+
+    return load_model(options.model or default_model(z.larmor_mhz))

@@ -53,6 +53,7 @@ class Ph(Analysis):
     options = PhOptions
     quantities = (PH, PEAK)
     by_default = True
+    named_by = "ph_calibration"
     caption = (
         "pH is shown only where both peaks stand above their errors and it lies in the calibrated range. So a region's "
         "mean is that of the voxels that took up the agent."

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Self, cast
+from typing import TYPE_CHECKING, Any, Self
 
 from pydantic import Field
 
-from cestkit.analyses.base import Analysis, Claim, Findings, parameter_maps
+from cestkit.analyses.base import Analysis, Findings, Line, parameter_maps
+from cestkit.analyses.misfit import fit_verdicts
 from cestkit.analyses.protocols import has_b0
-from cestkit.data.account import listed
+from cestkit.data.account import Verdict, listed
 from cestkit.data.errors import UnsupportedError
 from cestkit.data.maps import Map, Quantity, pool_label
 from cestkit.data.options import Options
@@ -19,9 +20,10 @@ from cestkit.data.references import cite
 from cestkit.io.options import File
 
 if TYPE_CHECKING:
+    import numpy as np
+
     from cestkit.analyses.spectra import Spectra
     from cestkit.data.series import ZSpectra
-    from cestkit.fitting.plof_curves import PlofFit
     from cestkit.fitting.plof_model import PlofModel
 
 PLOF = Quantity("plof_{pool}", "PLOF {pool}", "fraction", place="analysis", rank=8, least_span=0.02)
@@ -35,9 +37,8 @@ _PARAMETERS = (
     _parameter("{pool}_center", "{pool} center", "ppm"),
 )
 
-_WORST_MEAN_RESIDUAL = 0.01
-_MOST_MEAN_SHIFT_PPM = 0.3
-"""A shim leaves less. More means that another peak was taken for the pool's."""
+_SHIFT_LIMITS_PPM = (0.2, 0.3)
+"""Of the median. A shim leaves less, and more means that another peak was taken for the pool's."""
 _CHEN = cite(
     "Chen L, Wei Z, Cai S, et al. High-resolution creatine mapping of mouse brain at 11.7 T using non-steady-state "
     "chemical exchange saturation transfer. NMR Biomed 2019;32:e4168. doi 10.1002/nbm.4168."
@@ -47,9 +48,7 @@ _CHEN = cite(
 class PlofOptions(Options):
     """PLOF"""
 
-    plof_model: File = Field(
-        None, description="brain, muscle or a TOML file. By default brain, or muscle if the offsets cover only that."
-    )
+    plof_model: File = Field(None, description="brain, muscle or a TOML file. By default that of the `sample`.")
 
 
 @dataclass(frozen=True, repr=False)
@@ -59,17 +58,16 @@ class Plof(Analysis):
     options = PlofOptions
     quantities = (PLOF,)
     by_default = True
-    shows_levels = False
+    named_by = "plof_model"
+    is_fallback = True
     caption = (
         "Each map is by how much Z would be higher without that pool. Its level depends on the model, so compare "
         "regions. The fit should follow the points. Voxels that do not fit, such as vessels, are empty."
     )
-    remedy = "Try another `plof_model`."
 
     model: PlofModel
     b0_from_peaks: bool
     notes: tuple[str, ...]
-    b0_error_ppm: float = 0.0
 
     @classmethod
     def check(cls, options: PlofOptions) -> None:
@@ -79,21 +77,15 @@ class Plof(Analysis):
             load_plof_model(options.plof_model)
 
     @classmethod
-    def suits(cls, spectra: Spectra, options: PlofOptions) -> bool:
-        """The tissue is the user's choice, unless the scan is of a window so narrow that it suits one preset alone."""
-        from cestkit.fitting.support import water_dip_problem
-
-        if options.plof_model:
-            return True
-        return bool(water_dip_problem(spectra.z.offsets_ppm)) and len(_covered_presets(spectra)) == 1
+    def lines(cls, z: ZSpectra, options: PlofOptions) -> dict[str, Line]:
+        return {name: Line(pool.center[0]) for name, pool in _model(z, options).pools.items()}
 
     @classmethod
     def plan(cls, spectra: Spectra, options: PlofOptions) -> Self:
         from cestkit.fitting.plof import PlofRows
-        from cestkit.fitting.plof_model import load_plof_model
 
         z, notes = spectra.z, []
-        model = load_plof_model(options.plof_model or next(iter(_covered_presets(spectra)), "brain"))
+        model = _model(z, options)
         if problem := model.problem_with(z.offsets_ppm):
             raise UnsupportedError(f"{problem} `plof_model` takes a model that suits the protocol.")
         if not options.plof_model:
@@ -107,13 +99,10 @@ class Plof(Analysis):
         if unknown := [f"`{name}`" for name, value in known.items() if value is None]:
             notes.append(f"Without {listed(unknown)} the fitted rates are nominal, which hardly changes the maps.")
         b0_from_peaks = not has_b0(z, options)
-        if spectra.separate:
-            return cls(model, b0_from_peaks, tuple(notes))
-        z = _with_b0_settled(z, b0_from_peaks)
-        rows = PlofRows.of(z, model, spectra.t1_s, spectra.b1_rel, spectra.mask, separate=False)
-        if model.shared_shapes:
-            model = rows.shaped(model)
-        return cls(model, b0_from_peaks, tuple(notes), rows.b0_error_ppm(model) if b0_from_peaks else 0.0)
+        if model.shared_shapes and not spectra.separate:
+            z = _with_b0_settled(z, b0_from_peaks)
+            model = PlofRows.of(z, model, spectra.t1_s, spectra.b1_rel, spectra.mask, separate=False).shaped(model)
+        return cls(model, b0_from_peaks, tuple(notes))
 
     def run(self, spectra: Spectra) -> Findings:
         from cestkit.fitting.plof import fit_plof
@@ -127,11 +116,15 @@ class Plof(Analysis):
             separate=spectra.separate,
             progress=spectra.progress,
         )
-        maps = [Map(PLOF, fit.effect(pool), pool, fit.effect_error(pool)) for pool in self.model.pools]
-        notes = list(self.notes)
+        maps = [
+            Map(PLOF, fit.effect(pool), pool, fit.effect_error(pool), on_bound=fit.on_bound(f"{pool}_amplitude"))
+            for pool in self.model.pools
+        ]
+        notes, verdicts = list(self.notes), fit_verdicts(self.title, fit, spectra)
         if fit.b0_ppm is not None:
             maps.append(Map(B0, fit.b0_ppm))
             notes.append("The offsets do not sample the water dip and there is no B0 map, so B0 is from the peaks.")
+            verdicts.append(_shift_verdict(fit.b0_ppm))
         return Findings(
             maps=maps,
             parameters=parameter_maps(fit, self.model.free, _PARAMETERS),
@@ -140,34 +133,10 @@ class Plof(Analysis):
             curves=fit.curves if spectra.separate else fit.curves_around(None),  # an image is shown B0-corrected
             table=self._shared_shapes(),
             notes=notes,
+            verdicts=verdicts,
             facts={"model": self.model.name, "pools": list(self.model.pools), "b0_from_peaks": self.b0_from_peaks},
             methods=self._methods(),
         )
-
-    @property
-    def is_chosen(self) -> bool:
-        return True  # by its model, or by offsets that suit no other
-
-    def claims(self) -> dict[str, Claim]:
-        claims = {}
-        for name, pool in self.model.pools.items():
-            claims[name] = Claim(
-                PLOF.name.format(pool=name),
-                pool.center[0],
-                pool.center[0],
-                pool.width[0],
-                shows_b0=self.b0_from_peaks and name == self.model.sharpest,
-            )
-        return claims
-
-    def doubts(self, findings: Findings, index: int) -> dict[str, str]:
-        fit = cast("PlofFit", findings.fit)
-        everything = [one.name for one in findings.maps]
-        if not fit.residual.flat[index] < _WORST_MEAN_RESIDUAL:
-            return dict.fromkeys(everything, f"the fit misses the spectrum by over {_WORST_MEAN_RESIDUAL:g} in Z")
-        if fit.b0_ppm is not None and abs(shift := fit.b0_ppm.flat[index]) > _MOST_MEAN_SHIFT_PPM:
-            return dict.fromkeys(everything, f"the peaks lie {shift:+.2f} ppm from where the model has them")
-        return {}
 
     def _shared_shapes(self) -> list[dict[str, object]]:
         return [
@@ -190,10 +159,26 @@ class Plof(Analysis):
         return sentence
 
 
-def _covered_presets(spectra: Spectra) -> list[str]:
-    from cestkit.fitting.plof_model import PRESETS, load_plof_model
+def _model(z: ZSpectra, options: Any) -> PlofModel:
+    """Unless the user says, the sample is muscle only if the offsets are a window that suits nothing else."""
+    from cestkit.fitting.plof_model import load_plof_model
+    from cestkit.fitting.support import water_dip_problem
 
-    return [name for name in PRESETS if load_plof_model(name).problem_with(spectra.z.offsets_ppm) is None]
+    if options.plof_model:
+        return load_plof_model(options.plof_model).for_offsets(z.offsets_ppm)
+    brain, muscle = (load_plof_model(name).for_offsets(z.offsets_ppm) for name in ("brain", "muscle"))
+    if options.sample in (None, "liquid") and water_dip_problem(z.offsets_ppm) and brain.problem_with(z.offsets_ppm):
+        return brain if muscle.problem_with(z.offsets_ppm) else muscle
+    return muscle if options.sample == "muscle" else brain
+
+
+def _shift_verdict(b0_ppm: np.ndarray) -> Verdict:
+    import numpy as np
+
+    shift = float(np.nanmedian(b0_ppm))
+    figure = f"the peaks lie {shift:+.2f} ppm from where the model has them"
+    advice = "Another peak may have been taken for the pool's: give `b0_map`, or a `plof_model` of this tissue."
+    return Verdict.of("PLOF peaks", abs(shift), _SHIFT_LIMITS_PPM, figure, advice)
 
 
 def _with_b0_settled(z: ZSpectra, b0_from_peaks: bool) -> ZSpectra:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Self
 from pydantic import Field
 
 from cestkit.analyses.base import Analysis, Findings
-from cestkit.analyses.exchange_maps import JudgedByVoxel, PoolQuantities, judged
+from cestkit.analyses.exchange_maps import PoolQuantities, judged
 from cestkit.data.account import listed
 from cestkit.data.errors import UnsupportedError
 from cestkit.data.maps import Map
@@ -51,7 +51,7 @@ class _Target:
 
 
 @dataclass(frozen=True, repr=False)
-class Quesp(JudgedByVoxel, Analysis):
+class Quesp(Analysis):
     name = "quesp"
     title = "QUESP"
     options = QuespOptions
@@ -160,7 +160,7 @@ def _omega_maps(fit: QuespFit, of_quesp: list[Map], target: _Target) -> list[Map
         index = QUESP.all.index(one.quantity)
         own = np.where(abs(values[index] / one.values - 1) <= _MOST_DISAGREEMENT, values[index], np.nan)
         error = None if one.error is None else own / one.values * one.error
-        maps.append(Map(OMEGA.all[index], own, one.pool, error, one.withheld))
+        maps.append(Map(OMEGA.all[index], own, one.pool, error))
     return maps
 
 

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any, Self
 
 from pydantic import Field, field_validator
 
-from cestkit.analyses.base import Analysis, Claim, Findings
-from cestkit.analyses.protocols import has_b0, require_b0
+from cestkit.analyses.base import Analysis, Findings, Line
+from cestkit.analyses.protocols import require_b0
 from cestkit.data.account import listed
 from cestkit.data.errors import UnsupportedError
 from cestkit.data.maps import Map, Quantity, pool_label
@@ -16,6 +16,7 @@ from cestkit.data.options import Numbers, Options
 
 if TYPE_CHECKING:
     from cestkit.analyses.spectra import Spectra
+    from cestkit.data.series import ZSpectra
 
 THREE_POINT = Quantity(
     "three_point_{pool}", "Three-point {pool}", "fraction", place="analysis", rank=25, least_span=0.01
@@ -27,7 +28,6 @@ _PUBLISHED: dict[str, Points] = {"amide": (3.0, 3.6, 4.2), "noe": (-5.0, -3.5, -
 _SLACK_PPM, _WIDEST_GAP = 0.05, 1.05
 """Offsets are rounded: by so much one may miss a flank, and by this factor a gap may exceed that from flank to peak."""
 _LEAST_MHZ = 280
-"""Below 7 T the peaks reach far beyond the published flanks."""
 
 
 class ThreePointOptions(Options):
@@ -52,22 +52,31 @@ class ThreePoint(Analysis):
     options = ThreePointOptions
     quantities = (THREE_POINT,)
     by_default = True
-    shows_levels = False
+    named_by = "three_point_ppm"
     caption = (
         "It needs no model, but shows only the tip of a peak, less the curvature of the background. So compare "
         "regions, and not the values with those of a fit. A weak peak can come out below 0."
     )
-    remedy = "`analysis='plof'` fits the neighbors too, and `three_point_ppm` gives a contrast that claims no pool."
 
     points: dict[str, Points]
-    is_named: bool
 
     @classmethod
     def suits(cls, spectra: Spectra, options: Any) -> bool:
-        if options.three_point_ppm:
-            return True
-        is_high_field = (spectra.z.larmor_mhz or 0) >= _LEAST_MHZ
-        return is_high_field and has_b0(spectra.z, options) and bool(_resolved(spectra))
+        return bool(options.three_point_ppm or _resolved(spectra.z))
+
+    @classmethod
+    def lines(cls, z: ZSpectra, options: Any) -> dict[str, Line]:
+        """A map at the user's own offsets is named by its offset, and for no pool."""
+        return {} if options.three_point_ppm else {pool: Line(peak) for pool, (_, peak, _) in _resolved(z).items()}
+
+    @classmethod
+    def require_suited(cls, reference: Spectra, options: Any) -> None:
+        """No simulation shows this, since published tissues have one narrow line of amide."""
+        if (reference.z.larmor_mhz or 0) < _LEAST_MHZ:
+            raise UnsupportedError(
+                "Below 7 T, the peaks of tissue reach far beyond the published flanks. "
+                "`analysis='three_point'` makes it regardless."
+            )
 
     @classmethod
     def plan(cls, spectra: Spectra, options: Any) -> Self:
@@ -75,11 +84,11 @@ class ThreePoint(Analysis):
 
         require_b0(spectra.z, options)
         if options.three_point_ppm:
-            return cls({offset_name(options.three_point_ppm[1]): options.three_point_ppm}, is_named=True)
-        points = _resolved(spectra)
+            return cls({offset_name(options.three_point_ppm[1]): options.three_point_ppm})
+        points = _resolved(spectra.z)
         if not points:
             raise UnsupportedError("The offsets resolve neither 3 to 4.2 nor -5 to -2 ppm: give `three_point_ppm`.")
-        return cls(points, is_named=cls.name in options.analysis)
+        return cls(points)
 
     def run(self, spectra: Spectra) -> Findings:
         from cestkit.contrasts.readings import Readings
@@ -102,22 +111,14 @@ class ThreePoint(Analysis):
             methods=f"The three-point contrast was the depth of Z below the line between two flanks: {peaks}.",
         )
 
-    def claims(self) -> dict[str, Claim]:
-        """A map that is named by its offset claims nothing."""
-        return {
-            pool: Claim(THREE_POINT.name.format(pool=pool), peak, peak, last - first, is_minor=not self.is_named)
-            for pool, (first, peak, last) in self.points.items()
-            if pool in _PUBLISHED
-        }
 
-
-def _resolved(spectra: Spectra) -> dict[str, Points]:
+def _resolved(z: ZSpectra) -> dict[str, Points]:
     """The published points that the offsets resolve: no gap there is wider than that from a flank to the peak."""
     import numpy as np
 
     from cestkit.contrasts.readings import are_sampled
 
-    offsets = np.unique(spectra.z.offsets_ppm)
+    offsets = np.unique(z.offsets_ppm)
     resolved: dict[str, Points] = {}
     for pool, (first, peak, last) in _PUBLISHED.items():
         gaps = np.diff(offsets)[(offsets[1:] > first + _SLACK_PPM) & (offsets[:-1] < last - _SLACK_PPM)]

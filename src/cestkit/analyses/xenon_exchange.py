@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Self
 
 from cestkit.analyses.agents import AgentOptions, Agents
 from cestkit.analyses.base import Analysis, Findings
-from cestkit.analyses.exchange_maps import JudgedByVoxel, PoolQuantities, determined, judged, quantity, spectra_chart
+from cestkit.analyses.exchange_maps import PoolQuantities, determined, judged, quantity, spectra_chart
 from cestkit.data.account import listed
 from cestkit.data.errors import UnsupportedError
 
@@ -23,7 +23,7 @@ POSITION = quantity("position_{pool}", "Position {pool}", "ppm", place="viewer",
 
 
 @dataclass(frozen=True, repr=False)
-class XenonExchange(JudgedByVoxel, Analysis):
+class XenonExchange(Analysis):
     name = "xenon_exchange"
     title = "xenon exchange"
     options = AgentOptions

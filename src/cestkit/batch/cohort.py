@@ -23,13 +23,15 @@ _DEVICE = re.compile(r"\A(con|prn|aux|nul|com\d|lpt\d)(?=\.|\Z)", re.IGNORECASE)
 class Member:
     """One examination. `values` are its own settings, and `labels` its other columns, such as a group or an age.
 
-    `protected` are the inputs of any scan that lie in its results folder.
+    `protected` are the inputs of any scan that lie in its results folder. `agreed` are settings that the cohort's
+    other scans of its protocol decided.
     """
 
     name: str
     values: dict[str, Any]
     labels: dict[str, str] = field(default_factory=dict)
     protected: tuple[Path, ...] = ()
+    agreed: dict[str, str] = field(default_factory=dict)
 
     @property
     def folder(self) -> str:

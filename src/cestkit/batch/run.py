@@ -1,6 +1,7 @@
 """A whole cohort: every scan through the same job as a single run, then the group's table and page."""
 
-from collections.abc import Callable
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
@@ -8,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from cestkit.batch.bids import DESCRIPTION, IGNORED, bids_scans, write_derivatives
-from cestkit.batch.cluster import connected
-from cestkit.batch.cohort import SUMMARY_FILES, find_members, named_files
+from cestkit.batch.cluster import Cluster, connected
+from cestkit.batch.cohort import SUMMARY_FILES, Member, find_members, named_files
 from cestkit.batch.options import ClusterOptions
 from cestkit.batch.summary import write_summary
 from cestkit.batch.worker import Outcome, Shared, failure, process_member
@@ -71,18 +72,38 @@ def run_batch(
     with replacing(output, {"command": "batch"}, overwrite=replace_summary, inputs=inputs) as stage:
         check_free(output, replace_summary, own_files, inputs)  # now, and not after hours of work
         with connected(options_of_cluster, len(members), threads) as cluster:
-            work = partial(process_member, shared=shared, output=output, overwrite=overwrite, threads=cluster.threads)
-            with closing(cluster.outcomes(work, members)) as finishing:
-                for member, result in finishing:
-                    if isinstance(result, Exception):
-                        result = failure(member, result)
-                    outcomes[member.name] = result
-                    on_scan(result, len(members))
+            work = partial(process_member, shared=shared, output=output, threads=cluster.threads)
+            for outcome in _finishing(cluster, partial(work, overwrite=overwrite), members):
+                outcomes[outcome.name] = outcome
+                on_scan(outcome, len(members))
+            for outcome in _finishing(cluster, partial(work, overwrite=False), _outvoted(members, outcomes)):
+                if outcome.status != "unchanged":  # as it is where the user has answered for this scan
+                    outcomes[outcome.name] = outcome
         ordered = [outcomes[member.name] for member in members]
         write_summary(stage, output, members, ordered)
         if in_bids:
             write_derivatives(stage, output, in_bids, ordered)
     return ordered
+
+
+def _finishing(cluster: Cluster, work: Callable[[Member], Outcome], members: list[Member]) -> Iterator[Outcome]:
+    with closing(cluster.outcomes(work, members)) as finishing:
+        for member, result in finishing:
+            yield failure(member, result) if isinstance(result, Exception) else result
+
+
+def _outvoted(members: list[Member], outcomes: dict[str, Outcome]) -> list[Member]:
+    """Scans of one protocol must get the same maps. These took their sample or their power otherwise than most did."""
+    choices = [(member, choice) for member in members if (choice := outcomes[member.name].choice)]
+    votes: dict[str, Counter[tuple[tuple[str, str], ...]]] = defaultdict(Counter)
+    for _, choice in choices:
+        votes[choice["protocol"]][tuple(choice["answers"].items())] += 1
+    agreed = {protocol: dict(count.most_common(1)[0][0]) for protocol, count in votes.items()}
+    return [
+        replace(member, agreed={name: answer for name, answer in agreed[choice["protocol"]].items() if answer})
+        for member, choice in choices
+        if choice["answers"] != agreed[choice["protocol"]]
+    ]
 
 
 def _by_subfolder(paths: list[Path], folder: Path) -> dict[str, set[Path]]:

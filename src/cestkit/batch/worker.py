@@ -13,6 +13,7 @@ from cestkit.jobs.job import Job
 from cestkit.jobs.process import process
 from cestkit.jobs.settings import job_settings
 from cestkit.outputs.folder import check_free, finished, read_provenance
+from cestkit.pipeline.steps.protocol import CHOICE_OF_MAPS
 
 _FOLDERS = re.compile(r"(?<![\w.])(/|[A-Za-z]:[\\/]|\\\\)([^\\/\n:]+[\\/]+)+")
 """The folders of an absolute path, on any system. They may name a patient, and stay off the cohort's page."""
@@ -20,7 +21,7 @@ _FOLDERS = re.compile(r"(?<![\w.])(/|[A-Za-z]:[\\/]|\\\\)([^\\/\n:]+[\\/]+)+")
 
 @dataclass(frozen=True)
 class Outcome:
-    """`status` is "processed", "unchanged" or "failed", with a `cause`."""
+    """`status` is "processed", "unchanged" or "failed", with a `cause`. `choice` is how its maps were chosen."""
 
     name: str
     folder: str
@@ -28,6 +29,7 @@ class Outcome:
     cause: str = ""
     verdicts: list[Verdict] = field(default_factory=list)
     has_report: bool = False
+    choice: dict[str, Any] = field(default_factory=dict)
 
     @property
     def grade(self) -> str:
@@ -65,11 +67,16 @@ def failure(member: Member, error: BaseException) -> Outcome:
 def process_member(member: Member, shared: Shared, output: Path, overwrite: bool, threads: int) -> Outcome:
     """Process the scan, unless its folder holds finished results of the same inputs, settings and version."""
     folder, status = output / member.folder, "unchanged"
+
+    def job_with(agreed: dict[str, str]) -> Job:
+        settings = job_settings(agreed | shared.values | {"inputs": ()} | member.values)
+        return Job(settings, config=shared.config, in_batch=True, subject=member.name, agreed=agreed)
+
     try:
-        settings = job_settings(shared.values | {"inputs": ()} | member.values)
-        job = Job(settings, config=shared.config, in_batch=True, subject=member.name)
         provenance = None if overwrite else finished(folder)
+        job = job_with(member.agreed or (provenance or {}).get("agreed", {}))
         if provenance is None or not _is_current(provenance, job.identity):
+            job = job if job.agreed == member.agreed else job_with(member.agreed)
             may_replace = overwrite or _is_from_a_batch(read_provenance(folder))
             check_free(folder, may_replace, inputs=member.protected)
             process(job, folder, overwrite=may_replace, threads=threads)
@@ -77,7 +84,10 @@ def process_member(member: Member, shared: Shared, output: Path, overwrite: bool
     except Exception as error:  # one scan's fault, whatever it is, must not stop the others
         return failure(member, error)
     quality = [Verdict(**verdict) for verdict in provenance.get("quality", [])]
-    return Outcome(member.name, member.folder, status, "", quality, "report.html" in provenance.get("files", []))
+    choice: dict[str, Any] = next((step["facts"] for step in provenance["steps"] if step["name"] == CHOICE_OF_MAPS), {})
+    return Outcome(
+        member.name, member.folder, status, "", quality, "report.html" in provenance.get("files", []), choice
+    )
 
 
 def _is_from_a_batch(provenance: dict[str, Any]) -> bool:

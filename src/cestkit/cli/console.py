@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -54,28 +54,47 @@ def show_pairs(pairs: Iterable[tuple[str, str]]) -> None:
         say(f"  {label:{width}}  {text}")
 
 
-def _show_table(rows: list[Mapping[str, object]]) -> None:
-    for cells in (rows[0], *(row.values() for row in rows)):
-        say("".join(f"{cell:17.2f}" if isinstance(cell, float) else f"{cell!s:>17}" for cell in cells))
+def show_table(rows: Sequence[Mapping[str, object]]) -> None:
+    """The first column is set left, and the others right."""
+
+    def text(cell: object) -> str:
+        return f"{cell:.3g}" if isinstance(cell, float) else "" if cell is None else str(cell)
+
+    lines = [list(rows[0]), *([text(cell) for cell in row.values()] for row in rows)] if rows else []
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    for first, *rest in lines:
+        say("  ".join([first.ljust(widths[0]), *map(str.rjust, rest, widths[1:])]))
+
+
+def _maps_written(results: "Results") -> list[tuple[str, str]]:
+    names = dict.fromkeys(name for maps in results.maps_by_level().values() for name in maps)
+    text = f"{', '.join(names)}." if names else ""
+    if results.withheld:
+        text += " The report and provenance.json say which were not made, and why."
+    return [("maps", text.strip())] if text else []
 
 
 def summarize(results: "Results | TableResults", folder: Path) -> None:
+    from cestkit.analyses.registry import ANALYSES
     from cestkit.pipeline.quality import verdicts
     from cestkit.pipeline.results import Results
 
     say()
     lines = []
+    unasked = set()
+    if any(level.outcomes for level in results.levels):  # or else the user will want to know why there is nothing
+        unasked = {kind.title for kind in ANALYSES if not kind.is_asked_for(results.settings)}
     for step in results.steps.values():
         sentences = step.notes if step.ran else ["Left out.", *step.notes]
-        if sentences:
+        if sentences and (step.ran or step.name not in unasked):
             lines.append((step.name, " ".join(sentences)))
-    show_pairs(lines)
+    show_pairs([*lines, *_maps_written(results)] if isinstance(results, Results) else lines)
     if doubts := [verdict for verdict in verdicts(results) if verdict.grade != "good"]:
         say()
         show_pairs((f"{v.topic} ({v.grade})", f"{v.figure}. {v.advice}") for v in doubts)
     if isinstance(results, Results) and results.check:
         say(f"\nThe share of a peak at {results.settings.check_ppm:g} ppm that denoising keeps:")
-        _show_table([peak.row for peak in results.check])
+        show_table([peak.row for peak in results.check])
         say(COLUMNS_EXPLAINED)
     to_open = [folder / name for name in ("report.html", "fit.csv") if (folder / name).exists()]
     advice = f": open {to_open[0]}" if to_open else ""

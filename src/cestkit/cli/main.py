@@ -14,11 +14,13 @@ from cestkit.cli.design import design
 from cestkit.cli.export import export
 from cestkit.cli.flags import Command
 from cestkit.cli.info import info
+from cestkit.cli.plan import plan
 from cestkit.data.errors import CestError, as_flags
 
 BAD_INPUT, INTERRUPTED = 2, 130
 COMMANDS: tuple[Command, ...] = (
     demo,
+    plan,
     info,
     process.run,
     process.denoise,

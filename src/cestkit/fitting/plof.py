@@ -22,16 +22,13 @@ from cestkit.fitting.support import water_dip_problem
 from cestkit.fitting.voxels import Solved, Voxels, placed_indices, shifts_of
 from cestkit.numerics.interpolate import sample_rows
 from cestkit.numerics.least_squares import Problem, Solution
-from cestkit.numerics.robust import noise_in
 
 _LEAST_B1_PPM = 1e-3
 """Stands for an unknown B1. Away from water, the background then takes up the tilt."""
 _MOST_SHIFT_PPM, _SHIFT_STARTS_PPM = 0.6, (-0.3, 0.0, 0.3)
 _POOLED_VOXELS, _SMOOTH_VOXELS = 1.5, 2.5
 """The Gaussians over which spectra are pooled to find B0 from the peaks, and over which that B0 is then smoothed."""
-_ROWS_FOR_MEAN, _ROWS_FOR_B0_ERROR = 5000, 500
-_VOXELS_OF_A_REGION, _SHOWN_BY_PEAKS = np.array([1.0, 1.0, 0.0]), 0.6
-"""The Gaussian that keeps noise from passing for an error in B0, and the share of that error which a fit then finds."""
+_ROWS_FOR_MEAN = 5000
 _WORST_RESIDUAL = 0.1
 _MOST_OVER_TYPICAL, _HARMLESS_RESIDUAL = 5, 0.006
 """A voxel with so many times the typical residual holds a vessel or fat, unless that residual is harmless in Z."""
@@ -65,7 +62,8 @@ def fit_plof(
     -------
     `effect(pool)` and `effect_error(pool)` (x, y, z) as fractions of M0; `maps` and `errors` by parameter.
     """
-    model = load_plof_model(model)
+    require_spectra(z, "PLOF")
+    model = load_plof_model(model).for_offsets(z.offsets_ppm)
     rows = PlofRows.of(z, model, t1_s, b1_rel, mask, separate)
     if model.shared_shapes and not separate:
         model = rows.shaped(model)
@@ -115,7 +113,6 @@ class PlofRows:
         separate: bool,
     ) -> Self:
         """The parameters are those of `fit_plof`."""
-        require_spectra(z, "PLOF")
         if problem := model.problem_with(z.offsets_ppm):
             raise UnsupportedError(problem)
         voxels = Voxels.of(z, mask)
@@ -160,17 +157,6 @@ class PlofRows:
         best = reduce(Solution.or_better, (problem.solve(data, start) for start in _starts(model)))
         found = dict(zip(model.parameters, best.parameters[0].astype(float).round(4).tolist(), strict=True))
         return model.starting_at(found).with_fixed_shapes()
-
-    def b0_error_ppm(self, model: PlofModel) -> float:
-        """By how much the peaks of a typical small region lie beside where its B0 puts them."""
-        some, rigid = self._some(_ROWS_FOR_B0_ERROR), model.with_fixed_shapes()
-        pooled = self._smoothed(self.data, np.ones(len(self.data)), _VOXELS_OF_A_REGION)
-        few = replace(self, data=pooled[some], shifts=self.shifts[some], known=self.known[some])
-        (start,) = _starts(rigid)
-        found = few.problem(rigid, _MOST_SHIFT_PPM).solve(few.data[:, few.used(rigid)], start).parameters
-        heights = found[:, list(rigid.parameters).index(f"{model.sharpest}_amplitude")]
-        beside = found[heights >= np.median(heights), 0]  # fat and bone have no peak to place
-        return float(noise_in(beside - np.median(beside))) / _SHOWN_BY_PEAKS
 
     def _some(self, most: int) -> np.ndarray:
         """The indices of some rows that have a B0."""

@@ -43,6 +43,7 @@ class PlofModel(Options):
     ----------
     window_ppm : the offsets from water that are fitted.
     needs_ppm : the offsets must reach from the first of these to the second, to show the background on both sides.
+    slope_needs_ppm : unless the offsets reach this far, the background's slope and water width stay at their starts.
     t1_s, saturation_s : stand in where the scan's are not known.
     shared_shapes : whether an image's voxels all take the widths and centers of its mean spectrum.
     """
@@ -50,6 +51,7 @@ class PlofModel(Options):
     name: str = "custom"
     window_ppm: tuple[float, float]
     needs_ppm: tuple[float, float] | None = None
+    slope_needs_ppm: float | None = None
     t1_s: float = Field(1.5, gt=0, le=10)
     saturation_s: float = Field(2.0, gt=0, le=1000)
     shared_shapes: bool = True
@@ -104,10 +106,13 @@ class PlofModel(Options):
         }
         return self.model_copy(update={"pools": pools, "shared_shapes": False})
 
-    @property
-    def sharpest(self) -> str:
-        """The pool whose line shows B0 best."""
-        return min(self.pools, key=lambda name: self.pools[name].width[0])
+    def for_offsets(self, offsets_ppm: np.ndarray) -> Self:
+        """This model as these offsets can determine it. In a narrow window, a slope would trade against the peaks."""
+        reach_ppm = abs(offsets_ppm[self.covers(offsets_ppm)]).max(initial=0)
+        if self.slope_needs_ppm is None or reach_ppm >= abs(self.slope_needs_ppm) - _SLACK_PPM:
+            return self
+        fixed = {name: getattr(self.background, name)[:1] * 3 for name in ("slope", "water_width")}
+        return self.model_copy(update={"background": self.background.model_copy(update=fixed)})
 
     def problem_with(self, offsets_ppm: np.ndarray) -> str | None:
         """Why these offsets cannot pin down this model, or None."""

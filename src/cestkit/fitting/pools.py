@@ -15,7 +15,7 @@ PRESETS = presets_in(Path(__file__).parent / "presets")
 QUANTITIES = ("amplitude", "width", "center")
 WATER = "water"
 _BROAD_PPM = 10
-_HIGH_FIELD_MHZ = 200
+HIGH_FIELD_MHZ = 200
 """Below it, the lines overlap too much for a joint fit."""
 
 
@@ -117,6 +117,6 @@ def load_model(model: str | Path | LorentzianModel) -> LorentzianModel:
 
 
 def default_model(larmor_mhz: float | None) -> str:
-    if larmor_mhz is not None and larmor_mhz < _HIGH_FIELD_MHZ:
+    if larmor_mhz is not None and larmor_mhz < HIGH_FIELD_MHZ:
         return "2stage-3t"
     return "5pool-7t"

@@ -1,7 +1,4 @@
-"""Whether a protocol leaves a fit any chance. Each answer is a reason, or None.
-
-Whether a scan then supports a pool's maps is for `analyses.recovery` to say.
-"""
+"""Whether a protocol leaves a fit any chance. Each answer is a reason, or None."""
 
 import numpy as np
 

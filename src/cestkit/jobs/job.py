@@ -1,6 +1,7 @@
 """What a job is to do, and the files that it depends on."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,7 @@ class Job:
     config : the file that the settings came from.
     in_batch : whether it belongs to a cohort, whose next call may replace its results unasked.
     subject : its name in that cohort, for the report.
+    agreed : those of its settings that the cohort's scans of the same protocol decided.
     """
 
     settings: JobSettings
@@ -28,6 +30,7 @@ class Job:
     config: Path | None = None
     in_batch: bool = False
     subject: str = ""
+    agreed: Mapping[str, str] = field(default_factory=dict)
 
     @cached_property
     def inputs(self) -> list[Path]:

@@ -33,7 +33,7 @@ def process(
         write_results(
             results,
             folder,
-            identity() | {"in_batch": job.in_batch},
+            identity() | {"in_batch": job.in_batch} | ({"agreed": job.agreed} if job.agreed else {}),
             log,
             overwrite=overwrite,
             report=job.settings.report,

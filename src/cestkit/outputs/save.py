@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from cestkit.data.errors import as_flags
 from cestkit.data.maps import ERROR_SUFFIX, Map
 from cestkit.data.quantities import B0, LEFT_SLAB, NOISE, RESIDUAL, TISSUE
 from cestkit.data.series import OffsetImages, ZSpectra
@@ -66,6 +67,7 @@ def write_results(
             _write_table(results, stage, report)
         else:
             _write_images(results, stage, log, report, names, subject)
+            provenance["withheld"] = {name: as_flags(reason) for name, reason in results.withheld.items()}
         provenance["quality"] = quality(verdicts(results))
         provenance |= record(log.record())
 
@@ -131,10 +133,21 @@ def _image(path: Path, values: np.ndarray, affine: np.ndarray | None, label: str
 def _with_errors(folder: Path, maps: Iterable[Map], affine: np.ndarray | None) -> Iterator[Writer]:
     for one in maps:
         unit = one.quantity.unit
-        yield _image(folder / one.name, one.values, affine, one.label, unit)
+        yield _image(folder / one.name, one.values, affine, one.label, unit, **_reliability(one))
         if one.error is not None:
             error = Map(one.quantity.of_error, one.error, one.pool)
             yield _image(folder / (one.name + ERROR_SUFFIX), error.values, affine, error.label, unit)
+
+
+def _reliability(one: Map) -> dict[str, Any]:
+    """Further keys of a map's sidecar."""
+    keys: dict[str, Any] = {}
+    if one.specificity is not None:
+        keys["Specificity"] = round(one.specificity.value, 2)
+        keys["MovedBy"] = {cause: round(ratio, 2) for cause, ratio in one.specificity.others.items()}
+    if one.on_bound is not None:
+        keys["ShareOnBound"] = round(one.share_on_bound, 4)
+    return keys
 
 
 def _series(results: Results) -> Iterator[Writer]:

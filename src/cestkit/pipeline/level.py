@@ -9,7 +9,7 @@ import numpy as np
 
 from cestkit.analyses.spectra import Spectra
 from cestkit.data.errors import UnsupportedError
-from cestkit.data.maps import Map, arrays_by_name
+from cestkit.data.maps import Map, MapsByName, arrays_by_name
 from cestkit.data.quantities import B0
 from cestkit.data.series import ZSpectra
 from cestkit.pipeline.outcome import Outcome
@@ -28,6 +28,7 @@ class Level:
     outcomes : each analysis that ran, by its name.
     before : the spectra of an earlier scan, as `measured` has those of this one.
     fields : the maps that the analyses were given, and are given again for other spectra of this level.
+    withheld : the maps that were not made, with the reasons.
     """
 
     name: str
@@ -36,13 +37,14 @@ class Level:
     outcomes: Mapping[str, Outcome]
     before: ZSpectra | None = None
     fields: Fields = field(default_factory=Fields)
+    withheld: Mapping[str, str] = field(default_factory=dict)
 
     def __repr__(self) -> str:
         return f"<Level {self.name!r}: {len(self.z.offsets_ppm)} offsets; {', '.join(self.outcomes) or 'no analysis'}>"
 
     @cached_property
     def typed_maps(self) -> dict[str, Map]:
-        """B0, and the maps that the spectra support, by name."""
+        """B0 and the maps of the analyses, by name."""
         maps = [] if self.measured.b0_ppm is None else [Map(B0, self.measured.b0_ppm)]
         maps += [one for outcome in self.outcomes.values() for one in outcome.maps]
         return {one.name: one for one in maps}
@@ -50,7 +52,7 @@ class Level:
     @property
     def maps(self) -> dict[str, np.ndarray]:
         """The (x, y, z) values of `typed_maps`, and their errors as NAME_se."""
-        return arrays_by_name(self.typed_maps.values())
+        return MapsByName(arrays_by_name(self.typed_maps.values()), self.withheld)
 
     def maps_from(self, spectra: Spectra) -> dict[str, Map]:
         """The maps that the same analyses give for other spectra of this level, such as its regions' means."""

@@ -60,7 +60,7 @@ class Log:
     ) -> Result:
         """The result of a step that the run cannot do without."""
         try:
-            return self._call(name, lambda: step(*arguments, **keywords))
+            return self.call(name, step, *arguments, **keywords)
         except UnsupportedError as error:
             reason = str(error)
             message = f"{name[0].upper()}{name[1:]} cannot run: {reason[0].lower()}{reason[1:]}"
@@ -75,7 +75,7 @@ class Log:
     ) -> Result | None:
         """The result of a step, or None if the scan cannot carry it. The log then has the reason."""
         try:
-            return self._call(name, lambda: step(*arguments, **keywords))
+            return self.call(name, step, *arguments, **keywords)
         except UnsupportedError as error:
             self.leave_out(name, str(error))
             return None
@@ -99,10 +99,17 @@ class Log:
         """For the results: the steps by name, in the order of their first use."""
         return dict(self._steps)
 
-    def _call(self, name: str, step: Callable[[], tuple[Result, Account]]) -> Result:
+    def call(
+        self,
+        name: str,
+        step: Callable[Arguments, tuple[Result, Account]],
+        *arguments: Arguments.args,
+        **keywords: Arguments.kwargs,
+    ) -> Result:
+        """The result of a step. What to do if the scan cannot carry it is left to the caller."""
         start = self._begin(name)
         try:
-            result, account = step()
+            result, account = step(*arguments, **keywords)
         except UnsupportedError:
             self.progress(1)
             raise

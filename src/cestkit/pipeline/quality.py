@@ -7,17 +7,18 @@ import numpy as np
 
 from cestkit.data.account import Verdict, listed, worst_by_topic
 from cestkit.data.geometry import radius_mm
-from cestkit.pipeline.outcome import FIT_FAILURES, MODEL, Outcome
+from cestkit.pipeline.outcome import FIT_FAILURES, ON_A_BOUND, Outcome
 from cestkit.pipeline.results import Results, TableResults
 from cestkit.pipeline.steps.b0 import B0_RANGE, GIVE_A_MAP, WATER_LINE, WELL_SHIMMED_PPM
 from cestkit.pipeline.steps.b0_check import B0_MAP, B0_SIGN
 from cestkit.pipeline.steps.faults import BRAIN, FAT, M0_SCALE, OFFSETS, SATURATION, SNR, WATER_DIP
 from cestkit.pipeline.steps.motion import MOTION_TOPIC
+from cestkit.planning.sample import LIKENESS
 
 _CONTRASTS = "Contrasts"
 _NEED_SOUND_SPECTRA = (
     *(B0_RANGE, B0_MAP, B0_SIGN, WATER_LINE, WATER_DIP, FAT, M0_SCALE, BRAIN),
-    *(MOTION_TOPIC, MODEL, FIT_FAILURES, _CONTRASTS),
+    *(MOTION_TOPIC, LIKENESS, ON_A_BOUND, FIT_FAILURES, _CONTRASTS),
 )
 """The topics that go wrong in any scan without saturation, or with mislabeled frames."""
 _ADVICE_FOR_TABLES = {
@@ -54,20 +55,7 @@ def _with_mask_advice(found: list[Verdict], results: Results) -> list[Verdict]:
         if _only_a_few_lie_upfield(results):
             by_fat.add(B0_RANGE)
         advice |= dict.fromkeys(doubts.keys() & by_fat, "The likeliest cause is the fat: see that verdict first.")
-    if [one.topic for one in found if one.grade == "poor"] == [_CONTRASTS]:
-        advice[_CONTRASTS] = " ".join([doubts[_CONTRASTS].advice, *_ways_to_a_contrast(results)])
     return [replace(one, advice=advice.get(one.topic, one.advice)) for one in found]
-
-
-def _ways_to_a_contrast(results: Results) -> Iterator[str]:
-    """For a scan that has no fault."""
-    z = results.levels[0].z
-    if z.nucleus != "1H" or results.settings.analysis:
-        return
-    if z.larmor_mhz is None:
-        yield "Give `larmor_mhz`, by which the analyses are chosen."
-    if not results.settings.wants_brain:
-        yield "What is withheld for a whole body part may hold in one tissue: give `mask`, or in a head `brain=True`."
 
 
 def _for_table(verdict: Verdict) -> Verdict:

@@ -48,33 +48,44 @@ def region_table(results: Results) -> list[Row]:
     Rows with the `count` of voxels that are not NaN, and their `mean`, `sd`, `median`, `q1` and `q3` in the map's unit.
     Contrasts also have `measured` and `measured_se`: the contrast of the region's mean spectrum before denoising, which
     denoising therefore cannot bias, and its standard error. B1 correction then goes by the region's mean B1.
+    Maps of pools have their `specificity`, what else they are `moved_by`, and the count of voxels `on_bound`.
     """
     maps = _tabled_maps(results)
 
-    def in_each_region(values: np.ndarray) -> list[Row]:
-        return [_statistics(values.take(region.voxels)) for region in results.regions]
+    def in_each_region(one: Map) -> list[Row]:
+        return [_statistics(one.values.take(region.voxels)) for region in results.regions]
 
-    with meanwhile(lambda: parallel_map(in_each_region, [values for _, _, values in maps])) as statistics:
+    with meanwhile(lambda: parallel_map(in_each_region, [one for _, _, one in maps])) as statistics:
         of_means = {level.name: _of_measured_means(level, results) for level in results.levels}
         if results.b1_interpolation is not None and results.regions:
             of_means[""] = _at_target(list(of_means.values()), results, results.b1_interpolation.target_ut)
         by_map = statistics()
     return [
-        _named(region, level) | {"map": name} | of_map[index] | _measured(of_means.get(level, {}).get(name), index)
+        _named(region, level)
+        | {"map": name}
+        | of_map[index]
+        | _measured(of_means.get(level, {}).get(name), index)
+        | _reliability(one, region)
         for index, region in enumerate(results.regions)
-        for (level, name, _), of_map in zip(maps, by_map, strict=True)
+        for (level, name, one), of_map in zip(maps, by_map, strict=True)
     ]
 
 
-def _tabled_maps(results: Results) -> list[tuple[str, str, np.ndarray]]:
-    """The level, name and values of each map and each supported parameter."""
-    by_level = {}
-    for level, maps in results.maps_by_level().items():
-        by_level[level] = {name: one.values for name, one in maps.items()}
+def _tabled_maps(results: Results) -> list[tuple[str, str, Map]]:
+    """Each map and each parameter, with its level and its name. A pool that has no map has no parameters here."""
+    by_level = {level: dict(maps) for level, maps in results.maps_by_level().items()}
     for level, outcome in results.outcomes():
-        supported = [one for one in outcome.findings.parameters if not one.withheld]
-        by_level[level] |= {outcome.column(one.name): one.values for one in supported}
-    return [(level, name, values) for level, of_level in by_level.items() for name, values in of_level.items()]
+        parameters = (one for one in outcome.findings.parameters if one.pool not in outcome.unmapped_pools)
+        by_level[level] |= {outcome.column(one.name): one for one in parameters}
+    return [(level, name, one) for level, of_level in by_level.items() for name, one in of_level.items()]
+
+
+def _reliability(one: Map, region: Region) -> Row:
+    return {
+        "specificity": one.specificity and round(one.specificity.value, 2),
+        "moved_by": one.specificity and one.specificity.moved_by,
+        "on_bound": None if one.on_bound is None else int(one.on_bound.take(region.voxels).sum()),
+    }
 
 
 def _of_measured_means(level: Level, results: Results) -> dict[str, Map]:

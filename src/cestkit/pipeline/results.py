@@ -10,7 +10,7 @@ import numpy as np
 from cestkit.corrections.b1 import B1Interpolation
 from cestkit.corrections.motion import Motion
 from cestkit.data.brief import Brief
-from cestkit.data.maps import Map, arrays_by_name
+from cestkit.data.maps import Map, MapsByName, arrays_by_name
 from cestkit.data.quantities import LEFT_SLAB
 from cestkit.data.series import OffsetImages
 from cestkit.denoising.check import PlantedPeak
@@ -24,6 +24,7 @@ from cestkit.pipeline.steps.fields import Fields
 from cestkit.reconstruction.result import Reconstruction
 
 Row = dict[str, object]
+_ONLY_BY_LEVEL = "The levels could not be brought to one B1, so each has its own, as in results.levels[0].maps."
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -46,6 +47,7 @@ class Results:
     inputs : for each scan, how it was understood.
     reference, mask, tissue : (x, y, z) an anatomical image, the voxels that were processed, and their classes.
     typed_maps : the maps of the whole run by name: field maps, and the contrasts, B1-corrected if they could be.
+    withheld : the maps that were not made, with the reasons.
     levels : the spectra and maps of each level. A single step has its scans in `series` instead.
     across_levels : the analyses that took all levels at once, by name.
     b1_interpolation : how the levels' contrasts were brought to one B1, if they were.
@@ -64,6 +66,7 @@ class Results:
     denoising: Sequence[Denoised]
     check: Sequence[PlantedPeak]
     series: Sequence[OffsetImages] = ()
+    withheld: Mapping[str, str] = field(default_factory=dict)
     levels: Sequence[Level] = ()
     across_levels: Mapping[str, Outcome] = field(default_factory=dict)
     b1_interpolation: B1Interpolation | None = None
@@ -84,12 +87,8 @@ class Results:
     @cached_property
     def maps(self) -> dict[str, np.ndarray]:
         """The (x, y, z) values of `typed_maps`, and their errors as NAME_se."""
-        return arrays_by_name(self.typed_maps.values())
-
-    @property
-    def withheld(self) -> dict[str, str]:
-        """The maps that some level does not support, with the reasons."""
-        return {name: reason for _, outcome in self.outcomes() for name, reason in outcome.withheld.items()}
+        of_levels = {name: _ONLY_BY_LEVEL for level in self.levels for name in level.typed_maps}
+        return MapsByName(arrays_by_name(self.typed_maps.values()), of_levels | dict(self.withheld))
 
     def maps_by_level(self) -> dict[str, Mapping[str, Map]]:
         """The run's own maps under "", then those of each named level."""

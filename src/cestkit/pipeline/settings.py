@@ -4,10 +4,16 @@ from typing import Any, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
+from cestkit.analyses.asymmetry import AsymmetryOptions
+from cestkit.analyses.difference import DifferenceOptions
+from cestkit.analyses.lorentzian import LorentzianOptions
+from cestkit.analyses.plof import PlofOptions
 from cestkit.analyses.registry import AnalysisOptions, OptionsOfAnalyses
+from cestkit.analyses.three_point import ThreePointOptions
 from cestkit.corrections.options import FieldOptions, MotionOptions
 from cestkit.data.options import Options
 from cestkit.denoising.options import DENOISE_DEFAULTS, CheckOptions, DenoiseOptions
+from cestkit.planning.options import PlanOptions, SampleOptions
 from cestkit.reconstruction.options import ReconOptions
 from cestkit.segmentation.options import SegmentOptions
 
@@ -49,6 +55,7 @@ class OrderOptions(Options):
 
 class Settings(
     OptionsOfAnalyses,
+    SampleOptions,
     AnalysisOptions,
     FieldOptions,
     SegmentOptions,
@@ -89,9 +96,12 @@ class Settings(
         return self
 
 
-IMAGE_ONLY = tuple(
-    name
-    for name in Settings.model_fields
-    if name not in (*OptionsOfAnalyses.model_fields, *AnalysisOptions.model_fields, "b0_correction", "b1_ut")
-)
+class PlanSettings(
+    DifferenceOptions, ThreePointOptions, PlofOptions, LorentzianOptions, AsymmetryOptions, SampleOptions, PlanOptions
+):
+    """The keywords of `plan`."""
+
+
+_OF_ANALYSES = (*AnalysisOptions.model_fields, *SampleOptions.model_fields, *OptionsOfAnalyses.model_fields)
+IMAGE_ONLY = tuple(name for name in Settings.model_fields if name not in (*_OF_ANALYSES, "b0_correction", "b1_ut"))
 """The settings that mean nothing for a table of spectra."""

@@ -1,12 +1,13 @@
 """The rows of fit.csv, and their titles, from the analyzed parts of a table."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from cestkit.data.account import listed
 from cestkit.data.errors import as_flags
-from cestkit.data.maps import arrays_by_name
+from cestkit.data.maps import Map, arrays_by_name, pool_label
 from cestkit.pipeline.level import Level
 from cestkit.pipeline.results import Row
 
@@ -67,7 +68,11 @@ def _columns(level: Level) -> dict[str, np.ndarray]:
     columns = {}
     if level.measured.b0_ppm is not None:
         columns["b0_ppm"] = level.measured.b0_ppm
-    columns |= arrays_by_name(one for outcome in level.outcomes.values() for one in outcome.maps)
+    maps = [one for outcome in level.outcomes.values() for one in outcome.maps]
+    columns |= arrays_by_name(maps)
+    for one in maps:
+        if one.specificity:
+            columns[f"{one.name}_specificity"] = np.full(level.z.grid, round(one.specificity.value, 2))
     for outcome in level.outcomes.values():
         parameters = arrays_by_name(outcome.findings.parameters)
         columns |= {outcome.column(name): values for name, values in parameters.items()}
@@ -83,8 +88,14 @@ def _notes(part: Part) -> list[str]:
             notes[row] = _NO_B0
     for row in np.flatnonzero(~part.usable).tolist():
         notes[row] = _UNUSABLE
-    for outcome in level.outcomes.values():
-        for row, doubts in outcome.doubts_by_row.items():
-            sentences = [f"{name} is withheld: {reason}." for name, reason in doubts.items()]
-            notes[row] = " ".join([notes[row], *sentences]).lstrip()
+    maps = [one for outcome in level.outcomes.values() for one in outcome.maps]
+    for row, note in enumerate(notes):
+        notes[row] = note or " ".join(_remarks(maps, row))
     return notes
+
+
+def _remarks(maps: Sequence[Map], row: int) -> Iterator[str]:
+    if empty := [one.name for one in maps if np.isnan(one.values.flat[row])]:
+        yield f"The fit failed, or the data do not determine {listed(empty)}."
+    for pool in dict.fromkeys(one.pool for one in maps if one.on_bound is not None and one.on_bound.flat[row]):
+        yield f"The amplitude of {pool_label(pool)} is on a bound."

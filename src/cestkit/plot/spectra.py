@@ -98,7 +98,7 @@ def fit(
     voxel : its indices (x, y, z).
     ax : by default pyplot's current axes.
     legend : whether to name the curves.
-    withheld : the pools that the scan does not support, whose curves are dotted.
+    withheld : the pools that have no map, whose curves are dotted.
     """
     return draw(replace(fit_plot(result, z, voxel, withheld), legend=legend), ax)
 
@@ -112,6 +112,6 @@ def fit_plot(result: HasCurves, z: ZSpectra, voxel: Voxel, withheld: Collection[
         if not curve.pool and curve is not next(one for one in curves if not one.pool):
             stroke = "dashed"  # such as a background, which has the color of the fit
         if curve.pool in withheld:
-            label, stroke = f"{curve.label} (withheld)", "dotted"
+            label, stroke = f"{curve.label} (not mapped)", "dotted"
         lines.append(Line(*curve.at(tuple(voxel), offsets), color, label, stroke=stroke))
     return over_offsets(z, lines)

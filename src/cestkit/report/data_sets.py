@@ -21,7 +21,7 @@ class DataSet:
     label : for people. That of a run's only data set is empty.
     folder : of its maps, which is also their `level` in the region table.
     level : the one with its spectra, if it has any of its own.
-    maps : those that analyses made, withheld ones included, in the order in which users look for them.
+    maps : those that analyses made, in the order in which users look for them.
     """
 
     name: str
@@ -32,8 +32,8 @@ class DataSet:
     outcomes: Sequence[Outcome]
 
     def placed(self, *places: str) -> list[Map]:
-        """The supported maps that have one of these places in the report."""
-        return [one for one in self.maps if one.quantity.place in places and not one.withheld]
+        """The maps that have one of these places in the report."""
+        return [one for one in self.maps if one.quantity.place in places]
 
 
 def data_sets(results: Results) -> list[DataSet]:
@@ -64,17 +64,14 @@ def _corrected_to(target_ut: float) -> str:
 
 
 def _of_outcomes(name: str, label: str, level: Level | None, outcomes: Sequence[Outcome]) -> DataSet:
-    maps = [one for outcome in outcomes for one in outcome.findings.maps]
+    maps = [one for outcome in outcomes for one in outcome.maps]
     return DataSet(name, label, level.name if level else "", level, _ordered(maps), outcomes)
 
 
 def _interpolated(results: Results, target_ut: float) -> DataSet:
-    """What a level does not support cannot be corrected either, and is listed as withheld."""
-    of_levels = [one for level in results.levels for found in level.outcomes.values() for one in found.findings.maps]
-    names = {one.name for one in of_levels}
-    maps = {one.name: one for one in of_levels if one.withheld}
-    maps |= {name: one for name, one in results.typed_maps.items() if name in names}
-    return DataSet("", _corrected_to(target_ut), "", None, _ordered(maps.values()), ())
+    names = {one.name for level in results.levels for outcome in level.outcomes.values() for one in outcome.maps}
+    maps = [one for name, one in results.typed_maps.items() if name in names]
+    return DataSet("", _corrected_to(target_ut), "", None, _ordered(maps), ())
 
 
 def _ordered(maps: Iterable[Map]) -> list[Map]:
@@ -84,8 +81,3 @@ def _ordered(maps: Iterable[Map]) -> list[Map]:
 def title_of(outcome: Outcome) -> str:
     title = outcome.analysis.title
     return title[0].upper() + title[1:]
-
-
-def withheld_pools(outcome: Outcome) -> set[str]:
-    """Those of which no map is left."""
-    return {one.pool for one in outcome.findings.maps if one.withheld} - {one.pool for one in outcome.maps} - {""}

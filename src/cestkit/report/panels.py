@@ -19,13 +19,17 @@ _BRIGHTNESS_QUANTILES = (0.3, 0.6, 0.9)
 
 @dataclass(frozen=True)
 class Section:
-    """A part of the page, with a caption that says what to look for. A `heading` says more than the `title`."""
+    """A part of the page, with a caption that says what to look for. A `heading` says more than the `title`.
+
+    `folded` is a summary, and the paragraphs that a click on it shows.
+    """
 
     title: str
     caption: str
     figures: Sequence[Panels] = ()
     table: Sequence[Mapping[str, object]] = ()
     heading: str = ""
+    folded: tuple[str, Sequence[str]] = ("", ())
 
 
 def limited(panels: Panels) -> tuple[Panels, str]:

@@ -10,17 +10,23 @@ from cestkit.pipeline.results import Results, Row
 from cestkit.pipeline.slices import fullest_slice
 from cestkit.plot.charts import chart_plot
 from cestkit.plot.spectra import fit_plot
-from cestkit.report.data_sets import DataSet, data_sets, field_maps, title_of, withheld_pools
+from cestkit.report.data_sets import DataSet, data_sets, field_maps, title_of
 from cestkit.report.map_panels import map_panel
 from cestkit.report.panels import Section, at_level, example_voxels, limited
 from cestkit.report.region_section import profile_figure, region_section
+from cestkit.report.specificity_section import specificity_section
 from cestkit.report.step_sections import step_sections
 
 
 def sections(results: Results, statistics: Sequence[Row]) -> list[Section]:
     """All sections in order. `statistics` is the region table."""
     sets = data_sets(results)
-    found = [*_contrasts(results, sets), *step_sections(results), *_fields(results)]
+    found = [
+        *_contrasts(results, sets),
+        *specificity_section(results, sets),
+        *step_sections(results),
+        *_fields(results),
+    ]
     first_of_each: dict[str, tuple[DataSet, Outcome]] = {}
     for data_set in sets:
         for outcome in data_set.outcomes:
@@ -57,8 +63,6 @@ def _contrasts(results: Results, sets: Sequence[DataSet]) -> Iterator[Section]:
     else:
         panels = [map_panel(results, one, f"{one.label}\n{data_set.label}") for data_set, one in shown]
         title = "Contrast maps"
-    if withheld := dict.fromkeys(one.label for data_set in sets for one in data_set.maps if one.withheld):
-        caption += f" Withheld where the scan does not support them: {listed(withheld)}."
     figure, cut = limited(panels)
     yield Section("Contrast maps", caption + cut, [figure], heading=title)
 
@@ -86,7 +90,7 @@ def _analysis(results: Results, data_set: DataSet, outcome: Outcome) -> Iterator
     if maps := [one for one in outcome.maps if one.quantity.place == "analysis"]:
         rows.append(limited([map_panel(results, one) for one in maps]))
     if findings.curves and data_set.level is not None:
-        z, withheld = data_set.level.z, withheld_pools(outcome)
+        z, withheld = data_set.level.z, outcome.unmapped_pools
         fits = [replace(fit_plot(findings, z, voxel, withheld), title=title) for title, voxel in voxels.items()]
         rows.append(limited(fits))
     if findings.charts:

@@ -15,9 +15,10 @@ from cestkit.fitting.voxels import FAILED, UNSETTLED, bound_flag
 from cestkit.pipeline.level import Level
 from cestkit.pipeline.outcome import Outcome
 from cestkit.pipeline.results import Results
+from cestkit.planning.choice import LEAST_SPECIFICITY
 from cestkit.plot.spectra import runs_leftward, shown_range
 from cestkit.plot.style import color_limits, curve_colors
-from cestkit.report.data_sets import DataSet, data_sets, field_maps, title_of, withheld_pools
+from cestkit.report.data_sets import DataSet, data_sets, field_maps, title_of
 from cestkit.report.formula import formula_of
 from cestkit.report.packing import Block, Errors, Flags, Rows, Values
 
@@ -94,7 +95,7 @@ def content_of(store: Store, results: Results, undenoised: Results | None, its_s
     if results.tissue is not None:
         fields.append(Map(TISSUE, results.tissue))
     common = _map_entries(store, fields, "Fields")
-    twins = {one.name: one for one in data_sets(undenoised)} if undenoised else {}
+    plain = {one.name: one for one in data_sets(undenoised)} if undenoised else {}
     sets = []
     for one in data_sets(results):
         entry: dict[str, Any] = {"name": one.name, "label": one.label, "spectra": None, "own": []}
@@ -104,7 +105,7 @@ def content_of(store: Store, results: Results, undenoised: Results | None, its_s
                 entry["own"] = _map_entries(store, [Map(B0, one.level.measured.b0_ppm)], "Fields")
         entry["results"] = _found(store, one, "all")
         first_undenoised = len(store.blocks)
-        entry["undenoised"] = _found(replace(store, sample=its_sample), twins.get(one.name), store.detail.undenoised)
+        entry["undenoised"] = _found(replace(store, sample=its_sample), plain.get(one.name), store.detail.undenoised)
         store.undenoised.update(range(first_undenoised, len(store.blocks)))
         sets.append(entry)
     return {"common": common, "sets": sets, "denoised": undenoised is not None}
@@ -115,10 +116,9 @@ def _found(store: Store, data_set: DataSet | None, extent: str) -> dict[str, Any
     if data_set is None:
         return {"maps": [], "analyses": []}
     digits = store.detail.parameter_digits if extent == "all" else 0
-    return {
-        "maps": _map_entries(store, data_set.maps, "Contrasts"),
-        "analyses": [_analysis_entry(store, outcome, digits) for outcome in data_set.outcomes if extent != "maps"],
-    }
+    maps = _map_entries(store, data_set.maps, "Contrasts")
+    outcomes = () if extent == "maps" else data_set.outcomes
+    return {"maps": maps, "analyses": [_analysis_entry(store, outcome, digits, maps) for outcome in outcomes]}
 
 
 def _spectra(store: Store, level: Level) -> dict[str, Any]:
@@ -141,20 +141,19 @@ def look_of(one: Map, sample: np.ndarray) -> dict[str, Any]:
 
 
 def _map_entries(store: Store, maps: Iterable[Map], group: str) -> list[dict[str, Any]]:
-    """Maps in the order in which users look for them. Of a withheld one, the page gets only the reason."""
+    """Maps in the order in which users look for them."""
     ordered = sorted(maps, key=lambda one: one.order)
-    shown = [one for one in ordered if not one.withheld]
-    entries = _entries(store, shown, group, store.detail.digits)
+    entries = _entries(store, ordered, group, store.detail.digits)
     store.essential |= {entry["values"][0] for entry in entries}
-    for one in ordered:
-        if one.withheld:
-            entries.append({"name": one.name, "label": one.label, "group": group, "withheld": one.withheld})
+    for one, entry in zip(ordered, entries, strict=True):
+        if one.specificity and one.specificity.value < LEAST_SPECIFICITY:
+            entry["caution"] = f"specificity {one.specificity}"
     return entries
 
 
 def _entries(store: Store, maps: Sequence[Map], group: str, error_digits: int) -> list[dict[str, Any]]:
     entries = [
-        look_of(one, store.sample) | {"group": group, "values": place, "withheld": one.withheld}
+        look_of(one, store.sample) | {"group": group, "values": place}
         for one, place in zip(maps, store.values([one.values for one in maps]), strict=True)
     ]
     errors = {index: one.error for index, one in enumerate(maps) if one.error is not None and error_digits}
@@ -164,14 +163,24 @@ def _entries(store: Store, maps: Sequence[Map], group: str, error_digits: int) -
     return entries
 
 
-def _analysis_entry(store: Store, outcome: Outcome, error_digits: int) -> dict[str, Any]:
-    """What an analysis has besides its maps: parameters, the state of its fit, curves, charts and profiles."""
+def _analysis_entry(store: Store, outcome: Outcome, error_digits: int, maps: list[dict[str, Any]]) -> dict[str, Any]:
+    """What an analysis has besides its maps: parameters, the state of its fit, curves, charts and profiles.
+
+    Each of the entries of `maps` that rests on one of its amplitudes learns where that is on a bound.
+    """
     findings, title = outcome.findings, title_of(outcome)
     parameters = _entries(store, findings.parameters, title, error_digits)
     places = {id(one.values): entry["values"] for one, entry in zip(findings.parameters, parameters, strict=True)}
     status = _status(store, outcome, parameters)
-    for entry in parameters:
+    bounds = {entry["name"]: entry.get("bound") for entry in parameters}
+    amplitudes = {one.name: f"{one.pool}_amplitude" for one in outcome.maps if one.on_bound is not None}
+    for entry in maps:
+        if entry["name"] in amplitudes:
+            entry["bound"] = bounds.get(amplitudes[entry["name"]])
+    for one, entry in zip(findings.parameters, parameters, strict=True):
         entry["name"] = outcome.column(entry["name"])
+        if one.pool in outcome.unmapped_pools:
+            entry["caution"] = "pool not mapped"
     if outcome.residual is not None:
         parameters += _entries(store, [outcome.residual], title, 0)
     return {
@@ -205,11 +214,10 @@ def _curves(store: Store, outcome: Outcome, places: Mapping[int, Place]) -> list
     needed = [values for curve in curves if isinstance(curve, Curve) for values in curve.parameters.values()]
     lacking = {id(values): values for values in needed if id(values) not in places}
     places = {**places, **dict(zip(lacking, store.values(list(lacking.values())), strict=True))}
-    withheld = withheld_pools(outcome)
     entries = []
     for curve, color in zip(curves, curve_colors(curve.pool for curve in curves), strict=True):
         entry: dict[str, Any] = {"label": curve.label, "color": color, "pool": curve.pool}
-        entry["withheld"] = curve.pool in withheld
+        entry["unmapped"] = curve.pool in outcome.unmapped_pools
         if isinstance(curve, SampledCurve):
             entry |= {"offsets": curve.offsets_ppm.tolist(), "rows": store.rows(curve.values)}
         else:

@@ -2,6 +2,7 @@
 #
 # [1] van Zijl et al. 2018, doi 10.1016/j.neuroimage.2017.04.045, as the Pulseq-CEST library lists it.
 # [2] Stanisz et al. 2005 at 3 T, doi 10.1002/mrm.20605, as the Pulseq-CEST library and cest-sources/BM_sim_fit list it.
+# [3] Liu et al. 2013 at 7 T, doi 10.1002/mrm.24560, as the Pulseq-CEST library lists it.
 format_version: 1
 b0: 3
 
@@ -34,12 +35,13 @@ cest_pool:
     dw: 0.9         # [1]
     t1: 1.3         # [1]
     t2: 0.055       # [1]
+  # The line is a spread of shifts, so f and t2 are scaled to give it the height and the width in ppm that it has at 7 T.
   noe:
-    f: 500e-3 / 111  # [1], its five pools as one
-    k: 16            # [1]
-    dw: -2.75        # [1], the middle one
-    t1: 1.3          # [1]
-    t2: 0.005        # [1]
+    f: 0.0239 / 2 * 3 / 7  # half of white matter's in [3], assumed
+    k: 27.45               # [3]
+    dw: -3.5               # [3]
+    t1: 1.0                # [3]
+    t2: 318e-6 * 7 / 3     # [3]
 
 mt_pool:
   f: 0.05                     # [2]

@@ -3,6 +3,7 @@
 # [1] van Zijl et al. 2018, doi 10.1016/j.neuroimage.2017.04.045, as the Pulseq-CEST library lists it.
 # [2] Stanisz et al. 2005 at 3 T, doi 10.1002/mrm.20605, as the Pulseq-CEST library and cest-sources/BM_sim_fit list it.
 # [3] Measured in the volunteer of cest-sources/MultiB0_B1_qCEST_brain.
+# [4] Liu et al. 2013 at 7 T, doi 10.1002/mrm.24560, as the Pulseq-CEST library lists it.
 format_version: 1
 b0: 7
 
@@ -36,11 +37,11 @@ cest_pool:
     t1: 1.3         # [1]
     t2: 0.055       # [1]
   noe:
-    f: 500e-3 / 111  # [1], its five pools as one
-    k: 16            # [1]
-    dw: -2.75        # [1], the middle one
-    t1: 1.3          # [1]
-    t2: 0.005        # [1]
+    f: 0.0239 / 2  # half of white matter's in [4], assumed
+    k: 27.45       # [4]
+    dw: -3.5       # [4]
+    t1: 1.0        # [4]
+    t2: 318e-6     # [4]
 
 mt_pool:
   f: 0.05                     # [2]

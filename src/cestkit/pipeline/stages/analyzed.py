@@ -7,12 +7,13 @@ import numpy as np
 
 from cestkit.analyses.base import Analysis
 from cestkit.analyses.spectra import Spectra
+from cestkit.data.frames import FrameTable
 from cestkit.data.quantities import B0
 from cestkit.pipeline.errors import TrueErrors
 from cestkit.pipeline.level import Level
 from cestkit.pipeline.level_spectra import B0_CORRECTION, LevelSpectra
 from cestkit.pipeline.log import Log
-from cestkit.pipeline.outcome import Outcome, analyses_by_reach, analyze
+from cestkit.pipeline.outcome import Outcome, analyses_by_reach, analyze, suited
 from cestkit.pipeline.regions import find_regions
 from cestkit.pipeline.results import Results, results_of
 from cestkit.pipeline.settings import Settings
@@ -21,8 +22,10 @@ from cestkit.pipeline.stages.spectra import Normalized
 from cestkit.pipeline.steps import b1, drift
 from cestkit.pipeline.steps.faults import SPECTRUM_CHECK
 from cestkit.pipeline.steps.fields import Fields
+from cestkit.pipeline.steps.protocol import CHOICE_OF_MAPS, acquired_offsets, chosen_maps
 from cestkit.pipeline.steps.tissue import tissue_classes
 from cestkit.pipeline.trials import Trials
+from cestkit.planning.choice import Choice
 
 _TISSUE = "tissue classes"
 
@@ -33,8 +36,9 @@ def analyze_spectra(normalized: Normalized, trials: Trials, settings: Settings, 
     true_errors = TrueErrors(trials)
     levels = _levels(normalized, by_level, true_errors, settings, log)
     across: Mapping[str, Outcome] = {}
+    withheld: dict[str, str] = {}
     if (frames := normalized.all_frames) is not None:
-        across = _outcomes(frames, spanning, _spectra(frames, mask, fields, log), settings, log, None)
+        across, withheld = _outcomes(frames, spanning, _spectra(frames, mask, fields, log), settings, log)
         across = true_errors.across_levels(across)
     sound = [level for level, spectra in zip(levels, normalized.levels, strict=True) if not spectra.doubt]
     doubt = next((spectra.doubt for spectra in normalized.levels if spectra.doubt), "")
@@ -54,10 +58,11 @@ def analyze_spectra(normalized: Normalized, trials: Trials, settings: Settings, 
             levels.insert(0, true_errors.of_level_at_target(level, at_target.interpolation))
             maps += [at_target.extrapolation, *levels[0].typed_maps.values()]
 
-    origin = prepared.origin
+    origin, made = prepared.origin, {one.name for one in maps}
     return replace(
         results_of(prepared, maps, settings, log),
         denoising=normalized.denoising,
+        withheld={name: why for name, why in (_withheld_at(levels) | withheld).items() if name not in made},
         levels=levels,
         across_levels=across,
         b1_interpolation=at_target.interpolation if at_target and at_target.maps else None,
@@ -66,15 +71,26 @@ def analyze_spectra(normalized: Normalized, trials: Trials, settings: Settings, 
     )
 
 
+def _withheld_at(levels: Sequence[Level]) -> dict[str, str]:
+    """The maps that any level lacks, each with the reason at the weakest such level."""
+    return {
+        name: f"At {level.name}: {reason}" if any(name in other.typed_maps for other in levels) else reason
+        for level in reversed(levels)
+        for name, reason in level.withheld.items()
+    }
+
+
 def _levels(
     normalized: Normalized, analyses: Sequence[type[Analysis]], true_errors: TrueErrors, settings: Settings, log: Log
 ) -> list[Level]:
     """Each level analyzed, with errors that allow for denoising and for a drift that was not measured."""
     mask, fields = normalized.prepared.mask.voxels, normalized.prepared.fields
+    acquired = normalized.prepared.origin.frames
     levels: list[Level] = []
     for spectra in normalized.levels:
         first = levels[0].outcomes if levels else None
-        levels.append(true_errors.of_level(analyzed_level(spectra, analyses, mask, fields, settings, log, first=first)))
+        level = analyzed_level(spectra, analyses, mask, fields, settings, log, first=first, acquired=acquired)
+        levels.append(true_errors.of_level(level))
     for index, spectra in enumerate(normalized.levels):
         if spectra.field_drift is not None and spectra.measured.b0_ppm is not None:
             level = levels[index]
@@ -104,20 +120,28 @@ def analyzed_level(
     log: Log,
     *,
     first: Mapping[str, Outcome] | None = None,
+    acquired: FrameTable | None = None,
     separate: bool = False,
 ) -> Level:
-    """A level with its outcomes. `first` are those of the run's first level, and `separate` is as in `Spectra`."""
+    """A level with its outcomes.
+
+    Parameters
+    ----------
+    first : the outcomes of the run's first level.
+    acquired : the frames of the run, before any were left out.
+    separate : as in `Spectra`.
+    """
     spectra = replace(_spectra(level, mask, fields, log), separate=separate)
     measured, before = level.measured, None if level.before is None else level.before.measured
     if level.z.b0_ppm is not None or separate:
         corrected = spectra.corrected  # first, while the memory that the images have just left is quick to get
-        outcomes = _outcomes(level, analyses, spectra, settings, log, first)
-        return Level(level.name, measured, corrected, outcomes, before, fields)
-    outcomes = _outcomes(level, analyses, spectra, settings, log, first)
+        outcomes, withheld = _outcomes(level, analyses, spectra, settings, log, first, acquired)
+        return Level(level.name, measured, corrected, outcomes, before, fields, withheld)
+    outcomes, withheld = _outcomes(level, analyses, spectra, settings, log, first, acquired)
     found_b0 = [one.values for outcome in outcomes.values() for one in outcome.maps if one.quantity is B0]
     if found_b0:  # an image without B0 takes what an analysis found
         measured, spectra = measured.with_shift(found_b0[0]), replace(spectra, z=level.z.with_shift(found_b0[0]))
-    return Level(level.name, measured, spectra.corrected, outcomes, before, fields)
+    return Level(level.name, measured, spectra.corrected, outcomes, before, fields, withheld)
 
 
 def _spectra(level: LevelSpectra, mask: np.ndarray, fields: Fields, log: Log) -> Spectra:
@@ -131,15 +155,17 @@ def _outcomes(
     spectra: Spectra,
     settings: Settings,
     log: Log,
-    first: Mapping[str, Outcome] | None,
-) -> dict[str, Outcome]:
-    if not settings.analysis:
-        analyses = [analysis for analysis in analyses if analysis.suits(spectra, settings)]
-    if not level.doubt:
-        return analyze(analyses, spectra, settings, log, level=level.name, first=first)
-    for analysis in analyses:
-        log.leave_out(analysis.title, level.doubt)
-    return {}
+    first: Mapping[str, Outcome] | None = None,
+    acquired: FrameTable | None = None,
+) -> tuple[dict[str, Outcome], dict[str, str]]:
+    """As `analyze` gives them. A broken scan gets no contrasts, and any other those that its protocol can give."""
+    analyses, choices = suited(analyses, spectra, settings), None
+    if level.doubt:
+        choices = {kind.name: Choice.refused(kind.map_names(spectra, settings), level.doubt) for kind in analyses}
+    elif spectra.z.nucleus == "1H" and any(kind.lines(spectra.z, settings) for kind in analyses):
+        offsets_ppm = acquired_offsets(acquired or spectra.z.frame_table, spectra.z)
+        choices = log.required(CHOICE_OF_MAPS, chosen_maps, analyses, spectra, offsets_ppm, settings)
+    return analyze(analyses, spectra, choices or {}, settings, log, first)
 
 
 def _tissue(prepared: Prepared, levels: Sequence[Level], doubt: str, log: Log) -> np.ndarray | None:

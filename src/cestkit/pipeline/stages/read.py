@@ -8,6 +8,7 @@ import numpy as np
 from cestkit.data.account import Account
 from cestkit.data.brief import Brief
 from cestkit.data.errors import CestError
+from cestkit.data.frames import FrameTable
 from cestkit.data.identity import Identity, check_one_patient
 from cestkit.data.joint import check_one_examination
 from cestkit.data.kspace import KSpace
@@ -32,9 +33,11 @@ class Origin(Brief):
     Attributes
     ----------
     inputs : for each scan, how it was understood.
+    frames : those of all scans, as they were acquired.
     """
 
     inputs: Sequence[dict[str, str]]
+    frames: FrameTable
     affine: np.ndarray | None
     extras: Extras
     given: Given
@@ -58,7 +61,8 @@ def read(scans: Scans, extras: Extras, settings: Settings, log: Log) -> Read:
         images.append(replace(scan, notes=()))
     check_one_examination(images)
     descriptions = [describe(scan) for scan in inputs]
-    return Read(images, Origin(descriptions, images[0].affine, extras, extras.on_grid(images[0]), reconstructions))
+    frames, given = FrameTable.joined([scan.frame_table for scan in images]), extras.on_grid(images[0])
+    return Read(images, Origin(descriptions, frames, images[0].affine, extras, given, reconstructions))
 
 
 def _understood(scans: Scans, extras: Extras, settings: Settings) -> tuple[list[OffsetImages | KSpace], Account]:

@@ -117,7 +117,7 @@ def _unmapped(z: ZSpectra, mask: Mask, advice: str) -> Verdict | None:
 
 
 def corrected_maps(by_level: Sequence[Mapping[str, Map]], interpolation: B1Interpolation) -> list[Map]:
-    """The contrasts that every level has, at the target B1."""
+    """The contrasts that every level has, at the target B1. Each is as specific as it is at its worst level."""
     corrected = []
     for name, first in by_level[0].items():
         if first.quantity.b1_scaling == "none" or not all(name in maps for maps in by_level):
@@ -125,7 +125,11 @@ def corrected_maps(by_level: Sequence[Mapping[str, Map]], interpolation: B1Inter
         values = interpolation.through_zero([maps[name].values for maps in by_level])
         errors = [error for maps in by_level if (error := maps[name].error) is not None]
         error = interpolation.error_through_zero(errors) if len(errors) == len(by_level) else None
-        corrected.append(replace(first, values=values, error=error))
+        specificities = [found for maps in by_level if (found := maps[name].specificity)]
+        least = min(specificities, key=lambda found: found.value, default=None)
+        on_bounds = [voxels for maps in by_level if (voxels := maps[name].on_bound) is not None]
+        on_bound = np.any(on_bounds, axis=0) & np.isfinite(values) if on_bounds else None
+        corrected.append(replace(first, values=values, error=error, specificity=least, on_bound=on_bound))
     return corrected
 
 

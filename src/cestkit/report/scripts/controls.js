@@ -2,7 +2,7 @@
 import { data } from "data";
 import { byId, element } from "page";
 import { state, update } from "state";
-import { limitStep, viewOf, withheldMark } from "view";
+import { limitStep, viewOf } from "view";
 
 const limitInputs = [byId("low"), byId("high")];
 
@@ -14,7 +14,7 @@ function fill(select, options, value) {
 }
 
 function mapOptions(maps) {
-  const option = (map) => new Option(map.withheld ? `${map.label} (${withheldMark(map)})` : map.label, map.name);
+  const option = (map) => new Option(map.caution ? `${map.label} (${map.caution})` : map.label, map.name);
   return [...Map.groupBy(maps, (map) => map.group)].map(([label, some]) => element("optgroup", { label }, ...some.map(option)));
 }
 

@@ -3,7 +3,6 @@ import { data, nx, ny, nz } from "data";
 import { colorOf } from "drawing";
 import { across, extentOf, frameOf, up } from "frame";
 import { FONT, joined, plain } from "page";
-import { withheldMark } from "view";
 
 export const MARGIN = { l: 44, r: 86, t: 8, b: 40 };
 const PRINT_MARGIN = { ...MARGIN, l: 4, b: 6 };
@@ -81,7 +80,7 @@ export function imageFigure(state, view, image, { width, height, forPrint = fals
   const note = (text, x, y) => ({ text, xref: "paper", yref: "paper", x, y, showarrow: false, bgcolor: "white" });
   const { shapes, annotations } = forPrint ? scaleBar(frame) : { shapes: [], annotations: [] };
   annotations.push(...(data.view.sides ?? []).map((text, side) => note(text, side, 0)));
-  if (view.map.withheld) annotations.push(note(withheldMark(view.map), 0.5, view.map.values ? 1 : 0.5));
+  if (view.map.caution) annotations.push(note(view.map.caution, 0.5, 1));
   else if (view.map.absent) annotations.push(note("only with denoising", 0.5, 0.5));
   else if (view.nearestRepeated !== state.z && view.map.group !== "Fields") annotations.push(note(`without denoising, see slice ${view.nearestRepeated}`, 0.5, 0.5));
   const layout = {

@@ -2,7 +2,7 @@
 import { data, nz } from "data";
 
 const [x, y, z] = data.start;
-const opening = data.sets.find((set) => set.results.maps.some((map) => !map.withheld)) ?? data.sets[0];
+const opening = data.sets.find((set) => set.results.maps.length) ?? data.sets[0];
 
 export let state = {
   set: opening.name,

@@ -1,12 +1,10 @@
 // The list of values under the plots: those of the voxel, or the means of the chosen region.
 import { errorText, meanText, numberText } from "numbers";
 import { byId, counted, element, joined } from "page";
-import { withheldMark } from "view";
 
 // What must be known beside a value.
 export function marksOf({ map, onBound }) {
-  const lack = map.withheld ? withheldMark(map) : map.absent && "only with denoising";
-  return [lack, onBound && "on a bound"].filter(Boolean);
+  return [map.caution, map.absent && "only with denoising", onBound && "on a bound"].filter(Boolean);
 }
 
 function line(entry, text, extraMark) {
@@ -15,21 +13,17 @@ function line(entry, text, extraMark) {
   const value = element("dd", {}, element("span", { className: "number" }, map.values ? text : ""));
   if (hasNumber) value.append(" ", element("span", { className: "unit" }, map.wholeNumbers ? `(${map.unit})` : map.unit));
   for (const mark of [...marksOf(entry), extraMark].filter(Boolean)) value.append(" ", element("span", { className: "mark" }, mark));
-  const row = element("div", { title: map.withheld || map.absent || "", className: map.withheld ? "doubtful" : "" }, element("dt", {}, map.label), value);
+  const row = element("div", { title: map.absent || "", className: map.caution ? "doubtful" : "" }, element("dt", {}, map.label), value);
   row.dataset.name = map.name;
   return row;
 }
 
 function show(heading, remarks, entries, lineOf) {
-  const withheld = Map.groupBy(entries.filter(({ map }) => map.withheld && !map.values), ({ map }) => map.withheld);
-  const reasons = [...withheld].map(([reason, some]) => `Withheld: ${some.map(({ map }) => map.label).join(", ")}. ${sentence(reason)}`);
   byId("subject-name").textContent = heading;
-  byId("remarks").replaceChildren(...[...remarks, ...reasons].map((text) => element("p", {}, text)));
+  byId("remarks").replaceChildren(...remarks.map((text) => element("p", {}, text)));
   byId("values").replaceChildren(...[...Map.groupBy(entries, ({ map }) => map.group)].map(([group, some]) => (
     element("section", {}, element("h4", {}, group), element("dl", {}, ...some.map(lineOf))))));
 }
-
-const sentence = (text) => text[0].toUpperCase() + text.slice(1).replace(/\.?$/, ".");
 
 export function showVoxelValues(name, view, { values, remarks }) {
   const text = ({ map, value, error }) => joined([numberText(value, map), Number.isFinite(value) && errorText(error, map)], " ± ");

@@ -4,9 +4,6 @@ import { joined } from "page";
 
 const NOT_REPEATED = "This page has it only with denoising.";
 
-// The contrasts that a scan does not support have no values, but the parameters of their pools do.
-export const withheldMark = (map) => (map.values ? "unsupported" : "withheld");
-
 function foundIn(set, undenoised) {
   return undenoised ? set.undenoised : set.results;
 }
@@ -18,17 +15,17 @@ function mapsOf(set, undenoised) {
   let maps = mapsIn(set.results);
   if (undenoised) {
     const repeated = mapsIn(set.undenoised);
-    maps = maps.map(({ name, label, unit, group, limits, withheld }) => {
-      const twin = repeated.find((map) => map.name === name);
-      return twin ? { ...twin, limits } : { name, label, unit, group, withheld, absent: NOT_REPEATED };
+    maps = maps.map(({ name, label, unit, group, limits, caution }) => {
+      const same = repeated.find((map) => map.name === name);
+      return same ? { ...same, limits } : { name, label, unit, group, caution, absent: NOT_REPEATED };
     });
   }
   const fields = [...set.own, ...data.common.filter((map) => !set.own.some((own) => own.name === map.name))];
   return [...maps, ...fields, data.anatomy];
 }
 
-const errorMap = ({ name, label, unit, error, errorLimits, withheld }) => ({
-  name: `${name}_se`, label: `Error of ${label}`, unit, withheld, group: "Errors",
+const errorMap = ({ name, label, unit, error, errorLimits, caution }) => ({
+  name: `${name}_se`, label: `Error of ${label}`, unit, caution, group: "Errors",
   values: error, limits: errorLimits, colors: data.errorColors,
 });
 

@@ -76,9 +76,9 @@ async function curveSeries(curves, { offsets, range }, read) {
   for (const curve of curves) {
     const drawn = "formula" in curve ? await formulaLine(curve, fine, read) : await sampledLine(curve, read);
     if (!drawn.y.some(Number.isFinite)) continue;
-    const name = curve.withheld ? `${curve.label} (withheld)` : curve.label;
+    const name = curve.unmapped ? `${curve.label} (not mapped)` : curve.label;
     const isFurtherWhole = !curve.pool && series.some((one) => !one.pool); // such as a background; all have one color
-    series.push({ ...drawn, name, dash: isFurtherWhole ? "dash" : "solid", pool: curve.pool, color: curve.color, style: curve.withheld ? "doubtful" : "line" });
+    series.push({ ...drawn, name, dash: isFurtherWhole ? "dash" : "solid", pool: curve.pool, color: curve.color, style: curve.unmapped ? "doubtful" : "line" });
   }
   return series;
 }

@@ -1,0 +1,1 @@
+"""Which maps a protocol can give, by simulation and without a scan."""
