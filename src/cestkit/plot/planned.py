@@ -16,7 +16,8 @@ _PANELS = {
     "error": "Error in one voxel",
     "voxels": "Voxels to see 10 %",
 }
-_LOGARITHMIC = ("error", "voxels")
+_VOXEL_LIMITS = (1, 1e6)
+_SPECIFICITY_TICKS = (0, 0.5, 1, 2, 5, 10, 20)
 _MOST_ROWS = 6
 _LIKE_MTR_LD = "mtr_rex_"
 
@@ -41,10 +42,11 @@ def plan_figure(rows: Sequence[Mapping[str, Any]]) -> Figure:
                 y = np.array([row[column] for row in own], float)
                 ax.plot(x, y, "o-", color=color, markerfacecolor="white", markersize=4, linewidth=1, label=name)
                 ax.plot(x[is_default], y[is_default], "o", color=color, markersize=4)
-        for ax, (column, label) in zip(axes, _PANELS.items(), strict=True):
-            ax.set(xlabel=_AXES[along], ylabel=label, yscale="log" if column in _LOGARITHMIC else "linear")
+        for ax, label in zip(axes, _PANELS.values(), strict=True):
+            ax.set(xlabel=_AXES[along], ylabel=label)
         axes[0].set_yscale("symlog", linthresh=LEAST_SPECIFICITY)
-        axes[0].set_ylim(bottom=0)
+        axes[0].set_yticks(_SPECIFICITY_TICKS, map(str, _SPECIFICITY_TICKS))
+        axes[-1].set(yscale="log", ylim=_VOXEL_LIMITS)
         axes[0].axhline(LEAST_SPECIFICITY, color="0.6", linewidth=0.8)
         axes[0].set_title(f"{_AXES[down]}: {value:g}", loc="left", fontsize="medium")
     title = "A default run writes the maps with filled dots."
