@@ -50,7 +50,7 @@ class Aptw(ProtocolAnalysis):
                 Map(APTW, readings.image(asymmetry), error=readings.error(1, -1)),
                 Map(FLUID_SUPPRESSED, readings.image(asymmetry * weight), error=suppressed_error),
             ],
-            notes=_CONSENSUS.unknowns(spectra.z),
+            notes=[*_CONSENSUS.unknowns(spectra.z), *readings.notes],
             verdicts=_CONSENSUS.verdicts(spectra.z, "APTw protocol"),
             methods=(
                 f"APTw was Z(-3.5 ppm) - Z(+3.5 ppm) {_ZHOU}, which was multiplied by 2 - Z(-3.5 ppm) - Z(+3.5 ppm) "

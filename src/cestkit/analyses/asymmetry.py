@@ -38,11 +38,12 @@ class Asymmetry(Analysis):
         return cls(options.asym_ppm)
 
     def run(self, spectra: Spectra) -> Findings:
-        import numpy as np
+        from cestkit.contrasts.asymmetry import both_sides
 
-        from cestkit.contrasts.asymmetry import mtr_asym, mtr_asym_error
-
-        values = mtr_asym(spectra.z, self.offset_ppm, mask=spectra.mask)
-        error = mtr_asym_error(spectra.z, self.offset_ppm, np.isfinite(values))
-        methods = f"MTRasym was taken at {self.offset_ppm:g} ppm."
-        return Findings(maps=[Map(MTR_ASYM, values, error=error)], methods=methods)
+        readings = both_sides(spectra.z, self.offset_ppm, spectra.mask)
+        reference, label = readings.values
+        return Findings(
+            maps=[Map(MTR_ASYM, readings.image(reference - label), error=readings.error(1, -1))],
+            notes=readings.notes,
+            methods=f"MTRasym was taken at {self.offset_ppm:g} ppm.",
+        )

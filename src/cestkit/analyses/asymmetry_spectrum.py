@@ -45,18 +45,12 @@ class AsymmetrySpectrum(Analysis):
     def run(self, spectra: Spectra) -> Findings:
         import numpy as np
 
-        from cestkit.contrasts.readings import rows_at
+        from cestkit.contrasts.sampling import spectra_at
+        from cestkit.data.casorati import from_casorati
         from cestkit.data.profile import Axis, Profile
-        from cestkit.fitting.voxels import shift_map
-        from cestkit.numerics.slabs import map_voxels
 
-        z, offsets = spectra.z, np.array(self.offsets_ppm)
-
-        def asymmetry(rows: np.ndarray, shifts_ppm: np.ndarray) -> np.ndarray:
-            reference, label = np.hsplit(rows_at(z.offsets_ppm, np.r_[-offsets, offsets], rows, shifts_ppm), 2)
-            return reference - label
-
-        values = map_voxels(asymmetry, len(offsets), z.usable(spectra.mask), z.data, shift_map(z))
+        offsets, voxels = np.array(self.offsets_ppm), spectra.z.usable(spectra.mask)
+        values = from_casorati(spectra_at(spectra.z, -offsets, voxels) - spectra_at(spectra.z, offsets, voxels), voxels)
         return Findings(
             maps=[],
             profiles=[Profile("mtr_asym_spectrum", "MTRasym", "fraction", Axis.of_offsets(offsets), values)],
@@ -68,7 +62,7 @@ def _mirrored(spectra: Spectra, options: Any) -> tuple[float, ...]:
     """The positive offsets whose mirror images are sampled too."""
     import numpy as np
 
-    from cestkit.contrasts.sampling import is_sampled
+    from cestkit.data.coverage import is_sampled
 
     measured = np.unique(spectra.z.offsets_ppm)
     positive = measured[(measured > 0) & is_sampled(measured, -measured)]

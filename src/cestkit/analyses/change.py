@@ -23,8 +23,8 @@ _signed = partial(Quantity, unit="fraction", place="analysis", colors="RdBu_r", 
 CHANGE = _signed("change_{pool}", "Fall of Z at {pool}", rank=3)
 ASYMMETRY_CHANGE = _signed("asym_change_{pool}", "Rise of MTRasym at {pool}", rank=4)
 
-_NEAREST_PEAK_PPM = 1.0
-"""Closer to water, the two scans' errors of B0 outweigh any agent."""
+_LEAST_READ_SHARE = 0.9
+"""Of the voxels. B0 moves an outermost offset out of reach in more."""
 _STRONGEST_SHARE = 0.02
 """An agent gathers in few voxels, so its peak is sought in this share of them."""
 
@@ -102,7 +102,12 @@ def strongest_offset(offsets_ppm: np.ndarray, falls: np.ndarray) -> float:
     """The offset, to 0.01 ppm, at which the `falls` (voxel, offset) of Z peak in the voxels where they are largest."""
     import numpy as np
 
-    candidates = abs(offsets_ppm) >= min(_NEAREST_PEAK_PPM, abs(offsets_ppm).max())
+    from cestkit.data.coverage import DIP_PPM
+
+    read = np.isfinite(falls).sum(0)
+    candidates = read >= _LEAST_READ_SHARE * read.max()
+    # In the dip, the two scans' errors of B0 outweigh any agent.
+    candidates &= abs(offsets_ppm) >= min(DIP_PPM, abs(offsets_ppm[candidates]).max())
     falls = np.nan_to_num(falls[:, candidates])
     # The upper quantile at each offset would be decided by noise wherever that is largest. Noise goes both ways.
     upper, lower = np.quantile(falls, [1 - _STRONGEST_SHARE, _STRONGEST_SHARE], axis=0)
@@ -113,8 +118,8 @@ def _difference(spectra: Spectra) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The offsets that both scans sample, Z before minus Z after as (voxel, offset), and those voxels (x, y, z)."""
     import numpy as np
 
-    from cestkit.contrasts.readings import spectra_at
-    from cestkit.contrasts.sampling import is_sampled
+    from cestkit.contrasts.sampling import spectra_at
+    from cestkit.data.coverage import is_sampled
 
     before, after = earlier_scan(spectra), spectra.z
     offsets = np.unique(after.offsets_ppm)
@@ -133,5 +138,6 @@ def _changed(kind: Quantity, offset_ppm: float, weights: dict[float, int], spect
 
     before, after = (Readings.of(z, list(weights), voxels) for z in (earlier_scan(spectra), spectra.z))
     values = np.array(list(weights.values())) @ (after.values - before.values)
-    error = np.hypot(before.error(*weights.values()), after.error(*weights.values()))
+    of_before, of_after = before.error(*weights.values()), after.error(*weights.values())
+    error = None if of_before is None or of_after is None else np.hypot(of_before, of_after)
     return Map(kind, after.image(values), offset_name(offset_ppm), error)

@@ -89,7 +89,8 @@ class Difference(Analysis):
         for index, offset in enumerate(self.offsets_ppm):
             readings = Readings.of(spectra.z, [offset], spectra.mask)
             values = fitted[..., index] - readings.image(readings.values[0])
-            error = np.hypot(fitted_errors[..., index], readings.error(1))
+            of_reading = readings.error(1)
+            error = None if of_reading is None else np.hypot(fitted_errors[..., index], of_reading)
             maps.append(Map(DIFFERENCE, values, offset_name(offset), error))
         if self.with_spectrum:
             z = spectra.corrected

@@ -111,7 +111,7 @@ class Dynamic(Analysis):
             notes.append("Z falls most there; `change_ppm` takes other offsets.")
         if AREA not in sums:
             notes.append("The times are unknown, so there is no area: give `pass_s`.")
-        if not follows_b0:
+        if not follows_b0 and spectra.z.drift_ppm is None:
             notes.append("B0 is not followed from pass to pass, so its drift counts as change.")
         return Findings(
             maps=maps,
@@ -147,7 +147,9 @@ def _trapezoid_weights(times_s: np.ndarray, baseline: np.ndarray) -> np.ndarray:
 
 def _strongest(spectra: Spectra, baseline_passes: int) -> float:
     from cestkit.analyses.change import strongest_offset
+    from cestkit.contrasts.sampling import rows_at
     from cestkit.data.casorati import some_rows
+    from cestkit.fitting.voxels import shift_map
     from cestkit.numerics.interpolate import merge_repeats, shared_points
 
     z = spectra.z
@@ -156,4 +158,5 @@ def _strongest(spectra: Spectra, baseline_passes: int) -> float:
     in_first, in_later = shared_points(offsets, others)
     if not in_first.any():
         raise UnsupportedError("The baseline and the later passes have no offset in common.")
-    return strongest_offset(offsets[in_first], first[:, in_first] - later[:, in_later])
+    offsets, shifts = offsets[in_first], some_rows(shift_map(z)[..., None], spectra.mask, _VOXELS_FOR_OFFSET)[:, 0]
+    return strongest_offset(offsets, rows_at(offsets, offsets, first[:, in_first] - later[:, in_later], shifts))

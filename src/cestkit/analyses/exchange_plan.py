@@ -8,13 +8,13 @@ import numpy as np
 from cestkit.analyses.exchange import ExchangeOptions, is_fingerprinting
 from cestkit.analyses.spectra import Spectra
 from cestkit.data.account import listed
+from cestkit.data.coverage import water_dip_problem
 from cestkit.data.errors import CestError, UnsupportedError
 from cestkit.data.series import Series, ZSpectra
 from cestkit.fitting.exchange import ExchangeFit, fit_exchange
 from cestkit.fitting.exchange_frames import readouts_by_setting, readouts_in_order
 from cestkit.fitting.exchange_parameters import Bounds, FreeParameters
 from cestkit.fitting.saturation import is_block, is_train, saturation_times_s, unknown_settings
-from cestkit.fitting.support import water_dip_problem
 from cestkit.io.numbers import to_number
 from cestkit.io.pulseq import read_pulseq
 from cestkit.physics.pool_files import chosen_system, shipped_systems, typed_values
@@ -84,7 +84,7 @@ class ExchangePlan:
         return fit_exchange(
             _as_series(z) if is_fingerprint else z,
             self.system,
-            self.sequence,
+            self._in_drifting_field(z),
             free=self.free,
             known={name: values for name, values in sorted(known.items()) if values is not None},
             mask=spectra.mask,
@@ -93,6 +93,13 @@ class ExchangePlan:
             readouts=self.readouts,
             progress=spectra.progress,
         )
+
+    def _in_drifting_field(self, z: ZSpectra) -> PulseSequence:
+        """The sequence as the spins saw it. Repeats that share a readout give it their mean drift."""
+        if z.drift_ppm is None:
+            return self.sequence
+        total, count = (np.bincount(self.readouts, weights, len(self.sequence)) for weights in (z.drift_ppm, None))
+        return self.sequence.detuned(-total / np.maximum(count, 1))
 
 
 def _as_series(z: ZSpectra) -> Series:

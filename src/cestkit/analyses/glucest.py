@@ -52,7 +52,7 @@ class Glucest(ProtocolAnalysis):
         error = readings.error(label / reference**2, -1 / reference)
         return Findings(
             maps=[Map(GLUCEST, readings.image(1 - label / reference), error=error)],
-            notes=_PROTOCOL.unknowns(spectra.z),
+            notes=[*_PROTOCOL.unknowns(spectra.z), *readings.notes],
             verdicts=_PROTOCOL.verdicts(spectra.z, "GluCEST protocol"),
             methods=f"GluCEST was (Z(-3 ppm) - Z(+3 ppm)) / Z(-3 ppm) {_CAI}.",
         )

@@ -94,7 +94,7 @@ class Lorentzian(Analysis):
     @classmethod
     def require_suited(cls, reference: Spectra, options: LorentzianOptions) -> None:
         """Without one side of water, the lines there take any shape, and bend those of the other side."""
-        from cestkit.contrasts.sampling import is_sampled
+        from cestkit.data.coverage import is_sampled
         from cestkit.fitting.support import protocol_problem
 
         z = reference.z

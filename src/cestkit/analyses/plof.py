@@ -161,8 +161,8 @@ class Plof(Analysis):
 
 def _model(z: ZSpectra, options: Any) -> PlofModel:
     """Unless the user says, the sample is muscle only if the offsets are a window that suits nothing else."""
+    from cestkit.data.coverage import water_dip_problem
     from cestkit.fitting.plof_model import load_plof_model
-    from cestkit.fitting.support import water_dip_problem
 
     if options.plof_model:
         return load_plof_model(options.plof_model).for_offsets(z.offsets_ppm)

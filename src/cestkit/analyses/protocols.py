@@ -76,7 +76,7 @@ class ProtocolAnalysis(Analysis):
 
 def has_b0(z: ZSpectra, settings: Any) -> bool:
     """Whether the offsets count from each voxel's water line, or the user vouches that they do."""
-    from cestkit.fitting.support import water_dip_problem
+    from cestkit.data.coverage import water_dip_problem
 
     return z.b0_ppm is not None or not settings.b0_correction or not water_dip_problem(z.offsets_ppm)
 

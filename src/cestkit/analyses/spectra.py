@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from cestkit.corrections.b0 import correct_b0, corrected_rows
+from cestkit.corrections.b0 import corrected_rows, resampled
 from cestkit.data.brief import Brief
 from cestkit.data.casorati import from_casorati, to_casorati
 from cestkit.data.progress import Progress, silent
@@ -46,7 +46,7 @@ class Spectra(Brief):
     def corrected(self) -> ZSpectra:
         """`z` resampled by its pending shift, and NaN outside the mask."""
         if self.z.b0_ppm is not None:
-            return correct_b0(self.z, mask=self.mask)
+            return resampled(self.z, self.mask)
         return replace(self.z, data=from_casorati(to_casorati(self.z.data, self.mask), self.mask))
 
     @cached_property
@@ -90,7 +90,7 @@ class Spectra(Brief):
         rows = z.data[np.unravel_index(voxels, z.grid)]
         if z.b0_ppm is None:
             return rows
-        return corrected_rows(z.offsets_ppm, list(z.frame_table.levels().values()), rows, z.b0_ppm.take(voxels))
+        return corrected_rows(z, rows, z.b0_ppm.take(voxels))
 
     def _sums(self, regions: Sequence[np.ndarray]) -> np.ndarray:
         """(region, offset) of the `corrected` spectra."""

@@ -93,9 +93,10 @@ class ThreePoint(Analysis):
     def run(self, spectra: Spectra) -> Findings:
         from cestkit.contrasts.readings import Readings
 
-        maps = []
+        maps, notes = [], []
         for pool, (first, peak, last) in self.points.items():
             readings = Readings.of(spectra.z, (first, peak, last), spectra.mask)
+            notes += readings.notes
             at_first, at_peak, at_last = readings.values
             share = (peak - first) / (last - first)
             straight = (1 - share) * at_first + share * at_last
@@ -108,6 +109,7 @@ class ThreePoint(Analysis):
         )
         return Findings(
             maps=maps,
+            notes=notes,
             methods=f"The three-point contrast was the depth of Z below the line between two flanks: {peaks}.",
         )
 

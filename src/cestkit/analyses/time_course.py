@@ -1,11 +1,12 @@
 """The change of Z from a baseline, over the passes of a scan through its offsets."""
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cestkit.contrasts.readings import Readings, spectra_at
+from cestkit.contrasts.readings import Readings
+from cestkit.contrasts.sampling import z_at
 from cestkit.corrections.repeats import split_repeats
 from cestkit.data.casorati import from_casorati, to_casorati
 from cestkit.data.errors import UnsupportedError
@@ -34,12 +35,13 @@ class TimeCourse:
     @classmethod
     def of(cls, passes: list[ZSpectra], offset_ppm: float, baseline: np.ndarray, voxels: np.ndarray) -> "TimeCourse":
         """Its noise is the larger of what the scan knows and what the steps from pass to pass show."""
-        z = np.hstack([spectra_at(one, np.array([offset_ppm]), voxels) for one in passes])
+        z = np.column_stack([z_at(one, offset_ppm, voxels) for one in passes])
         noise = np.full(len(z), np.nan, np.float32)
         if len(passes) >= _FEWEST_FOR_SCATTER:
             noise = noise_in_bends(z)
-        of_a_frame = to_casorati(Readings.of(passes[0], [offset_ppm], voxels).error(1), voxels)
-        return cls(z, baseline, np.fmax(noise, of_a_frame))
+        if (of_a_frame := Readings.of(passes[0], [offset_ppm], voxels).error(1)) is not None:
+            noise = np.fmax(noise, to_casorati(of_a_frame, voxels))
+        return cls(z, baseline, noise)
 
     @property
     def fall(self) -> np.ndarray:
@@ -61,8 +63,9 @@ def passes_of(z: ZSpectra, voxels: np.ndarray, *, follow_b0: bool) -> tuple[list
     passes = split_repeats(z)
     if follow_b0 and z.b0_ppm is not None:
         with suppress(UnsupportedError):
-            lines = np.array([to_casorati(fit_water_line(one, mask=voxels), voxels) for one in passes])
+            steady = [replace(one, offsets_ppm=one.true_offsets_ppm, drift_ppm=None) for one in passes]
+            lines = np.array([to_casorati(fit_water_line(one, mask=voxels), voxels) for one in steady])
             drifts = np.nan_to_num(lines - lines.mean(0))
             shifts = [z.b0_ppm + from_casorati(drift, voxels) for drift in drifts]
-            return [one.with_shift(shift) for one, shift in zip(passes, shifts, strict=True)], True
+            return [one.with_shift(shift, one.drift_ppm) for one, shift in zip(passes, shifts, strict=True)], True
     return passes, False

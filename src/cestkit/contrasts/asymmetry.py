@@ -3,8 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cestkit.contrasts.sampling import frame_noise, is_sampled, noise_gain, z_at
-from cestkit.data.casorati import from_casorati
+from cestkit.contrasts.readings import Readings, are_sampled
 from cestkit.data.errors import UnsupportedError
 from cestkit.data.series import ZSpectra, require_spectra
 
@@ -18,19 +17,13 @@ def mtr_asym(z: ZSpectra, offset_ppm: float = 3.5, *, mask: ArrayLike | None = N
     offset_ppm : x, by default that of amide.
     mask : (x, y, z); by default every voxel.
     """
+    readings = both_sides(z, offset_ppm, mask)
+    return readings.image(np.subtract(*readings.values))
+
+
+def both_sides(z: ZSpectra, offset_ppm: float, mask: ArrayLike | None) -> Readings:
+    """Z at -x and at +x."""
     require_spectra(z, "MTRasym")
-    if not is_sampled(z.offsets_ppm, np.array([-offset_ppm, offset_ppm])).all():
+    if not are_sampled(z.offsets_ppm, [-offset_ppm, offset_ppm]):
         raise UnsupportedError(f"The offsets do not sample both +{offset_ppm:g} and -{offset_ppm:g} ppm (`asym_ppm`).")
-    voxels = z.usable(mask)
-    values = z_at(z, -offset_ppm, voxels) - z_at(z, offset_ppm, voxels)
-    if np.isnan(values).all():
-        raise UnsupportedError(f"B0 moves ±{offset_ppm:g} ppm out of the sampled offsets in every voxel.")
-    return from_casorati(values, voxels)
-
-
-def mtr_asym_error(z: ZSpectra, offset_ppm: float, voxels: np.ndarray) -> np.ndarray | None:
-    """The standard error (x, y, z) of `mtr_asym` in `voxels`, for independent noise in each frame, if that is known."""
-    noise = frame_noise(z, voxels)
-    if noise is None:
-        return None
-    return from_casorati(noise[voxels] * noise_gain(z, {-offset_ppm: 1, offset_ppm: -1}, voxels), voxels)
+    return Readings.of(z, [-offset_ppm, offset_ppm], mask)

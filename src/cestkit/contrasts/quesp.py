@@ -1,20 +1,23 @@
 """QUESP and the omega plot: exchange rate and fraction from the asymmetry at one offset and several powers."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cestkit.contrasts.quesp_limits import beside_peak_ppm, error_by_term, error_by_widening
-from cestkit.contrasts.sampling import is_sampled, z_at
+from cestkit.contrasts.quesp_limits import error_by_term, error_by_widening
+from cestkit.contrasts.sampling import rows_at
 from cestkit.data.acquisition import PROTON_MHZ_PER_T
+from cestkit.data.casorati import to_casorati
+from cestkit.data.coverage import is_sampled
 from cestkit.data.errors import UnsupportedError
 from cestkit.data.series import ZSpectra, require_normalized
 from cestkit.fitting.exchange_parameters import known_map
 from cestkit.fitting.quesp import exchange_term
 from cestkit.fitting.saturation import is_block, is_train
-from cestkit.fitting.voxels import Solved, VoxelFit, Voxels, shifts_of
-from cestkit.numerics.interpolate import sample_rows
+from cestkit.fitting.voxels import Solved, VoxelFit, Voxels, shift_map, shifts_of
+from cestkit.numerics.interpolate import merge_repeats, sample_rows
 from cestkit.numerics.least_squares import Problem, evaluate
 from cestkit.numerics.matching import best_match
 from cestkit.physics.sequence import PulseSequence
@@ -79,7 +82,8 @@ def fit_quesp(
     """Fit the growth of a pool's effect with the saturation power, in every voxel.
 
     Z at the offset and opposite it is each turned into R1ρ, which removes spillover and MT and allows for a saturation
-    that ends before the steady state. Each frame is taken to start from M0.
+    that ends before the steady state. Each frame is taken to start from M0. The frame nearest to the pool counts at its
+    true distance from water and from the pool, so a single pair of offsets will do under B0 too.
 
     Parameters
     ----------
@@ -97,25 +101,27 @@ def fit_quesp(
     levels = _levels(z, offset_ppm)
     saturation = _saturation(levels, offset_ppm, sequence)
     t1_map, b1_map = known_map("water_t1", t1_s, z.grid), known_map("b1_rel", b1_rel, z.grid)
-    voxels = Voxels.of(z, mask).where((t1_map > 0) & (b1_map > 0))
+    voxels = Voxels.of(z, mask).where((t1_map > 0) & (b1_map > 0) & np.isfinite(shift_map(z)))
     r1, b1 = 1 / voxels.rows(t1_map)[:, None], voxels.rows(b1_map)[:, None]
-    label, reference = (
-        np.column_stack([z_at(level, offset, voxels.usable) for level in levels])
-        for offset in (offset_ppm, -offset_ppm)
-    )
-    term, background, weights = _exchange_term(label, reference, r1, b1, saturation)
+    sides = np.stack([_read(level, offset_ppm, voxels.usable) for level in levels], -1)
+    (label, label_ppm), (reference, reference_ppm) = sides
+    distances = label_ppm / offset_ppm, -reference_ppm / offset_ppm
+    term, background, weights = _exchange_term((label, reference), distances, r1, b1, saturation)
+    missed = abs((distances[0] - 1) * saturation.shift)
+    known = np.column_stack([b1, missed])
 
     constants = np.r_[2 * saturation.shift, saturation.duty_cycle, saturation.pulse_levels]
     lower, upper = np.log([_FRACTIONS, _RATES]).T
-    problem = Problem(exchange_term, saturation.nutation, lower, upper, constants, weights=weights, known=b1)
+    problem = Problem(exchange_term, saturation.nutation, lower, upper, constants, weights=weights, known=known)
     solution = problem.solve(term, _starts(term, saturation.nutation, constants))
     values = np.exp(solution.parameters)
     omega_weights = weights if saturation.is_block else np.zeros_like(weights)
-    omega_f, omega_k = _omega_plot(term, omega_weights, saturation.nutation * b1, saturation.duty_cycle)
-    omega_line = (1 + np.square(omega_k[:, None] / (saturation.nutation * b1))) / (omega_f * omega_k)[:, None]
-    beside_ppm = beside_peak_ppm(levels[0].offsets_ppm, offset_ppm + shifts_of(z, voxels.usable))
-    by_widening = error_by_widening(values[:, 1], saturation.shift * beside_ppm / offset_ppm)
-    by_term = error_by_term(problem, solution.parameters, term, background, saturation.shift)
+    omega_f, omega_k = _omega_plot(term, omega_weights, saturation.nutation * b1, missed, saturation.duty_cycle)
+    width = np.hypot(omega_k[:, None], missed)
+    omega_line = (1 + np.square(width / (saturation.nutation * b1))) / (omega_f * omega_k)[:, None]
+    by_widening = error_by_widening(values[:, 1], missed.mean(1), saturation.shift / offset_ppm)
+    rescaled = abs(1 - np.square(distances[0] / distances[1]))
+    by_term = error_by_term(problem, solution.parameters, term, background, rescaled, saturation.shift)
     return QuespFit(
         voxels,
         [Solved(["f", "k"], problem, solution, values, values)],
@@ -123,7 +129,7 @@ def fit_quesp(
         rejected=np.count_nonzero(weights, axis=1) < _FEWEST_POWERS,
         b1_ut=saturation.nutation / (2 * np.pi * PROTON_MHZ_PER_T),
         measured=voxels.image(np.where(weights > 0, term, np.nan)),
-        fitted=voxels.image(evaluate(exchange_term, saturation.nutation, solution.parameters, constants, b1)),
+        fitted=voxels.image(evaluate(exchange_term, saturation.nutation, solution.parameters, constants, known)),
         omega_f=voxels.image(omega_f),
         omega_k=voxels.image(omega_k),
         omega_line=voxels.image(omega_line / saturation.duty_cycle),
@@ -138,7 +144,7 @@ def peak_near(z: ZSpectra, offset_ppm: float, mask: np.ndarray) -> float:
     offset that is on the top stands.
     """
     levels = _levels(z, offset_ppm)
-    reach = max(_LEAST_REACH_PPM, _REACH_SHARE * abs(offset_ppm))
+    reach = _reach_ppm(offset_ppm)
     grid = np.linspace(offset_ppm - reach, offset_ppm + reach, _PEAK_GRID)
     if np.count_nonzero(abs(np.unique(z.offsets_ppm) - offset_ppm) <= reach) < _FEWEST_OFFSETS_FOR_A_PEAK:
         return offset_ppm
@@ -149,7 +155,7 @@ def peak_near(z: ZSpectra, offset_ppm: float, mask: np.ndarray) -> float:
         voxels = level.usable(mask)
         shifts = np.nan_to_num(shifts_of(z, voxels))
         label, reference = (
-            sample_rows(level.offsets_ppm, level.data[voxels], at, shifts).mean(0) for at in (grid, -grid)
+            sample_rows(level.true_offsets_ppm, level.data[voxels], at, shifts).mean(0) for at in (grid, -grid)
         )
         effect += 1 / np.maximum(label, _LEAST_Z) - 1 / np.maximum(reference, _LEAST_Z)
     top = effect.argmax()
@@ -168,13 +174,38 @@ def _levels(z: ZSpectra, offset_ppm: float) -> list[ZSpectra]:
     if z.larmor_mhz is None:
         raise UnsupportedError("QUESP needs the scanner's frequency: give `larmor_mhz`.")
     sides = np.array([offset_ppm, -offset_ppm])
-    levels = [level for level in z.levels().values() if level.b1_ut and is_sampled(level.offsets_ppm, sides).all()]
+    levels = [level for level in z.levels().values() if level.b1_ut and _is_near(level.offsets_ppm, sides)]
     powers = len({round(level.frame_table.b1_ut[0], 3) for level in levels})
     if powers < _FEWEST_POWERS or not offset_ppm:
         raise UnsupportedError(
             f"QUESP needs frames at ±{abs(offset_ppm):g} ppm for {_FEWEST_POWERS} or more known powers, not {powers}."
         )
     return levels
+
+
+def _is_near(offsets_ppm: np.ndarray, at_ppm: np.ndarray) -> bool:
+    return bool(abs(offsets_ppm - at_ppm[:, None]).min(1).max() <= _reach_ppm(at_ppm[0]))
+
+
+def _reach_ppm(offset_ppm: float) -> float:
+    return max(_LEAST_REACH_PPM, _REACH_SHARE * abs(offset_ppm))
+
+
+def _read(level: ZSpectra, offset_ppm: float, voxels: np.ndarray) -> np.ndarray:
+    """(side, 2, voxel): Z and its offset from water in ppm, of the frame nearest to the pool and opposite that frame.
+
+    Interpolation would blunt the pool's peak, but serves on the other side wherever the offsets allow it.
+    """
+    rows = merge_repeats(level.offsets_ppm, to_casorati(level.data, voxels))[1]
+    offsets, shifts = merge_repeats(level.offsets_ppm, level.true_offsets_ppm)[1], shifts_of(level, voxels)
+
+    def nearest(to_ppm: np.ndarray | float) -> np.ndarray:
+        frame = abs(offsets - (shifts + to_ppm)[:, None]).argmin(1)
+        return np.array([rows[np.arange(len(rows)), frame], offsets[frame] - shifts])
+
+    label = nearest(offset_ppm)
+    opposite = rows_at(offsets, np.zeros(1), rows, shifts - label[1])[:, 0]
+    return np.array([label, np.where(np.isnan(opposite), nearest(-label[1]), [opposite, -label[1]])])
 
 
 def _saturation(levels: list[ZSpectra], offset_ppm: float, sequence: PulseSequence | None) -> _Saturation:
@@ -190,22 +221,33 @@ def _saturation(levels: list[ZSpectra], offset_ppm: float, sequence: PulseSequen
 
 
 def _exchange_term(
-    label: np.ndarray, reference: np.ndarray, r1: np.ndarray, b1: np.ndarray, saturation: _Saturation
+    sides: Sequence[np.ndarray],
+    distances: Sequence[np.ndarray],
+    r1: np.ndarray,
+    b1: np.ndarray,
+    saturation: _Saturation,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """(row, level): the term and the background under it in 1/s, and weights that give the term the noise of Z.
 
     The weights are 0 where it is unknown.
+
+    Parameters
+    ----------
+    sides, distances : (row, level) Z at the pool and opposite it, and how far from water, over the pool's distance.
     """
     power = np.square(saturation.nutation * b1)[..., None] * np.square(saturation.pulse_levels)
-    cos2 = 1 - saturation.duty_cycle * np.mean(power / (power + saturation.shift**2), axis=-1)
-    is_known = (label > _LEAST_Z) & (reference > _LEAST_Z)
-    # A block pulse projects the magnetization on its tilted field and back; a smooth one carries it along.
-    projection = cos2 if saturation.is_block else 1.0
-    (at_pool, pool_slope), (opposite, opposite_slope) = (
-        _r1rho(np.where(is_known, side, 1), cos2 * r1, projection, saturation.seconds) for side in (label, reference)
-    )
-    weights = cos2 / np.hypot(1 / pool_slope, 1 / opposite_slope)
-    return ((at_pool - opposite) / cos2).astype(np.float32), opposite / cos2 - r1, np.where(is_known, weights, 0)
+    is_known = (sides[0] > _LEAST_Z) & (sides[1] > _LEAST_Z)
+    rates, slopes = [], []
+    for z, distance in zip(sides, distances, strict=True):
+        shift = (saturation.shift * distance)[..., None]
+        cos2 = 1 - saturation.duty_cycle * np.mean(power / (power + shift**2), axis=-1)
+        # A block pulse projects the magnetization on its tilted field and back; a smooth one carries it along.
+        projection = cos2 if saturation.is_block else 1.0
+        r1rho, slope = _r1rho(np.where(is_known, z, 1), cos2 * r1, projection, saturation.seconds)
+        # What saturation adds to R1 goes with tan²θ, and so is brought to the pool's distance from water.
+        rates.append((r1rho / cos2 - r1) * distance**2)
+        slopes.append(distance**2 / (cos2 * slope))
+    return (rates[0] - rates[1]).astype(np.float32), rates[1], np.where(is_known, 1 / np.hypot(*slopes), 0)
 
 
 def _r1rho(
@@ -229,17 +271,22 @@ def _r1rho(
 
 def _starts(term: np.ndarray, nutation: np.ndarray, constants: np.ndarray) -> np.ndarray:
     grid = np.log(np.column_stack([np.ones(len(_FIRST_RATES)), _FIRST_RATES]))
-    index, fraction = best_match(term, evaluate(exchange_term, nutation, grid, constants, np.ones((len(grid), 1))))
+    known = np.tile(np.r_[1, np.zeros(len(nutation))], (len(grid), 1))
+    index, fraction = best_match(term, evaluate(exchange_term, nutation, grid, constants, known))
     return np.column_stack([np.log(np.maximum(fraction, _FRACTIONS[0])), grid[index, 1]])
 
 
 def _omega_plot(
-    term: np.ndarray, weights: np.ndarray, nutation: np.ndarray, duty_cycle: float
+    term: np.ndarray, weights: np.ndarray, nutation: np.ndarray, missed: np.ndarray, duty_cycle: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """f and k from 1 / term = 1 / (f k) + (k / f) / ω1², with each point weighted by its precision."""
+    """f and k from 1 / term = 1 / (f k) + (k / f) / ω1², with each point weighted by its precision.
+
+    For a frame that `missed` the pool by Δ in rad/s, ω1² + Δ² stands for ω1², and the term grows by as much.
+    """
     with np.errstate(divide="ignore", invalid="ignore"):
-        is_used = (term > 0) & (weights > 0)
-        x, y = 1 / np.square(nutation), np.where(is_used, duty_cycle / term, 0)
+        is_used, growth = (term > 0) & (weights > 0), 1 + np.square(missed / nutation)
+        term, weights = term * growth, weights / growth
+        x, y = 1 / (np.square(nutation) * growth), np.where(is_used, duty_cycle / term, 0)
         share = np.where(is_used, np.square(weights * np.square(term, dtype=float)), 0)
         share /= share.sum(1, keepdims=True)
         mean_x, mean_y = (share * x).sum(1), (share * y).sum(1)

@@ -2,22 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cestkit.contrasts.sampling import frame_noise, is_sampled, noise_gain, z_at
+from cestkit.contrasts.noise import frame_noise
+from cestkit.contrasts.sampling import noise_gain, z_at
 from cestkit.data.account import listed
 from cestkit.data.casorati import from_casorati
+from cestkit.data.coverage import is_sampled
 from cestkit.data.errors import UnsupportedError
 from cestkit.data.series import ZSpectra, require_spectra
-from cestkit.fitting.voxels import shift_map
-from cestkit.numerics.interpolate import sample_rows
-from cestkit.numerics.slabs import map_rows
-
-_REACH_PPM, _REACH_SHARE = 0.15, 0.03
-"""How far beyond the outermost offset its Z still holds: in ppm, or far from water as a share of that offset."""
+from cestkit.fitting.voxels import shifts_of
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -43,17 +39,23 @@ class Readings:
         voxels = z.usable(mask)
         values = np.array([z_at(z, offset, voxels) for offset in offsets_ppm], np.float32)
         if np.isnan(values).any(0).all():
-            raise UnsupportedError(f"B0 moves {signed(offsets_ppm)} out of the sampled offsets in every voxel.")
+            raise UnsupportedError(_out_of_reach(offsets_ppm, "every voxel"))
         return cls(z, np.array(offsets_ppm, float), voxels, values)
+
+    @property
+    def notes(self) -> list[str]:
+        """Why voxels that have a B0 have no value, if any."""
+        lost = np.count_nonzero(np.isnan(self.values).any(0) & np.isfinite(shifts_of(self.z, self.voxels)))
+        return [_out_of_reach(self.offsets_ppm.tolist(), f"{lost} voxel(s), which are left empty")] if lost else []
 
     def image(self, rows: np.ndarray) -> np.ndarray:
         """(x, y, z) from a value for each voxel."""
         return from_casorati(rows.astype(np.float32), self.voxels)
 
-    def error(self, *slopes: float | np.ndarray) -> np.ndarray:
+    def error(self, *slopes: float | np.ndarray) -> np.ndarray | None:
         """The standard error (x, y, z) of a function of the `values`, for independent noise in each frame.
 
-        It is NaN where the noise cannot be told.
+        It is None if the noise cannot be told.
 
         Parameters
         ----------
@@ -62,7 +64,7 @@ class Readings:
         """
         noise = frame_noise(self.z, self.voxels)
         if noise is None:
-            return np.full(self.voxels.shape, np.nan, np.float32)
+            return None
         by_offset = dict(zip(self.offsets_ppm.tolist(), slopes, strict=True))
         if all(np.ndim(slope) == 0 for slope in slopes):
             gain = noise_gain(self.z, {offset: float(slope) for offset, slope in by_offset.items()}, self.voxels)
@@ -70,6 +72,13 @@ class Readings:
             parts = [noise_gain(self.z, {offset: 1}, self.voxels) * slope for offset, slope in by_offset.items()]
             gain = np.linalg.norm(parts, axis=0)
         return self.image(np.where(np.isnan(self.values).any(0), np.nan, gain * noise[self.voxels]))
+
+
+def _out_of_reach(offsets_ppm: Sequence[float], where: str) -> str:
+    return (
+        f"B0 moves {signed(offsets_ppm)} out of the sampled offsets in {where}. "
+        "A correction takes offsets on both sides of each; `b0_correction=False` reads the frames as they are."
+    )
 
 
 def are_sampled(measured_ppm: np.ndarray, wanted_ppm: Sequence[float]) -> bool:
@@ -86,21 +95,6 @@ def require_sampled(measured_ppm: np.ndarray, wanted_ppm: Sequence[float]) -> No
 def signed(offsets_ppm: Sequence[float]) -> str:
     """Offsets as "-3.5 and +3.5 ppm"."""
     return f"{listed(f'{offset:+g}' for offset in offsets_ppm)} ppm"
-
-
-def spectra_at(z: ZSpectra, offsets_ppm: np.ndarray, voxels: np.ndarray) -> np.ndarray:
-    """(voxel, offset) Z at many offsets from water, with any pending B0 shift applied. NaN beyond the sampled range."""
-    return map_rows(partial(rows_at, z.offsets_ppm, offsets_ppm), voxels, z.data, shift_map(z))
-
-
-def rows_at(measured_ppm: np.ndarray, offsets_ppm: np.ndarray, spectra: np.ndarray, shifts: np.ndarray) -> np.ndarray:
-    """`spectra_at` for `spectra` (voxel, measured offset) with their B0 `shifts` (voxel,) in ppm."""
-    rows = sample_rows(measured_ppm, spectra, offsets_ppm, shifts)
-    positions = shifts[:, None] + offsets_ppm.astype(np.float32)
-    low, high = measured_ppm.min(), measured_ppm.max()
-    below, above = (max(_REACH_PPM, _REACH_SHARE * abs(end)) for end in (low, high))
-    rows[(positions < low - below) | (positions > high + above)] = np.nan
-    return rows
 
 
 def offset_name(offset_ppm: float) -> str:

@@ -7,13 +7,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cestkit.contrasts.ph_calibration import PhAgent
-from cestkit.contrasts.sampling import is_sampled
+from cestkit.contrasts.sampling import rows_at
 from cestkit.data.errors import UnsupportedError
 from cestkit.data.series import ZSpectra
 from cestkit.fitting.lines import lorentzians
 from cestkit.fitting.pools import QUANTITIES
 from cestkit.fitting.voxels import Solved, VoxelFit, Voxels, shifts_of
-from cestkit.numerics.interpolate import sample_rows
 from cestkit.numerics.least_squares import Problem
 
 LINES = ("water", "first", "second")
@@ -68,23 +67,19 @@ def fit_two_peaks(z: ZSpectra, agent: PhAgent, mask: ArrayLike | None, before: Z
         _require_offsets(before.offsets_ppm, agent)
         voxels = voxels.where(before.usable(voxels.usable))
     shifts = shifts_of(z, voxels.usable)
-    inside = agent.covers(z.offsets_ppm.astype(np.float32) - np.nan_to_num(shifts)[:, None])
-    if before is not None:
-        inside &= is_sampled(before.offsets_ppm, z.offsets_ppm)
+    inside = agent.covers(z.true_offsets_ppm.astype(np.float32) - np.nan_to_num(shifts)[:, None])
     used = inside.any(0)
-    inverse = 1 / np.maximum(voxels.rows(z.data)[:, used], _LEAST_Z)
+    offsets, inverse = z.true_offsets_ppm[used], 1 / np.maximum(voxels.rows(z.data)[:, used], _LEAST_Z)
     variance = inverse**4
-    if before is not None:  # read at the same distances from its own water line
+    if before is not None:  # read at the same distances from its own water line, as far as it sampled them
         apart = shifts_of(before, voxels.usable) - shifts
-        earlier = 1 / np.maximum(
-            sample_rows(before.offsets_ppm, voxels.rows(before.data), z.offsets_ppm[used], apart), _LEAST_Z
-        )
-        inverse, variance = inverse - earlier, variance + earlier**4
+        earlier = 1 / np.maximum(rows_at(before.true_offsets_ppm, offsets, voxels.rows(before.data), apart), _LEAST_Z)
+        inverse, variance = np.nan_to_num(inverse - earlier), variance + earlier**4
     weights = np.nan_to_num(inside[:, used] / np.sqrt(variance))
 
     shapes = [(_WATER_WIDTH_PPM, 0.0), *((peak.width, peak.center) for peak in agent.peaks)]
     lower, upper = (np.r_[bound, *([bound, *shape] for shape in shapes)] for bound in (-_NO_BOUND, _NO_BOUND))
-    problem = Problem(lorentzians, z.offsets_ppm[used], lower, upper, np.zeros(len(LINES)), shifts, weights)
+    problem = Problem(lorentzians, offsets, lower, upper, np.zeros(len(LINES)), shifts, weights)
     names = ["baseline", *(f"{line}_{quantity}" for line in LINES for quantity in QUANTITIES)]
     return TwoPeaks(voxels, [Solved(names, problem, problem.solve(-inverse, (lower + upper) / 2))], noise=z.noise)
 

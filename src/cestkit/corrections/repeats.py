@@ -24,7 +24,8 @@ def average_repeats(*repeats: ZSpectra) -> ZSpectra:
     """
     table, data = FrameTable.joined([z.frame_table for z in repeats]), join_frames(repeats)
     table = replace(table, is_m0=np.zeros(len(table), bool))  # a frame that the caller left in is averaged too
-    rows, means, counts = [], [], []
+    drift = np.concatenate([z.offsets_ppm - z.true_offsets_ppm for z in repeats])
+    rows, means, counts, drifts = [], [], [], []
     for frames in table.levels().values():
         level = table[frames]
         offsets, mean = merge_repeats(level.offset_ppm, data if len(frames) == len(table) else data[..., frames])
@@ -33,6 +34,7 @@ def average_repeats(*repeats: ZSpectra) -> ZSpectra:
         rows.append(replace(level[first], offset_ppm=offsets, time_s=times))
         means.append(mean)
         counts.append(count)
+        drifts.append(merge_repeats(level.offset_ppm, drift[frames])[1])
     if means[0] is repeats[0].data:  # one level, ascending, and without repeats
         return repeats[0]
     noise = None
@@ -40,7 +42,7 @@ def average_repeats(*repeats: ZSpectra) -> ZSpectra:
         noise = np.sqrt(np.mean(np.square(noises), 0) / np.median(np.concatenate(counts)))
     averaged = means[0] if len(means) == 1 else np.concatenate(means, -1)
     keywords = FrameTable.joined(rows).keywords()
-    keywords["repeat"] = None
+    keywords |= {"repeat": None, "drift_ppm": np.concatenate(drifts) if drift.any() else None}
     return replace(repeats[0], data=averaged, noise=noise, handover=repeats[0].handover.for_other_frames(), **keywords)
 
 

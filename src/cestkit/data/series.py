@@ -173,11 +173,15 @@ class ZSpectra(OffsetImages):
     data : (x, y, z, frame), as fractions of M0. A 3-D array is taken as one slice.
     offsets_ppm : (frame,) saturation offsets.
     b0_ppm : (x, y, z) pending B0 shift: where water sits on `offsets_ppm` in each voxel. Fits and contrasts apply it.
+    drift_ppm : (frame,) what adds to that shift in each frame, as the field drifts or the frequency is set anew.
+    applied_ppm : (x, y, z) the shift that they were resampled by, which tells where Z is no longer measured.
 
     The others are those of `OffsetImages` and `Acquisition`.
     """
 
     b0_ppm: np.ndarray | None = None
+    drift_ppm: np.ndarray | None = None
+    applied_ppm: np.ndarray | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -185,11 +189,20 @@ class ZSpectra(OffsetImages):
             raise CestError("Z-spectra must be real: give complex data as a Series.")
         self._set_map("b0_ppm", self.b0_ppm)
 
-    def with_shift(self, b0_ppm: ArrayLike | None) -> Self:
-        """These spectra with another pending shift (x, y, z) in ppm. What is known of their data is kept."""
+    @property
+    def true_offsets_ppm(self) -> np.ndarray:
+        """(frame,): the offsets less their drift. In every frame, water sits at `b0_ppm` on these."""
+        return self.offsets_ppm if self.drift_ppm is None else self.offsets_ppm - self.drift_ppm
+
+    def with_shift(self, b0_ppm: ArrayLike | None, drift_ppm: np.ndarray | None = None) -> Self:
+        """With another pending shift (x, y, z) and drift (frame,) in ppm. What is known of their data is kept."""
         shifted = copy(self)
         shifted._set_map("b0_ppm", b0_ppm)
+        object.__setattr__(shifted, "drift_ppm", drift_ppm)
         return shifted
+
+    def _at_frames(self, indices: np.ndarray) -> dict[str, Any]:
+        return super()._at_frames(indices) | {"drift_ppm": None if self.drift_ppm is None else self.drift_ppm[indices]}
 
     def levels(self) -> dict[str, Self]:
         """The spectra of each level of saturation, by the names of `FrameTable.levels`."""

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import ArrayLike
 
+from cestkit.data.coverage import DIP_PPM
 from cestkit.data.errors import UnsupportedError
 from cestkit.data.series import ZSpectra
 from cestkit.fitting.line_shape import line, line_slopes
@@ -17,9 +18,8 @@ from cestkit.numerics.least_squares import Problem
 from cestkit.numerics.parallel import chunks, parallel_map
 from cestkit.numerics.slabs import map_rows
 
-_WATER_PPM = 1.05
 _POOLS_PPM = (-6.5, 5.9)
-"""NOE and the exchanging protons lie between these, and beyond `_WATER_PPM` from water."""
+"""NOE and the exchanging protons lie between these, and beyond `DIP_PPM` from water."""
 _TAPER_PPM = 0.2
 """An offset fades into the water window over this distance, lest the maps jump with B0."""
 _FEWEST_AT_WATER, _FEWEST_A_WING = 5, 2
@@ -68,7 +68,7 @@ def _lines(parameters: np.ndarray) -> np.ndarray:
 def background_problem(offsets_ppm: np.ndarray) -> str | None:
     """Why these offsets cannot pin down water and MT, or None."""
     offsets, (low, high) = np.unique(offsets_ppm), _POOLS_PPM
-    near = offsets[abs(offsets) <= _WATER_PPM]
+    near = offsets[abs(offsets) <= DIP_PPM]
     if len(near) < _FEWEST_AT_WATER or not near.min() < 0 < near.max():
         return f"The water line needs {_FEWEST_AT_WATER} offsets within 1 ppm of it, on both sides."
     if min((offsets < low).sum(), (offsets > high).sum()) < _FEWEST_A_WING:
@@ -83,12 +83,12 @@ def fit_background(z: ZSpectra, mask: ArrayLike | None) -> BackgroundFit:
     voxels = Voxels.of(z, mask)
     shifts = shifts_of(z, voxels.usable)
     in_wings = (z.offsets_ppm < _POOLS_PPM[0]) | (z.offsets_ppm > _POOLS_PPM[1])
-    shifts_ppm, reach_ppm = np.nan_to_num(shifts), _WATER_PPM + _TAPER_PPM
+    shifts_ppm, reach_ppm = np.nan_to_num(shifts), DIP_PPM + _TAPER_PPM
     used = in_wings | ((z.offsets_ppm > shifts_ppm.min() - reach_ppm) & (z.offsets_ppm < shifts_ppm.max() + reach_ppm))
-    weights = taper(z.offsets_ppm[used], shifts_ppm, reach_ppm, _TAPER_PPM)
+    weights = taper(z.true_offsets_ppm[used], shifts_ppm, reach_ppm, _TAPER_PPM)
     weights[:, in_wings[used]] = 1
     start, lower, upper = np.array(list(_RANGES.values())).T
-    fitted = Problem(lorentzians, z.offsets_ppm[used], lower, upper, [0, 0], shifts, weights)
+    fitted = Problem(lorentzians, z.true_offsets_ppm[used], lower, upper, [0, 0], shifts, weights)
     solution = fitted.solve(map_rows(lambda rows: rows.compress(used, axis=1), voxels.usable, z.data), start)
     # The residual of a fit counts every point, but only those with weight were fitted.
     solution = replace(solution, cost=solution.cost / (np.vecdot(weights, weights) / weights.shape[1]))

@@ -116,7 +116,7 @@ def fit_hypercest(
     lowest, highest = center_bounds(centers, _CENTER_RANGE_PPM)
     problem = Problem(
         hypercest,
-        z.offsets_ppm,
+        z.true_offsets_ppm,
         parameters(_FRACTIONS[0], _RATES[0], lowest, _FACTORS[0]),
         parameters(_FRACTIONS[1], _RATES[1], highest, _FACTORS[1]),
         constants,

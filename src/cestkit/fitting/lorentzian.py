@@ -53,7 +53,7 @@ def fit_lorentzian(
     flat_ppm = 0.0
     if z.pulse_s and z.larmor_mhz:  # half the bandwidth of a pulse
         flat_ppm = 0.5 / (z.pulse_s * z.larmor_mhz)
-    stages = _Stages(model, z.offsets_ppm, shifts, flat_ppm).solve(voxels.rows(z.data), progress)
+    stages = _Stages(model, z.true_offsets_ppm, shifts, flat_ppm).solve(voxels.rows(z.data), progress)
     return LorentzianFit(voxels, stages, noise=z.noise, worst_residual=_WORST_RESIDUAL, model=model, flat_ppm=flat_ppm)
 
 

@@ -11,6 +11,7 @@ from scipy import ndimage
 
 from cestkit.data.acquisition import PROTON_MHZ_PER_T
 from cestkit.data.casorati import from_casorati
+from cestkit.data.coverage import water_dip_problem
 from cestkit.data.errors import UnsupportedError
 from cestkit.data.geometry import map_on, voxel_size
 from cestkit.data.progress import Progress, silent
@@ -18,7 +19,6 @@ from cestkit.data.series import ZSpectra, require_spectra
 from cestkit.fitting.plof_curves import PlofFit
 from cestkit.fitting.plof_kernel import plof
 from cestkit.fitting.plof_model import SHIFT, PlofModel, load_plof_model
-from cestkit.fitting.support import water_dip_problem
 from cestkit.fitting.voxels import Solved, Voxels, placed_indices, shifts_of
 from cestkit.numerics.interpolate import sample_rows
 from cestkit.numerics.least_squares import Problem, Solution
@@ -120,7 +120,7 @@ class PlofRows:
         known = np.column_stack([1 / _filled(t1_s, model.t1_s, voxels), np.maximum(b1_ppm, _LEAST_B1_PPM)])
         shifts = shifts_of(z, voxels.usable)
         duration = float(np.mean(z.saturation_s or model.saturation_s))
-        rows = cls(voxels, z.offsets_ppm, voxels.rows(z.data), shifts, known.astype(np.float32), duration)
+        rows = cls(voxels, z.true_offsets_ppm, voxels.rows(z.data), shifts, known.astype(np.float32), duration)
         if z.b0_ppm is None and water_dip_problem(z.offsets_ppm):
             shifts = rows._shifts_of_peaks(model, None if separate else voxel_size(z.affine))
             return replace(rows, shifts=shifts, b0_from_peaks=True)

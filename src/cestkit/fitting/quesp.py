@@ -11,10 +11,11 @@ from cestkit.numerics.simd import every
 def exchange_term(
     parameters: np.ndarray, nutation: np.ndarray, constants: np.ndarray, known: np.ndarray, out: np.ndarray
 ) -> None:
-    """f k ω1² / (ω1² + k²) at the pool, minus the same line at the opposite offset, for log f and log k.
+    """f k ω1² / (ω1² + k² + Δ²) at the pool, minus the same line at the opposite offset, for log f and log k.
 
-    `nutation` is the nominal ω1 in rad/s, and the known value is the relative B1. The constants are the distance
-    between the two offsets in rad/s, the duty cycle, and the levels of the pulse, over which the term is averaged.
+    `nutation` is the nominal ω1 in rad/s. The known values are the relative B1, and for each power Δ, by which its
+    frame missed the pool, in rad/s. The constants are the distance between the two offsets in rad/s, the duty cycle,
+    and the levels of the pulse, over which the term is averaged.
     """
     distance, duty_cycle, levels = constants[0], constants[1], constants[2:]
     k = np.exp(parameters[1])
@@ -24,7 +25,7 @@ def exchange_term(
         for level in levels:
             amplitude = nutation[i] * known[0] * level
             power = amplitude * amplitude
-            near = 1 / (power + k * k)
+            near = 1 / (power + k * k + known[1 + i] * known[1 + i])
             far = 1 / (power + k * k + distance * distance)
             labeled += power * (near - far)
             slope -= 2 * k * k * power * (near * near - far * far)

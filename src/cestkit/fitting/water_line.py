@@ -7,24 +7,23 @@ from numpy.typing import ArrayLike
 from scipy import ndimage
 
 from cestkit.data.brief import Brief
+from cestkit.data.coverage import DIP_PPM, DIP_RANGE_PPM, water_dip_problem
 from cestkit.data.errors import UnsupportedError
 from cestkit.data.series import OffsetImages
 from cestkit.fitting.jagged_dips import is_jagged, mended
 from cestkit.fitting.shapes import saturated_curves, taper
-from cestkit.fitting.support import water_dip_problem
 from cestkit.numerics.interpolate import merge_repeats
 from cestkit.numerics.jit import kernel
 from cestkit.numerics.least_squares import Problem, Solution
 from cestkit.numerics.levenberg import MODEL
 from cestkit.numerics.simd import every
 
-_SEARCH_PPM = 2.0  # a dip farther out is more likely fat's, at -3.4 ppm
 _NEAR_PPM = 5.0
 _LEAST_DEPTH, _LEAST_RISE = 0.1, 0.03
 _LEAST_SHARE_FOUND = 0.1
 _MOST_SHARE_JAGGED = 0.5
 """Where more dips are jagged, the rest are smooth by chance, and are as far off."""
-_LEAST_REACH_PPM, _MOST_REACH_PPM = 1.0, 2.5
+_MOST_REACH_PPM = 2.5
 _TAPER_END = 1.25  # in reaches
 _TOLERANCES = (0.1, 0.003)
 """The first fit only places the window."""
@@ -54,7 +53,8 @@ class WaterDip(Brief):
     b0_ppm : (x, y, z) ΔB0, NaN where there is no dip or it is jagged.
     jagged_share : of the dips, those that do not place B0, and whose neighbors do not either.
     error_ppm, width_ppm : in the other voxels, the median standard error by the fits' residuals, and line width.
-    pull_ppm : about how far a fast-exchanging pool still pulls the centers.
+    pull_ppm : by how much the centers typically lie above the minima of skewed lines, as a fast pool makes them.
+    bias_ppm : about how far off they may be through that, and through what the skewed lines leave.
     """
 
     b0_ppm: np.ndarray
@@ -62,6 +62,7 @@ class WaterDip(Brief):
     error_ppm: float
     width_ppm: float
     pull_ppm: float
+    bias_ppm: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -127,14 +128,14 @@ def water_dip(scan: OffsetImages, mask: ArrayLike | None) -> WaterDip:
     offsets, rows = merge_repeats(offsets, rows)
     near = abs(offsets) <= _NEAR_PPM
     offsets, rows = offsets[near].astype(np.float32), rows.compress(near, axis=1)
-    searched = abs(offsets) <= _SEARCH_PPM
+    searched = abs(offsets) <= DIP_RANGE_PPM
     lowest = np.flatnonzero(searched)[rows.compress(searched, axis=1).argmin(1)]
     line, taken_out, left_in = _unpulled_line(offsets, rows, offsets[lowest])
 
     # Only a sample with a higher one on each side shows a dip. Any other is on the flank of fat, or of water beyond.
     around = np.take_along_axis(rows, np.clip(lowest[:, None] + [-1, 0, 1], 0, len(offsets) - 1), 1)
     is_bracketed = (around.min(1) == around[:, 1]) & (lowest > 0) & (lowest < len(offsets) - 1)
-    is_sampled = (line.center > max(offsets[0], -_SEARCH_PPM)) & (line.center < min(offsets[-1], _SEARCH_PPM))
+    is_sampled = (line.center > max(offsets[0], -DIP_RANGE_PPM)) & (line.center < min(offsets[-1], DIP_RANGE_PPM))
     is_valley = np.maximum(rows[:, 0], rows[:, -1]) - around[:, 1] > _LEAST_RISE  # and no hollow beside a hump
     found = (line.depth > _LEAST_DEPTH) & is_bracketed & is_sampled & is_valley
     if found.mean() < _LEAST_SHARE_FOUND:
@@ -150,9 +151,10 @@ def water_dip(scan: OffsetImages, mask: ArrayLike | None) -> WaterDip:
     )
     jagged_share = 1 - np.isfinite(b0_ppm).sum() / found.sum()
     error_ppm, width_ppm = (float(np.nanmedian(values[smooth])) for values in (line.error, line.width))
-    hidden = np.nanmedian((left_in - shared)[smooth])
+    pull_ppm = float(np.nanmedian((left_in - shared)[smooth]))
     clear = np.nanquantile(abs(taken_out + shared)[smooth], 1 - _PULLED_SHARE)
-    return WaterDip(b0_ppm, float(jagged_share), error_ppm, width_ppm, float(abs(hidden) + _LEFT_OF_PULL * clear))
+    bias_ppm = abs(pull_ppm) + _LEFT_OF_PULL * float(clear)
+    return WaterDip(b0_ppm, float(jagged_share), error_ppm, width_ppm, pull_ppm, bias_ppm)
 
 
 def _unpulled_line(
@@ -165,8 +167,8 @@ def _unpulled_line(
     width = _typical_width(offsets, rows)
     distances = np.sort(abs(offsets - np.median(lowest_ppm)))
     fifth_nearest = distances[min(4, len(offsets) - 1)]
-    reach = max(_LEAST_REACH_PPM, min(width / 2, _MOST_REACH_PPM), 0.9 * fifth_nearest)
-    lower, upper = [0.2, 0, width / 10, -_SEARCH_PPM], [2, 2, width * 10, _SEARCH_PPM]
+    reach = max(DIP_PPM, min(width / 2, _MOST_REACH_PPM), 0.9 * fifth_nearest)
+    lower, upper = [0.2, 0, width / 10, -DIP_RANGE_PPM], [2, 2, width * 10, DIP_RANGE_PPM]
     fitted = np.column_stack(np.broadcast_arrays(1, 1 - rows.min(1), width, lowest_ppm, 0)).astype(np.float32)
     for tolerance in _TOLERANCES:  # the second window is centered on the first fit
         center = fitted[:, _CENTER, None]

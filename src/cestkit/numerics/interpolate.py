@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+from cestkit.data.coverage import neighbors
 from cestkit.data.offsets import repeat_labels
 from cestkit.numerics.jit import kernel
 from cestkit.numerics.parallel import chunks, parallel_map
@@ -26,21 +27,28 @@ def merge_repeats(x: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.nda
 
 
 def _derivative(x: np.ndarray) -> np.ndarray:
-    """Values times this matrix are slopes, by the parabola through three points.
+    """Values times this matrix are slopes, each from the `neighbors` of its point. A lone point has none."""
+    matrix = np.zeros((len(x), len(x)), np.float32)
+    for run in neighbors(x):
+        if len(x[run]) > 1:
+            matrix[run, run] = _three_point_derivative(x[run])
+    return matrix
 
-    Where one neighbor is much nearer than the other, that would blow up their noise, so the secant stands in.
-    """
+
+def _three_point_derivative(x: np.ndarray) -> np.ndarray:
+    """Where one neighbor is much nearer than the other, a parabola would blow up their noise: the secant stands in."""
     unit, steps = np.eye(len(x)), np.diff(x)
-    matrix = np.asarray(np.gradient(unit, x, axis=1), np.float32)
+    matrix = np.asarray(np.gradient(unit, x, axis=1))
     for i in 1 + np.flatnonzero(np.maximum(steps[1:] / steps[:-1], steps[:-1] / steps[1:]) > 4):
         matrix[:, i] = (unit[i + 1] - unit[i - 1]) / (x[i + 1] - x[i - 1])
     return matrix
 
 
 def sample_rows(x: np.ndarray, rows: np.ndarray, at: ArrayLike, shifts: np.ndarray | None = None) -> np.ndarray:
-    """Each row's curve at `at` plus that row's shift, as (row, len(at)). Beyond the ends, the end values hold.
+    """Each row's curve at `at` plus that row's shift, as (row, len(at)).
 
     The interpolant is a cubic with three-point slopes: local, so that a sharp dip does not ring into the rest.
+    Across gaps it goes on, and beyond the ends their values hold. Only where `is_sampled` is it a measurement.
     """
     distinct = merge_repeats(x, rows[:0])[0]
     targets = np.atleast_1d(np.asarray(at, float))

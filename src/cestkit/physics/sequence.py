@@ -73,6 +73,15 @@ class PulseSequence:
         m0_frames = tuple(level * len(self) + frame for level in range(len(factors)) for frame in self.m0_frames)
         return replace(self, events=events, saturation=saturation, m0_frames=m0_frames)
 
+    def detuned(self, by_ppm: np.ndarray) -> "PulseSequence":
+        """With all pulses before each readout moved by so much (readout,), which acts as the opposite change of B0."""
+        events, is_read = self.events.copy(), self.events["kind"] == READ
+        by_event = np.r_[by_ppm, 0][np.cumsum(is_read) - is_read] * (events["kind"] == PULSE)
+        start_s = np.cumsum(events["pause_s"] + events["duration_s"]) - events["duration_s"]
+        events["ppm"] += by_event
+        events["phase_per_mhz"] += 2 * np.pi * by_event * start_s  # the phase runs on through the pauses
+        return replace(self, events=events)
+
 
 def block_sequence(
     offsets_ppm: ArrayLike,

@@ -11,7 +11,6 @@ from cestkit.data.geometry import Volume, same_grid
 from cestkit.data.handover import Handover
 from cestkit.data.kspace import KSpace
 from cestkit.data.series import OffsetImages, Series
-from cestkit.fitting.support import water_dip_problem
 from cestkit.pipeline.extras import resampled
 from cestkit.pipeline.log import Log
 from cestkit.pipeline.settings import Settings
@@ -37,22 +36,18 @@ def followed_by(scans: Scans, before: OffsetImages) -> Iterator[OffsetImages | K
 
 
 def spectra_with_before(prepared: Prepared, settings: Settings, log: Log) -> Normalized:
-    """The spectra of all scans but the last, which becomes their `before`.
-
-    A B0 map belongs to the later scan, so the earlier one takes it only if it has no water line of its own.
-    """
+    """The spectra of all scans but the last, which becomes their `before`. If that is broken, they are refused too."""
     later = replace(prepared, measured=prepared.measured[:-1], denoising=prepared.denoising[:-1])
     earlier = replace(prepared, measured=prepared.measured[-1:], denoising=prepared.denoising[-1:])
-    earlier = replace(earlier, fields=replace(earlier.fields, b0_after_ppm=None))
-    if not water_dip_problem(earlier.measured[0].offsets_ppm):
-        earlier = replace(earlier, fields=replace(earlier.fields, b0_ppm=None))
     spectra = make_spectra(later, settings, log, is_changing=True)
     averaged = settings.model_copy(update={"repeats": "average"})
-    of_earlier = make_spectra(earlier, averaged, log, is_changing=True)
+    of_earlier = make_spectra(earlier, averaged, log, is_changing=True, later=spectra.levels[0])
     before, *others = of_earlier.levels
     if others or len({level.z.b1_ut for level in spectra.levels}) > 1:
         raise CestError("With `before`, both scans must have one level of saturation: run each level by itself.")
-    return replace(spectra, levels=[replace(level, before=before) for level in spectra.levels], before=of_earlier)
+    refusal = before.refusal and f"The scan `before` is broken. {before.refusal}"
+    levels = [replace(level, before=before, refusal=level.refusal or refusal) for level in spectra.levels]
+    return replace(spectra, levels=levels, before=of_earlier)
 
 
 def _check_one_protocol(scan: OffsetImages, before: OffsetImages) -> None:
@@ -74,7 +69,7 @@ def _on_grid_of(scan: OffsetImages, before: OffsetImages) -> OffsetImages:
 
     parts: dict[str, Any] = {"data": moved(before.data), "affine": scan.affine, "noise": None, "handover": Handover()}
     if not isinstance(before, Series):
-        parts["b0_ppm"] = None
+        parts |= {"b0_ppm": None, "applied_ppm": None}
     elif before.m0 is not None:
         parts["m0"] = moved(before.m0)
     return replace(before, **parts)

@@ -1,16 +1,19 @@
-"""One level's spectra before they are analyzed, and the order in which they get their B0."""
+"""One level's spectra before they are analyzed: which source gives them their B0, and whether they are refused."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from cestkit.data.brief import Brief
 from cestkit.data.casorati import some_voxels
+from cestkit.data.coverage import water_dip_problem
 from cestkit.data.errors import CestError
 from cestkit.data.series import ZSpectra
 from cestkit.pipeline.log import SWITCHED_OFF, Log
 from cestkit.pipeline.settings import Settings
 from cestkit.pipeline.steps import b0, b0_check, drift
+from cestkit.pipeline.steps.b0 import B0Field, WaterLine
 from cestkit.pipeline.steps.faults import SPECTRUM_CHECK
 from cestkit.pipeline.steps.fields import Fields
 
@@ -28,68 +31,105 @@ class LevelSpectra(Brief):
 
     Attributes
     ----------
-    measured, z : before and after denoising, with any B0 shift pending.
-    doubt : why it gets no contrasts, if so: it lacks the saturation, the dip or the B0 that it should have.
+    measured, z : before and after denoising, with the `field` pending.
+    refusal : why it gets no contrasts, if it is broken: it lacks the saturation, the dip or the B0 that it should have.
     before : the spectra of an earlier scan to compare with.
-    field_drift : what is known of B0 in time, if B0 was corrected.
-    rejects_map : whether it contradicts the given B0 map.
+    times : (frame,) when each was measured, as a share of the examination.
+    field : its B0, unless it has none or that is not corrected.
     """
 
     name: str
     measured: ZSpectra
     z: ZSpectra
-    doubt: str = ""
+    refusal: str = ""
     before: "LevelSpectra | None" = None
-    field_drift: drift.Drift | None = None
-    rejects_map: bool = False
+    times: np.ndarray | float = 0.0
+    field: B0Field | None = None
+
+    def in_field(self, field: B0Field | None) -> "LevelSpectra":
+        """With this field pending, or with none."""
+        if field is None:
+            return replace(self, measured=self.measured.with_shift(None), z=self.z.with_shift(None))
+        shift = field.b0_ppm, field.drift_at(self.times)
+        return replace(self, measured=self.measured.with_shift(*shift), z=self.z.with_shift(*shift), field=field)
 
 
-def with_shift(
-    level: LevelSpectra, mask: np.ndarray, fields: Fields, times: np.ndarray, settings: Settings, log: Log
-) -> LevelSpectra:
-    """The level with its B0 shift pending: from a map that it bears out, or else from its own water line.
-
-    Parameters
-    ----------
-    times : (offset,) when each was measured, as a share of the examination.
-    """
+def with_fields(
+    levels: Sequence[LevelSpectra], mask: np.ndarray, maps: Fields, settings: Settings, log: Log
+) -> list[LevelSpectra]:
+    """Each level with its B0 pending. One whose offsets skip the water dip takes that of the first which has it."""
     if not settings.b0_correction:
         log.leave_out(B0_CORRECTION, SWITCHED_OFF)
-        return replace(level, doubt="")
-    if level.doubt:
-        log.leave_out(B0_CORRECTION, level.doubt)
-        return level
-    z = level.z
-    if fields.b0_ppm is None and z.b0_ppm is not None:
-        fields = replace(fields, b0_ppm=np.where(mask, z.b0_ppm, np.nan))
-    if fields.b0_ppm is not None:
-        sample = some_voxels(mask & z.sound, _VOXELS_FOR_CHECK)
-        own = b0.water_line(z, sample)
-        if own.is_missing:
-            log.leave_out(B0_CORRECTION, own.problem)
-            return replace(level, doubt=_NO_DIP)
-        b0_ppm, field_drift = drift.from_maps(z, times, fields.b0_ppm, fields.b0_after_ppm, own)
-        if log.required(B0_CORRECTION, b0_check.is_usable, z, b0_ppm, own, sample, settings.b0_check):
-            if field_drift.total_ppm:
-                z = log.required(drift.FIELD_DRIFT, drift.corrected, field_drift, z, fields)
-            z = log.optional(B0_CORRECTION, b0.from_map, z, b0_ppm, mask) or z
-            measured = field_drift.removed_from(level.measured).with_shift(z.b0_ppm)
-            return replace(level, measured=measured, z=z, field_drift=field_drift)
-        level = replace(level, z=z.with_shift(None), rejects_map=True)
-    elif fields.b0_after_ppm is not None:
-        raise CestError(drift.NEEDS_MAP_BEFORE)
-    return _by_water_line(level, mask, times, log)
+        return [replace(level, refusal="") for level in levels]
+    found: dict[str, LevelSpectra] = {}
+    shared = None
+    for level in sorted(levels, key=_skips_dip):
+        if level.refusal:
+            log.leave_out(B0_CORRECTION, level.refusal)
+        elif shared is not None and _skips_dip(level):
+            level = level.in_field(shared)
+        else:
+            level = _with_own_field(level, mask, maps, settings.b0_check, log)
+            if shared is None and not _skips_dip(level):
+                shared = level.field
+        found[level.name] = level
+    return [found[level.name] for level in levels]
 
 
-def _by_water_line(level: LevelSpectra, mask: np.ndarray, times: np.ndarray, log: Log) -> LevelSpectra:
-    own, doubt = b0.water_line(level.z, mask), ""
-    z = log.optional(B0_CORRECTION, b0.from_water_line, level.z, own, mask) or level.z
+def with_field_of(later: LevelSpectra, earlier: LevelSpectra, mask: np.ndarray) -> LevelSpectra:
+    """An `earlier` scan with the field of the `later` one, plus the difference of their water lines if both have one.
+
+    Whatever biases a map or a water line then cancels in the difference of the scans.
+    """
+    if earlier.refusal or later.field is None:
+        return earlier.in_field(None)
+    own, of_later = b0.water_line(earlier.z, mask), later.field.line
     if own.is_missing:
-        doubt = _NO_DIP
-    elif own.is_jagged:
-        doubt = _JAGGED
+        return replace(earlier, refusal=_NO_DIP)
+    if later.field.is_mapped and of_later.b0_ppm is not None:  # only a sample of its voxels was fitted
+        of_later = b0.water_line(later.measured if later.z.b0_ppm is None else later.z, mask)
+    if own.b0_ppm is None or of_later.b0_ppm is None:
+        at_start = later.field.at(0) if earlier.z.b0_ppm is None else earlier.z.b0_ppm
+        return earlier.in_field(B0Field(at_start, time=0))
+    change = own.b0_ppm - of_later.b0_ppm
+    change = np.nan_to_num(change, nan=np.nanmedian(change))
+    return earlier.in_field(B0Field(later.field.b0_ppm + change, later.field.time, line=own, is_mapped=False))
+
+
+def _skips_dip(level: LevelSpectra) -> bool:
+    return bool(water_dip_problem(level.z.offsets_ppm))
+
+
+def _with_own_field(level: LevelSpectra, mask: np.ndarray, maps: Fields, may_reject: bool, log: Log) -> LevelSpectra:
+    """From a map that the level bears out, or else from its water line."""
+    z, dip_time = level.z, drift.time_of_dip(level.z.offsets_ppm, level.times)
+    given = maps.b0_ppm
+    if given is None and z.b0_ppm is not None:
+        given = np.where(mask, z.b0_ppm, np.nan)
+    if given is not None:
+        sample = some_voxels(mask & z.sound, _VOXELS_FOR_CHECK)
+        line, mapped = b0.water_line(z, sample), drift.between_maps(given, maps.b0_after_ppm, dip_time)
+        if not line.is_missing and log.required(
+            B0_CORRECTION, b0_check.is_usable, z, mapped.b0_ppm, line, sample, may_reject
+        ):
+            if maps.b0_after_ppm is not None:
+                log.required(drift.FIELD_DRIFT, drift.measured, mapped)
+            return level.in_field(log.required(B0_CORRECTION, b0.from_map, z, mapped, line, dip_time, mask))
+    elif maps.b0_after_ppm is not None:
+        raise CestError(drift.NEEDS_MAP_BEFORE)
+    line = b0.water_line(z, mask)
+    field = log.optional(B0_CORRECTION, b0.from_water_line, line, dip_time, mask)
+    if line.is_jagged:
         log.required(SPECTRUM_CHECK, b0.judged_as_jagged)
-    elif level.rejects_map and z.b0_ppm is None:
-        doubt = _MAP_REJECTED
-    measured = level.measured.with_shift(z.b0_ppm)
-    return replace(level, measured=measured, z=z, doubt=doubt, field_drift=drift.unmeasured(z, times))
+    return replace(level.in_field(field), refusal=_refusal(line, is_map_rejected=given is not None))
+
+
+def _refusal(line: WaterLine, *, is_map_rejected: bool) -> str:
+    """Why a level that rests on its water line gets no contrasts. One that never aimed at the dip is not broken."""
+    if line.is_missing:
+        return _NO_DIP
+    if line.is_jagged:
+        return _JAGGED
+    if is_map_rejected and line.b0_ppm is None:
+        return _MAP_REJECTED
+    return ""

@@ -13,11 +13,11 @@ from cestkit.analyses.registry import chosen_analyses
 from cestkit.analyses.spectra import Spectra
 from cestkit.corrections.normalization import normalize
 from cestkit.corrections.repeats import average_repeats
+from cestkit.data.coverage import water_dip_problem
 from cestkit.data.errors import CestError, UnsupportedError
 from cestkit.data.maps import Map
 from cestkit.data.options import with_keywords
 from cestkit.data.series import Series
-from cestkit.fitting.support import water_dip_problem
 from cestkit.fitting.water_line import fit_water_line
 from cestkit.io.options import ReadOptions
 from cestkit.io.protocol import settled_protocol

@@ -93,6 +93,17 @@ def _of_measured_means(level: Level, results: Results) -> dict[str, Map]:
     if not level.outcomes or not results.regions:
         return {}
     regions, has_values = [region.voxels for region in results.regions], np.isfinite(level.z.data[..., 0])
+    maps = level.maps_from(_measured_means(level, regions, has_values))
+    for outcome in level.outcomes.values():
+        for one in outcome.maps if outcome.findings.fit is None else ():
+            is_read = has_values & np.isfinite(one.values)
+            if is_read.any() and (is_read != has_values).any():  # B0 has moved its offsets out of reach in the others
+                again = outcome.repeated_on(_measured_means(level, regions, is_read))
+                maps |= {found.name: found for found in again.maps if found.name == one.name}
+    return maps
+
+
+def _measured_means(level: Level, regions: list[np.ndarray], has_values: np.ndarray) -> Spectra:
     measured = level.fields.beside(replace(level.measured, noise=level.z.noise), has_values, level.before)
     means = measured.means(regions)
     if means.z.noise is not None and np.array_equal(means.z.offsets_ppm, level.z.offsets_ppm):
@@ -100,7 +111,7 @@ def _of_measured_means(level: Level, results: Results) -> dict[str, Map]:
         removed = means.z.data - Spectra(level.z, has_values).means(regions).z.data
         noise = np.fmax(means.z.noise, noise_in(removed))
         means = replace(means, z=replace(means.z, noise=noise))
-    return level.maps_from(means)
+    return means
 
 
 def _at_target(by_level: list[dict[str, Map]], results: Results, target_ut: float) -> dict[str, Map]:

@@ -8,7 +8,7 @@ import numpy as np
 from cestkit.data.series import Images
 from cestkit.denoising.denoise import Denoised
 
-_BY_VOXEL = ("data", "noise", "m0", "b0_ppm")
+_BY_VOXEL = ("data", "noise", "m0", "b0_ppm", "applied_ppm")
 
 
 def fullest_slice(values: np.ndarray) -> int:

@@ -24,13 +24,13 @@ class Part:
     Attributes
     ----------
     usable : (row, 1, 1) which of them have a spectrum.
-    doubt : why none of them has contrasts, if so.
+    refusal : why none of them has contrasts, if so.
     places : (row,) numbers that sort the rows of all parts as the table has them.
     """
 
     level: Level
     usable: np.ndarray
-    doubt: str
+    refusal: str
     labels: Labels
     places: np.ndarray
 
@@ -82,7 +82,7 @@ def _columns(level: Level) -> dict[str, np.ndarray]:
 
 
 def _notes(part: Part) -> list[str]:
-    level, notes = part.level, [as_flags(part.doubt)] * len(part.usable)
+    level, notes = part.level, [as_flags(part.refusal)] * len(part.usable)
     if level.measured.b0_ppm is not None:
         for row in np.flatnonzero(np.isnan(level.measured.b0_ppm)).tolist():
             notes[row] = _NO_B0

@@ -14,7 +14,7 @@ from cestkit.data.series import ZSpectra
 from cestkit.data.table import SpectrumTable
 from cestkit.pipeline.describe import describe
 from cestkit.pipeline.level import Level
-from cestkit.pipeline.level_spectra import FAULTY, LevelSpectra, with_shift
+from cestkit.pipeline.level_spectra import FAULTY, LevelSpectra, with_fields
 from cestkit.pipeline.log import Log
 from cestkit.pipeline.outcome import analyses_by_reach, check_analyses
 from cestkit.pipeline.results import Row, TableResults
@@ -77,7 +77,7 @@ def _parts(table: SpectrumTable, settings: Settings, log: Log) -> list[Part]:
         weakest = _shifted("", next(iter(z.levels().values())), settings, log)  # whose water line is the narrowest
         z, first = z.with_shift(weakest.z.b0_ppm), sum(len(part.places) for part in parts)
         places = first + np.arange(z.grid[0])
-        parts.append(_analyzed(LevelSpectra("", z, z, weakest.doubt), joined, across, places, settings, log))
+        parts.append(_analyzed(LevelSpectra("", z, z, weakest.refusal), joined, across, places, settings, log))
     if is_same_rows:
         outcomes = {**parts[0].level.outcomes, **parts[1].level.outcomes}
         return [replace(parts[0], level=replace(parts[0].level, outcomes=outcomes))]
@@ -102,9 +102,9 @@ def _shifted(name: str, as_listed: ZSpectra, settings: Settings, log: Log) -> Le
     if is_fingerprinting(settings) or not z.sound.any():  # all may be incomplete, though the table has others
         return level
     if log.required(SPECTRUM_CHECK, faulty_levels, {name: [as_listed]}, subject):
-        level = replace(level, doubt=FAULTY)
+        level = replace(level, refusal=FAULTY)
     log.required(SPECTRUM_CHECK, judged_level, name, z, z, subject, repeats_in([as_listed]), shows_noise=True)
-    return with_shift(level, z.sound, Fields(), np.zeros(len(z.offsets_ppm)), settings, log)
+    return with_fields([level], z.sound, Fields(), settings, log)[0]
 
 
 def _analyzed(
@@ -118,7 +118,7 @@ def _analyzed(
     usable, level = spectra.z.sound, Level(spectra.name, spectra.z, spectra.z, {})
     if usable.any():
         level = analyzed_level(spectra, analyses, usable, _fields(table), settings, log, separate=True)
-    return Part(level, usable, spectra.doubt, table.labels, places)
+    return Part(level, usable, spectra.refusal, table.labels, places)
 
 
 def _fields(table: SpectrumTable) -> Fields:

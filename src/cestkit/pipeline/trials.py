@@ -77,28 +77,29 @@ class _Copier:
         prepared = normalized.prepared
         clean = [one.series for one in prepared.denoising] or prepared.measured
         copies = [self._of(scan, seed=0) for scan in clean]
-        if is_fingerprinting(settings):
-            return {}, over_rms(copies[0]).with_shift(_at_voxels(prepared.fields.b0_ppm, self.voxels))
+        frames = normalized.all_frames
+        if frames is not None and is_fingerprinting(settings):
+            return {}, self._shifted(over_rms(copies[0]), frames)
         parts = levels.as_spectra(copies, settings.m0_drift)
         means = levels.means_of(normalized.grouping.groups(parts))
-        by_level, has_own_b0 = {}, prepared.fields.b0_ppm is None
+        by_level = {}
         for number, level in enumerate(normalized.levels):
-            by_level[level.name] = self._shifted(means[level.name], level, has_own_b0)
+            by_level[level.name] = self._shifted(means[level.name], level)
             if level.z.denoised and not means[level.name].denoised:  # after the B0 correction, and level by level
                 by_level[level.name] = self._of(level.z, seed=number)
-        if normalized.all_frames is None:
+        if frames is None:
             return by_level, None
         first = normalized.levels[0]
-        return by_level, joined(parts, self._shifted(means[first.name], first, has_own_b0).b0_ppm)
+        return by_level, joined(parts).with_shift(self._shifted(means[first.name], first).b0_ppm, frames.z.drift_ppm)
 
-    def _shifted(self, z: ZSpectra, level: LevelSpectra, has_own_b0: bool) -> ZSpectra:
+    def _shifted(self, z: ZSpectra, level: LevelSpectra) -> ZSpectra:
         """With their voxels' B0, which moves with the noise if it is from the water line."""
         b0_ppm = _at_voxels(level.measured.b0_ppm, self.voxels)
-        if b0_ppm is not None and has_own_b0:
+        if b0_ppm is not None and level.field is not None and not level.field.is_mapped:
             with suppress(UnsupportedError):
                 own = fit_water_line(z).reshape(-1, COPIES)
                 b0_ppm = b0_ppm + (own - own[:, :1]).reshape(z.grid)
-        return z.with_shift(b0_ppm)
+        return z.with_shift(b0_ppm, level.measured.drift_ppm)
 
     def _of(self, scan: Images, seed: int) -> Images:
         """Scans that were denoised jointly share their errors' modes, and so must get the same `seed`."""
@@ -115,7 +116,7 @@ class _Copier:
         rows = (rows + noise[:, None] * errors)[:, None, None]
         parts: dict[str, Any] = {"data": rows[..., -frames:], "noise": noise[:, None, None], "handover": Handover()}
         if isinstance(scan, ZSpectra):
-            parts["b0_ppm"] = None
+            parts |= {"b0_ppm": None, "applied_ppm": None}
         elif isinstance(scan, Series) and scan.m0 is not None:
             parts["m0"] = scan.m0[at][:, None, None] if separate_m0 is None else rows[..., :1]
         return replace(scan, **parts)

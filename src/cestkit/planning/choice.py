@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from cestkit.analyses.base import Analysis, Line
-from cestkit.contrasts.sampling import is_sampled
+from cestkit.data.coverage import is_sampled
 from cestkit.data.errors import UnsupportedError
 from cestkit.data.maps import Specificity, pool_label
 from cestkit.planning.protocol import Protocol, reference_tissue

@@ -65,7 +65,7 @@ def spectrum_plot(scan: OffsetImages, where: Voxel | np.ndarray, label: str = ""
     else:
         values = scan.data[tuple(where)]
         if isinstance(scan, ZSpectra) and scan.b0_ppm is not None:
-            offsets = offsets - np.nan_to_num(scan.b0_ppm[tuple(where)])
+            offsets = scan.true_offsets_ppm - np.nan_to_num(scan.b0_ppm[tuple(where)])
     lines, look = [], {"dots": True} | look
     for frames in scan.frame_table.levels().values():
         ascending = frames[np.argsort(offsets[frames], kind="stable")]

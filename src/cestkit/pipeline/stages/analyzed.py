@@ -10,6 +10,7 @@ from cestkit.analyses.spectra import Spectra
 from cestkit.data.frames import FrameTable
 from cestkit.data.quantities import B0
 from cestkit.pipeline.errors import TrueErrors
+from cestkit.pipeline.field_errors import with_field_errors
 from cestkit.pipeline.level import Level
 from cestkit.pipeline.level_spectra import B0_CORRECTION, LevelSpectra
 from cestkit.pipeline.log import Log
@@ -19,7 +20,7 @@ from cestkit.pipeline.results import Results, results_of
 from cestkit.pipeline.settings import Settings
 from cestkit.pipeline.stages.images import Prepared
 from cestkit.pipeline.stages.spectra import Normalized
-from cestkit.pipeline.steps import b1, drift
+from cestkit.pipeline.steps import b1
 from cestkit.pipeline.steps.faults import SPECTRUM_CHECK
 from cestkit.pipeline.steps.fields import Fields
 from cestkit.pipeline.steps.protocol import CHOICE_OF_MAPS, acquired_offsets, chosen_maps
@@ -40,9 +41,10 @@ def analyze_spectra(normalized: Normalized, trials: Trials, settings: Settings, 
     if (frames := normalized.all_frames) is not None:
         across, withheld = _outcomes(frames, spanning, _spectra(frames, mask, fields, log), settings, log)
         across = true_errors.across_levels(across)
-    sound = [level for level, spectra in zip(levels, normalized.levels, strict=True) if not spectra.doubt]
-    doubt = next((spectra.doubt for spectra in normalized.levels if spectra.doubt), "")
-    tissue = _tissue(prepared, sound, doubt, log)
+        across = _with_field_errors(across, trials.all_frames, frames, log)
+    sound = [level for level, spectra in zip(levels, normalized.levels, strict=True) if not spectra.refusal]
+    refusal = next((spectra.refusal for spectra in normalized.levels if spectra.refusal), "")
+    tissue = _tissue(prepared, sound, refusal, log)
 
     maps = [one for one in levels[0].typed_maps.values() if one.quantity is B0 or not levels[0].name]
     maps += [one for outcome in across.values() for one in outcome.maps]
@@ -51,7 +53,7 @@ def analyze_spectra(normalized: Normalized, trials: Trials, settings: Settings, 
         if at_target.measured is None or at_target.z is None:
             maps += [*true_errors.of_maps_at_target(at_target.maps, at_target.interpolation), at_target.extrapolation]
         else:
-            spectra = LevelSpectra("", at_target.measured, at_target.z, doubt)
+            spectra = LevelSpectra("", at_target.measured, at_target.z, refusal)
             reached = mask & np.isfinite(at_target.z.data[..., 0])
             even = replace(fields, b1_rel=None)  # these spectra have the target B1 in every voxel
             level = analyzed_level(spectra, by_level, reached, even, settings, log)
@@ -91,11 +93,18 @@ def _levels(
         first = levels[0].outcomes if levels else None
         level = analyzed_level(spectra, analyses, mask, fields, settings, log, first=first, acquired=acquired)
         levels.append(true_errors.of_level(level))
-    for index, spectra in enumerate(normalized.levels):
-        if spectra.field_drift is not None and spectra.measured.b0_ppm is not None:
-            level = levels[index]
-            levels[index] = log.required(B0_CORRECTION, drift.with_unknown_drift, level, spectra.field_drift, mask)
+    for index, (level, spectra) in enumerate(zip(levels, normalized.levels, strict=True)):
+        outcomes = _with_field_errors(level.outcomes, true_errors.trials.by_level.get(level.name), spectra, log)
+        levels[index] = replace(level, outcomes=outcomes)
     return levels
+
+
+def _with_field_errors(
+    outcomes: Mapping[str, Outcome], sample: Spectra | None, level: LevelSpectra, log: Log
+) -> Mapping[str, Outcome]:
+    if sample is None or level.field is None or level.z.nucleus != "1H":
+        return outcomes
+    return log.required(B0_CORRECTION, with_field_errors, outcomes, level, sample)
 
 
 def _b1_corrected(
@@ -160,22 +169,22 @@ def _outcomes(
 ) -> tuple[dict[str, Outcome], dict[str, str]]:
     """As `analyze` gives them. A broken scan gets no contrasts, and any other those that its protocol can give."""
     analyses, choices = suited(analyses, spectra, settings), None
-    if level.doubt:
-        choices = {kind.name: Choice.refused(kind.map_names(spectra, settings), level.doubt) for kind in analyses}
+    if level.refusal:
+        choices = {kind.name: Choice.refused(kind.map_names(spectra, settings), level.refusal) for kind in analyses}
     elif spectra.z.nucleus == "1H" and any(kind.lines(spectra.z, settings) for kind in analyses):
         offsets_ppm = acquired_offsets(acquired or spectra.z.frame_table, spectra.z)
         choices = log.required(CHOICE_OF_MAPS, chosen_maps, analyses, spectra, offsets_ppm, settings)
     return analyze(analyses, spectra, choices or {}, settings, log, first)
 
 
-def _tissue(prepared: Prepared, levels: Sequence[Level], doubt: str, log: Log) -> np.ndarray | None:
+def _tissue(prepared: Prepared, levels: Sequence[Level], refusal: str, log: Log) -> np.ndarray | None:
     given, mask = prepared.origin.given.tissue, prepared.mask
     if given is not None:
         return (given * mask.voxels).astype(np.uint8)
     if not mask.outline.is_brain:
         return None
     if not levels:
-        log.leave_out(_TISSUE, doubt)
+        log.leave_out(_TISSUE, refusal)
         return None
     # The highest power has the most magnetization transfer.
     return log.optional(_TISSUE, tissue_classes, levels[-1].z, mask, prepared.fields)

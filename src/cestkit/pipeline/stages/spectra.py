@@ -8,13 +8,14 @@ import numpy as np
 from cestkit.analyses.dynamic import is_time_course
 from cestkit.analyses.exchange import is_fingerprinting
 from cestkit.analyses.spectra import Spectra
+from cestkit.contrasts.noise import with_noise_of_images
 from cestkit.data.brief import Brief
 from cestkit.data.errors import CestError
 from cestkit.data.frames import FrameTable
 from cestkit.data.joint import join_frames
 from cestkit.data.series import OffsetImages, ZSpectra, as_real
 from cestkit.denoising.denoise import Denoised
-from cestkit.pipeline.level_spectra import FAULTY, LevelSpectra, with_shift
+from cestkit.pipeline.level_spectra import FAULTY, LevelSpectra, with_field_of, with_fields
 from cestkit.pipeline.log import Log
 from cestkit.pipeline.outcome import analyses_by_reach
 from cestkit.pipeline.settings import Settings
@@ -23,7 +24,7 @@ from cestkit.pipeline.stages.images import Prepared, denoised_if_wanted
 from cestkit.pipeline.steps import averaging, drift, faults, levels
 from cestkit.pipeline.steps.averaging import AVERAGING
 from cestkit.pipeline.steps.faults import SPECTRUM_CHECK, Subject
-from cestkit.pipeline.steps.levels import Grouping, means_of
+from cestkit.pipeline.steps.levels import Grouping, Groups, means_of
 
 OVER_RMS = "Fingerprints are matched up to a factor, so each is divided by its root mean square."
 
@@ -35,7 +36,7 @@ class Normalized(Brief):
     Attributes
     ----------
     levels : weakest saturation first.
-    all_frames : the examination as it was acquired, if an analysis works across levels. It has the first level's B0.
+    all_frames : the examination as it was acquired, if an analysis works across levels.
     denoising : all that has been done so far, to images or to spectra.
     grouping : how the frames became the levels.
     before : the same for an earlier scan to compare with.
@@ -56,10 +57,21 @@ class Normalized(Brief):
         return replace(self, prepared=prepared, denoising=[denoised_in(z, one) for one in self.denoising], before=None)
 
 
-def make_spectra(prepared: Prepared, settings: Settings, log: Log, *, is_changing: bool = False) -> Normalized:
-    """`is_changing` says that the subject is meant to change from pass to pass, as after an injection."""
+def make_spectra(
+    prepared: Prepared, settings: Settings, log: Log, *, is_changing: bool = False, later: LevelSpectra | None = None
+) -> Normalized:
+    """The spectra of the prepared images.
+
+    Parameters
+    ----------
+    is_changing : whether the subject is meant to change from pass to pass, as after an injection.
+    later : the scan that this one is to be compared with.
+    """
     if is_fingerprinting(settings):
-        return _fingerprints(prepared, log)
+        return _fingerprints(prepared, settings, log)
+    if not prepared.denoising:
+        scans = [with_noise_of_images(scan, prepared.mask.voxels) for scan in prepared.measured]
+        prepared = replace(prepared, measured=scans)
     measured = _normalized(prepared, settings, log)
     subject, grouping, faulty = _sorted_out(measured, prepared, settings, log, is_changing)
     mask = subject.voxels
@@ -73,33 +85,40 @@ def make_spectra(prepared: Prepared, settings: Settings, log: Log, *, is_changin
         clean = levels.as_spectra([one.series for one in prepared.denoising], settings.m0_drift)
         clean_levels = means_of(grouping.groups(clean))
 
-    shifted, denoising = [], list(prepared.denoising)
+    clocks = grouping.groups(drift.clocks(measured))
+    times = {name: drift.read_clocks(clock)[0] for name, clock in means_of(clocks).items()}
+    shifted = [
+        LevelSpectra(name, measured_levels[name], z, FAULTY if name in faulty else "", times=times[name])
+        for name, z in clean_levels.items()
+    ]
+    if later is not None and settings.b0_correction:
+        shifted = [with_field_of(later, level, mask) for level in shifted]
+    else:
+        shifted = with_fields(shifted, mask, prepared.fields, settings, log)
+
+    denoising = list(prepared.denoising)
     shows_noise = not any(found.history and not found.denoised for found in prepared.origin.reconstructions)
-    clocks = means_of(grouping.groups(drift.clocks(measured)))
-    for name, z in clean_levels.items():
-        level = LevelSpectra(name, measured_levels[name], z, FAULTY if name in faulty else "")
-        level = with_shift(level, mask, prepared.fields, clocks[name].data.ravel(), settings, log)
+    for index, level in enumerate(shifted):
         if settings.denoise_on == "corrected":
             for found in denoised_if_wanted([Spectra(level.z, mask).corrected], mask, settings, log):
-                level = replace(level, z=found.series)
+                level = shifted[index] = replace(level, z=found.series)
                 denoising.append(found)
-        shifted.append(level)
-        repeats = levels.repeats_in(groups[name])
+        repeats = levels.repeats_in(groups[level.name])
         log.required(
             SPECTRUM_CHECK,
             faults.judged_level,
-            name,
+            level.name,
             level.measured,
             level.z,
             subject,
             repeats,
             shows_noise=shows_noise,
         )
-    if all(level.rejects_map for level in shifted):
+    if settings.b0_correction and not any(level.field and level.field.is_mapped for level in shifted):
         prepared = replace(prepared, fields=replace(prepared.fields, b0_ppm=None, b0_after_ppm=None))
 
     _, spanning = analyses_by_reach(settings, measured[0].nucleus)
-    all_frames = _all_frames(measured, clean, shifted) if spanning else None
+    all_frames = _all_frames(measured, clean, shifted, clocks) if spanning else None
     return Normalized(prepared, shifted, all_frames, denoising, grouping)
 
 
@@ -127,23 +146,35 @@ def _sorted_out(
 
 
 def _all_frames(
-    measured: Sequence[ZSpectra], clean: Sequence[ZSpectra], shifted: Sequence[LevelSpectra]
+    measured: Sequence[ZSpectra], clean: Sequence[ZSpectra], by_level: Sequence[LevelSpectra], clocks: Groups
 ) -> LevelSpectra:
-    b0_ppm, doubt = shifted[0].measured.b0_ppm, shifted[0].doubt
-    if any(level.doubt == FAULTY for level in shifted):
-        doubt = FAULTY
-    return LevelSpectra("", joined(measured, b0_ppm), joined(clean, b0_ppm), doubt)
+    """With the first level's field. A later level adds the step of the frequency that its water line shows."""
+    first, times = by_level[0], drift.read_clocks(*drift.clocks(measured))[0]
+    refusal = FAULTY if any(level.refusal == FAULTY for level in by_level) else first.refusal
+    b0_ppm, drift_ppm = first.measured.b0_ppm, None
+    if first.field is not None:
+        drift_ppm = first.field.drift_ppm * (times - first.field.time).astype(float)
+        for level in by_level[1:]:
+            if (own := level.field) is not None and own is not first.field:
+                frames = drift.read_clocks(*clocks[level.name])[1]
+                margin_ppm = first.field.line.tolerance_ppm + own.line.bias_ppm  # a fit of all levels feels 0.01 ppm
+                drift_ppm[frames] += own.line.step_from(first.field.at(own.time), margin_ppm)
+        drift_ppm = drift_ppm if drift_ppm.any() else None
+    before, after = (joined(spectra).with_shift(b0_ppm, drift_ppm) for spectra in (measured, clean))
+    return LevelSpectra("", before, after, refusal, times=times, field=first.field)
 
 
-def _fingerprints(prepared: Prepared, log: Log) -> Normalized:
+def _fingerprints(prepared: Prepared, settings: Settings, log: Log) -> Normalized:
     """Frames that each have their own saturation make no spectrum. They stay as they are."""
     if len(prepared.measured) > 1:
         raise CestError("Fingerprinting takes one series at a time.")
     log.leave_out("normalization", OVER_RMS)
     before = over_rms(prepared.measured[0])
     after = over_rms(prepared.denoising[0].series) if prepared.denoising else before
-    shifted = LevelSpectra("", before.with_shift(prepared.fields.b0_ppm), after.with_shift(prepared.fields.b0_ppm))
-    return Normalized(prepared, [LevelSpectra("", before, after)], shifted, prepared.denoising, Grouping())
+    level = all_frames = LevelSpectra("", before, after, times=drift.read_clocks(*drift.clocks([before]))[0])
+    if settings.b0_correction and (b0_ppm := prepared.fields.b0_ppm) is not None:
+        all_frames = level.in_field(drift.between_maps(b0_ppm, prepared.fields.b0_after_ppm, time=0.5))
+    return Normalized(prepared, [level], all_frames, prepared.denoising, Grouping())
 
 
 def over_rms(scan: OffsetImages) -> ZSpectra:
@@ -156,7 +187,7 @@ def over_rms(scan: OffsetImages) -> ZSpectra:
     )
 
 
-def joined(spectra: Sequence[ZSpectra], b0_ppm: np.ndarray | None) -> ZSpectra:
-    """All their frames in turn, with this shift pending."""
+def joined(spectra: Sequence[ZSpectra]) -> ZSpectra:
+    """All their frames in turn."""
     frames = FrameTable.joined([z.frame_table for z in spectra]).keywords()
-    return replace(spectra[0], data=join_frames(spectra), b0_ppm=b0_ppm, **frames)
+    return replace(spectra[0], data=join_frames(spectra), drift_ppm=None, **frames)

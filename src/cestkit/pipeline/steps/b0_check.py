@@ -4,8 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from cestkit.contrasts.sampling import is_sampled, z_at
+from cestkit.contrasts.sampling import z_at
 from cestkit.data.account import Account, Verdict
+from cestkit.data.coverage import is_sampled
 from cestkit.data.series import ZSpectra
 from cestkit.pipeline.steps.b0 import WaterLine
 
@@ -14,8 +15,12 @@ _DISAGREEMENT_LIMITS_PPM = (0.06, 0.15)
 _ERRORS_ALLOWED = 3
 """An unsure dip errs by more than its standard error, which takes the misfit for noise."""
 _LEAST_TELLING_PPM = 0.03
-"""The sign of a map that varies less neither shows nor matters."""
+"""The sign of a map that varies less does not show in MTRasym."""
 _SIGN_LIMITS = (1.1, 1.5)
+_UNCHECKED = (
+    "The scan cannot show whether the B0 map has the right sign: it must be positive where water lies at a positive "
+    "offset. With the wrong sign, the error of B0 is doubled."
+)
 _SET_ASIDE = "The scan contradicts the B0 map, which was set aside; `b0_check=False` uses it regardless."
 
 
@@ -30,26 +35,29 @@ def is_usable(
     own : the water line in the (x, y, z) `voxels`, which are a sample of the mask.
     may_reject : False to judge the map, and use it in any case.
     """
-    known = voxels & np.isfinite(given_ppm) & z.sound
+    known, notes = voxels & np.isfinite(given_ppm) & z.sound, []
     if own.b0_ppm is not None and np.isfinite(own.b0_ppm[known]).any():
-        distance, flipped = (float(np.nanmedian(abs(own.b0_ppm[known] - sign * given_ppm[known]))) for sign in (1, -1))
+        # Only the pattern counts, since the water line gives the map its frequency.
+        distance, flipped = (_scatter(own.b0_ppm[known] - sign * given_ppm[known]) for sign in (1, -1))
         facts, verdicts = {"from_water_line_ppm": distance}, [_distance_verdict(distance, own)]
-        if np.median(abs(given_ppm[known])) >= _LEAST_TELLING_PPM:
-            sign = _sign_verdict(distance, flipped, "the water line")
+        if _scatter(given_ppm[known]) > own.tolerance_ppm:
+            sign = _sign_verdict(distance / max(flipped, 1e-6), "the water line")
             if sign.grade == "poor":  # which explains the distance
                 verdicts = []
             verdicts.insert(0, sign)
+    elif (ratio := _unevenness_over_flipped(z, given_ppm, known)) is not None:
+        facts, verdicts = {}, [_sign_verdict(ratio, "an even asymmetry")]
     else:
-        facts, verdicts = {}, _sign_by_asymmetry(z, given_ppm, known)
+        facts, verdicts, notes = {}, [], [_UNCHECKED]
     if may_reject and any(verdict.grade == "poor" for verdict in verdicts):
         verdicts = [replace(one, figure=f"{one.figure}, so it was not used") for one in verdicts if one.grade == "poor"]
         return False, Account(notes=[_SET_ASIDE], facts=facts, verdicts=verdicts)
-    return True, Account(facts=facts, verdicts=verdicts)
+    return True, Account(notes=notes, facts=facts, verdicts=verdicts)
 
 
 def _distance_verdict(distance_ppm: float, own: WaterLine) -> Verdict:
     """The water line speaks against a map only by more than it may be wrong itself."""
-    figure, unexplained = f"the map is a median {distance_ppm:.3f} ppm from the scan's own water line", distance_ppm
+    figure, unexplained = f"the map's pattern is a median {distance_ppm:.3f} ppm from the water line's", distance_ppm
     if not own.is_sure:
         figure += f", which is itself unsure by {own.error_ppm:.3f} ppm"
         unexplained = max(distance_ppm - _ERRORS_ALLOWED * own.error_ppm, 0)
@@ -57,8 +65,7 @@ def _distance_verdict(distance_ppm: float, own: WaterLine) -> Verdict:
     return Verdict.of(B0_MAP, unexplained, _DISAGREEMENT_LIMITS_PPM, figure, advice)
 
 
-def _sign_verdict(misfit: float, misfit_if_flipped: float, witness: str) -> Verdict:
-    ratio = misfit / max(misfit_if_flipped, 1e-6)
+def _sign_verdict(ratio: float, witness: str) -> Verdict:
     figure = f"the map is {ratio:.2g} times as far from {witness} as its negative"
     advice = (
         "It must be positive where the dip lies at a positive offset: negate it, or check the calibration's offsets."
@@ -66,21 +73,27 @@ def _sign_verdict(misfit: float, misfit_if_flipped: float, witness: str) -> Verd
     return Verdict.of(B0_SIGN, ratio, _SIGN_LIMITS, figure, advice)
 
 
-def _sign_by_asymmetry(z: ZSpectra, given_ppm: np.ndarray, known: np.ndarray) -> list[Verdict]:
-    """With the right sign, a map takes the field's pattern out of MTRasym. With the wrong one, it doubles it."""
+def _unevenness_over_flipped(z: ZSpectra, given_ppm: np.ndarray, known: np.ndarray) -> float | None:
+    """The scatter of MTRasym with the map over that with its negative, or None if this tells nothing.
+
+    With the right sign, a map takes the field's pattern out of MTRasym. With the wrong one, it doubles it.
+    """
     sides = z.offsets_ppm[(z.offsets_ppm > 0) & is_sampled(z.offsets_ppm, -z.offsets_ppm)]
-    if z.nucleus != "1H" or not len(sides) or not _scatter(given_ppm[known]) >= _LEAST_TELLING_PPM:
-        return []
+    if z.nucleus != "1H" or not len(sides) or not known.any():
+        return None
     offset_ppm = float(np.sort(sides)[(len(sides) - 1) // 2])
     shifted = [z.with_shift(sign * given_ppm) for sign in (1, -1)]
-    kept, flipped = (_scatter(z_at(one, -offset_ppm, known) - z_at(one, offset_ppm, known)) for one in shifted)
-    if not np.isfinite(kept + flipped):
-        return []
-    return [_sign_verdict(kept, flipped, f"an even asymmetry at {offset_ppm:g} ppm")]
+    asymmetries = np.array([z_at(one, -offset_ppm, known) - z_at(one, offset_ppm, known) for one in shifted])
+    is_read = np.isfinite(asymmetries).all(0)
+    if not _scatter(given_ppm[known][is_read]) >= _LEAST_TELLING_PPM:
+        return None
+    kept, flipped = (_scatter(values[is_read]) for values in asymmetries)
+    ratio = kept / max(flipped, 1e-6)
+    return None if 1 / _SIGN_LIMITS[0] < ratio <= _SIGN_LIMITS[0] else ratio
 
 
 def _scatter(values: np.ndarray) -> float:
-    """Half the distance of the quartiles."""
+    """The median distance from their median."""
     if np.isnan(values).all():
         return np.nan
-    return float(np.ptp(np.nanpercentile(values, [25, 75])) / 2)
+    return float(np.nanmedian(abs(values - np.nanmedian(values))))

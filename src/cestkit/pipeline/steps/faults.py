@@ -9,8 +9,8 @@ from cestkit.contrasts.faults import FAT_PPM, FAT_REACH_PPM, is_unsaturated, lef
 from cestkit.contrasts.order import Shape, error_of_median, is_mirrored, likeliest_order
 from cestkit.data.account import Account, Verdict, worst_by_topic
 from cestkit.data.casorati import some_rows
+from cestkit.data.coverage import water_dip_problem
 from cestkit.data.series import ZSpectra
-from cestkit.fitting.support import water_dip_problem
 from cestkit.pipeline.steps.levels import Groups
 from cestkit.pipeline.steps.mask import Mask
 
