@@ -220,3 +220,16 @@ def test_the_public_saturation_recovery_protocol_recovers_with_t1(measured):
     sequence = ck.load_sequence(measured / "protocols/T1map_001_3HypSec.seq")
     found = ck.bloch_mcconnell(tissue(0), sequence, vary={"b1_rel": [0.8, 1.2]})
     np.testing.assert_allclose(found, [1 - np.exp(-(delays_s + 0.0055) / 1.3)] * 2, atol=0.005)
+
+
+def test_detuning_a_train_of_pulses_is_a_change_of_b0(tmp_path):
+    """With a long T2, the phase that the spins gain in the pauses matters."""
+    writer, shifts = Writer(), np.array([0.07, -0.2, 0.13])
+    for hz in (40, 100, -300):
+        for _ in range(8):
+            writer.pulse(60, 5000, hz=hz).wait(3000)
+        writer.spoil().read()
+    (tmp_path / "train.seq").write_text(writer.text())
+    system, sequence = bloch.two_pools(128, t2=1), ck.load_sequence(tmp_path / "train.seq")
+    in_field = ck.bloch_mcconnell(system, sequence, vary={"b0_ppm": shifts}).diagonal()
+    np.testing.assert_allclose(ck.bloch_mcconnell(system, sequence.detuned(-shifts)), in_field, atol=1e-5)

@@ -66,9 +66,10 @@ class Protocol:
     fewest: int = len(FIELD)
     misfit: float = 0.0
 
-    @property
-    def has_dip(self):
-        return abs(self.offsets).min() == 0
+    def allows(self, source):
+        if self.system.hyperpolarized and source.startswith("WAS"):
+            return False
+        return 0 in self.offsets or source not in ("water line", "map at another frequency")
 
 
 AMIDE, READINGS = {"amide_f": 0.006}, ("asymmetry", "aptw", "asymmetry_spectrum")
@@ -77,6 +78,7 @@ POOLS = {"pools": "creatine", "pool_values": ["water_t1=3", "water_t2=0.2"]}
 FITS, RATES = ("lorentzian", "three_point", "difference", "plof"), ("exchange", "quesp")
 CHANGE, WIDE = {"change_ppm": [3.5]}, outside_in(*np.arange(0, 8.1, 0.25), 10, 12)
 AT_3T, AT_7T, CREATINE, IOPAMIDOL = brain(128), brain(298), shipped("creatine", 400), shipped("iopamidol", 300)
+XENON = ck.load_spin_system("xenon-cryptophane", larmor_mhz=110.7).with_values(bound_k=300, bound_f=1e-3)
 PROTOCOLS = {
     "3 T, full": Protocol(AT_3T, FULL, (2,), 2, READINGS),
     "3 T, six offsets": Protocol(AT_3T, SIX, (2,), 2, READINGS),
@@ -91,6 +93,7 @@ PROTOCOLS = {
     "time course, six offsets": Protocol(AT_3T, SIX, (2,), 2, ("dynamic",), COURSE, 4, AMIDE),
     "creatine, full": Protocol(CREATINE, FULL[28:], (1, 2, 3), 4, RATES, POOLS, misfit=0.05),
     "creatine, one pair": Protocol(CREATINE, outside_in(1.9), (0.5, 1, 2, 3), 4, RATES, POOLS, fewest=5, misfit=0.01),
+    "xenon": Protocol(XENON, np.arange(-138, -125.9, 0.25), (5, 12), 4, ("agents", "xenon_exchange"), misfit=0.02),
     "pH, full": Protocol(IOPAMIDOL, WIDE, (2,), 6, ("ph",), fewest=5, misfit=0.02),
     "pH, one side": Protocol(IOPAMIDOL, WIDE[WIDE > 1.3], (2,), 6, ("ph",), fewest=5, misfit=0.02),
 }
@@ -105,6 +108,7 @@ def simulated(protocol, b1_ut, offsets, b0_ppm, **changes):
 
 def as_scan(protocol, b1_ut, offsets, z):
     settings = {"larmor_mhz": protocol.system.larmor_mhz, "b1_ut": b1_ut, "saturation_s": protocol.seconds}
+    settings["nucleus"] = "129Xe" if protocol.system.hyperpolarized else "1H"
     return ck.ZSpectra(z, offsets, noise=np.full(z.shape[:3], NOISE), denoised=True, **settings)
 
 
@@ -132,7 +136,6 @@ SOURCES = {
     "WASSR": lambda protocol: {"wassr": calibration_scan(protocol, np.linspace(-1, 1, 81), 0.2, 0.5)},
     "WASABI": lambda protocol: {"wasabi": calibration_scan(protocol, np.linspace(-2, 2, 61), 3.7, 0.005)},
 }
-NEED_THE_DIP = ("water line", "map at another frequency")
 
 
 @pytest.fixture(scope="module")
@@ -172,12 +175,7 @@ def on_resonance(name, ph_calibration):
 
 @pytest.mark.parametrize(
     ("name", "source"),
-    [
-        (name, source)
-        for name in PROTOCOLS
-        for source in SOURCES
-        if PROTOCOLS[name].has_dip or source not in NEED_THE_DIP
-    ],
+    [(name, source) for name in PROTOCOLS for source in SOURCES if PROTOCOLS[name].allows(source)],
 )
 def test_the_same_tissue_gives_the_same_value_or_none(name, source, ph_calibration):
     protocol, expected = PROTOCOLS[name], on_resonance(name, ph_calibration)
@@ -192,6 +190,6 @@ def test_the_same_tissue_gives_the_same_value_or_none(name, source, ph_calibrati
             assert (abs(found.values - reference.values) <= allowed)[is_compared].all(), map_name
 
 
-def test_every_analysis_of_protons_is_tried():
+def test_every_analysis_is_tried():
     tried = {analysis for protocol in PROTOCOLS.values() for analysis in protocol.analyses}
-    assert tried == {analysis.name for analysis in ANALYSES if "1H" in analysis.nuclei}
+    assert tried == {analysis.name for analysis in ANALYSES}

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from cestkit.data.acquisition import PROTON_MHZ_PER_T
+from cestkit.data.coverage import DIP_PPM
 from cestkit.data.offsets import repeat_labels
 from cestkit.data.series import OffsetImages, Series, as_real
 
-DIP_PPM = 1.05
 _LEAST_SPIKE = 0.1
 """In the logarithm of the signal. Breathing stays under it, and so does a sharp line of tissue: 0.05 where Z is 0.6."""
 _MOST_SPREAD = 0.25

@@ -91,9 +91,8 @@ def with_field_of(later: LevelSpectra, earlier: LevelSpectra, mask: np.ndarray) 
     if own.b0_ppm is None or of_later.b0_ppm is None:
         at_start = later.field.at(0) if earlier.z.b0_ppm is None else earlier.z.b0_ppm
         return earlier.in_field(B0Field(at_start, time=0))
-    change = own.b0_ppm - of_later.b0_ppm
-    change = np.nan_to_num(change, nan=np.nanmedian(change))
-    return earlier.in_field(B0Field(later.field.b0_ppm + change, later.field.time, line=own, is_mapped=False))
+    b0_ppm = later.field.b0_ppm + own.b0_ppm - of_later.b0_ppm
+    return earlier.in_field(B0Field(b0_ppm, later.field.time, line=own, is_mapped=False))
 
 
 def _skips_dip(level: LevelSpectra) -> bool:
