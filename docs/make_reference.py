@@ -39,7 +39,10 @@ Made by `python docs/make_reference.py`.
 `--overwrite` replaces earlier results, and `--threads` limits the cores.
 `--config FILE.toml` takes options from a file.
 Its keys are the flags' names, as in `larmor_mhz = 298` or `motion = false`, and its paths count from its own folder.
-Flags win over a preset, and a preset over the file. `cestkit COMMAND --help` lists the options of each command.
+Flags win over a preset, and a preset over the file. Each switch has two flags, such as `--brain` and `--no-brain`, and
+an empty name, as in `--mask ""`, takes a file away. When a flag replaces a file, the options that held for that file alone go
+with it: the M0 and series number of a scan, the names of regions, and the unit of a map.
+`cestkit COMMAND --help` lists the options of each command.
 """
 LIBRARY = """## Library
 

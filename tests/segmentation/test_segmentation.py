@@ -107,6 +107,23 @@ def test_named_regions_stay_if_they_have_signal_and_are_reported_if_not():
     assert verdict.figure.endswith("100% of region 6")
 
 
+def test_a_region_that_overhangs_the_mask_changes_no_map():
+    scan = scan_of(ndimage.gaussian_filter(1000.0 * (TUBES == 1), (1, 1, 0)))
+    overhanging = ndimage.binary_dilation(TUBES == 1, iterations=4) & (X[TUBES == 1].mean() < X)
+    plain, with_region = (ck.run(scan, rois=rois, motion=False, analysis="asymmetry") for rois in (None, overhanging))
+    np.testing.assert_array_equal(with_region.mask, plain.mask)
+    np.testing.assert_array_equal(with_region.maps["mtr_asym"], plain.maps["mtr_asym"])
+
+
+def test_a_given_mask_is_final_and_still_gets_tissue_classes(small_scan):
+    with_scalp = ck.foreground(small_scan.series)
+    results = ck.run(
+        small_scan.series, mask=with_scalp, brain=True, motion=False, denoiser="none", analysis="asymmetry"
+    )
+    np.testing.assert_array_equal(results.mask, with_scalp)
+    assert set(np.unique(results.tissue[small_scan.head.brain])) == {1, 2, 3}
+
+
 @pytest.mark.parametrize("has_geometry", [True, False])
 def test_a_strong_coil_bias_costs_no_brain(head, has_geometry):
     clean = head.scan(motion=0, noise=0).series

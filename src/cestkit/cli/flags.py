@@ -32,7 +32,7 @@ def declared(*models: type[Options]) -> Iterator[tuple[str, str, FieldInfo]]:
 
 
 def flag_of(name: str, field: FieldInfo) -> str:
-    """The flag of an option. One that is on by default is switched off."""
+    """The flag of an option. Of a switch's two flags, the one that changes its default."""
     return as_flags(f"`{name}=False`" if field.default is True else f"`{name}`")
 
 
@@ -82,7 +82,7 @@ def _keyword(name: str, field: FieldInfo, group: Group, aliases: list[str]) -> i
         name=[flag_of(name, field), *aliases],
         help=help_of(field),
         group=group,
-        negative=(),
+        negative=as_flags(f"`{name}={field.default}`") if field.annotation is bool else (),
         allow_leading_hyphen=field.annotation is not bool,
         show_default=False,
     )

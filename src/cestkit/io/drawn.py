@@ -9,6 +9,7 @@ from pydantic import BaseModel, Field, NonNegativeInt, PositiveInt, ValidationEr
 
 from cestkit.data.errors import CestError
 from cestkit.data.geometry import Volume
+from cestkit.data.identity import Identity
 from cestkit.io.stored import check_size
 from cestkit.io.text import blaming, plain_name, read_json
 
@@ -25,8 +26,11 @@ class _Region(BaseModel):
 
 
 class _Drawing(BaseModel):
+    """`scan` is the `Identity.series` of the scan that it was drawn on."""
+
     grid: tuple[PositiveInt, PositiveInt, PositiveInt]
     affine: tuple[_Row, _Row, _Row, _Row] | None
+    scan: str | None = None
     regions: list[_Region]
 
 
@@ -53,7 +57,8 @@ def read_drawn(source: str | Path) -> Drawn:
                 raise CestError(f"Two regions have the label {region.label}.")
             names[region.label] = plain_name(region.name) or f"region {region.label}"
             _paint(labels, region)
-        return Drawn(Volume(labels, None if drawing.affine is None else np.array(drawing.affine)), names)
+        affine = None if drawing.affine is None else np.array(drawing.affine)
+        return Drawn(Volume(labels, affine, identity=Identity(series=drawing.scan)), names)
 
 
 def _validated(content: dict[str, object]) -> _Drawing:

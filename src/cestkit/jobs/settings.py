@@ -18,7 +18,7 @@ class InputOptions(Options):
     """Inputs"""
 
     inputs: Files = Field((), description="The scans: B1 levels or repeats of one examination.")
-    mask: File = Field(None, description="The voxels to process. By default the foreground.")
+    mask: File = Field(None, description="The voxels to process, even with `brain`. By default the foreground.")
 
 
 class RegionOptions(Options):
@@ -70,6 +70,15 @@ class JobSettings(
 
 
 FILE_OPTIONS = tuple(name for name, field in JobSettings.model_fields.items() if IsFile in field.metadata)
+_COMPANIONS = {
+    "inputs": ("m0", "series"),
+    "rois": ("roi_names",),
+    "before": ("before_m0",),
+    "b0_map": ("b0_unit", "b0_delta_te_ms"),
+    "b1_map": ("b1_unit",),
+    "t1_map": ("t1_unit",),
+}
+"""The options that hold for one file only. Offsets and timing belong to the protocol, so they outlast a file."""
 
 
 def typed_items(text: str) -> list[str]:
@@ -117,9 +126,24 @@ def layered_values(values: dict[str, Any], config: str | Path | None) -> dict[st
             JobSettings.checked(**stored)
         if "preset" in values:
             stored |= JobSettings.checked(preset=values["preset"]).model_dump(exclude_defaults=True)
-    layered = stored | with_absolute_paths(values, Path())
+    given = with_absolute_paths(values, Path())
+    outdated = _outdated(stored, given)
+    layered = {name: value for name, value in stored.items() if name not in outdated} | given
     JobSettings.checked(**layered)
     return layered
+
+
+def _outdated(stored: Mapping[str, Any], given: Mapping[str, Any]) -> set[str]:
+    """The stored options that go with what the `given` ones replace."""
+
+    def files(values: Mapping[str, Any], option: str) -> list[Path]:
+        return [Path(source).resolve() for source in named_sources({option: values.get(option)})]
+
+    outdated = {"species"} if given.get("brain") is False else set()  # which would switch it on again
+    for option, companions in _COMPANIONS.items():
+        if option in given and stored.get(option) and files(given, option) != files(stored, option):
+            outdated.update(companions)
+    return outdated
 
 
 def job_settings(values: dict[str, Any], config: str | Path | None = None) -> JobSettings:

@@ -38,8 +38,8 @@ def foreground(scan: OffsetImages) -> np.ndarray:
     return object_in(scan, bright_image(scan))
 
 
-def object_in(scan: OffsetImages, image: np.ndarray, named: np.ndarray | None = None) -> np.ndarray:
-    """The `foreground` of a scan whose `bright_image` is at hand. Of the `named` voxels it has all that have signal."""
+def object_in(scan: OffsetImages, image: np.ndarray, rois: np.ndarray | None = None) -> np.ndarray:
+    """The `foreground` of a scan whose `bright_image` is at hand, with those of the labeled `rois` that it missed."""
     if isinstance(scan, ZSpectra):
         mask = with_signal = _like_spectra(scan)
     else:
@@ -50,9 +50,20 @@ def object_in(scan: OffsetImages, image: np.ndarray, named: np.ndarray | None = 
     if len(sizes) == 1:
         raise CestError("No object stands out from the background: give `mask`.")
     mask = mask & (sizes >= min(_SPECK_VOXELS, sizes[1:].max()))[labels]
-    if named is not None:
-        mask |= named & with_signal
+    if rois is not None:
+        mask |= _missed_regions(rois * with_signal, mask)
     return np.asarray(mask)
+
+
+def _missed_regions(labels: np.ndarray, mask: np.ndarray) -> np.ndarray:
+    """The voxels of the regions that lie more beyond the mask's blurred rim than in the mask.
+
+    A region that only overhangs the mask is left as it is, since a larger mask would change every map.
+    """
+    found = np.unique(labels[labels > 0])
+    beyond_rim = ~ndimage.binary_dilation(mask, np.ones((3, 3, 1)))
+    inside, beyond = (ndimage.sum_labels(part, labels, found) for part in (mask, beyond_rim))
+    return np.isin(labels, found[beyond >= inside])
 
 
 def _above_background(scan: OffsetImages, image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

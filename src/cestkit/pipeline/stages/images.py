@@ -71,7 +71,8 @@ def sound_frames(scans: Sequence[OffsetImages], log: Log) -> Sequence[OffsetImag
 def masked_voxels(scans: Sequence[OffsetImages], given: Given, settings: Settings, log: Log) -> Mask:
     outline = log.required("mask", mask.outlined, scans[0], given.mask, given.rois)
     if settings.wants_brain:
-        outline = log.optional("scalp removal", mask.brain_only, scans[0], outline, settings.species) or outline
+        step, find = ("scalp removal", mask.brain_only) if given.mask is None else ("mask", mask.given_brain)
+        outline = log.optional(step, find, scans[0], outline, settings.species) or outline
     return log.required("mask", mask.usable, scans, outline, given.rois)
 
 

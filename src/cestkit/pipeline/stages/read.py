@@ -9,7 +9,8 @@ from cestkit.data.account import Account
 from cestkit.data.brief import Brief
 from cestkit.data.errors import CestError
 from cestkit.data.frames import FrameTable
-from cestkit.data.identity import Identity, check_one_patient
+from cestkit.data.geometry import Volume
+from cestkit.data.identity import Identity, check_one_patient, series_checksum
 from cestkit.data.joint import check_one_examination
 from cestkit.data.kspace import KSpace
 from cestkit.data.series import OffsetImages
@@ -75,5 +76,10 @@ def _understood(scans: Scans, extras: Extras, settings: Settings) -> tuple[list[
         identities |= {f"`{name}`": getattr(getattr(extras, name), "identity", None) for name in _OF_THE_PATIENT}
         check_one_patient({where: identity.patient for where, identity in identities.items() if identity})
     notes = [*(note for scan in listed for note in scan.notes), *extras.notes]
-    facts = {"series_checksums": [scan.identity.series for scan in own]}  # by which an export knows its source
+    checksums = [scan.identity.series or series_checksum(scan.data) for scan in own]
+    for name in ("mask", "rois"):
+        drawn = getattr(extras, name)
+        if isinstance(drawn, Volume) and drawn.identity.series not in (None, *checksums):
+            notes.append(f"The regions of `{name}` were drawn on another scan: check that they fit this one.")
+    facts = {"series_checksums": checksums}  # by which an export knows its source, and drawn regions their scan
     return with_b1(listed, settings.b1_ut), Account(notes=notes, facts=facts)

@@ -68,14 +68,14 @@ def without_bad_m0(scan: Images) -> Images:
 
 
 def outlined(scan: OffsetImages, given: np.ndarray | None, rois: np.ndarray | None) -> tuple[Outline, Account]:
-    """The given mask, else the one that an earlier command used, else the foreground and all signal in `rois`."""
+    """The given mask, else the one that an earlier command used, else the foreground and the `rois` outside it."""
     anatomy = bright_image(scan)
     if given is not None:
         voxels, note = checked_mask(given, scan.grid), "The mask was given."
     elif scan.handover.mask is not None:
         voxels, note = checked_mask(scan.handover.mask, scan.grid), "The mask is the one that the scan was denoised in."
     else:
-        found = Outline(anatomy, object_in(scan, anatomy, None if rois is None else rois > 0), was_found=True)
+        found = Outline(anatomy, object_in(scan, anatomy, rois), was_found=True)
         notes = ["The mask is the foreground, found automatically."]
         if isinstance(scan, Series) and (faint := faint_outside(anatomy, found.voxels)):
             notes.append(f"{faint} faint voxels were left out as ghosts or too noisy: `mask` or `rois` keeps them.")
@@ -94,6 +94,14 @@ def brain_only(scan: OffsetImages, head: Outline, species: Species) -> tuple[Out
         methods = "The brain was outlined in each slice by dynamic programming along its edge."
     account = Account(notes=notes, facts={"species": found}, methods=methods)
     return replace(head, voxels=brain, brain_of=found), account
+
+
+def given_brain(scan: OffsetImages, brain: Outline, species: Species) -> tuple[Outline, Account]:
+    """A given mask is final. Whose brain it is shows in the head around it."""
+    if species == "auto":
+        species = brain_in(brain.anatomy, object_in(scan, brain.anatomy), scan.affine, species, check_size=False)[1]
+    note = f"The given mask was taken for a {species}'s brain, and not cut further."
+    return replace(brain, brain_of=species), Account(notes=[note], facts={"species": species})
 
 
 def usable(scans: Sequence[OffsetImages], outline: Outline, rois: np.ndarray | None) -> tuple[Mask, Account]:
