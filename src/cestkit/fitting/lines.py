@@ -2,9 +2,12 @@
 
 import numpy as np
 
-from cestkit.numerics.jit import kernel
+from cestkit.fitting.line_shape import line_derivatives, unit_line
+from cestkit.numerics.jit import kernel, shared_with_kernels
 from cestkit.numerics.levenberg import MODEL
 from cestkit.numerics.simd import every
+
+shared_with_kernels(unit_line, line_derivatives)
 
 
 @kernel(MODEL)
@@ -15,11 +18,8 @@ def lorentzians(parameters: np.ndarray, x: np.ndarray, flats: np.ndarray, known:
         out[0, i], out[value, i] = every(1), parameters[0]
     for pool, flat in enumerate(flats):
         amplitude, width, center = 3 * pool + 1, 3 * pool + 2, 3 * pool + 3
-        peak, sharpness, middle = parameters[amplitude], 2 / parameters[width], parameters[center]
+        peak, breadth, middle = parameters[amplitude], parameters[width], parameters[center]
         for i in range(len(x)):
-            distance = x[i] - middle
-            u = (distance - np.minimum(np.maximum(distance, -flat), flat)) * sharpness
-            shape = 1 / (1 + u * u)
-            slope = -peak * shape * shape * u * sharpness
-            out[amplitude, i], out[width, i], out[center, i] = -shape, slope * u, 2 * slope
+            shape, by_width, by_center = line_derivatives(x[i], peak, breadth, middle, flat)
+            out[amplitude, i], out[width, i], out[center, i] = -shape, -by_width, -by_center
             out[value, i] -= peak * shape

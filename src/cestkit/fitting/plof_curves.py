@@ -10,9 +10,10 @@ import numpy as np
 from cestkit.data.curves import Curve
 from cestkit.data.maps import pool_label
 from cestkit.fitting.line_shape import line
-from cestkit.fitting.plof_model import PlofModel
+from cestkit.fitting.plof_model import Background, PlofModel
 from cestkit.fitting.pools import QUANTITIES
 from cestkit.fitting.voxels import VoxelFit
+from cestkit.physics.r1rho import alignment, saturated_z
 
 LEAST_RATE = 0.01
 """In 1/s. A background with a slope could otherwise reach 0."""
@@ -21,24 +22,27 @@ Values = Mapping[str, Any]
 """The parameters, and "r1", "b1_ppm" and "b0_ppm", as numbers, maps or the viewer's symbols."""
 
 
+def background_rate(offset_ppm: Any, level: Any, slope: Any, water: Any, water_width: Any) -> tuple[Any, Any]:
+    """R1ρ without the pools, as `Background` defines it; and its derivative by `water`."""
+    wing = 1 / (offset_ppm * offset_ppm + water_width * water_width * 0.25)
+    return level + slope * offset_ppm + water * wing, wing
+
+
 @dataclass(frozen=True)
 class PlofCurves:
-    """The equations of `plof_kernel` for anything that NumPy's functions take."""
+    """A model's curves, for anything that NumPy's functions take."""
 
     model: PlofModel
     saturation_s: float
 
     def z(self, offsets_ppm: Any, values: Values, without: tuple[str, ...] = ()) -> Any:
         """Z at offsets from water, if the pools `without` were absent."""
-        squared = np.square(offsets_ppm)
-        water = values["water"] / (squared + np.square(values["water_width"]) / 4)
-        rate = values["level"] + values["slope"] * offsets_ppm + water
+        rate = background_rate(offsets_ppm, *(values[name] for name in Background.model_fields))[0]
         for pool in self.model.pools:
             if pool not in without:
                 rate = rate + line(offsets_ppm, *(values[f"{pool}_{quantity}"] for quantity in QUANTITIES))
-        rate = np.maximum(rate, LEAST_RATE)
-        steady = squared / (squared + np.square(values["b1_ppm"])) * values["r1"] / rate
-        return steady + (1 - steady) * np.exp(-rate * self.saturation_s)
+        along = alignment(offsets_ppm, values["b1_ppm"])
+        return saturated_z(along, values["r1"], np.maximum(rate, LEAST_RATE), self.saturation_s, 1)[0]
 
     def effect(self, pool: str, offsets_ppm: Any, values: Values) -> Any:
         """By how much Z would be higher without this pool."""

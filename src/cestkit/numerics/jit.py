@@ -6,6 +6,7 @@ from typing import Any
 
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import CPUDispatcher
+from numba.extending import register_jitable
 
 _SETTINGS = {"nopython": True, "nogil": True, "error_model": "numpy", "fastmath": {"contract"}}
 Decorator = Callable[[Callable[..., Any]], Any]
@@ -43,6 +44,12 @@ def kernel(signature: Any = None, **options: Any) -> Decorator:
 def subroutine(signature: Any = None, **options: Any) -> Decorator:
     """A `kernel` that only other kernels call. It is cached as part of them, and compiles in half the time."""
     return lambda function: _dispatcher(function, signature, {"no_cpython_wrapper": True} | options)
+
+
+def shared_with_kernels(*functions: Callable[..., Any]) -> None:
+    """Let kernels call these plain functions, which Python goes on calling as they are."""
+    for function in functions:
+        register_jitable(error_model="numpy", fastmath={"contract"}, forceinline=True)(function)
 
 
 def _dispatcher(function: Callable[..., Any], signature: Any, options: dict[str, Any]) -> Any:

@@ -108,6 +108,7 @@ for _function, _sign in ((np.minimum, "<"), (np.maximum, ">"), (operator.and_, "
     _teach(_function, _extreme(_sign))
 for _name in ("sqrt", "sin", "cos", "exp"):
     _teach(getattr(np, _name), _library(_name), unary=True)
+_teach(np.subtract, _arithmetic("fsub"))
 _teach(operator.neg, _arithmetic("fneg"), unary=True)
 
 

@@ -1,10 +1,11 @@
-"""The R1ρ solution of the Bloch-McConnell equations (Zaiss and Bachert, doi 10.1002/nbm.2887)."""
+"""The pools of a simulated tissue, and their spectra by the R1ρ solution."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
+from cestkit.physics.r1rho import alignment, exchange_rate_term, saturated_z
 from cestkit.physics.spin_system import WATER, Pool, SpinSystem
 
 _SOLUTE_T1_S = 1e6  # the R1ρ solution has no term for their own recovery
@@ -40,13 +41,10 @@ def z_spectrum(
     duration_s: float,
 ) -> np.ndarray:
     """Z after a block pulse. Arrays broadcast; each solute comes with its protons as a fraction of water's."""
-    power, offset = np.square(2 * np.pi * nutation_hz), 2 * np.pi * offsets_hz
-    along = np.square(offset) / (np.square(offset) + power)  # cos² of the effective field's tilt
+    nutation, offset = 2 * np.pi * nutation_hz, 2 * np.pi * offsets_hz
+    along = alignment(offset, nutation)
     rate = r1_hz * along + r2_hz * (1 - along)
     for solute, fraction in solutes:
-        k, shift = solute.exchange_hz, 2 * np.pi * solute.shift_ppm * larmor_mhz
-        decay = k + solute.r2_hz
-        height = k * (1 - along) * (shift**2 + solute.r2_hz * decay) + solute.r2_hz * power
-        rate += fraction * height / (power * decay / k + decay**2 + np.square(offset - shift))
-    steady = along * r1_hz / rate
-    return steady + (along - steady) * np.exp(-rate * duration_s)
+        shift = 2 * np.pi * solute.shift_ppm * larmor_mhz
+        rate += exchange_rate_term(offset, nutation, along, shift, fraction, solute.exchange_hz, solute.r2_hz)
+    return saturated_z(along, r1_hz, rate, duration_s, start=along)[0]
