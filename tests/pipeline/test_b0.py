@@ -99,6 +99,13 @@ def test_the_bias_of_the_water_line_is_within_the_error():
     assert 0.001 < abs(np.median(maps["mtr_asym"]) - truth) < 2 * np.median(maps["mtr_asym_se"]) < 0.012
 
 
+def test_the_noise_of_a_map_is_within_the_error():
+    field = np.linspace(-0.2, 0.2, 400).reshape(20, 20, 1)
+    noisy = field + np.random.default_rng(0).normal(0, 0.02, field.shape)
+    maps = run(brain(STEPS, field), b0_map=noisy)[0].maps
+    assert np.std(maps["mtr_asym"]) == pytest.approx(np.median(maps["mtr_asym_se"]), rel=0.2)
+
+
 def test_a_correct_map_invents_no_change():
     z, before = brain(STEPS), brain(STEPS, FIELD + 0.1)
     maps = ck.run(z, before=before, b0_map=FIELD, analysis="change", change_ppm=[1.5, 3.5]).maps

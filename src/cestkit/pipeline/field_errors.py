@@ -1,4 +1,4 @@
-"""What the errors of the field do to the maps. All voxels share them, so no scatter shows them."""
+"""What the errors of the field do to the maps. The scatter of the scan's noisy copies does not show these."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress

@@ -92,7 +92,8 @@ def with_field_of(later: LevelSpectra, earlier: LevelSpectra, mask: np.ndarray) 
         at_start = later.field.at(0) if earlier.z.b0_ppm is None else earlier.z.b0_ppm
         return earlier.in_field(B0Field(at_start, time=0))
     b0_ppm = later.field.b0_ppm + own.b0_ppm - of_later.b0_ppm
-    return earlier.in_field(B0Field(b0_ppm, later.field.time, line=own, is_mapped=False))
+    dip_time = drift.time_of_dip(earlier.z.offsets_ppm, earlier.times)
+    return earlier.in_field(B0Field(b0_ppm, dip_time, line=own, is_mapped=later.field.is_mapped))
 
 
 def _skips_dip(level: LevelSpectra) -> bool:

@@ -1,5 +1,6 @@
 """The field of a level, from a map or from its own water line."""
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,6 +11,7 @@ from cestkit.data.coverage import water_dip_problem
 from cestkit.data.errors import UnsupportedError
 from cestkit.data.series import ZSpectra
 from cestkit.fitting.water_line import JaggedDipsError, water_dip
+from cestkit.numerics.robust import noise_in
 
 WATER_LINE, B0_RANGE = "Water line", "B0 range"
 WELL_SHIMMED_PPM = 0.6
@@ -63,7 +65,7 @@ class WaterLine(Brief):
 
     @property
     def tolerance_ppm(self) -> float:
-        """How far the true field of all voxels may lie from halfway between the dips' centers and their minima."""
+        """How far the minima of all dips may lie from the true field: about two standard errors."""
         return self.bias_ppm / 2 + self.error_ppm + _UNSEEN_BIAS * self.width_ppm
 
     def above(self, b0_ppm: np.ndarray) -> float | None:
@@ -75,12 +77,12 @@ class WaterLine(Brief):
     def step_from(self, b0_ppm: np.ndarray, error_ppm: float = 0.0) -> float:
         """What the frequency has changed by since a map with this error, or 0 if the dips' own bias may explain it."""
         step = self.above(b0_ppm)
-        return step if step and abs(step + self.pull_ppm / 2) > self.tolerance_ppm + error_ppm else 0.0
+        return step if step and abs(step) > self.tolerance_ppm + error_ppm else 0.0
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class B0Field(Brief):
-    """ΔB0 in each voxel and at any time, with the errors that all voxels share. Times are shares of the examination.
+    """ΔB0 in each voxel and at any time, with the errors of a typical voxel. Times are shares of the examination.
 
     Attributes
     ----------
@@ -153,6 +155,7 @@ def from_map(
 ) -> tuple[B0Field, Account]:
     """The `mapped` field at the frequency of the scan's `own` water line, which also fills its gaps in the `mask`."""
     field, step = _at_frequency_of(own, mapped, dip_time), own.step_from(mapped.b0_ppm)
+    field = replace(field, error_ppm=math.hypot(field.error_ppm, _noise_of(mapped.b0_ppm)))
     notes, gaps = ["B0 is from the given map or calibration scan."], mask & z.sound & np.isnan(field.b0_ppm)
     methods = _METHODS.format("a field map")
     if step:
@@ -176,10 +179,16 @@ def _at_frequency_of(own: WaterLine, mapped: B0Field, dip_time: float) -> B0Fiel
     if (difference := own.above(mapped.b0_ppm)) is None:
         return mapped
     if step := own.step_from(mapped.b0_ppm):
-        return B0Field(mapped.b0_ppm + step, dip_time, mapped.drift_ppm, own.tolerance_ppm, line=own)
+        return B0Field(mapped.b0_ppm + step, dip_time, mapped.drift_ppm, own.tolerance_ppm / 2, line=own)
     # The field has changed by no more than this up to the dip, which limits its drift.
     drift_error = min(mapped.drift_error_ppm, abs(difference) / max(dip_time, 1e-6))
     return replace(mapped, error_ppm=abs(difference), drift_error_ppm=drift_error, line=own)
+
+
+def _noise_of(b0_ppm: np.ndarray) -> float:
+    """A field is smooth, so what bends an (x, y, z) map from voxel to voxel is mostly its noise."""
+    bends = np.diff(b0_ppm, 2, axis=0)
+    return float(np.nan_to_num(noise_in(bends[np.isfinite(bends)]))) / math.sqrt(6)
 
 
 def _gaps(b0_ppm: np.ndarray, mask: np.ndarray) -> list[str]:
