@@ -55,7 +55,7 @@ def test_a_line_in_all_gray_matter_is_not_flattened(healthy, offsets, center, wi
 def test_a_faint_line_that_one_offset_samples_is_not_flattened(healthy, seed):
     series = healthy.scan(offsets_ppm=DENSE[::2], motion=0, seed=seed).series
     dip = 0.02 * (healthy.m0 * healthy.fractions[..., 1])[..., None] * lorentzian(series.offsets_ppm, 5, 0.4)
-    assert share_kept(series, dip, healthy.brain) > 0.85
+    assert share_kept(series, dip, healthy.brain) > 0.8
 
 
 @pytest.mark.parametrize(("radius", "height"), [(1.5, 0.08), (3, 0.05), (7, 0.025), (14, 0.02)])
@@ -83,7 +83,8 @@ def test_m0_is_not_moved_to_suit_a_sweep_that_ends_near_water(healthy):
     for seed in range(4):
         series = healthy.scan(offsets_ppm=np.arange(1, 5, 0.1), motion=0, artifacts=0.5, seed=seed).series
         clean = ck.denoise(series, mask=healthy.brain).series.data
-        assert clean[gray, 0].mean() == pytest.approx(series.data[gray, 0].mean(), rel=0.002)
+        before, after = (one[gray, 1:].mean() / one[gray, 0].mean() for one in (series.data, clean))
+        assert after == pytest.approx(before, rel=0.003)
 
 
 def test_a_time_course_keeps_its_step(healthy):

@@ -14,16 +14,13 @@ from cestkit.data.errors import CestError
 from cestkit.data.joint import frame_slices, join_frames, single_m0, sound_in, split_frames
 from cestkit.data.progress import Progress, silent
 from cestkit.data.series import Images, Series, ZSpectra
-from cestkit.denoising.kinds import grouped_by_kind
-from cestkit.denoising.leftover import as_modes
+from cestkit.denoising.grouped import grouped
 from cestkit.denoising.options import DENOISE_DEFAULTS, Center, DenoiseOptions, RankRule
 from cestkit.denoising.pca import pca
 from cestkit.denoising.region import Region
+from cestkit.denoising.settings import GROUPED
 from cestkit.numerics.parallel import threads
 from cestkit.numerics.slabs import with_rows
-
-_RIM = 2
-"""Voxels around the mask that the default denoiser looks at, so that its edge has neighbors on all sides."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -113,8 +110,8 @@ def denoise_jointly(
     voxels = context = usable_voxels(images, mask, sound)
     normalized = isinstance(scans[0], ZSpectra)
     if not is_pca and not normalized:  # outside the object, Z is a ratio of two noises
-        context = ndimage.maximum_filter(voxels, 2 * _RIM + 1) & sound
-    rows, region = to_casorati(images, context), Region.of(context, scans[0].affine)
+        context = ndimage.maximum_filter(voxels, 2 * GROUPED.rim_voxels + 1) & sound
+    rows, region = to_casorati(images, context), Region.of(context, scans[0].affine, voxels)
     # A power of two changes no digit, and keeps squares within the range of float32.
     unit = 1.0 if normalized else float(2 ** np.round(np.log2(abs(rows[:: 1 + len(rows) // 1000]).max())))
     rows /= unit
@@ -122,14 +119,15 @@ def denoise_jointly(
         if is_pca:
             found = pca(rows, region, options.rank, options.center)
         else:
-            found = grouped_by_kind(rows, region, measured, progress)
+            found = grouped(rows, region, measured, progress)
     found.rows[:] *= unit
-    inside = to_casorati(voxels, context)
-    joined = with_rows(images, voxels, found.rows[inside])
-    modes = as_modes(found.leftover)
+    joined = with_rows(images, voxels, found.rows[region.is_wanted])
+    modes = found.error_modes()
     results = []
     for scan, clean, frames in zip(scans, split_frames(joined, measured), frame_slices(measured), strict=True):
-        noise = from_casorati(found.voxel_noise[inside] * (unit * np.median(found.frame_noise[frames])), voxels)
+        noise = from_casorati(
+            found.voxel_noise[region.is_wanted] * (unit * np.median(found.frame_noise[frames])), voxels
+        )
         if scan.noise is not None:
             noise = np.fmax(noise, scan.noise)
         own_frames = slice(frames.start - (single_m0(scan) is not None), frames.stop)

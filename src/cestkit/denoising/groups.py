@@ -1,30 +1,33 @@
-"""Filters within groups of like voxels: shrinkage gives a first estimate, which then steers a Wiener filter."""
+"""Filters within groups of like voxels: shrinkage gives a first estimate, which then steers a Wiener filter.
+
+Each voxel's scores are stacked with the means of its neighbors', so that a filter on rows also acts in space.
+"""
 
 from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import accumulate, pairwise
 
 import numpy as np
 
 from cestkit.data.progress import Progress, portion
 from cestkit.denoising.region import Region
-from cestkit.denoising.stacks import Stacker
+from cestkit.denoising.settings import GROUPED
 from cestkit.numerics.clustering import like_groups
-from cestkit.numerics.lowrank import noise_edge, principal_axes
-from cestkit.numerics.parallel import parallel_map
+from cestkit.numerics.lowrank import noise_edge, principal_axes, second_moments
+from cestkit.numerics.parallel import chunks, parallel_map
 
 Grouping = tuple[float, float]
 """The voxels of a group, over the length of a stack; and the weight of their place against their spectral shape."""
 GroupFilter = Callable[[np.ndarray, np.ndarray], np.ndarray]
 """From a group's row numbers and its stacks, less their mean, to the matrix (column, component) that cleans those."""
 
-_FIRST_GROUPINGS = ((5, 0.3), (12, 0.3), (3, 0.2), (6, 4), (4, 1), (8, 4))
-_SECOND_GROUPINGS = ((2, 0.15), (1.2, 0.15), (1, 0.3), (1.5, 1), (2, 2), (4, 1))
-"""The results of several random groupings are averaged. Small groups need the first estimate, which is less noisy."""
 _FULL_EFFORT_VOXELS, _MOST_GROUPS = 12_000, 1000
 """A larger scan gets fewer groupings, as each further one adds about 1 %. It also gets larger groups, since it has
 more voxels of each kind."""
-_MOST_DILUTION = 1.6
-"""Larger groups dilute the variance of a small lesion. Up to this factor, the Wiener filter makes up for that."""
 _SHAPE_COMPONENTS = 10
+_STRONG_COMPONENTS = 12
+"""Only these have a mean of the nearest neighbors. Weaker ones show less detail, and
+each further column makes a group's covariance less certain."""
 
 
 def filter_in_groups(
@@ -34,17 +37,18 @@ def filter_in_groups(
 
     Beside them, the mean gain (component, component) with which a voxel's own noise passes.
     """
-    rank, stacker = scores.shape[1], Stacker.for_noise(noise, region)
+    rank, stacker = scores.shape[1], _Stacker.for_noise(noise, region)
     stacks = stacker.stack(scores)
     wide = region.steps > 0
     place = _standardized(np.argwhere(region.mask)[:, wide] / region.steps[wide])
 
-    groupings = _groupings(stacker.nearest_mean(stacks, rank), place, _FIRST_GROUPINGS, stacks.shape[1], fewest=1)
+    groupings = _groupings(
+        stacker.nearest_mean(stacks, rank), place, GROUPED.shrinkage_groupings, stacks.shape[1], fewest=1
+    )
     pilot, _ = _averaged(stacks, rank, lambda _, rows: _shrinker(rows, rank), groupings, portion(progress, 0, 0.5))
 
-    groupings = _groupings(pilot, place, _SECOND_GROUPINGS, stacks.shape[1], fewest=2)
+    groupings = _groupings(pilot, place, GROUPED.wiener_groupings, stacks.shape[1], fewest=2)
     pilot = stacker.stack(pilot)
-    pilot *= np.float32(np.sqrt(min(np.cbrt(_excess(pilot)), _MOST_DILUTION)))
     clean, matrix = _averaged(
         stacks, rank, lambda group, _: _wiener(pilot.take(group, 0), rank), groupings, portion(progress, 0.5, 1)
     )
@@ -76,7 +80,7 @@ def _groupings(
 ) -> list[list[np.ndarray]]:
     """Several ways to group the voxels by `place` (voxel, axis) and the shape of `guide` (voxel, component)."""
     shape = _spectral_shape(guide)
-    excess = _excess(guide)
+    excess = max(len(guide) / _FULL_EFFORT_VOXELS, 1)
 
     def grouping(number: int) -> list[np.ndarray]:
         size, place_weight = plans[number]
@@ -85,11 +89,6 @@ def _groupings(
         return like_groups(features, voxels, np.random.default_rng(number))
 
     return parallel_map(grouping, range(max(round(len(plans) / np.sqrt(excess)), fewest)))
-
-
-def _excess(rows: np.ndarray) -> float:
-    """How many times larger the scan is than one that gets the full effort, and at least 1."""
-    return max(len(rows) / _FULL_EFFORT_VOXELS, 1)
 
 
 def _spectral_shape(scores: np.ndarray) -> np.ndarray:
@@ -138,3 +137,49 @@ def _scatter(rows: np.ndarray) -> np.ndarray:
     """In double precision, as the strongest component may be 100,000 times the noise."""
     rows = rows.astype(float)
     return rows.T @ rows
+
+
+@dataclass(frozen=True, eq=False)
+class _Stacker:
+    """Makes stacks in which noise is white, however it is correlated in space.
+
+    `whiten` is (layer, layer) and lower triangular. The layers are the voxel itself, which it leaves as it is, and the
+    mean of each neighborhood.
+    """
+
+    region: Region
+    whiten: np.ndarray
+
+    @classmethod
+    def for_noise(cls, noise: np.ndarray, region: Region) -> "_Stacker":
+        """`noise` (voxel, a few) holds components without signal."""
+        layers = [noise, *(region.neighbors_mean(noise, sigma) for sigma in GROUPED.neighborhood_voxels)]
+        covariance = second_moments(np.stack(layers, -1).reshape(-1, len(layers)))
+        covariance += (1e-5 * covariance[0, 0] + 1e-30) * np.eye(len(layers))
+        return cls(region, np.linalg.inv(np.linalg.cholesky(covariance / covariance[0, 0])).astype(np.float32))
+
+    def stack(self, scores: np.ndarray) -> np.ndarray:
+        """The stacks (voxel, column) of `scores` (voxel, component), which are their first columns."""
+        layers = _layers(scores.shape[1])
+        stacks, mixing = np.empty((len(scores), layers[-1].stop), np.float32), self.mixing(scores.shape[1])
+        stacks[:, layers[0]] = scores
+        for layer, sigma in zip(layers[1:], GROUPED.neighborhood_voxels, strict=True):
+            stacks[:, layer] = self.region.neighbors_mean(scores[:, : layer.stop - layer.start], sigma)
+        parallel_map(lambda part: np.matmul(stacks[part], mixing, out=stacks[part]), chunks(len(stacks), 2048))
+        return stacks
+
+    def mixing(self, rank: int) -> np.ndarray:
+        """(column, column): `whiten` for all components at once. Its first rows say how a stack follows its voxel."""
+        widths = [layer.stop - layer.start for layer in _layers(rank)]
+        layer, component = np.repeat(np.arange(len(widths)), widths), np.concatenate([*map(np.arange, widths)])
+        return self.whiten.T[np.ix_(layer, layer)] * (component[:, None] == component)
+
+    def nearest_mean(self, stacks: np.ndarray, rank: int) -> np.ndarray:
+        """(voxel, strong component): the mean of the nearest neighbors, which lacks the voxel's own noise."""
+        return stacks @ np.linalg.inv(self.mixing(rank))[:, _layers(rank)[2]]
+
+
+def _layers(rank: int) -> list[slice]:
+    """The columns of each layer."""
+    strong = min(rank, _STRONG_COMPONENTS)
+    return [slice(*ends) for ends in pairwise(accumulate((0, rank, rank, strong)))]

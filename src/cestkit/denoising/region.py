@@ -20,19 +20,21 @@ _SLAB_VALUES, _FEWEST_PLANES = 2**20, 16
 class Region:
     """A mask cropped to its box. Lengths are in mean voxels, which span `steps` voxels along each axis.
 
-    A flat axis has a step of 0.
+    A flat axis has a step of 0. `is_wanted` (voxel,) is false where a voxel only serves as a neighbor.
     """
 
     mask: np.ndarray
     steps: np.ndarray
+    is_wanted: np.ndarray
 
     @classmethod
-    def of(cls, mask: np.ndarray, affine: np.ndarray | None) -> "Region":
+    def of(cls, mask: np.ndarray, affine: np.ndarray | None, wanted: np.ndarray | None = None) -> "Region":
         cropped = np.ascontiguousarray(mask[bounding_box(mask)])
         size, wide = voxel_size(affine), np.array(cropped.shape) > 1
         # Two to four slices are nearly a plane, so their spacing does not set the unit.
         deep = np.array(cropped.shape) >= min(5, max(cropped.shape))
-        return cls(cropped, np.where(wide, np.exp(np.log(size[deep]).mean()) / size, 0))
+        steps = np.where(wide, np.exp(np.log(size[deep]).mean()) / size, 0)
+        return cls(cropped, steps, (mask if wanted is None else wanted)[mask])
 
     def blur(self, rows: np.ndarray, sigma: float) -> np.ndarray:
         """A Gaussian filter of each column as an image that is zero outside the mask."""

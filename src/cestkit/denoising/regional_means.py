@@ -8,10 +8,11 @@ from scipy import fft
 
 from cestkit.data.casorati import from_casorati, to_casorati
 from cestkit.denoising.region import Region
+from cestkit.denoising.settings import GROUPED
 from cestkit.numerics.filters import along_axis
+from cestkit.numerics.lowrank import second_moments
 from cestkit.numerics.parallel import chunks, parallel_map
 
-REGION_VOXELS = 100
 _PATTERNS_PER_REGION = 2.7
 """The main lobe of a disc's or a ball's Fourier transform spans so many cosine patterns for each region that fits
 into the image. It holds over 0.8 of the contrast; the rest is the sharpness of the edge."""
@@ -25,10 +26,12 @@ def restore_regional_means(
     clean: np.ndarray,
     region: Region,
     *,
-    voxels: float = REGION_VOXELS,
+    voxels: float = GROUPED.region_voxels,
     line_filter: np.ndarray | None = None,
-) -> None:
+) -> np.ndarray:
     """Move `clean` in place, so that the mean of any compact region of so many `voxels` is close to the measured one.
+
+    Returns the second moments (frame, frame) of what a typical voxel got back.
 
     Parameters
     ----------
@@ -59,6 +62,7 @@ def restore_regional_means(
         clean[:, frames] += to_casorati(_transformed(patterns[..., frames], [one.T for one in cosines]), region.mask)
 
     parallel_map(give_back, blocks)
+    return second_moments(patterns.reshape(-1, clean.shape[1])) * (frequency.size / len(clean))
 
 
 def restore_overall_mean(measured: np.ndarray, clean: np.ndarray, weights: np.ndarray) -> None:
@@ -81,7 +85,7 @@ def _frequencies(region: Region) -> np.ndarray:
 
 
 def _cutoff(frequency: np.ndarray, voxels: float) -> float:
-    return max(float(np.quantile(frequency, min(_PATTERNS_PER_REGION / voxels, 1))), np.finfo(np.float32).eps)
+    return max(float(np.quantile(frequency, min(_PATTERNS_PER_REGION / voxels, 1))), float(np.finfo(np.float32).eps))
 
 
 def _gain(frequency: np.ndarray, cutoff: float) -> np.ndarray:

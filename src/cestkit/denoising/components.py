@@ -1,0 +1,73 @@
+"""The spectral components that hold signal anywhere in the image."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from cestkit.denoising.axis import FrameAxis
+from cestkit.denoising.rank import informative
+from cestkit.denoising.smoothing import smoothed
+from cestkit.numerics.lowrank import descending_eigh, noise_edge, second_moments
+
+_LEAST_SMOOTH_SHARE = 0.1
+"""A component with less is an artifact, unless that little exceeds the noise."""
+_MOST_NOISE_COMPONENTS, _NOISE_SAMPLES = 12, 200_000
+"""So many values show well enough how the noise is correlated in space."""
+
+
+@dataclass(frozen=True, eq=False)
+class Components:
+    """Rows become scores by `signal`, and scores become spectra without artifacts by `spectra`.
+
+    Attributes
+    ----------
+    signal : (frame, rank), orthonormal.
+    spectra : (rank, frame).
+    noise : (frame, a few), orthonormal and free of signal: they show how the noise is correlated in space.
+    uncertainty : (frame, frame), the covariance of the error that the spectra's own noise gives a typical row.
+    eigenvalues : of the rows, descending.
+    """
+
+    signal: np.ndarray
+    spectra: np.ndarray
+    noise: np.ndarray
+    uncertainty: np.ndarray
+    eigenvalues: np.ndarray
+
+
+def find_components(
+    white: np.ndarray, axis: FrameAxis, brightness: np.ndarray, frame_noise: np.ndarray, artifact_share: float
+) -> Components:
+    """The principal components of `white` (voxel, frame) that rise above its noise, each without its rough part.
+
+    `artifact_share` of the noise's variance is due to artifacts. `brightness` and `frame_noise` are as in `smoothed`.
+    """
+    moments = second_moments(white)
+    eigenvalues, directions = descending_eigh(moments)
+    values = informative(eigenvalues)
+    count = max(np.count_nonzero(values > np.median(values) * noise_edge(len(values), len(white))), 1)
+    components, power = directions[:, :count], values[:count]
+
+    # Thermal noise averages out over a component's map. Artifacts need not, but they spread over several components.
+    most_noise = 2 / len(white) + artifact_share / 2
+    spectra, uncertainty = smoothed(components.T, power, most_noise, axis.sweeps, brightness, frame_noise)
+    smooth_share = np.square(spectra).sum(1)
+    real = (smooth_share > _LEAST_SMOOTH_SHARE) | (smooth_share * power > 1)
+    real[0] = True
+    components, spectra = components[:, real], spectra[real]
+
+    signal, rest = np.hsplit(np.linalg.svd(spectra)[2].T, [len(spectra)])
+    signal = signal @ descending_eigh(signal.T @ moments @ signal)[1]
+    noise_count = min(1 + _NOISE_SAMPLES // len(white), _MOST_NOISE_COMPONENTS)
+    return Components(
+        signal=signal.astype(np.float32),
+        spectra=(signal.T @ components @ spectra).astype(np.float32),
+        noise=_roughest(rest, axis.order)[:, :noise_count].astype(np.float32),
+        uncertainty=uncertainty,
+        eigenvalues=eigenvalues,
+    )
+
+
+def _roughest(directions: np.ndarray, order: np.ndarray) -> np.ndarray:
+    curvature = np.diff(directions[order], 2, axis=0)
+    return directions @ descending_eigh(curvature.T @ curvature)[1]
