@@ -46,6 +46,8 @@ from .io.write import write_kspace as write_kspace
 from .io.write import write_series as write_series
 from .numerics.parallel import threads as threads
 from .numerics.sampling import sampling_pattern as sampling_pattern
+from .outputs.load import StoredResults as StoredResults
+from .outputs.load import load_results as load_results
 from .outputs.save import save as save
 from .physics.pool_files import load_spin_system as load_spin_system
 from .physics.pulseq import load_sequence as load_sequence

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from pydantic import Field, field_validator
 
 from cestkit.analyses.base import Analysis
-from cestkit.data.maps import Quantity
+from cestkit.data.maps import Map, Quantity, map_named
 from cestkit.data.options import Listed, Options
 from cestkit.data.quantities import COMMON_QUANTITIES
 
@@ -32,6 +32,8 @@ ANALYSES: tuple[type[Analysis], ...] = tuple(resolve_name(f"cestkit.analyses.{en
 QUANTITIES: tuple[Quantity, ...] = (*COMMON_QUANTITIES, *(q for analysis in ANALYSES for q in analysis.quantities))
 
 if TYPE_CHECKING:  # a type checker cannot follow what is made from the list
+    import numpy as np
+
     AnalysisName = str
 
     class OptionsOfAnalyses(Options):
@@ -56,6 +58,15 @@ class AnalysisOptions(Options):
         if isinstance(names, list | tuple):
             return [str(name).strip().lower() for name in names]
         return names
+
+
+def typed_map(name: str, values: "np.ndarray", label_and_unit: tuple[str, str] | None = None) -> Map:
+    """The map that a run would write under this name. Any other has the label and unit given, or else its name."""
+    label, unit = label_and_unit or (name, "")
+    known = map_named(name, QUANTITIES, values)
+    if known and known.name == name and unit in ("", known.quantity.unit):
+        return known
+    return Map(Quantity("{pool}", label.replace("{", "{{").replace("}", "}}"), unit, place="viewer"), values, name)
 
 
 def chosen_analyses(names: Sequence[str], nucleus: str) -> list[type[Analysis]]:

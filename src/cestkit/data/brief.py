@@ -1,13 +1,14 @@
-"""Short `repr`s, so that a result shown in a notebook is a line and not its arrays."""
+"""How results show in a notebook: as a line or a table, and not as their arrays."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import fields, is_dataclass
+from html import escape
 from textwrap import shorten
 from typing import Any
 
 import numpy as np
 
-_LONGEST_VALUE = 60
+_LONGEST_VALUE, _MOST_ROWS_SHOWN = 60, 60
 
 
 class Brief:
@@ -18,6 +19,20 @@ class Brief:
         values = {field.name: getattr(self, field.name) for field in fields(self) if field.repr}
         shown = [f"{name}={_summary(value)}" for name, value in values.items() if not _is_empty(value)]
         return f"{type(self).__name__}({', '.join(shown)})"
+
+
+class Table(list[dict[str, Any]]):
+    """A list of rows, each a dict by column, with None for no value. `pandas.DataFrame` takes it as it is."""
+
+    def _repr_html_(self) -> str:
+        def line(tag: str, cells: Iterable[Any]) -> str:
+            texts = ("" if cell is None else f"{cell:.4g}" if isinstance(cell, float) else str(cell) for cell in cells)
+            return "<tr>" + "".join(f"<{tag}>{escape(text)}</{tag}>" for text in texts) + "</tr>"
+
+        columns, shown = dict.fromkeys(column for row in self for column in row), self[:_MOST_ROWS_SHOWN]
+        lines = [line("th", columns), *(line("td", map(row.get, columns)) for row in shown)]
+        rest = f"<p>{len(shown)} of {len(self)} rows</p>" if len(self) > len(shown) else ""
+        return f"<table>{''.join(lines)}</table>{rest}"
 
 
 def _is_empty(value: Any) -> bool:

@@ -68,6 +68,7 @@ def write_results(
         else:
             _write_images(results, stage, log, report, names, subject)
             provenance["withheld"] = {name: as_flags(reason) for name, reason in results.withheld.items()}
+            provenance["withheld_in_python"] = dict(results.withheld)
         provenance["quality"] = quality(verdicts(results))
         provenance |= record(log.record())
 

@@ -3,18 +3,20 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from html import escape
 from textwrap import fill
 
 import numpy as np
 
 from cestkit.corrections.b1 import B1Interpolation
 from cestkit.corrections.motion import Motion
-from cestkit.data.brief import Brief
+from cestkit.data.brief import Brief, Table
 from cestkit.data.maps import Map, MapsByName, arrays_by_name
 from cestkit.data.quantities import LEFT_SLAB
 from cestkit.data.series import OffsetImages
 from cestkit.denoising.check import PlantedPeak
 from cestkit.denoising.denoise import Denoised
+from cestkit.fitting.voxels import VoxelFit
 from cestkit.pipeline.level import Level
 from cestkit.pipeline.log import Log, Step
 from cestkit.pipeline.outcome import Outcome
@@ -38,11 +40,56 @@ class Region(Brief):
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Results:
+class Maps:
+    """Maps on one grid, of a run or of any other origin. `Results` describes the attributes."""
+
+    affine: np.ndarray | None
+    mask: np.ndarray
+    typed_maps: Mapping[str, Map]
+    withheld: Mapping[str, str] = field(default_factory=dict)
+    tissue: np.ndarray | None = None
+
+    def __repr__(self) -> str:
+        lines = [f"{title}: {', '.join(names)}" for title, names in self._lists().items() if names]
+        heading = f"{type(self).__name__} for {self.mask.sum()} voxels of {' x '.join(map(str, self.mask.shape))}"
+        return "\n".join([heading, *(fill(line, 100, initial_indent="  ", subsequent_indent="    ") for line in lines)])
+
+    def _repr_html_(self) -> str:
+        made = Table(
+            {"map": name, "shows": one.label, "unit": one.quantity.unit}
+            | {"median": _median(one.values), "median error": _median(one.error)}
+            for name, one in self.typed_maps.items()
+        )
+        withheld = Table({"not made": name, "reason": reason} for name, reason in self.withheld.items())
+        return f"<pre>{escape(repr(self))}</pre>" + "".join(table._repr_html_() for table in (made, withheld) if table)
+
+    def _lists(self) -> dict[str, list[str]]:
+        return {"maps": list(self.typed_maps), "withheld": list(self.withheld)}
+
+    def _why_missing(self) -> dict[str, str]:
+        return dict(self.withheld)
+
+    @cached_property
+    def maps(self) -> dict[str, np.ndarray]:
+        """The (x, y, z) values of `typed_maps`, and their errors as NAME_se."""
+        return MapsByName(arrays_by_name(self.typed_maps.values()), self._why_missing())
+
+    def maps_by_level(self) -> dict[str, Mapping[str, Map]]:
+        return {"": self.typed_maps}
+
+
+def _median(values: np.ndarray | None) -> float | None:
+    return None if values is None or np.isnan(values).all() else float(np.nanmedian(values))
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Results(Maps):
     """Everything that a run found. What did not apply is None or empty.
 
     Attributes
     ----------
+    maps : the (x, y, z) arrays by name, and their errors as NAME_se.
+    fits : the fit of each analysis that has one, by its name, such as "lorentzian".
     steps : by name, what each did, or why it was left out.
     inputs : for each scan, how it was understood.
     reference, mask, tissue : (x, y, z) an anatomical image, the voxels that were processed, and their classes.
@@ -56,43 +103,40 @@ class Results:
     settings: Settings
     steps: Mapping[str, Step]
     inputs: Sequence[dict[str, str]]
-    affine: np.ndarray | None
     reference: np.ndarray
-    mask: np.ndarray
-    typed_maps: Mapping[str, Map]
     fields: Fields
     reconstructions: Sequence[Reconstruction]
     motion: Sequence[Motion]
     denoising: Sequence[Denoised]
     check: Sequence[PlantedPeak]
     series: Sequence[OffsetImages] = ()
-    withheld: Mapping[str, str] = field(default_factory=dict)
     levels: Sequence[Level] = ()
     across_levels: Mapping[str, Outcome] = field(default_factory=dict)
     b1_interpolation: B1Interpolation | None = None
-    tissue: np.ndarray | None = None
     regions: Sequence[Region] = ()
 
-    def __repr__(self) -> str:
-        parts = {
-            "maps": list(self.typed_maps),
-            "withheld": list(self.withheld),
+    def _lists(self) -> dict[str, list[str]]:
+        return super()._lists() | {
+            "fits": list(self.fits),
             "levels": [level.name for level in self.levels if level.name],
             "left out": [step.name for step in self.steps.values() if not step.ran],
         }
-        lines = [f"{title}: {', '.join(names)}" for title, names in parts.items() if names]
-        heading = f"Results for {self.mask.sum()} voxels of {' x '.join(map(str, self.mask.shape))}"
-        return "\n".join([heading, *(fill(line, 100, initial_indent="  ", subsequent_indent="    ") for line in lines)])
 
-    @cached_property
-    def maps(self) -> dict[str, np.ndarray]:
-        """The (x, y, z) values of `typed_maps`, and their errors as NAME_se."""
-        of_levels = {name: _ONLY_BY_LEVEL for level in self.levels for name in level.typed_maps}
-        return MapsByName(arrays_by_name(self.typed_maps.values()), of_levels | dict(self.withheld))
+    def _why_missing(self) -> dict[str, str]:
+        return {name: _ONLY_BY_LEVEL for level in self.levels for name in level.typed_maps} | dict(self.withheld)
+
+    @property
+    def fits(self) -> dict[str, VoxelFit]:
+        """Each fit by its analysis, such as "lorentzian". That of a named level is under "b1-0.6uT/lorentzian"."""
+        return {
+            f"{level}/{outcome.analysis.name}".lstrip("/"): outcome.findings.fit
+            for level, outcome in self.outcomes()
+            if outcome.findings.fit is not None
+        }
 
     def maps_by_level(self) -> dict[str, Mapping[str, Map]]:
         """The run's own maps under "", then those of each named level."""
-        return {"": self.typed_maps} | {level.name: level.typed_maps for level in self.levels if level.name}
+        return super().maps_by_level() | {level.name: level.typed_maps for level in self.levels if level.name}
 
     def outcomes(self) -> list[tuple[str, Outcome]]:
         """Each analysis that ran, with the name of its level."""
@@ -121,6 +165,9 @@ class TableResults:
 
     def __repr__(self) -> str:
         return f"<TableResults: {len(self.rows)} rows from {len(self.inputs)} table(s)>"
+
+    def _repr_html_(self) -> str:
+        return Table(self.rows)._repr_html_()
 
 
 def results_of(prepared: Prepared, maps: Iterable[Map], settings: Settings, log: Log) -> Results:

@@ -1,0 +1,106 @@
+"""A results folder back in memory, whichever release wrote it."""
+
+import csv
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+import numpy as np
+
+from cestkit.analyses.registry import typed_map
+from cestkit.data.brief import Table
+from cestkit.data.errors import CestError
+from cestkit.data.geometry import as_map
+from cestkit.data.maps import ERROR_SUFFIX, Map, MapsByName, arrays_by_name
+from cestkit.io.map_sidecar import read_map_sidecar
+from cestkit.io.nifti import read_nifti, stored_shape
+from cestkit.io.sidecar import sidecar_path
+from cestkit.io.text import blaming, read_json, read_text, reading, without_version
+from cestkit.outputs.folder import PROVENANCE, read_provenance
+from cestkit.pipeline.results import Maps
+
+_SUFFIX = ".nii.gz"
+_LABEL_IMAGES = ("mask", "tissue", "rois")
+_TEXT_COLUMNS, _WHOLE_COLUMNS = ("source", "region", "level", "map", "moved_by"), ("label", "count", "on_bound")
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class StoredResults(Maps):
+    """What `load_results` gives: `maps`, `typed_maps`, `withheld`, `mask`, `tissue` and `affine` as in `Results`.
+
+    Attributes
+    ----------
+    folders : the maps of each folder within, such as "fit" for the parameters or "b1-0.6uT" for a level.
+    rows : those of rois.csv.
+    provenance : the content of provenance.json, with the steps and the verdicts.
+    """
+
+    folders: Mapping[str, Mapping[str, np.ndarray]]
+    rows: Table
+    provenance: Mapping[str, Any]
+
+
+def load_results(folder: str | Path) -> StoredResults:
+    """Read the maps and the region table of a results folder, also of an earlier release.
+
+    Parameters
+    ----------
+    folder : as `save` or a command wrote it. Its spectra stay on disk, and `load` reads them from z.nii.gz.
+    """
+    folder = Path(folder).expanduser()
+    if not (provenance := read_provenance(folder)):
+        raise CestError(f"{folder} holds no finished results: it has no {PROVENANCE} of cestkit's.")
+    with blaming(PROVENANCE):
+        provenance = without_version(provenance)
+    files = provenance["files"]
+    if f"mask{_SUFFIX}" not in files:
+        raise CestError(f"{folder} holds no maps: give the results of one scan's images.")
+    images = _images(folder, files)
+    labels = {name: images[""].pop(name, None) for name in _LABEL_IMAGES}
+    typed = {inner: _with_errors(maps) for inner, maps in images.items()}
+    mask, tissue = labels["mask"], labels["tissue"]
+    assert mask is not None
+    return StoredResults(
+        affine=read_nifti(folder / f"mask{_SUFFIX}").affine,
+        mask=mask.values > 0,
+        tissue=None if tissue is None else tissue.values,
+        typed_maps=typed.pop(""),
+        withheld=provenance.get("withheld_in_python", {}),
+        folders={inner: MapsByName(arrays_by_name(maps.values()), {}) for inner, maps in typed.items()},
+        rows=_region_rows(folder / "rois.csv") if "rois.csv" in files else Table(),
+        provenance=provenance,
+    )
+
+
+def _images(folder: Path, files: Sequence[str]) -> dict[str, dict[str, Map]]:
+    """The maps by inner folder and name, without the series and what their sidecars name, such as M0."""
+    paths = {folder / file: PurePosixPath(file.removesuffix(_SUFFIX)) for file in files if file.endswith(_SUFFIX)}
+    of_series = {path for path in paths if len(stored_shape(path)) > 3}
+    for path in list(of_series):
+        of_series |= {
+            path.with_name(name) for key, name in read_json(sidecar_path(path)).items() if key.endswith("_file")
+        }
+    images: dict[str, dict[str, Map]] = {}
+    for path, name in paths.items():
+        if path not in of_series:
+            one = typed_map(name.name, as_map(read_nifti(path).data), read_map_sidecar(path))
+            images.setdefault("/".join(name.parts[:-1]), {})[name.name] = one
+    return images
+
+
+def _with_errors(maps: Mapping[str, Map]) -> dict[str, Map]:
+    errors = {name: maps[name + ERROR_SUFFIX].values for name in maps if name + ERROR_SUFFIX in maps}
+    names = sorted(maps.keys() - {name + ERROR_SUFFIX for name in errors}, key=lambda name: (maps[name].order, name))
+    return {name: replace(maps[name], error=errors.get(name)) for name in names}
+
+
+def _region_rows(path: Path) -> Table:
+    def value(column: str, cell: str) -> object:
+        if column in _TEXT_COLUMNS:
+            return cell.removeprefix("'")  # which keeps a spreadsheet from running it
+        return (int if column in _WHOLE_COLUMNS else float)(cell) if cell else None
+
+    with reading(path, "a region table"):
+        rows = csv.DictReader(read_text(path).splitlines(keepends=True))
+        return Table({column: value(column, cell) for column, cell in row.items()} for row in rows)
