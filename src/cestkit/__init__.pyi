@@ -5,7 +5,6 @@ from .contrasts.hypercest import analyze_agents as analyze_agents
 from .contrasts.pools import arex as arex
 from .contrasts.pools import mtr_ld as mtr_ld
 from .contrasts.pools import mtr_rex as mtr_rex
-from .contrasts.quesp import fit_quesp as fit_quesp
 from .contrasts.snr import snr as snr
 from .corrections.b0 import correct_b0 as correct_b0
 from .corrections.b0 import with_b0 as with_b0
@@ -26,8 +25,9 @@ from .denoising.check import check_denoising as check_denoising
 from .denoising.denoise import denoise as denoise
 from .denoising.denoise import denoise_jointly as denoise_jointly
 from .export.run import export_dicom as export_dicom
-from .fitting.exchange import fit_exchange as fit_exchange
-from .fitting.exchange_xenon import fit_hypercest as fit_hypercest
+from .fitting.exchange.fit import fit_exchange as fit_exchange
+from .fitting.exchange.quesp import fit_quesp as fit_quesp
+from .fitting.exchange.xenon import fit_hypercest as fit_hypercest
 from .fitting.lorentzian import fit_lorentzian as fit_lorentzian
 from .fitting.plof import fit_plof as fit_plof
 from .fitting.pools import load_model as load_model

@@ -6,7 +6,7 @@ from scipy.io import loadmat
 from scipy.optimize import least_squares
 
 import cestkit as ck
-from cestkit.fitting.exchange_frames import readouts_by_setting
+from cestkit.fitting.exchange.frames import readouts_by_setting
 from tests import bloch
 from tests.pulseq_files import spectrum_protocol
 

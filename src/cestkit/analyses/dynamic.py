@@ -147,10 +147,9 @@ def _trapezoid_weights(times_s: np.ndarray, baseline: np.ndarray) -> np.ndarray:
 
 def _strongest(spectra: Spectra, baseline_passes: int) -> float:
     from cestkit.analyses.change import strongest_offset
-    from cestkit.contrasts.sampling import rows_at
     from cestkit.data.casorati import some_rows
     from cestkit.fitting.voxels import shift_map
-    from cestkit.numerics.interpolate import merge_repeats, shared_points
+    from cestkit.numerics.interpolate import merge_repeats, rows_at, shared_points
 
     z = spectra.z
     rows, early = some_rows(z.data, spectra.mask, _VOXELS_FOR_OFFSET), z.frame_table.repeat < baseline_passes

@@ -24,9 +24,9 @@ _IN_ORDER = (
     "ph:Ph",
     "dynamic:Dynamic",
     "agents:Agents",
-    "exchange:Exchange",
-    "quesp:Quesp",
-    "xenon_exchange:XenonExchange",
+    "exchange.analysis:Exchange",
+    "exchange.quesp:Quesp",
+    "exchange.xenon:XenonExchange",
 )
 ANALYSES: tuple[type[Analysis], ...] = tuple(resolve_name(f"cestkit.analyses.{entry}") for entry in _IN_ORDER)
 QUANTITIES: tuple[Quantity, ...] = (*COMMON_QUANTITIES, *(q for analysis in ANALYSES for q in analysis.quantities))

@@ -8,17 +8,10 @@ import numpy as np
 from cestkit.data.coverage import is_sampled
 from cestkit.data.series import ZSpectra
 from cestkit.fitting.voxels import shift_map, shifts_of
-from cestkit.numerics.interpolate import sample_rows
+from cestkit.numerics.interpolate import rows_at, sample_rows
 from cestkit.numerics.slabs import map_rows
 
 _SHIFTS_TRIED = 257
-
-
-def rows_at(measured_ppm: np.ndarray, offsets_ppm: np.ndarray, spectra: np.ndarray, shifts: np.ndarray) -> np.ndarray:
-    """(voxel, offset) Z of `spectra` (voxel, frame) with B0 `shifts` (voxel,) in ppm. NaN where it was not sampled."""
-    rows = sample_rows(measured_ppm, spectra, offsets_ppm, shifts)
-    rows[~is_sampled(measured_ppm, shifts[:, None] + offsets_ppm.astype(np.float32))] = np.nan
-    return rows
 
 
 def spectra_at(z: ZSpectra, offsets_ppm: np.ndarray, voxels: np.ndarray) -> np.ndarray:

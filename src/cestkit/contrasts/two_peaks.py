@@ -7,12 +7,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cestkit.contrasts.ph_calibration import PhAgent
-from cestkit.contrasts.sampling import rows_at
 from cestkit.data.errors import UnsupportedError
 from cestkit.data.series import ZSpectra
 from cestkit.fitting.lines import lorentzians
 from cestkit.fitting.pools import QUANTITIES
 from cestkit.fitting.voxels import Solved, VoxelFit, Voxels, shifts_of
+from cestkit.numerics.interpolate import rows_at
 from cestkit.numerics.least_squares import Problem
 
 LINES = ("water", "first", "second")

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cestkit.data.coverage import neighbors
+from cestkit.data.coverage import is_sampled, neighbors
 from cestkit.data.offsets import repeat_labels
 from cestkit.numerics.jit import kernel
 from cestkit.numerics.parallel import chunks, parallel_map
@@ -65,6 +65,13 @@ def sample_rows(x: np.ndarray, rows: np.ndarray, at: ArrayLike, shifts: np.ndarr
 
     parallel_map(task, chunks(len(rows), 8192))
     return out
+
+
+def rows_at(measured_ppm: np.ndarray, offsets_ppm: np.ndarray, spectra: np.ndarray, shifts: np.ndarray) -> np.ndarray:
+    """(voxel, offset) Z of `spectra` (voxel, frame) with B0 `shifts` (voxel,) in ppm. NaN where it was not sampled."""
+    rows = sample_rows(measured_ppm, spectra, offsets_ppm, shifts)
+    rows[~is_sampled(measured_ppm, shifts[:, None] + offsets_ppm.astype(np.float32))] = np.nan
+    return rows
 
 
 @kernel()

@@ -7,7 +7,7 @@ from typing import Any, cast
 import numpy as np
 
 from cestkit.analyses.base import Analysis
-from cestkit.analyses.exchange import is_fingerprinting
+from cestkit.analyses.exchange.options import is_fingerprinting
 from cestkit.corrections.repeats import average_repeats
 from cestkit.data.options import with_keywords
 from cestkit.data.series import ZSpectra

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from cestkit.analyses.exchange import is_fingerprinting
+from cestkit.analyses.exchange.options import is_fingerprinting
 from cestkit.analyses.spectra import Spectra
 from cestkit.data.casorati import some_voxels
 from cestkit.data.errors import UnsupportedError

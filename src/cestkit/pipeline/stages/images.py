@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from cestkit.analyses.exchange import is_fingerprinting
+from cestkit.analyses.exchange.options import is_fingerprinting
 from cestkit.corrections.dim_frames import dim_frames
 from cestkit.corrections.motion import Motion
 from cestkit.corrections.normalization import check_scale, require_m0

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from cestkit.analyses.dynamic import is_time_course
-from cestkit.analyses.exchange import is_fingerprinting
+from cestkit.analyses.exchange.options import is_fingerprinting
 from cestkit.analyses.spectra import Spectra
 from cestkit.contrasts.noise import with_noise_of_images
 from cestkit.data.brief import Brief

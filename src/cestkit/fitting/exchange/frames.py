@@ -1,15 +1,42 @@
-"""Which readout of a sequence each frame of a scan is."""
+"""How each frame of a scan was saturated, and which readout of a sequence it is."""
+
+from collections.abc import Sequence
 
 import numpy as np
 
 from cestkit.data.errors import CestError
 from cestkit.data.offsets import unsaturated
-from cestkit.data.series import OffsetImages
+from cestkit.data.series import OffsetImages, ZSpectra
 from cestkit.physics.sequence import PulseSequence
 from cestkit.physics.spin_system import SpinSystem
 
 _SAME_OFFSET_PPM, _SAME_OFFSET_SHARE = 0.01, 0.002
 _SAME_SETTING = 0.05  # but for a common factor: protocols state B1 as a mean or an RMS, with or without the pauses
+_ONE_PULSE = 0.9  # of the saturation time
+_FLAT = 0.1  # of the pulse's root mean square
+
+
+def saturation_times_s(z: ZSpectra) -> np.ndarray:
+    """(frame,) NaN where unknown. A hyperpolarized nucleus gets one long pulse, so its scans may state only that."""
+    if z.saturation_s is None and z.nucleus != "1H" and z.pulse_s:
+        return np.full(len(z.offsets_ppm), z.pulse_s)
+    return z.frame_table.saturation_s
+
+
+def unknown_settings(**settings: np.ndarray) -> str:
+    """Those of these options that have a NaN, as "`b1_ut` and `saturation_s`"."""
+    return " and ".join(f"`{name}`" for name, values in settings.items() if np.isnan(values).any())
+
+
+def is_train(pulse_s: float | None, times_s: np.ndarray) -> bool:
+    """Whether one pulse is known to be shorter than all of these saturation times, which are infinite if unknown."""
+    shortest_s = times_s[times_s > 0].min(initial=np.inf)
+    return pulse_s is not None and bool(pulse_s < _ONE_PULSE * shortest_s < np.inf)
+
+
+def is_block(pulse_levels: Sequence[float] | np.ndarray) -> bool:
+    """Whether a pulse with the `pulse_levels` of a sequence has a constant amplitude."""
+    return bool(np.ptp(pulse_levels) < _FLAT)
 
 
 def m0_readouts(scan: OffsetImages, system: SpinSystem, sequence: PulseSequence) -> tuple[int, ...]:

@@ -9,10 +9,10 @@ from numpy.typing import ArrayLike
 from cestkit.data.errors import CestError, UnsupportedError
 from cestkit.data.progress import Progress, silent
 from cestkit.data.series import Series, ZSpectra, as_real
-from cestkit.fitting.exchange_frames import m0_readouts, readouts_in_order
-from cestkit.fitting.exchange_model import UNITY, Comparison, exchange, model_constants
-from cestkit.fitting.exchange_parameters import Free, FreeParameters, known_map
-from cestkit.fitting.exchange_search import curves_of, solve
+from cestkit.fitting.exchange.frames import m0_readouts, readouts_in_order
+from cestkit.fitting.exchange.model import UNITY, Comparison, exchange, model_constants
+from cestkit.fitting.exchange.parameters import Free, FreeParameters, known_map
+from cestkit.fitting.exchange.search import curves_of, solve
 from cestkit.fitting.voxels import Solved, VoxelFit, Voxels
 from cestkit.numerics.least_squares import Problem
 from cestkit.physics.options import Signal

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Self
 from pydantic import Field
 
 from cestkit.analyses.base import Analysis, Findings
-from cestkit.analyses.exchange_maps import PoolQuantities, judged
+from cestkit.analyses.exchange.maps import PoolQuantities, judged
 from cestkit.data.account import listed
 from cestkit.data.errors import UnsupportedError
 from cestkit.data.maps import Map
@@ -19,8 +19,8 @@ from cestkit.physics.options import SpinOptions
 
 if TYPE_CHECKING:
     from cestkit.analyses.spectra import Spectra
-    from cestkit.contrasts.quesp import QuespFit
     from cestkit.data.chart import Chart
+    from cestkit.fitting.exchange.quesp import QuespFit
     from cestkit.physics.sequence import PulseSequence
     from cestkit.physics.spin_system import SpinSystem
 
@@ -89,7 +89,7 @@ class Quesp(Analysis):
     def run(self, spectra: Spectra) -> Findings:
         import numpy as np
 
-        from cestkit.contrasts.quesp import fit_quesp
+        from cestkit.fitting.exchange.quesp import fit_quesp
 
         t1_s = spectra.t1_s if self.t1_s is None else self.t1_s
         b1_rel = 1.0 if spectra.b1_rel is None else spectra.b1_rel
@@ -127,8 +127,8 @@ class Quesp(Analysis):
 
 def _targets(spectra: Spectra, system: SpinSystem | None, given_ppm: tuple[float, ...]) -> list[_Target]:
     """Given offsets are taken as they are, and stand for the pools if they are as many. Else the peaks count."""
-    from cestkit.contrasts.quesp import peak_near
     from cestkit.contrasts.readings import offset_name
+    from cestkit.fitting.exchange.quesp import peak_near
 
     if system is None or len(given_ppm) not in (0, len(system.solutes)):
         targets = [_Target(offset_name(ppm), ppm) for ppm in given_ppm]

@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from cestkit.data.progress import Progress, portion, silent
-from cestkit.fitting.exchange_model import curves
-from cestkit.fitting.exchange_parameters import FreeParameters
+from cestkit.fitting.exchange.model import curves
+from cestkit.fitting.exchange.parameters import FreeParameters
 from cestkit.numerics.least_squares import Problem, Solution
 from cestkit.numerics.parallel import chunks, parallel_map
 

@@ -1,4 +1,7 @@
-"""QUESP and the omega plot: exchange rate and fraction from the asymmetry at one offset and several powers."""
+"""QUESP and the omega plot: exchange rate and fraction from the asymmetry at one offset and several powers.
+
+The closed form is that of Zaiss et al. 2018, doi 10.1002/mrm.26813.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,20 +9,20 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cestkit.contrasts.quesp_limits import error_by_term, error_by_widening
-from cestkit.contrasts.sampling import rows_at
 from cestkit.data.acquisition import PROTON_MHZ_PER_T
 from cestkit.data.casorati import to_casorati
 from cestkit.data.coverage import is_sampled
 from cestkit.data.errors import UnsupportedError
 from cestkit.data.series import ZSpectra, require_normalized
-from cestkit.fitting.exchange_parameters import known_map
-from cestkit.fitting.quesp import exchange_term
-from cestkit.fitting.saturation import is_block, is_train
+from cestkit.fitting.exchange.frames import is_block, is_train
+from cestkit.fitting.exchange.parameters import known_map
 from cestkit.fitting.voxels import Solved, VoxelFit, Voxels, shift_map, shifts_of
-from cestkit.numerics.interpolate import merge_repeats, sample_rows
+from cestkit.numerics.interpolate import merge_repeats, rows_at, sample_rows
+from cestkit.numerics.jit import kernel
 from cestkit.numerics.least_squares import Problem, evaluate
+from cestkit.numerics.levenberg import MODEL
 from cestkit.numerics.matching import best_match
+from cestkit.numerics.simd import every
 from cestkit.physics.sequence import PulseSequence
 
 _FEWEST_POWERS = 3
@@ -29,6 +32,41 @@ _NEWTON_STEPS = 30
 _LEAST_REACH_PPM, _REACH_SHARE = 0.4, 0.2
 _PEAK_GRID, _FEWEST_OFFSETS_FOR_A_PEAK, _TOP_OF_PEAK = 81, 4, 0.85
 _LEAST_Z = 0.02  # below it, Z no longer tells the rate
+
+# What the closed form leaves out.
+_POOL_R2 = 20.0
+"""In 1/s. The closed form takes it to be 0."""
+_B0_ERROR_PPM = 0.03
+_BY_POWER, _BY_TILT = 0.03, 0.3
+"""The share by which the term may be off at the highest and the lowest power, and besides for each unit of sin²θ."""
+_OF_BACKGROUND, _OF_SLOW_POOLS = 0.05, 0.5
+"""The shares of the reference's background, and of the part that levels off with the power, that the label may lack."""
+
+
+@kernel(MODEL)
+def exchange_term(
+    parameters: np.ndarray, nutation: np.ndarray, constants: np.ndarray, known: np.ndarray, out: np.ndarray
+) -> None:
+    """f k ω1² / (ω1² + k² + Δ²) at the pool, minus the same line at the opposite offset, for log f and log k.
+
+    `nutation` is the nominal ω1 in rad/s. The known values are the relative B1, and for each power Δ, by which its
+    frame missed the pool, in rad/s. The constants are the distance between the two offsets in rad/s, the duty cycle,
+    and the levels of the pulse, over which the term is averaged.
+    """
+    distance, duty_cycle, levels = constants[0], constants[1], constants[2:]
+    k = np.exp(parameters[1])
+    height = np.exp(parameters[0]) * k * (duty_cycle / len(levels))
+    for i in range(len(nutation)):
+        labeled, slope = every(0), every(0)
+        for level in levels:
+            amplitude = nutation[i] * known[0] * level
+            power = amplitude * amplitude
+            near = 1 / (power + k * k + known[1 + i] * known[1 + i])
+            far = 1 / (power + k * k + distance * distance)
+            labeled += power * (near - far)
+            slope -= 2 * k * k * power * (near * near - far * far)
+        out[0, i] = out[2, i] = height * labeled
+        out[1, i] = height * (labeled + slope)
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -119,9 +157,9 @@ def fit_quesp(
     omega_f, omega_k = _omega_plot(term, omega_weights, saturation.nutation * b1, missed, saturation.duty_cycle)
     width = np.hypot(omega_k[:, None], missed)
     omega_line = (1 + np.square(width / (saturation.nutation * b1))) / (omega_f * omega_k)[:, None]
-    by_widening = error_by_widening(values[:, 1], missed.mean(1), saturation.shift / offset_ppm)
+    by_widening = _error_by_widening(values[:, 1], missed.mean(1), saturation.shift / offset_ppm)
     rescaled = abs(1 - np.square(distances[0] / distances[1]))
-    by_term = error_by_term(problem, solution.parameters, term, background, rescaled, saturation.shift)
+    by_term = _error_by_term(problem, solution.parameters, term, background, rescaled, saturation.shift)
     return QuespFit(
         voxels,
         [Solved(["f", "k"], problem, solution, values, values)],
@@ -295,3 +333,39 @@ def _omega_plot(
         intercept = mean_y - slope * mean_x
         k = np.where((is_used.sum(1) >= _FEWEST_POWERS) & (intercept > 0), np.sqrt(slope / intercept), np.nan)
         return (1 / (intercept * k)).astype(np.float32), k.astype(np.float32)
+
+
+def _error_by_widening(found_k: np.ndarray, missed: np.ndarray, per_ppm: float) -> np.ndarray:
+    """(row,) for rates in 1/s, which take up k R2, and the error in the square of what the frames `missed` the pool by.
+
+    That distance is in rad/s, of which there are so many `per_ppm`.
+    """
+    half_r2, error = _POOL_R2 / 2, _B0_ERROR_PPM * per_ppm
+    true_k = np.sqrt(np.maximum(np.square(found_k) - error * (2 * missed + error), 0) + half_r2**2) - half_r2
+    return np.log(found_k / np.maximum(true_k, 1))
+
+
+def _error_by_term(
+    problem: Problem, found: np.ndarray, term: np.ndarray, background: np.ndarray, rescaled: np.ndarray, shift: float
+) -> np.ndarray:
+    """(row,) by how much a fit moves if its `term` is as far off as it may be, in either direction.
+
+    Parameters
+    ----------
+    found : (row, 2) log f and log k.
+    term, background : (row, level) in 1/s, for the powers of the `problem`.
+    rescaled : (row, level) the share by which the background was rescaled as water's, though it may be MT's.
+    shift : the pool's distance from water in rad/s.
+    """
+    power, strongest = np.square(problem.x), problem.x.argmax()
+    from_low_to_high = np.interp(np.log(power), np.log([power.min(), power.max()]), (-1, 1))
+    of_formula = term * (_BY_POWER * from_low_to_high + _BY_TILT * power / (power + shift**2))
+    # Water and MT grow with the power. What levels off is a slow pool at the opposite offset, such as NOE.
+    slow_pools = np.maximum(background - background[:, [strongest]] * power / power[strongest], 0)
+    of_reference = (_OF_BACKGROUND + rescaled) * background + _OF_SLOW_POOLS * slow_pools
+
+    def moved_by(change: np.ndarray) -> np.ndarray:
+        refits = np.array([problem.solve(term + sign * change, found).parameters for sign in (1, -1)])
+        return abs(refits - found).max((0, 2))
+
+    return np.hypot(moved_by(of_formula), moved_by(of_reference))

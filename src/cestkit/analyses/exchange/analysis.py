@@ -5,21 +5,19 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self
 
-from pydantic import Field
-
 from cestkit.analyses.base import Analysis, Findings
-from cestkit.analyses.exchange_maps import PoolQuantities, determined, judged, quantity, spectra_chart
+from cestkit.analyses.exchange.maps import PoolQuantities, determined, judged, quantity, spectra_chart
+from cestkit.analyses.exchange.options import ExchangeOptions, is_fingerprinting
 from cestkit.data.account import listed
 from cestkit.data.errors import CestError
 from cestkit.data.references import cite
-from cestkit.physics.options import SpinOptions, Words
 
 if TYPE_CHECKING:
-    from cestkit.analyses.exchange_plan import ExchangePlan
+    from cestkit.analyses.exchange.plan import ExchangePlan
     from cestkit.analyses.spectra import Spectra
     from cestkit.data.chart import Chart
     from cestkit.data.maps import Map
-    from cestkit.fitting.exchange import ExchangeFit
+    from cestkit.fitting.exchange.fit import ExchangeFit
 
 OF_POOLS = PoolQuantities(
     quantity("exchange_rate_{pool}", "Exchange rate {pool}", "1/s", rank=6, colors="magma"),
@@ -34,24 +32,6 @@ OTHERS = {  # by the end of a parameter's name
     "b1_rel": quantity("b1_rel", "Fitted B1", "relative", place="viewer"),
 }
 _MCCONNELL = cite("McConnell HM. Reaction rates by nuclear magnetic resonance. J Chem Phys 1958;28:430-431.")
-
-
-class ExchangeOptions(SpinOptions):
-    """Exchange"""
-
-    free: Words = Field(
-        (),
-        description="A parameter to fit, as in amine_k or amine_k=10:2e4; give it once for each. By default each "
-        "pool's f and k, water's T2, and B0.",
-    )
-    fingerprint: bool = Field(
-        False, description="Match each voxel's frames up to a factor, with no M0. A transverse signal implies it."
-    )
-
-
-def is_fingerprinting(options: Any) -> bool:
-    """Whether a run with these settings takes its frames as they are, and makes no spectra of them."""
-    return bool(options.fingerprint) or options.signal == "transverse"
 
 
 @dataclass(frozen=True, repr=False)
@@ -73,18 +53,18 @@ class Exchange(Analysis):
         if is_fingerprinting(options) and options.analysis not in ((), (cls.name,)):
             raise CestError("Fingerprints are no spectra, so the only `analysis` for them is exchange.")
         if options.pools or options.free or is_fingerprinting(options) or cls.name in options.analysis:
-            from cestkit.analyses.exchange_plan import check_options
+            from cestkit.analyses.exchange.plan import check_options
 
             check_options(options, is_asked=cls.name in options.analysis)
 
     @classmethod
     def plan(cls, spectra: Spectra, options: ExchangeOptions) -> Self:
-        from cestkit.analyses.exchange_plan import plan_exchange
+        from cestkit.analyses.exchange.plan import plan_exchange
 
         return cls(plan_exchange(spectra, options))
 
     def run(self, spectra: Spectra) -> Findings:
-        from cestkit.analyses.exchange_rivals import rivals
+        from cestkit.analyses.exchange.plan import rivals
 
         spectra = self.choices.fitted_part(spectra)
         fit = self.choices.fit(spectra)

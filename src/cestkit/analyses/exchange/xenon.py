@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Self
 
 from cestkit.analyses.agents import AgentOptions, Agents
 from cestkit.analyses.base import Analysis, Findings
-from cestkit.analyses.exchange_maps import PoolQuantities, determined, judged, quantity, spectra_chart
+from cestkit.analyses.exchange.maps import PoolQuantities, determined, judged, quantity, spectra_chart
 from cestkit.data.account import listed
 from cestkit.data.errors import UnsupportedError
 
@@ -54,7 +54,7 @@ class XenonExchange(Analysis):
         raise problem
 
     def run(self, spectra: Spectra) -> Findings:
-        from cestkit.fitting.exchange_xenon import fit_hypercest
+        from cestkit.fitting.exchange.xenon import fit_hypercest
         from cestkit.fitting.hosts import host_name
 
         b1_rel = 1.0 if spectra.b1_rel is None else spectra.b1_rel

@@ -1,0 +1,1 @@
+"""The analyses that give exchange rates and concentrations."""

@@ -1,0 +1,25 @@
+"""The options of the exchange fit."""
+
+from typing import Any
+
+from pydantic import Field
+
+from cestkit.physics.options import SpinOptions, Words
+
+
+class ExchangeOptions(SpinOptions):
+    """Exchange"""
+
+    free: Words = Field(
+        (),
+        description="A parameter to fit, as in amine_k or amine_k=10:2e4; give it once for each. By default each "
+        "pool's f and k, water's T2, and B0.",
+    )
+    fingerprint: bool = Field(
+        False, description="Match each voxel's frames up to a factor, with no M0. A transverse signal implies it."
+    )
+
+
+def is_fingerprinting(options: Any) -> bool:
+    """Whether a run with these settings takes its frames as they are, and makes no spectra of them."""
+    return bool(options.fingerprint) or options.signal == "transverse"

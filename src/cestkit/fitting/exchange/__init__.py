@@ -1,0 +1,1 @@
+"""Exchange rates and concentrations: by the Bloch-McConnell equations, by QUESP, and for xenon."""
