@@ -93,7 +93,7 @@ def with_field_of(later: LevelSpectra, earlier: LevelSpectra, mask: np.ndarray) 
         return earlier.in_field(B0Field(at_start, time=0))
     b0_ppm = later.field.b0_ppm + own.b0_ppm - of_later.b0_ppm
     dip_time = drift.time_of_dip(earlier.z.offsets_ppm, earlier.times)
-    return earlier.in_field(B0Field(b0_ppm, dip_time, line=own, is_mapped=later.field.is_mapped))
+    return earlier.in_field(B0Field(b0_ppm, dip_time, line=own, is_mapped=False))
 
 
 def _skips_dip(level: LevelSpectra) -> bool:
