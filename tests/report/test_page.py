@@ -1,13 +1,16 @@
 """What the page says besides the viewer."""
 
 import re
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 import cestkit as ck
+from cestkit.analyses.lorentzian import MTR_LD
+from cestkit.data.maps import Map
 from cestkit.pipeline.regions import region_table
-from cestkit.plot.style import curve_colors
+from cestkit.plot.style import color_limits, curve_colors
 from cestkit.report import panels
 from cestkit.report.methods import methods_paragraph
 from cestkit.report.sections import sections
@@ -76,3 +79,19 @@ def test_a_scan_that_its_reconstruction_denoised_is_not_called_measured(opened):
     page = report.text("main")
     assert "holds denoised Z" in page and "voxels are not independent" in page
     assert results.inputs[0]["Offsets"].startswith(f"{len(results.levels[0].z.offsets_ppm)} from")  # without M0
+
+
+def test_the_methods_tell_what_earlier_commands_did(cli, small_scan):
+    ck.write_series("cest.nii", small_scan.series)
+    cli("denoise cest.nii --denoiser pca --no-report -o clean")
+    clean = ck.load("clean/denoised.nii.gz")
+    text, references = methods_paragraph(ck.run(clean, motion=False, analysis="asymmetry"))
+    assert "denoised by principal component analysis [1]" in text and "Breitling" in references[0]
+    by_others = replace(small_scan.series, denoised=True)
+    assert "denoised beforehand" in methods_paragraph(ck.run(by_others, motion=False, analysis="asymmetry"))[0]
+
+
+def test_color_limits_reach_a_small_lesion_but_no_wild_voxel():
+    values = np.random.default_rng(0).uniform(0.03, 0.05, (60, 60, 3))
+    values[10:14, 10:14, 1], values[30, 30, 1], values[40, 5:50, 0] = 0.07, 9, -9
+    assert color_limits(Map(MTR_LD, values)) == pytest.approx((0.03, 0.07), abs=1e-3)

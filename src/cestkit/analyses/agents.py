@@ -29,6 +29,11 @@ _QUANTITIES = {
     "line_position": _line("line_position_{pool}", "Line position {pool}", "ppm"),
     "line_width": _line("line_width_{pool}", "Line width {pool}", "ppm"),
 }
+_LINE_FIT = (
+    " In each voxel, Z was fitted by bounded least squares as a baseline times the exponential of minus one Lorentzian "
+    "line for each agent: with line shapes common to all voxels for the separated effects, and with free ones for the "
+    "lines' positions and widths."
+)
 
 
 class AgentOptions(Options):
@@ -89,7 +94,7 @@ class Agents(Analysis):
             facts={"centers_ppm": centers},
             methods=(
                 f"The CEST effect (S_off - S_on) / S_off {DOEPFERT} was mapped at "
-                f"{listed(f'{center:.1f}' for center in centers)} ppm."
+                f"{listed(f'{center:.1f}' for center in centers)} ppm." + ("" if found.fit is None else _LINE_FIT)
             ),
         )
 

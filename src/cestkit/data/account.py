@@ -67,3 +67,7 @@ def listed(words: Iterable[str]) -> str:
     """The words as "a, b and c"."""
     *first, last = words
     return f"{', '.join(first)} and {last}" if first else last
+
+
+def methods_of(accounts: Iterable[Account]) -> str:
+    return " ".join(account.methods for account in accounts if account.methods)

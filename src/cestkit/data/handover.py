@@ -18,12 +18,14 @@ class Handover(Brief):
     corrupt_frames : indices of the frames that motion correction could not repair.
     leftover : (mode, frame) the error that denoising left, in units of the scan's `noise`: it is the sum of these
         spectra with standard normal weights. A separate M0 image is the first frame. Empty if it is unknown.
+    methods : what the earlier commands did, as sentences for a manuscript.
     """
 
     mask: np.ndarray | None = None
     left_slab: np.ndarray | None = None
     corrupt_frames: tuple[int, ...] = ()
     leftover: np.ndarray = field(default_factory=lambda: np.empty(0))
+    methods: str = ""
 
     def for_other_frames(self) -> "Handover":
         """Without what is stated frame by frame, for frames that are averaged or joined."""

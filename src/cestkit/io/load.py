@@ -121,7 +121,10 @@ def _as_series(stored: Stored, protocol: Protocol, given: ReadOptions) -> Series
         "noise": maps.get("noise"),
         "denoised": bool(protocol.denoised),
         "handover": Handover(
-            **masks, corrupt_frames=protocol.corrupt_frames or (), leftover=np.array(protocol.leftover or ())
+            **masks,
+            corrupt_frames=protocol.corrupt_frames or (),
+            leftover=np.array(protocol.leftover or ()),
+            methods=protocol.earlier_methods or "",
         ),
     }
     scan = Series(stored.data, offsets, stored.affine, m0_frames=protocol.m0_frames, **keywords)

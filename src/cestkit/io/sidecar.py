@@ -45,6 +45,7 @@ class _Sidecar(_TypedKeys):
     denoised: bool | None = None
     corrupt_frames: tuple[int, ...] | None = None
     leftover: tuple[tuple[float, ...], ...] | None = None
+    earlier_methods: str | None = None
     noise_file: str | None = None
     b0_file: str | None = None
     mask_file: str | None = None
@@ -81,6 +82,7 @@ def read_sidecar(path: Path) -> Protocol:
             map_files={name: str(path.parent / file) for name, file in map_names.items() if file} or None,
             patient=patient_of(*map(content.get, ("patientname", "patientid", "patientbirthdate"))),  # from dcm2niix
             made_from=given.made_from,
+            earlier_methods=given.earlier_methods,
             **{name: _tuple_as_array(getattr(given, name)) for name in (*PER_FRAME, "delays_s")},
             **given.model_dump(include={"nucleus", "pulse_s", "normalized", "denoised", "corrupt_frames", "leftover"}),
         )
@@ -116,6 +118,7 @@ def write_sidecar(image_path: Path, scan: OffsetImages | KSpace, files: Mapping[
     if isinstance(scan, OffsetImages):
         content |= {"denoised": scan.denoised or None, "corrupt_frames": scan.handover.corrupt_frames or None}
         content["leftover"] = scan.handover.leftover.tolist() or None
+        content["earlier_methods"] = scan.handover.methods or None
         if scan.identity.series:  # tied to these images, since sidecars get copied to other scans for their offsets
             content["made_from"] = {series_checksum(scan.data): scan.identity.series}
     content |= files or {}

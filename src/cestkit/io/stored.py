@@ -50,6 +50,7 @@ class Protocol:
     denoised: bool | None = None
     corrupt_frames: tuple[int, ...] | None = None
     leftover: tuple[tuple[float, ...], ...] | None = None
+    earlier_methods: str | None = None
     map_files: dict[str, str] | None = None
     delays_s: np.ndarray | None = None
     recovery_varies: bool | None = None

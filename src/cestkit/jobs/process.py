@@ -38,10 +38,16 @@ def process(
             overwrite=overwrite,
             report=job.settings.report,
             inputs=job.protected,
-            names=[split_source(source)[0].name for source in job.settings.inputs],
+            names=[split_source(source)[0].name for source in _scans(job)],
             subject=job.subject,
         )
     return results
+
+
+def _scans(job: Job) -> list[str]:
+    """The inputs, and last the earlier scan if the command reads one."""
+    before = None if job.command in SINGLE_STEPS else job.settings.before
+    return [*job.settings.inputs, *filter(None, [before])]
 
 
 def _table_results(job: Job, log: Log) -> TableResults:

@@ -1,11 +1,13 @@
 """One step alone. Its series carry what the next command needs, so that a chain of them gives what a run gives."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+from cestkit.data.account import methods_of
 from cestkit.data.errors import CestError
 from cestkit.data.maps import Map
 from cestkit.data.quantities import NOISE
+from cestkit.data.series import OffsetImages
 from cestkit.pipeline.log import Log
 from cestkit.pipeline.results import Results, results_of
 from cestkit.pipeline.settings import Settings
@@ -17,14 +19,14 @@ from cestkit.pipeline.steps.mask import without_bad_m0
 
 def _recon(read: Read, settings: Settings, log: Log) -> Results:
     prepared = Prepared(read.origin, read.scans, masked_voxels(read.scans, read.origin.given, settings, log))
-    return replace(results_of(prepared, (), settings, log), series=read.scans)
+    return replace(results_of(prepared, (), settings, log), series=_with_methods(read.scans, log))
 
 
 def _motion(read: Read, settings: Settings, log: Log) -> Results:
     found = log.required(MOTION, motion.registered, [without_bad_m0(scan) for scan in read.scans], log.progress)
     scans = [motion.marked(one) for one in found]
     prepared = Prepared(read.origin, scans, masked_voxels(scans, read.origin.given, settings, log), motion=found)
-    return replace(results_of(prepared, (), settings, log), series=scans)
+    return replace(results_of(prepared, (), settings, log), series=_with_methods(scans, log))
 
 
 def _denoise(read: Read, settings: Settings, log: Log) -> Results:
@@ -37,7 +39,12 @@ def _denoise(read: Read, settings: Settings, log: Log) -> Results:
     outline = mask.voxels | mask.left_slab
     series = [replace(one.series, handover=replace(one.series.handover, mask=outline)) for one in found]
     prepared = Prepared(read.origin, scans, mask, denoising=found, check=check)
-    return replace(results_of(prepared, [Map(NOISE, found[0].noise)], settings, log), series=series)
+    return replace(results_of(prepared, [Map(NOISE, found[0].noise)], settings, log), series=_with_methods(series, log))
+
+
+def _with_methods(scans: Sequence[OffsetImages], log: Log) -> list[OffsetImages]:
+    methods = methods_of(log.record().values())
+    return [replace(scan, handover=replace(scan.handover, methods=methods)) for scan in scans]
 
 
 SINGLE_STEPS: dict[str, Callable[[Read, Settings, Log], Results]] = {

@@ -21,6 +21,8 @@ _COMMON_POOLS = dict(zip(("water", "amide", "noe", "mt", "amine", "guan"), POOL_
 _OTHER_POOL_COLORS = ("#56B4E9", "#882255", "#999933", "#332288", "#44AA99", "#AA4499", "#8C510A", "#EE6677")
 _OPPOSITE = {"R": "L", "A": "P", "S": "I"}
 _SHOWN_PERCENTILES, _VALUES_FOR_LIMITS = (2, 98), 50_000
+_MOST_WIDENING = 1.5
+"""Of the span between the percentiles, at each end, so that the bulk of the voxels keeps a quarter of the colors."""
 _LEAST_SYMMETRIC_LIMIT = 1e-3
 
 
@@ -44,7 +46,7 @@ class View:
 
 
 def color_limits(one: Map) -> tuple[float, float]:
-    """Limits that hold nearly all values, as the map's quantity wants them."""
+    """Limits that hold nearly all values, and every patch such as a lesion, as the map's quantity wants them."""
     quantity, finite = one.quantity, one.values[np.isfinite(one.values)]
     if quantity.limits is not None:
         return quantity.limits
@@ -52,6 +54,8 @@ def color_limits(one: Map) -> tuple[float, float]:
     if finite.size:
         sample = finite[:: 1 + finite.size // _VALUES_FOR_LIMITS].astype(np.float32)
         low, high = np.percentile(sample, _SHOWN_PERCENTILES).tolist()
+    if one.values.ndim == 3 and quantity.place != "fields":
+        low, high = _widened_to_patches(one.values, low, high)
     if quantity.scale == "symmetric":
         reach = max(-low, high, quantity.least_span / 2, _LEAST_SYMMETRIC_LIMIT)
         return -reach, reach
@@ -61,6 +65,17 @@ def color_limits(one: Map) -> tuple[float, float]:
         low = max((low + high - quantity.least_span) / 2, min(low, 0))
         high = low + quantity.least_span
     return (low, high) if high > low else (low, low + 1)
+
+
+def _widened_to_patches(values: np.ndarray, low: float, high: float) -> tuple[float, float]:
+    """Limits that reach the median of each 3 x 3 patch, which a single wild voxel or a thin rim does not move."""
+    inner = values[1:-1, 1:-1]
+    x, y, z = (index[:, None] for index in np.nonzero((inner < low) | (inner > high)))
+    dx, dy = np.divmod(np.arange(9), 3)
+    patches = values[x + dx, y + dy, z]
+    medians = np.sort(patches[np.isfinite(patches).all(1)])[:, 4]
+    reach = _MOST_WIDENING * (high - low)
+    return max(float(medians.min(initial=low)), low - reach), min(float(medians.max(initial=high)), high + reach)
 
 
 def curve_colors(pools: Iterable[str]) -> list[str]:

@@ -82,4 +82,10 @@ def _understood(scans: Scans, extras: Extras, settings: Settings) -> tuple[list[
         if isinstance(drawn, Volume) and drawn.identity.series not in (None, *checksums):
             notes.append(f"The regions of `{name}` were drawn on another scan: check that they fit this one.")
     facts = {"series_checksums": checksums}  # by which an export knows its source, and drawn regions their scan
-    return with_b1(listed, settings.b1_ut), Account(notes=notes, facts=facts)
+    return with_b1(listed, settings.b1_ut), Account(notes=notes, facts=facts, methods=_done_before(own[0]))
+
+
+def _done_before(scan: OffsetImages | KSpace) -> str:
+    if isinstance(scan, KSpace):
+        return ""
+    return scan.handover.methods or ("The images had been denoised beforehand." if scan.denoised else "")
