@@ -5,7 +5,7 @@ import pytest
 
 import cestkit as ck
 from cestkit.batch.worker import Outcome
-from cestkit.contrasts.faults import left_in_dip, noise_of
+from cestkit.contrasts.faults import bottom_of_dip, noise_of
 from cestkit.pipeline.quality import verdicts
 from tests.builders import OFFSETS, POOLS, csv_rows, lorentzian_z, raw, uniform, with_rician_noise
 
@@ -115,7 +115,7 @@ def test_signal_in_the_dip_is_put_down_to_the_noise_floor_or_the_saturation():
 def test_the_bottom_of_a_dip_is_found_between_the_offsets():
     offsets = np.r_[-3, -1.5, -0.5, 0, 0.75, 2]
     rows = np.array([lorentzian_z(offsets, {"water": (0.9, 0.6, center)}) for center in (-0.2, 0, 0.3)])
-    np.testing.assert_allclose(left_in_dip(offsets, rows), 0.1, atol=1e-6)
+    np.testing.assert_allclose(bottom_of_dip(offsets, rows)[1], 0.1, atol=1e-6)
 
 
 @pytest.mark.parametrize("count", [150, 2000])
@@ -190,7 +190,6 @@ def test_one_sound_spectrum_in_a_table_is_good(tmp_path, noise):
     [
         (np.ones(len(OFFSETS)), "Saturation", False),
         (tissue(ALTERNATING), "Offsets", False),
-        (with_fat_in(1, 0.4)[0, 0, 0], "Fat", True),
         (lorentzian_z(OFFSETS, {"water": (0.6, 1.3, 0)}), "Water dip", True),
     ],
 )

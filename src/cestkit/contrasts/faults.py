@@ -2,16 +2,12 @@
 
 import numpy as np
 
+from cestkit.data.coverage import DIP_RANGE_PPM
 from cestkit.numerics.robust import noise_in
 
-WATER_PPM = 2.0
-"""No shim leaves the water dip of most voxels farther out."""
 FAT_PPM, FAT_REACH_PPM = -3.4, 0.6
 LEAST_DEPTH = 0.1
 _LEAST_SATURATION = 0.02
-_LEAST_LEFT_BY_FAT = 0.1
-_LEAST_FAT_DIP, _CLEAR_FAT_DIP = 0.5, 0.15
-"""Of the signal that is left in the water dip, and in Z: weak saturation takes only a part of pure fat."""
 
 
 def is_unsaturated(offsets_ppm: np.ndarray, rows: np.ndarray, *, has_dip: bool) -> bool:
@@ -23,7 +19,7 @@ def is_unsaturated(offsets_ppm: np.ndarray, rows: np.ndarray, *, has_dip: bool) 
         return bool(is_high and np.max((1 - low) - (high - 1)) < _LEAST_SATURATION + noise)
     typical = np.median(rows, 0)
     # A narrow dip that lies elsewhere in each voxel is missing from the typical spectrum. Noise goes both ways.
-    near_water = rows[:, abs(offsets_ppm) <= WATER_PPM] - np.median(rows, 1, keepdims=True)
+    near_water = rows[:, abs(offsets_ppm) <= DIP_RANGE_PPM] - np.median(rows, 1, keepdims=True)
     own_depth = -np.median(near_water.min(1) + near_water.max(1))
     return bool(max(np.ptp(typical), own_depth) < LEAST_DEPTH and typical.min() > 0.5)
 
@@ -41,12 +37,12 @@ def noise_of(rows: np.ndarray) -> float | None:
     return float(np.sqrt(np.median(np.square(centered[1::2] @ weak).mean(1))))
 
 
-def left_in_dip(offsets_ppm: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """(voxel,) Z at the bottom of the water dip, which may lie between the ascending offsets.
+def bottom_of_dip(offsets_ppm: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """(voxel,) the offset and Z at the bottom of the water dip, which may lie between the ascending offsets.
 
     1 / (1 - Z) of a Lorentzian is a parabola, so the lowest sample and its neighbors give the bottom.
     """
-    near = np.flatnonzero(abs(offsets_ppm) <= WATER_PPM)
+    near = np.flatnonzero(abs(offsets_ppm) <= DIP_RANGE_PPM)
     lowest = near[rows[:, near].argmin(1)]
     three = lowest.clip(1, len(offsets_ppm) - 2)[:, None] + [-1, 0, 1]
     x, y = offsets_ppm[three].T, 1 / np.maximum(1 - np.take_along_axis(rows, three, 1), 0.02).T
@@ -54,19 +50,4 @@ def left_in_dip(offsets_ppm: np.ndarray, rows: np.ndarray) -> np.ndarray:
     bend = np.maximum(((y[2] - y[1]) / (x[2] - x[1]) - slope) / (x[2] - x[0]), 1e-6)
     vertex = np.clip((x[0] + x[1] - slope / bend) / 2, x[0], x[2])
     bottom = 1 - 1 / np.maximum(y[0] + (vertex - x[0]) * (slope + bend * (vertex - x[1])), 1)
-    return np.asarray(np.minimum(bottom, rows[np.arange(len(rows)), lowest]))
-
-
-def with_fat(offsets_ppm: np.ndarray, rows: np.ndarray, noise: float) -> np.ndarray | None:
-    """(voxel,) whether it has signal left at water that is saturated at fat instead. None without the offsets to tell.
-
-    NOE lies at the same offset, but leaves nothing at water.
-    """
-    at_fat, mirrored = (abs(offsets_ppm - center) <= FAT_REACH_PPM for center in (FAT_PPM, -FAT_PPM))
-    if not (at_fat.any() and mirrored.any()):
-        return None
-    left, dip = left_in_dip(offsets_ppm, rows), rows[:, mirrored].mean(1) - rows[:, at_fat].mean(1)
-    is_clear = np.minimum(left, dip) > 3 * noise
-    return np.asarray(
-        is_clear & (left > _LEAST_LEFT_BY_FAT) & (dip > np.minimum(_LEAST_FAT_DIP * left, _CLEAR_FAT_DIP))
-    )
+    return vertex, np.minimum(bottom, rows[np.arange(len(rows)), lowest])

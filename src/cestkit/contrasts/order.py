@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cestkit.contrasts.faults import FAT_PPM, FAT_REACH_PPM, LEAST_DEPTH, WATER_PPM
+from cestkit.contrasts.faults import FAT_PPM, FAT_REACH_PPM, LEAST_DEPTH
+from cestkit.data.coverage import DIP_RANGE_PPM
 from cestkit.numerics.interpolate import merge_repeats
 from cestkit.numerics.robust import noise_in_bends
 
@@ -44,7 +45,7 @@ class Shape:
         slopes = np.sign(steps) * (abs(steps) > clear)
         turns = np.count_nonzero(slopes[:-1] * slopes[1:] < 0)
         is_jagged = bool(turns > max(_MOST_TURNS, _MOST_TURN_SHARE * len(offsets)))
-        is_low_at_water = values[abs(offsets) <= WATER_PPM].min(initial=np.inf) <= values.min() + clear
+        is_low_at_water = values[abs(offsets) <= DIP_RANGE_PPM].min(initial=np.inf) <= values.min() + clear
         return cls(float(offsets[values.argmin()]), is_jagged, is_low_at_water and not is_jagged, abs(steps).sum())
 
     @property

@@ -8,9 +8,10 @@ from functools import cached_property
 import numpy as np
 
 from cestkit.analyses.spectra import Spectra
+from cestkit.contrasts.fat import Fat
 from cestkit.data.errors import UnsupportedError
 from cestkit.data.maps import Map, MapsByName, arrays_by_name
-from cestkit.data.quantities import B0
+from cestkit.data.quantities import B0, FAT_FRACTION
 from cestkit.data.series import ZSpectra
 from cestkit.pipeline.outcome import Outcome
 from cestkit.pipeline.steps.fields import Fields
@@ -29,6 +30,7 @@ class Level:
     before : the spectra of an earlier scan, as `measured` has those of this one.
     fields : the maps that the analyses were given, and are given again for other spectra of this level.
     withheld : the maps that were not made, with the reasons.
+    fat : None if the spectra show none.
     """
 
     name: str
@@ -38,14 +40,16 @@ class Level:
     before: ZSpectra | None = None
     fields: Fields = field(default_factory=Fields)
     withheld: Mapping[str, str] = field(default_factory=dict)
+    fat: Fat | None = None
 
     def __repr__(self) -> str:
         return f"<Level {self.name!r}: {len(self.z.offsets_ppm)} offsets; {', '.join(self.outcomes) or 'no analysis'}>"
 
     @cached_property
     def typed_maps(self) -> dict[str, Map]:
-        """B0 and the maps of the analyses, by name."""
+        """B0, fat and the maps of the analyses, by name."""
         maps = [] if self.measured.b0_ppm is None else [Map(B0, self.measured.b0_ppm)]
+        maps += [] if self.fat is None else [Map(FAT_FRACTION, self.fat.fraction)]
         maps += [one for outcome in self.outcomes.values() for one in outcome.maps]
         return {one.name: one for one in maps}
 

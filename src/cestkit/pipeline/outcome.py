@@ -25,11 +25,15 @@ _ON_BOUND_LIMITS = (0.25, np.inf)
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Outcome:
-    """An analysis with its findings, which hold only the maps that the `choice` leaves."""
+    """An analysis with its findings, which hold only the maps that the `choice` leaves.
+
+    `ruined` has, for each map that fat ruins somewhere, the (x, y, z) voxels that were emptied.
+    """
 
     analysis: Analysis
     findings: Findings
     choice: Choice = field(default_factory=Choice)
+    ruined: Mapping[str, np.ndarray] = field(default_factory=dict)
 
     @classmethod
     def of(cls, analysis: Analysis, spectra: Spectra, choice: Choice) -> "Outcome":

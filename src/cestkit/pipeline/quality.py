@@ -39,6 +39,8 @@ def verdicts(results: Results | TableResults) -> list[Verdict]:
 
 def _without_consequences(every: list[Verdict]) -> list[Verdict]:
     found = worst_by_topic(every)
+    if any(one.topic == FAT and one.grade == "poor" for one in found):  # it fills the dip, and empties the maps
+        found = [one for one in found if one.topic not in (WATER_DIP, _CONTRASTS)]
     causes = [one for one in found if one.topic in (SATURATION, OFFSETS) and one.grade == "poor"]
     if not causes:
         return found

@@ -93,11 +93,19 @@ def _of_measured_means(level: Level, results: Results) -> dict[str, Map]:
     if not level.outcomes or not results.regions:
         return {}
     regions, has_values = [region.voxels for region in results.regions], np.isfinite(level.z.data[..., 0])
-    maps = level.maps_from(_measured_means(level, regions, has_values))
+    ruined = {name for outcome in level.outcomes.values() for name in outcome.ruined}
+    others = {one.name for outcome in level.outcomes.values() for one in outcome.maps} - ruined
+    without_fat = has_values if level.fat is None else has_values & ~level.fat.voxels
+    maps: dict[str, Map] = {}
+    for names, voxels in ((others, has_values), (ruined, without_fat)):
+        if names and voxels.any():
+            found = level.maps_from(_measured_means(level, regions, voxels))
+            maps |= {name: one for name, one in found.items() if name in names}
     for outcome in level.outcomes.values():
         for one in outcome.maps if outcome.findings.fit is None else ():
-            is_read = has_values & np.isfinite(one.values)
-            if is_read.any() and (is_read != has_values).any():  # B0 has moved its offsets out of reach in the others
+            voxels = without_fat if one.name in ruined else has_values
+            is_read = voxels & np.isfinite(one.values)
+            if is_read.any() and (is_read != voxels).any():  # B0 has moved its offsets out of reach in the others
                 again = outcome.repeated_on(_measured_means(level, regions, is_read))
                 maps |= {found.name: found for found in again.maps if found.name == one.name}
     return maps

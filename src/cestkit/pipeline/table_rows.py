@@ -68,6 +68,8 @@ def _columns(level: Level) -> dict[str, np.ndarray]:
     columns = {}
     if level.measured.b0_ppm is not None:
         columns["b0_ppm"] = level.measured.b0_ppm
+    if level.fat is not None:
+        columns["fat"] = level.fat.fraction
     maps = [one for outcome in level.outcomes.values() for one in outcome.maps]
     columns |= arrays_by_name(maps)
     for one in maps:
@@ -89,13 +91,16 @@ def _notes(part: Part) -> list[str]:
     for row in np.flatnonzero(~part.usable).tolist():
         notes[row] = _UNUSABLE
     maps = [one for outcome in level.outcomes.values() for one in outcome.maps]
+    ruined = {name: rows for outcome in level.outcomes.values() for name, rows in outcome.ruined.items()}
     for row, note in enumerate(notes):
-        notes[row] = note or " ".join(_remarks(maps, row))
+        notes[row] = note or " ".join(_remarks(maps, ruined, row))
     return notes
 
 
-def _remarks(maps: Sequence[Map], row: int) -> Iterator[str]:
-    if empty := [one.name for one in maps if np.isnan(one.values.flat[row])]:
+def _remarks(maps: Sequence[Map], ruined: Mapping[str, np.ndarray], row: int) -> Iterator[str]:
+    if by_fat := [name for name, rows in ruined.items() if rows.flat[row]]:
+        yield f"Fat ruins {listed(by_fat)}."
+    if empty := [one.name for one in maps if np.isnan(one.values.flat[row]) and one.name not in by_fat]:
         yield f"The fit failed, or the data do not determine {listed(empty)}."
     for pool in dict.fromkeys(one.pool for one in maps if one.on_bound is not None and one.on_bound.flat[row]):
         yield f"The amplitude of {pool_label(pool)} is on a bound."

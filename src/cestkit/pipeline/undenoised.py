@@ -12,6 +12,7 @@ from cestkit.pipeline.level import Level
 from cestkit.pipeline.results import Results
 from cestkit.pipeline.slices import map_in, scan_in
 from cestkit.pipeline.steps.b1 import corrected_maps
+from cestkit.pipeline.steps.fat import with_ruined
 
 
 def without_denoising(results: Results, slices: slice = slice(None)) -> Results:
@@ -42,5 +43,6 @@ def _repeated(level: Level, slices: slice) -> Level:
     outcomes = {}
     for name, outcome in level.outcomes.items():
         with suppress(UnsupportedError):  # the noise may hide what an analysis needs
-            outcomes[name] = outcome.repeated_on(spectra)
+            ruined = {of: voxels[:, :, slices] for of, voxels in outcome.ruined.items()}
+            outcomes[name] = with_ruined(outcome.repeated_on(spectra), ruined)
     return replace(level, outcomes=outcomes)

@@ -7,12 +7,13 @@ import numpy as np
 
 from cestkit.analyses.base import Analysis
 from cestkit.analyses.spectra import Spectra
+from cestkit.contrasts.fat import Fat
 from cestkit.data.frames import FrameTable
-from cestkit.data.quantities import B0
+from cestkit.data.quantities import B0, FAT_FRACTION
 from cestkit.pipeline.errors import TrueErrors
 from cestkit.pipeline.field_errors import with_field_errors
 from cestkit.pipeline.level import Level
-from cestkit.pipeline.level_spectra import B0_CORRECTION, LevelSpectra
+from cestkit.pipeline.level_spectra import B0_CORRECTION, FAULTY, LevelSpectra
 from cestkit.pipeline.log import Log
 from cestkit.pipeline.outcome import Outcome, analyses_by_reach, analyze, suited
 from cestkit.pipeline.regions import find_regions
@@ -21,6 +22,7 @@ from cestkit.pipeline.settings import Settings
 from cestkit.pipeline.stages.images import Prepared
 from cestkit.pipeline.stages.spectra import Normalized
 from cestkit.pipeline.steps import b1
+from cestkit.pipeline.steps.fat import FAT_CHECK, found_fat, without_ruined
 from cestkit.pipeline.steps.faults import SPECTRUM_CHECK
 from cestkit.pipeline.steps.fields import Fields
 from cestkit.pipeline.steps.protocol import CHOICE_OF_MAPS, acquired_offsets, chosen_maps
@@ -39,14 +41,16 @@ def analyze_spectra(normalized: Normalized, trials: Trials, settings: Settings, 
     across: Mapping[str, Outcome] = {}
     withheld: dict[str, str] = {}
     if (frames := normalized.all_frames) is not None:
-        across, withheld = _outcomes(frames, spanning, _spectra(frames, mask, fields, log), settings, log)
+        across, withheld = _outcomes(
+            frames, spanning, _spectra(frames, mask, fields, log), levels[0].fat, settings, log
+        )
         across = true_errors.across_levels(across)
         across = _with_field_errors(across, trials.all_frames, frames, log)
     sound = [level for level, spectra in zip(levels, normalized.levels, strict=True) if not spectra.refusal]
     refusal = next((spectra.refusal for spectra in normalized.levels if spectra.refusal), "")
     tissue = _tissue(prepared, sound, refusal, log)
 
-    maps = [one for one in levels[0].typed_maps.values() if one.quantity is B0 or not levels[0].name]
+    maps = [one for one in levels[0].typed_maps.values() if one.quantity in (B0, FAT_FRACTION) or not levels[0].name]
     maps += [one for outcome in across.values() for one in outcome.maps]
     at_target = _b1_corrected(prepared, levels, bool(by_level), settings, log)
     if at_target is not None:
@@ -142,15 +146,16 @@ def analyzed_level(
     """
     spectra = replace(_spectra(level, mask, fields, log), separate=separate)
     measured, before = level.measured, None if level.before is None else level.before.measured
+    fat = None if level.refusal == FAULTY else log.required(FAT_CHECK, found_fat, level.name, spectra)
     if level.z.b0_ppm is not None or separate:
         corrected = spectra.corrected  # first, while the memory that the images have just left is quick to get
-        outcomes, withheld = _outcomes(level, analyses, spectra, settings, log, first, acquired)
-        return Level(level.name, measured, corrected, outcomes, before, fields, withheld)
-    outcomes, withheld = _outcomes(level, analyses, spectra, settings, log, first, acquired)
+        outcomes, withheld = _outcomes(level, analyses, spectra, fat, settings, log, first, acquired)
+        return Level(level.name, measured, corrected, outcomes, before, fields, withheld, fat)
+    outcomes, withheld = _outcomes(level, analyses, spectra, fat, settings, log, first, acquired)
     found_b0 = [one.values for outcome in outcomes.values() for one in outcome.maps if one.quantity is B0]
     if found_b0:  # an image without B0 takes what an analysis found
         measured, spectra = measured.with_shift(found_b0[0]), replace(spectra, z=level.z.with_shift(found_b0[0]))
-    return Level(level.name, measured, spectra.corrected, outcomes, before, fields, withheld)
+    return Level(level.name, measured, spectra.corrected, outcomes, before, fields, withheld, fat)
 
 
 def _spectra(level: LevelSpectra, mask: np.ndarray, fields: Fields, log: Log) -> Spectra:
@@ -162,6 +167,7 @@ def _outcomes(
     level: LevelSpectra,
     analyses: Sequence[type[Analysis]],
     spectra: Spectra,
+    fat: Fat | None,
     settings: Settings,
     log: Log,
     first: Mapping[str, Outcome] | None = None,
@@ -174,7 +180,10 @@ def _outcomes(
     elif spectra.z.nucleus == "1H" and any(kind.lines(spectra.z, settings) for kind in analyses):
         offsets_ppm = acquired_offsets(acquired or spectra.z.frame_table, spectra.z)
         choices = log.required(CHOICE_OF_MAPS, chosen_maps, analyses, spectra, offsets_ppm, settings)
-    return analyze(analyses, spectra, choices or {}, settings, log, first)
+    outcomes, withheld = analyze(analyses, spectra, choices or {}, settings, log, first)
+    if fat is not None:
+        outcomes = log.required(FAT_CHECK, without_ruined, outcomes, spectra, fat)
+    return outcomes, withheld
 
 
 def _tissue(prepared: Prepared, levels: Sequence[Level], refusal: str, log: Log) -> np.ndarray | None:

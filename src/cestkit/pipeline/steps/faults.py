@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cestkit.contrasts.faults import FAT_PPM, FAT_REACH_PPM, is_unsaturated, left_in_dip, noise_of, with_fat
+from cestkit.contrasts.fat import can_show_fat
+from cestkit.contrasts.faults import FAT_PPM, FAT_REACH_PPM, bottom_of_dip, is_unsaturated, noise_of
 from cestkit.contrasts.order import Shape, error_of_median, is_mirrored, likeliest_order
 from cestkit.data.account import Account, Verdict, worst_by_topic
 from cestkit.data.casorati import some_rows
@@ -23,7 +24,6 @@ _XENON_NOISE_LIMITS = (0.4, 0.8)
 """Its effects are tens of percent, which denoising recovers at the SNR of 3 that Döpfert et al. worked with."""
 _FAR_PPM, _FAR_LIMITS = 75, (0.15, 0.3)
 _XENON_TOP_LIMITS, _FEWEST_FOR_TOP = (0.3, np.inf), 8
-_FAT_SHARE_LIMITS = (0.05, 0.3)
 _LEFT_LIMITS = (0.1, 0.3)
 _RAYLEIGH_MEAN = np.sqrt(np.pi / 2)
 _OFF_CENTER_PPM = 0.8
@@ -204,20 +204,12 @@ def _xenon_m0_scale(rows: np.ndarray) -> Iterator[Verdict]:
 
 
 def _signal_in_dip(z: ZSpectra, rows: np.ndarray, noise: float, subject: Subject) -> Iterator[Verdict]:
-    is_fat = with_fat(z.offsets_ppm, rows, noise)
-    if is_fat is not None:
-        share = float(is_fat.mean())
-        advice = "Fat is not saturated at water, mimics NOE and lowers MTRasym. Suppress it in the readout."
-        yield Verdict.of(FAT, share, _FAT_SHARE_LIMITS, f"in {share:.0%} of voxels", advice)
-        if share > 0.5:
-            return
-        rows = rows[~is_fat]
-    left = float(np.median(left_in_dip(z.offsets_ppm, rows)))
+    left = float(np.median(bottom_of_dip(z.offsets_ppm, rows)[1]))
     if not z.denoised:  # a noisy voxel's lowest sample is too low, while B0 makes the typical spectrum's too high
         left = min(left + noise, max(left, float(np.median(rows, 0).min())))
     if max(_RAYLEIGH_MEAN * noise, subject.background) > left / 2:
         advice = "This is the noise floor of magnitude images. It flattens the dip and biases fits: raise the SNR."
-    elif is_fat is None:
+    elif not can_show_fat(z.offsets_ppm):
         advice = "Fat, or saturation that is short or fades before the readout, leaves it. Each lowers the contrasts."
     else:
         advice = "The saturation is short or weak, or fades before the readout. That lowers the contrasts too."
