@@ -80,7 +80,8 @@ def test_region_means_and_undenoised_spectra_get_the_same_analyses(small_scan):
     measured = 1 - only.measured.data[..., abs(only.z.offsets_ppm - 5).argmin()]
     plain = without_denoising(results).typed_maps
     assert list(plain) == ["depth_far", "depth_dip"]
-    np.testing.assert_array_equal(plain["depth_far"].values[results.mask], measured[results.mask])
+    lean = results.maps["fat"] == 0
+    np.testing.assert_array_equal(plain["depth_far"].values[lean], measured[lean])
     regions = [region.voxels for region in results.regions if len(region.voxels)]
     means = only.maps_from(Spectra(only.measured, results.mask).means(regions))["depth_far"]
     np.testing.assert_allclose(means.values.ravel(), [measured.take(voxels).mean() for voxels in regions], atol=1e-6)

@@ -50,7 +50,7 @@ def test_the_other_matlab_scans(cli, measured, name, images, offsets, more, pres
 
 def test_the_bruker_mouse_needs_no_option_and_gets_no_amide_map(cli, measured):
     out = cli("run -o out", measured / "bruker7t/4")
-    assert "b0, mtr_asym." in out and "164 frames were averaged to 41" in out
+    assert "b0, fat, mtr_asym." in out and "164 frames were averaged to 41" in out
     assert not list(Path("out").glob("mtr_*_amide*")) and Path("out/mtr_asym.nii.gz").exists()
 
 

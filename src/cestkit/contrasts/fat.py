@@ -10,10 +10,10 @@ from typing import Any, Self
 import numpy as np
 from scipy.ndimage import maximum_filter, uniform_filter
 
-from cestkit.contrasts.faults import FAT_PPM, FAT_REACH_PPM, bottom_of_dip, noise_of
+from cestkit.contrasts.faults import FAT_PPM, FAT_REACH_PPM, bottom_of_dip
+from cestkit.contrasts.noise import frame_noise
 from cestkit.data.acquisition import PROTON_MHZ_PER_T
 from cestkit.data.brief import Brief
-from cestkit.data.casorati import some_rows
 from cestkit.data.coverage import DIP_PPM, water_dip_problem
 from cestkit.data.handover import Handover
 from cestkit.data.offsets import repeat_labels
@@ -84,7 +84,8 @@ def find_fat(z: ZSpectra, mask: np.ndarray, *, separate: bool = False) -> Fat | 
     frames = frames[np.unique(repeat_labels(z.offsets_ppm[frames]), return_index=True)[1]]
     frames = frames[abs(z.offsets_ppm[frames]) <= 2 * abs(FAT_PPM)]
     voxels = np.nonzero(mask)
-    noise = np.full(mask.sum(), noise_of(some_rows(z.data, mask, 2000)) or 0) if z.noise is None else z.noise[mask]
+    known = frame_noise(z, mask)
+    noise = np.zeros(mask.sum()) if known is None else known[mask]
     b0_ppm = np.full(mask.sum(), np.nan) if z.b0_ppm is None else z.b0_ppm[mask]
     larmor_mhz, width_ppm = z.larmor_mhz or _USUAL_MHZ, _widths_ppm(z)[frames[0]]
 
