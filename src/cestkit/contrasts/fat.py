@@ -98,7 +98,7 @@ def find_fat(z: ZSpectra, mask: np.ndarray, *, separate: bool = False) -> Fat | 
     if not separate and (margin > 0).any():  # noise must not leave holes in a region of fat
         is_fat |= _in_region(margin > 0, mask) & (margin > -_CLEAR_NOISES * noise / 2)
     floor = np.median(left[~is_fat]) if not separate and is_fat.mean() < 0.5 else 0  # what saturation leaves anyway
-    fraction = np.where(depth < 0, depth, np.maximum(left - floor, _LEAST_FAT))
+    fraction = np.where(depth < 0, depth, np.maximum(left - floor, _LEAST_FAT)).clip(-1, 1)
     maps = np.full((2, *mask.shape), np.nan, np.float32)
     maps[:, mask] = np.where(is_fat, [fraction, np.minimum(depth, fraction)], 0)
     return Fat(*maps)
