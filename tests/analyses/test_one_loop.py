@@ -62,6 +62,7 @@ def test_errors_are_corrected_for_b1(tmp_path):
     weights = np.array([0.5 * 1.5 / 1, 0.5 * 1.5 / 2])  # of a parabola through the origin, at 1.5 between 1 and 2
     np.testing.assert_allclose(nifti(tmp_path / "depth_far.nii.gz"), weights @ [0.8 / 26, 0.8 / 7.25], rtol=1e-5)
     errors = [one.maps["depth_far_se"][0, 0, 0] for one in results.levels]
+    # The errors of each level and of the corrected map are each scaled by their own scatter in a few noisy copies.
     np.testing.assert_allclose(nifti(tmp_path / "depth_far_se.nii.gz"), np.linalg.norm(weights * errors), rtol=0.1)
     np.testing.assert_allclose(results.maps["frames"], 3 * len(OFFSETS) / 1000)
     assert {"depth_far", "frames"} <= {row["map"] for row in csv_rows(tmp_path / "rois.csv")}

@@ -101,5 +101,6 @@ def test_the_commands_with_decimal_commas_and_a_sample_of_unknown_ph(cli):
     assert "at 300 MHz, 2 µT" in cli("calibrate tubes.csv --normalized --larmor-mhz 300 -o cal")
     assert [bool(row["ph_when_left_out"]) for row in csv_rows(Path("cal/samples.csv"))[3:6]] == [True, False, True]
     cli("fit tubes.csv --normalized --larmor-mhz 300 --analysis ph --ph-calibration cal --no-report -o out")
-    assert float(csv_rows(Path("out/fit.csv"))[4]["ph"]) == pytest.approx(KNOWN_PH[4], abs=0.1)
+    # The peaks' share levels off above pH 7.1. The parabola through the others is 0.08 too high here, noise or not.
+    assert float(csv_rows(Path("out/fit.csv"))[4]["ph"]) == pytest.approx(KNOWN_PH[4], abs=0.09)
     assert "--ph-calibration" in cli("fit tubes.csv --normalized --analysis ph -o other", fails=True)

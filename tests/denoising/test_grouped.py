@@ -125,7 +125,7 @@ def test_broken_voxels_and_degenerate_frames_harm_nothing(scan):
 
 def test_noise_free_input_comes_back(head):
     series = head.scan(noise=0, motion=0).series
-    np.testing.assert_allclose(ck.denoise(series, mask=head.brain).series.data, series.data, atol=0.001 * 800)
+    np.testing.assert_allclose(ck.denoise(series, mask=head.brain).series.data, series.data, atol=0.5)
     flat = ck.Series(
         np.tile(series.data[50, 30], (20, 20, 1, 1)) * np.linspace(1, 2, 20)[:, None, None, None], series.offsets_ppm
     )

@@ -11,6 +11,7 @@ from cestkit.data.table import SpectrumTable
 OFFSETS = np.r_[-12, -10, -8, -6, np.arange(-3, 8.01, 0.25), 9, 10, 12]
 PROTOCOL = {"larmor_mhz": 300.0, "saturation_s": 6.0}
 CALIBRATED_UT, TRUE_PH = 2.0, 6.9
+CURVE_MISS = 0.06  # the peaks' share levels off above pH 7.1, so the calibration's parabola is 0.05 too high at 6.9
 IS_WEAK = np.indices((8, 6, 1))[0] >= 4
 B1_REL = np.where(IS_WEAK, 0.8, 1.0)
 
@@ -41,11 +42,11 @@ def options(tmp_path_factory):
 def test_the_mean_spectrum_of_a_region_has_the_b1_of_its_voxels(options):
     results = ck.run(phantom(CALIBRATED_UT), rois=1 + IS_WEAK, **options)
     right, weak = (row for row in ck.region_table(results) if row["source"] == "rois" and row["map"] == "ph")
-    assert right["measured"] == pytest.approx(TRUE_PH, abs=0.08)
+    assert right["measured"] == pytest.approx(TRUE_PH, abs=CURVE_MISS)
     assert weak["count"] == 0 and weak["measured"] is None
 
 
 def test_spectra_that_were_corrected_for_b1_have_the_target_everywhere(options):
     results = ck.run([phantom(2.0), phantom(2.6)], b1_on="z", b1_target_ut=CALIBRATED_UT, **options)
-    np.testing.assert_allclose(results.maps["ph"], TRUE_PH, atol=0.08)
+    np.testing.assert_allclose(results.maps["ph"], TRUE_PH, atol=CURVE_MISS)
     assert np.isfinite(results.maps["ph_se"]).all()

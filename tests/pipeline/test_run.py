@@ -189,7 +189,7 @@ def test_calibration_scans_on_their_own_grid_and_a_moved_t1_series(head, scan):
     np.testing.assert_allclose(results.maps["b1"][where], head.b1_rel[where], atol=0.01)
     assert np.percentile(abs(results.maps["t1"] * head.properties["r1_hz"] - 1)[where], 95) < 0.03
     results = ck.run(scan.series, wasabi=wasabi, wassr=wassr, denoiser="none")
-    np.testing.assert_allclose(results.maps["b0"][where], head.b0_ppm[where], atol=0.008)
+    np.testing.assert_allclose(results.maps["b0"][where], head.b0_ppm[where], atol=0.003)
     assert results.steps["B0 correction"].facts["step_ppm"] == pytest.approx(-0.1, abs=0.01)
 
 

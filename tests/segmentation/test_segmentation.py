@@ -81,7 +81,8 @@ def test_dim_tubes_stay_in_a_bright_bath_and_a_dim_bath_stays_around_bright_tube
     m0 = np.r_[bath, 1000, 700, 400, 140, 100, 60][TUBES] * inside
     mask = ck.foreground(scan_of(ndimage.gaussian_filter(m0, 0.6)))
     assert mask[TUBES > 0].all()
-    assert mask[inside].mean() > 0.85  # but for slivers between the bright tubes and the wall
+    # A dim bath loses a tenth: the pockets that the brightest tubes cut off from the rest of it.
+    assert mask[inside].mean() > (0.95 if bath == 1000 else 0.89)
 
 
 def test_a_tube_that_is_too_noisy_to_keep_is_mentioned():
