@@ -119,6 +119,11 @@ def test_a_broken_earlier_scan_gives_no_change():
     assert "change_3.5ppm" not in results.maps and "`before` is broken" in results.steps["change from before"].notes[0]
 
 
+def test_a_broken_scan_keeps_its_map_and_says_why_it_has_no_contrasts():
+    results = run(replace(scan(), data=np.ones_like(scan().data)), b0_map=FIELD)[0]
+    assert list(results.maps) == ["b0"] and "saturation" in results.withheld["mtr_asym"]
+
+
 def test_a_level_without_the_dip_takes_the_field_of_one_with_it():
     levels = [replace(scan(SIX), b1_ut=1), replace(scan(), b1_ut=2)]
     for level in run(levels)[0].levels:

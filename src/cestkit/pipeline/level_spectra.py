@@ -36,6 +36,7 @@ class LevelSpectra(Brief):
     before : the spectra of an earlier scan to compare with.
     times : (frame,) when each was measured, as a share of the examination.
     field : its B0, unless it has none or that is not corrected.
+    rejects_map : whether it contradicts the given B0 map.
     """
 
     name: str
@@ -45,6 +46,7 @@ class LevelSpectra(Brief):
     before: "LevelSpectra | None" = None
     times: np.ndarray | float = 0.0
     field: B0Field | None = None
+    rejects_map: bool = False
 
     def in_field(self, field: B0Field | None) -> "LevelSpectra":
         """With this field pending, or with none."""
@@ -67,11 +69,11 @@ def with_fields(
         if level.refusal:
             log.leave_out(B0_CORRECTION, level.refusal)
         elif shared is not None and _skips_dip(level):
-            level = level.in_field(shared)
+            level = replace(level.in_field(shared.field), rejects_map=shared.rejects_map)
         else:
             level = _with_own_field(level, mask, maps, settings.b0_check, log)
-            if shared is None and not _skips_dip(level):
-                shared = level.field
+            if shared is None and level.field is not None and not _skips_dip(level):
+                shared = level
         found[level.name] = level
     return [found[level.name] for level in levels]
 
@@ -115,13 +117,14 @@ def _with_own_field(level: LevelSpectra, mask: np.ndarray, maps: Fields, may_rej
             if maps.b0_after_ppm is not None:
                 log.required(drift.FIELD_DRIFT, drift.measured, mapped)
             return level.in_field(log.required(B0_CORRECTION, b0.from_map, z, mapped, line, dip_time, mask))
+        level = replace(level, rejects_map=not line.is_missing)
     elif maps.b0_after_ppm is not None:
         raise CestError(drift.NEEDS_MAP_BEFORE)
     line = b0.water_line(z, mask)
     field = log.optional(B0_CORRECTION, b0.from_water_line, line, dip_time, mask)
     if line.is_jagged:
         log.required(SPECTRUM_CHECK, b0.judged_as_jagged)
-    return replace(level.in_field(field), refusal=_refusal(line, is_map_rejected=given is not None))
+    return replace(level.in_field(field), refusal=_refusal(line, is_map_rejected=level.rejects_map))
 
 
 def _refusal(line: WaterLine, *, is_map_rejected: bool) -> str:

@@ -114,7 +114,7 @@ def make_spectra(
             repeats,
             shows_noise=shows_noise,
         )
-    if settings.b0_correction and not any(level.field and level.field.is_mapped for level in shifted):
+    if all(level.rejects_map for level in shifted):
         prepared = replace(prepared, fields=replace(prepared.fields, b0_ppm=None, b0_after_ppm=None))
 
     _, spanning = analyses_by_reach(settings, measured[0].nucleus)
