@@ -37,3 +37,17 @@ def test_the_right_of_the_subject_is_where_the_r_is(affine):
     assert world[screen[0, 0]][0] > world[screen[0, -1]][0] and world[screen[0, 0]][1] > world[screen[-1, 0]][1]
     np.testing.assert_array_equal(view_of(affine).upright(values[..., 0]), screen)  # as the report's sections have it
     assert (image.get_cmap().name, image.norm.vmin) == ("RdBu_r", -image.norm.vmax)
+
+
+def test_the_fit_of_a_region_is_the_mean_of_its_voxels(small_scan):
+    z, region = small_scan.z, small_scan.head.lesions == 1
+    fit = ck.fit_lorentzian(z, mask=region)
+    data, fitted = plot.fit(fit, z, ck.Volume(region), ax=Figure().add_subplot()).lines[:2]
+    np.testing.assert_allclose(data.get_ydata(), z.data[region].mean(0)[np.argsort(z.offsets_ppm)], atol=1e-6)
+    offset, value = fitted.get_xydata()[130]
+    assert value == pytest.approx(fit.curve(offset)[region].mean())
+
+
+def test_a_map_takes_another_color_map():
+    ax = plot.maps(np.ones((3, 3)), "b0", cmap="gray", ax=Figure().add_subplot())
+    assert ax.images[0].get_cmap().name == "gray"

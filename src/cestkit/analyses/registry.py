@@ -64,7 +64,7 @@ def typed_map(name: str, values: "np.ndarray", label_and_unit: tuple[str, str] |
     """The map that a run would write under this name. Any other has the label and unit given, or else its name."""
     label, unit = label_and_unit or (name, "")
     known = map_named(name, QUANTITIES, values)
-    if known and known.name == name and unit in ("", known.quantity.unit):
+    if known and known.name == name and (label_and_unit is None or unit == known.quantity.unit):
         return known
     return Map(Quantity("{pool}", label.replace("{", "{{").replace("}", "}}"), unit, place="viewer"), values, name)
 

@@ -22,6 +22,7 @@ from cestkit.fitting.voxels import Solved, VoxelFit, Voxels
 from cestkit.numerics.filters import blur
 from cestkit.numerics.interpolate import merge_repeats, sample_rows
 from cestkit.numerics.least_squares import Problem
+from cestkit.numerics.regrid import takes_volumes
 
 _FEWEST_OFFSETS_FOR_LINES = 5
 _BAND_POINTS = 33
@@ -88,6 +89,7 @@ class AgentAnalysis(Brief):
         return [Curve("fit", partial(_fitted_z, names), self.fit.maps), *effects]
 
 
+@takes_volumes
 def analyze_agents(
     z: ZSpectra, *, agents_ppm: Sequence[float] = (), band_ppm: float | None = None, mask: ArrayLike | None = None
 ) -> AgentAnalysis:
@@ -99,6 +101,11 @@ def analyze_agents(
     agents_ppm : the agents' resonances. By default they are found in the data.
     band_ppm : the width of the band that is integrated. By default each agent's line width.
     mask : (x, y, z). It should leave out the background, where Z is a ratio of two noises.
+
+    Examples
+    --------
+    >>> xenon = ck.normalize(ck.reconstruct(ck.simulate_xenon(size=32, lines=32).kspace).series)
+    >>> maps = ck.analyze_agents(xenon).maps
     """
     if band_ppm is not None and not band_ppm > 0:
         raise CestError(f"`band_ppm` must be above 0, not {band_ppm}.")

@@ -11,10 +11,11 @@ from cestkit.contrasts.sampling import noise_gain, z_at
 from cestkit.data.brief import Brief
 from cestkit.data.casorati import from_casorati
 from cestkit.data.errors import CestError
-from cestkit.data.geometry import map_on
+from cestkit.data.geometry import Volume, map_on
 from cestkit.data.series import ZSpectra
 from cestkit.fitting.curve_errors import Spread, spreads
 from cestkit.fitting.result import LorentzianFit
+from cestkit.numerics.regrid import regrid
 
 _LEAST_Z = 0.01
 """Below this, 1 / Z is noise."""
@@ -84,6 +85,10 @@ def mtr_ld(fit: LorentzianFit, pool: str, *, measured: ZSpectra | None = None) -
     fit : from `fit_lorentzian`.
     pool : the name of a pool of its model.
     measured : the spectra to take Z_lab from. By default it is the fitted curve's.
+
+    Examples
+    --------
+    >>> amide = ck.mtr_ld(fit, "amide")
     """
     return PoolSignal.of(fit, pool, measured).mtr_ld
 
@@ -96,6 +101,10 @@ def mtr_rex(fit: LorentzianFit, pool: str, *, measured: ZSpectra | None = None) 
     Parameters
     ----------
     fit, pool, measured : as for `mtr_ld`.
+
+    Examples
+    --------
+    >>> amide = ck.mtr_rex(fit, "amide", measured=z)
     """
     return PoolSignal.of(fit, pool, measured).mtr_rex
 
@@ -107,5 +116,11 @@ def arex(fit: LorentzianFit, pool: str, t1_s: ArrayLike, *, measured: ZSpectra |
     ----------
     fit, pool, measured : as for `mtr_ld`.
     t1_s : (x, y, z) T1 in seconds.
+
+    Examples
+    --------
+    >>> amide = ck.arex(fit, "amide", ck.load_t1_map("t1.nii"))
     """
+    if isinstance(t1_s, Volume):
+        t1_s = regrid(t1_s, Volume(fit.voxels.wanted, fit.voxels.affine))
     return PoolSignal.of(fit, pool, measured).arex(t1_s)

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from cestkit.data.casorati import checked_mask
 from cestkit.data.errors import CestError
 from cestkit.data.series import Series
+from cestkit.numerics.regrid import takes_volumes
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,7 @@ class Snr:
     values: tuple[float, ...]
 
 
+@takes_volumes
 def snr(
     repeats: Series | Sequence[Series], signal: ArrayLike, background: ArrayLike, *, frame: int | None = None
 ) -> Snr:
@@ -32,6 +34,10 @@ def snr(
     repeats : one series, or several, for the spread.
     signal, background : (x, y, z) masks.
     frame : the index of the frame that it is measured in. By default the first off-resonant one.
+
+    Examples
+    --------
+    >>> ratio = ck.snr(scan, mask, ~ck.foreground(scan)).mean
     """
     if isinstance(repeats, Series):
         repeats = [repeats]

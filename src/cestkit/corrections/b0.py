@@ -11,9 +11,11 @@ from cestkit.data.errors import CestError, UnsupportedError
 from cestkit.data.series import ZSpectra, require_normalized
 from cestkit.fitting.voxels import shift_map
 from cestkit.numerics.interpolate import sample_rows
+from cestkit.numerics.regrid import takes_volumes
 from cestkit.numerics.slabs import map_voxels
 
 
+@takes_volumes
 def with_b0(z: ZSpectra, b0_ppm: ArrayLike) -> ZSpectra:
     """`z` with a pending shift, which fits and contrasts apply without interpolating more than they must.
 
@@ -21,11 +23,16 @@ def with_b0(z: ZSpectra, b0_ppm: ArrayLike) -> ZSpectra:
     ----------
     z : the spectra, at one level of saturation or several. They are not changed.
     b0_ppm : (x, y, z) where water sits on their offsets, in ppm.
+
+    Examples
+    --------
+    >>> pending = ck.with_b0(ck.normalize(scan), ck.load_b0_map("b0.nii", unit="ppm"))
     """
     require_normalized(z, "A B0 correction")
     return z.with_shift(b0_ppm)
 
 
+@takes_volumes
 def correct_b0(z: ZSpectra, b0_ppm: ArrayLike | None = None, *, mask: ArrayLike | None = None) -> ZSpectra:
     """Z_corrected(x) = Z(x + ΔB0), with the given map or else the pending one. NaN outside the mask.
 
@@ -37,6 +44,10 @@ def correct_b0(z: ZSpectra, b0_ppm: ArrayLike | None = None, *, mask: ArrayLike 
     z : the spectra. Several levels of saturation are resampled each on its own.
     b0_ppm : (x, y, z) ΔB0 in ppm. By default their pending shift.
     mask : (x, y, z); by default every voxel.
+
+    Examples
+    --------
+    >>> corrected = ck.correct_b0(ck.normalize(scan), ck.load_b0_map("b0.nii", unit="ppm"))
     """
     if b0_ppm is not None:
         z = with_b0(z, b0_ppm)

@@ -89,6 +89,11 @@ def correct_b1(
     b1_ut : each level's nominal B1 in µT.
     b1_rel : (x, y, z) B1 over its nominal value.
     target_ut : in µT; by default the mean of the nominal values.
+
+    Examples
+    --------
+    >>> amide = [ck.mtr_ld(ck.fit_lorentzian(head.z(b1_ut), mask=mask), "amide") for b1_ut in (0.6, 0.9)]
+    >>> at_target = ck.correct_b1(amide, [0.6, 0.9], head.b1_rel, target_ut=0.75).data
     """
     if len(levels) != len(b1_ut):
         raise CestError("A B1 correction needs two or more levels, each with its own nominal B1.")

@@ -64,6 +64,10 @@ def correct_motion(scan: Series, *, progress: Progress = silent) -> Motion:
     ----------
     scan : raw signal with at least six frames.
     progress : called with the share that is done.
+
+    Examples
+    --------
+    >>> aligned = ck.correct_motion(scan).series
     """
     return correct_motion_jointly([scan], progress=progress)[0]
 
@@ -76,6 +80,10 @@ def correct_motion_jointly(scans: Sequence[Series], *, progress: Progress = sile
     ----------
     scans : raw signal on one grid, such as the B1 levels or repeats of one examination.
     progress : called with the share that is done.
+
+    Examples
+    --------
+    >>> first, second = ck.correct_motion_jointly([scan, head.scan(seed=2).series])
     """
     images, parts, first = join_frames(scans), frame_slices(scans), scans[0]
     if not isinstance(first, Series):

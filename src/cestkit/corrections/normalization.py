@@ -29,6 +29,10 @@ def normalize(scan: Series, *, m0_drift: M0Drift = "smooth") -> ZSpectra:
     scan : raw signal, (x, y, z, frame), with M0 among its frames or beside them.
     m0_drift : "smooth" takes the drift between M0 images to be smooth in space, which keeps their noise out of the
         spectra. "voxel" takes it from each voxel alone, as Breitling et al. do.
+
+    Examples
+    --------
+    >>> spectra = ck.normalize(scan)
     """
     if not isinstance(scan, Series):
         raise CestError(f"Only a raw Series can be normalized, not {type(scan).__name__}.")

@@ -21,6 +21,10 @@ def average_repeats(*repeats: ZSpectra) -> ZSpectra:
     Returns
     -------
     The means, level by level with ascending offsets. Their `noise` is that of a typical mean.
+
+    Examples
+    --------
+    >>> mean = ck.average_repeats(ck.normalize(scan), ck.normalize(head.scan(seed=2).series))
     """
     table, data = FrameTable.joined([z.frame_table for z in repeats]), join_frames(repeats)
     table = replace(table, is_m0=np.zeros(len(table), bool))  # a frame that the caller left in is averaged too

@@ -1,7 +1,7 @@
 """Voxel grids. An affine maps voxel indices to RAS+ millimeters; `None` means the geometry is unknown."""
 
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -23,7 +23,7 @@ class Gridded(Protocol):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Volume(Brief):
-    """One value a voxel: a map, mask or label image with its geometry.
+    """One value a voxel: a map, mask or label image with its geometry. NumPy takes it as its `data`.
 
     Attributes
     ----------
@@ -31,6 +31,10 @@ class Volume(Brief):
     affine : (4, 4) from voxel indices to RAS+ mm, or None if unknown.
     notes : how the file was understood, as sentences for the user.
     identity : whose map it is, as far as its file tells.
+
+    Examples
+    --------
+    >>> volume = ck.Volume(head.b1_rel, scan.affine)
     """
 
     data: np.ndarray
@@ -41,6 +45,9 @@ class Volume(Brief):
     def __post_init__(self) -> None:
         object.__setattr__(self, "data", as_map(self.data))
         object.__setattr__(self, "affine", checked_affine(self.affine))
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.array(self.data, dtype, copy=copy)
 
 
 def as_map(values: ArrayLike) -> np.ndarray:

@@ -29,6 +29,10 @@ class KSpace(Acquisition):
         Its other lines are 0. By default the central lines of `data` serve.
     image_shape : (x, y, z) the voxels in the field of view, where the encoded one differs, as with oversampling.
     m0_frames : handed on to the reconstructed `Series`.
+
+    Examples
+    --------
+    >>> full = ck.KSpace(np.ones((8, 8, 1, 3), complex), np.ones((8, 1, 3), bool), [-300, -3.5, 3.5])
     """
 
     data: np.ndarray

@@ -105,6 +105,11 @@ class Map:
     error : (x, y, z) the standard error, which is written as NAME_se.
     specificity : for a map that is named for a pool of tissue, how well it follows that pool.
     on_bound : (x, y, z) where the fitted amplitude that it rests on ended on a bound, if it rests on one.
+
+    Examples
+    --------
+    >>> results.typed_maps["mtr_ld_amide"].quantity.unit
+    'fraction'
     """
 
     quantity: Quantity

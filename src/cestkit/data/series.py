@@ -112,6 +112,10 @@ class Series(OffsetImages):
     m0_choice : where M0 comes from, or None if the series has none.
 
     The others are those of `OffsetImages` and `Acquisition`.
+
+    Examples
+    --------
+    >>> own = ck.Series(scan.data, scan.offsets_ppm, larmor_mhz=298, b1_ut=0.6)
     """
 
     m0: np.ndarray | None = None
@@ -177,6 +181,10 @@ class ZSpectra(OffsetImages):
     applied_ppm : (x, y, z) the shift that they were resampled by, which tells where Z is no longer measured.
 
     The others are those of `OffsetImages` and `Acquisition`.
+
+    Examples
+    --------
+    >>> own = ck.ZSpectra(z.data, z.offsets_ppm, larmor_mhz=298, b1_ut=0.6)
     """
 
     b0_ppm: np.ndarray | None = None
@@ -222,6 +230,10 @@ class RecoverySeries(Brief):
     delays_s : (frame,) in seconds.
     affine : (4, 4) from voxel indices to RAS+ mm, or None if unknown.
     identity : whose scan it is, as far as its files tell.
+
+    Examples
+    --------
+    >>> recovery = ck.RecoverySeries(np.ones((8, 8, 1, 4)), delays_s=[0.1, 0.5, 2, 6])
     """
 
     data: np.ndarray

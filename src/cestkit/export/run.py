@@ -59,6 +59,10 @@ def export_dicom(
     Returns
     -------
     The folders that were written, and notes.
+
+    Examples
+    --------
+    >>> exported = ck.export_dicom("aptw-maps", "aptw", "to-send", maps=["aptw"])  # doctest: +SKIP
     """
     results, dicom, output = (Path(path).expanduser() for path in (results, dicom, output))
     provenance = finished(results)

@@ -14,12 +14,14 @@ from cestkit.fitting.pools import QUANTITIES, WATER, LorentzianModel, default_mo
 from cestkit.fitting.result import Curves, LorentzianFit
 from cestkit.fitting.voxels import Solved, Voxels
 from cestkit.numerics.least_squares import Problem, Solution
+from cestkit.numerics.regrid import takes_volumes
 
 _WORST_RESIDUAL = 1.0
 """A curve this far from its data, in RMS of Z, describes nothing."""
 _ROWS_FOR_TYPICAL = 2000
 
 
+@takes_volumes
 def fit_lorentzian(
     z: ZSpectra,
     *,
@@ -39,6 +41,10 @@ def fit_lorentzian(
     Returns
     -------
     `maps` and `errors` (x, y, z) by parameter, with widths and centers in ppm, and the `residual` and `status`.
+
+    Examples
+    --------
+    >>> width = ck.fit_lorentzian(z, model="5pool-7t", mask=mask).maps["amide_width"]
     """
     require_spectra(z, "A fit")
     model = load_model(model or default_model(z.larmor_mhz))

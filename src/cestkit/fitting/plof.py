@@ -22,6 +22,7 @@ from cestkit.fitting.plof_model import SHIFT, PlofModel, load_plof_model
 from cestkit.fitting.voxels import Solved, Voxels, placed_indices, shifts_of
 from cestkit.numerics.interpolate import sample_rows
 from cestkit.numerics.least_squares import Problem, Solution
+from cestkit.numerics.regrid import takes_volumes
 
 _LEAST_B1_PPM = 1e-3
 """Stands for an unknown B1. Away from water, the background then takes up the tilt."""
@@ -34,6 +35,7 @@ _MOST_OVER_TYPICAL, _HARMLESS_RESIDUAL = 5, 0.006
 """A voxel with so many times the typical residual holds a vessel or fat, unless that residual is harmless in Z."""
 
 
+@takes_volumes
 def fit_plof(
     z: ZSpectra,
     *,
@@ -61,6 +63,10 @@ def fit_plof(
     Returns
     -------
     `effect(pool)` and `effect_error(pool)` (x, y, z) as fractions of M0; `maps` and `errors` by parameter.
+
+    Examples
+    --------
+    >>> amide = ck.fit_plof(z, t1_s=ck.load_t1_map("t1.nii"), mask=mask).effect("amide")
     """
     require_spectra(z, "PLOF")
     model = load_plof_model(model).for_offsets(z.offsets_ppm)

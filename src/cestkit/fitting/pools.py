@@ -110,6 +110,11 @@ def load_model(model: str | Path | LorentzianModel) -> LorentzianModel:
     Parameters
     ----------
     model : the name of a preset, such as "5pool-7t", or a TOML file with widths and centers in ppm.
+
+    Examples
+    --------
+    >>> list(ck.load_model("5pool-7t").pools)
+    ['water', 'amide', 'noe', 'mt', 'amine']
     """
     if isinstance(model, LorentzianModel):
         return model

@@ -10,6 +10,7 @@ from cestkit.fitting.voxels import Solved, VoxelFit
 from cestkit.numerics.jit import kernel
 from cestkit.numerics.least_squares import Problem
 from cestkit.numerics.levenberg import MODEL
+from cestkit.numerics.regrid import takes_volumes
 from cestkit.numerics.simd import where
 
 _SHORTEST_T1_S, _LONGEST_T1_S = 0.02, 15.0
@@ -33,6 +34,7 @@ def recovery(parameters: np.ndarray, x: np.ndarray, constants: np.ndarray, known
         out[3, i] = sign * signed
 
 
+@takes_volumes
 def fit_t1(series: RecoverySeries, *, mask: ArrayLike | None = None) -> np.ndarray:
     """Fit T1 in every voxel of a saturation- or inversion-recovery series.
 
@@ -44,6 +46,10 @@ def fit_t1(series: RecoverySeries, *, mask: ArrayLike | None = None) -> np.ndarr
     Returns
     -------
     (x, y, z) T1 in seconds, NaN where the signal does not recover.
+
+    Examples
+    --------
+    >>> t1_s = ck.fit_t1(ck.load_recovery("recovery.nii", delays_s=(0.1, 0.5, 1, 2, 6)))
     """
     delay_count = len(np.unique(series.delays_s))
     if delay_count < _FEWEST_DELAYS:

@@ -56,6 +56,10 @@ class LorentzianFit(VoxelFit):
     Attributes
     ----------
     flat_ppm : half the width of a flat top.
+
+    Examples
+    --------
+    >>> fitted_z = fit.curve(3.5)
     """
 
     model: LorentzianModel
@@ -76,16 +80,12 @@ class LorentzianFit(VoxelFit):
     @property
     def curves(self) -> list[Curve]:
         """The fitted Z and each pool's line, for figures and the viewer."""
-        model, flat_ppm = self.model, self.flat_ppm
+        lines = [Curve(pool_label(pool), partial(self._drawn, pool), self.maps, pool) for pool in self.model.pools]
+        return [Curve("fit", partial(self._drawn, ""), self.maps), *lines]
 
-        def whole(offsets_ppm: Any, parameters: Mapping[str, Any]) -> Any:
-            return Curves(model, parameters, flat_ppm).curve(offsets_ppm)
-
-        def one_line(pool: str, offsets_ppm: Any, parameters: Mapping[str, Any]) -> Any:
-            return Curves(model, parameters, flat_ppm).pool(pool, offsets_ppm)
-
-        lines = [Curve(pool_label(pool), partial(one_line, pool), self.maps, pool) for pool in model.pools]
-        return [Curve("fit", whole, self.maps), *lines]
+    def _drawn(self, pool: str, offsets_ppm: Any, parameters: Mapping[str, Any]) -> Any:
+        curves = Curves(self.model, parameters, self.flat_ppm)
+        return curves.pool(pool, offsets_ppm) if pool else curves.curve(offsets_ppm)
 
     def _standard_errors(self, stage: Solved) -> np.ndarray:
         """Linearized errors from the noise at each offset, widened for two things that they miss."""

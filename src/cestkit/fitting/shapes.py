@@ -1,5 +1,7 @@
 """What the field-map fits share: curves whose scale does not matter, windows, and starts from a grid of such curves."""
 
+from dataclasses import replace
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -22,7 +24,8 @@ def unit_curves(images: np.ndarray, mask: ArrayLike | None) -> tuple[Voxels, np.
 def saturated_curves(scan: OffsetImages, mask: ArrayLike | None) -> tuple[Voxels, np.ndarray, np.ndarray]:
     """`unit_curves` of the frames that are not M0, and the offsets of those frames."""
     if not scan.saturated.all():
-        return *unit_curves(scan.data[..., scan.saturated], mask), scan.offsets_ppm[scan.saturated]
+        voxels, rows = unit_curves(scan.data[..., scan.saturated], mask)
+        return replace(voxels, affine=scan.affine), rows, scan.offsets_ppm[scan.saturated]
     voxels = Voxels.of(scan, mask)
     return voxels, map_rows(_peaking_at_one, voxels.usable, scan.data), scan.offsets_ppm
 

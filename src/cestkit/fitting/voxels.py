@@ -52,18 +52,19 @@ class Voxels:
 
     wanted: np.ndarray
     usable: np.ndarray
+    affine: np.ndarray | None = None
 
     @classmethod
     def of(cls, images: OffsetImages | np.ndarray, mask: ArrayLike | None = None) -> "Voxels":
         """The voxels of a scan or an array (x, y, z, frame) inside `mask` (x, y, z), which by default holds all."""
         if isinstance(images, OffsetImages):
-            return cls(checked_mask(mask, images.grid), images.usable(mask))
+            return cls(checked_mask(mask, images.grid), images.usable(mask), images.affine)
         wanted = checked_mask(mask, images.shape[:3])
         return cls(wanted, usable_voxels(images, wanted))
 
     def where(self, is_known: np.ndarray) -> "Voxels":
         """These voxels, of which only those are usable where all else that the model needs `is_known` (x, y, z)."""
-        return Voxels(self.wanted, self.usable & is_known)
+        return Voxels(self.wanted, self.usable & is_known, self.affine)
 
     def rows(self, images: np.ndarray) -> np.ndarray:
         """(row, ...): the usable voxels of an (x, y, z, ...) array."""

@@ -13,6 +13,7 @@ from cestkit.fitting.voxels import Solved, VoxelFit
 from cestkit.numerics.jit import kernel
 from cestkit.numerics.least_squares import Problem
 from cestkit.numerics.levenberg import MODEL
+from cestkit.numerics.regrid import takes_volumes
 from cestkit.numerics.simd import where
 
 _LEAST_B1, _MOST_B1 = 0.2, 2.0
@@ -56,6 +57,7 @@ def wasabi(parameters: np.ndarray, x: np.ndarray, constants: np.ndarray, known: 
         out[4, i] = sign * signed
 
 
+@takes_volumes
 def fit_wasabi(scan: OffsetImages, *, mask: ArrayLike | None = None) -> WasabiFit:
     """Fit B0 and B1 in every voxel, from the best point of a grid.
 
@@ -67,6 +69,11 @@ def fit_wasabi(scan: OffsetImages, *, mask: ArrayLike | None = None) -> WasabiFi
     Returns
     -------
     `b0_ppm`, `b1_rel` and the RMS `residual`, each (x, y, z) and NaN where the fit failed.
+
+    Examples
+    --------
+    >>> fields = ck.fit_wasabi(ck.load("wasabi.nii"))
+    >>> b0_ppm, b1_rel = fields.b0_ppm, fields.b1_rel
     """
     if isinstance(scan.b1_ut, np.ndarray):
         raise CestError("WASABI needs one B1 for all frames: give `wasabi_b1_ut`.")

@@ -16,6 +16,7 @@ from cestkit.numerics.interpolate import merge_repeats
 from cestkit.numerics.jit import kernel
 from cestkit.numerics.least_squares import Problem, Solution
 from cestkit.numerics.levenberg import MODEL
+from cestkit.numerics.regrid import takes_volumes
 from cestkit.numerics.simd import every
 
 _NEAR_PPM = 5.0
@@ -99,6 +100,7 @@ def skewed_line(parameters: np.ndarray, x: np.ndarray, unused: np.ndarray, known
         out[5, i] = baseline - depth * shape
 
 
+@takes_volumes
 def fit_water_line(scan: OffsetImages, *, mask: ArrayLike | None = None) -> np.ndarray:
     """Find ΔB0, which is where the water dip sits on the nominal offsets.
 
@@ -116,6 +118,10 @@ def fit_water_line(scan: OffsetImages, *, mask: ArrayLike | None = None) -> np.n
     Returns
     -------
     (x, y, z) ΔB0 in ppm, NaN where no dip lies between the offsets and within ±2 ppm, and in wide jagged areas.
+
+    Examples
+    --------
+    >>> b0_ppm = ck.fit_water_line(scan, mask=mask)
     """
     return water_dip(scan, mask).b0_ppm
 

@@ -32,6 +32,10 @@ def load_kspace(source: str | Path, *, b1_ut: PerFrame = None, **options: Any) -
     ----------
     source : an ISMRMRD or BART file, or an array (kx, ky[, kz], frame[, coil]) in a MATLAB or NumPy file.
     b1_ut : the saturation amplitude in µT, as one number or one for each frame.
+
+    Examples
+    --------
+    >>> kspace = ck.load_kspace("kspace.cfl")
     """
     given = ReadOptions.checked(**options)
     stored = read_stored(source)

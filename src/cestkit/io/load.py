@@ -39,6 +39,11 @@ def load(
     source : a NIfTI, PAR/REC, MATLAB or NumPy file, a DICOM or ParaVision folder, or a folder or list of volumes.
     b1_ut : the nominal amplitude of the saturation in µT, one for all frames or one for each.
     fallback_mhz : the scanner's frequency, if nothing else gives it.
+
+    Examples
+    --------
+    >>> ck.load("cest.nii", larmor_mhz=298).grid
+    (52, 64, 1)
     """
     given = ReadOptions.checked(**options)
     if reader := _OTHER_READERS.get(source_kind(source)):
@@ -61,6 +66,10 @@ def load_tables(source: str | Path, *, b1_ut: PerFrame = None, **options: Any) -
     ----------
     source : a CSV file, a workbook (`FILE.xlsx::SHEET` for one sheet), or a MATLAB or NumPy matrix.
     b1_ut : the nominal amplitude of the saturation in µT, one for all offsets or one for each.
+
+    Examples
+    --------
+    >>> tables = ck.load_tables("tubes.csv", normalized=True, larmor_mhz=300)
     """
     given = ReadOptions.checked(**options)
     path, sheet = split_source(source)
@@ -85,6 +94,10 @@ def load_recovery(source: Source, delays_s: str | tuple[float, ...] | None = Non
     ----------
     source : images in any format that `load` reads.
     delays_s : each frame's delay in seconds, as a list, a text file or a Pulseq file. By default a sidecar's.
+
+    Examples
+    --------
+    >>> recovery = ck.load_recovery("recovery.nii", delays_s=(0.1, 0.5, 1, 2, 6))
     """
     stored, listed = read_stored(source), read_protocol(delays_s)
     with blaming(first_path(source)):

@@ -25,6 +25,10 @@ def load_map(source: str | Path) -> Volume:
     ----------
     source
         A file or a DICOM folder with one image, (x, y) or (x, y, z), or the regions that a report saved.
+
+    Examples
+    --------
+    >>> drawn = ck.load_map("mask.nii")
     """
     if is_drawn(source):
         return read_drawn(source).labels
@@ -59,6 +63,10 @@ def load_b0_map(
     Returns
     -------
     (x, y, z) in ppm. A phase is not unwrapped.
+
+    Examples
+    --------
+    >>> b0_ppm = ck.load_b0_map("b0.nii", unit="ppm")
     """
     stored = read_stored(source, role="b0")
     header = stored if isinstance(stored, StoredB0) else StoredB0(stored.data)
@@ -92,6 +100,10 @@ def load_b1_map(source: str | Path, *, unit: B1Unit | None = None) -> Volume:
         A file or a DICOM folder with one image, (x, y) or (x, y, z).
     unit
         "relative" or "percent". By default the one in which the values are physical.
+
+    Examples
+    --------
+    >>> b1_rel = ck.load_b1_map("b1.nii")
     """
     return _positive_map(source, "B1", unit, {"relative": 1, "percent": 100}, (0.3, 1.7))
 
@@ -105,6 +117,10 @@ def load_t1_map(source: str | Path, *, unit: T1Unit | None = None) -> Volume:
         A file or a DICOM folder with one image, (x, y) or (x, y, z).
     unit
         The map's own, "s" or "ms". By default the one in which the values are physical.
+
+    Examples
+    --------
+    >>> t1_s = ck.load_t1_map("t1.nii")
     """
     return _positive_map(source, "T1", unit, {"s": 1, "ms": 1000}, (0.05, 10))
 

@@ -22,6 +22,10 @@ def write_series(path: str | Path, scan: OffsetImages) -> None:
     ----------
     path : a name that ends in .nii or .nii.gz.
     scan : raw signal or Z-spectra.
+
+    Examples
+    --------
+    >>> ck.write_series("z.nii.gz", z)
     """
     path = Path(path).expanduser()
     if not path.name.endswith(SUFFIXES):
@@ -61,6 +65,10 @@ def write_kspace(path: str | Path, kspace: KSpace) -> None:
     path : the .cfl file. Its .hdr goes beside it.
     kspace : lines that were not sampled are stored as zeros. The format has no place for a geometry, nor for the
         noise covariance, which is then estimated from the data.
+
+    Examples
+    --------
+    >>> ck.write_kspace("xenon.cfl", ck.simulate_xenon(size=32, lines=12).kspace)
     """
     if kspace.coil_reference is not None:
         raise CestError("A BART file has no place for the coils' reference scan: keep the ISMRMRD file.")

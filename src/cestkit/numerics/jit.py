@@ -25,6 +25,10 @@ class _Declared(CPUDispatcher):
             self.disable_compile()
         return self
 
+    def __reduce__(self) -> str:
+        """By name, so that a fit, which keeps its kernel, can be pickled."""
+        return self.__qualname__
+
 
 def kernel(signature: Any = None, **options: Any) -> Decorator:
     """`numba.njit` with a disk cache and without the GIL, so that `parallel_map` can thread it.

@@ -41,6 +41,11 @@ def threads(count: int | None = None) -> Iterator[None]:
     Parameters
     ----------
     count : the number of threads. None keeps the current number.
+
+    Examples
+    --------
+    >>> with ck.threads(1):
+    ...     b0_ppm = ck.fit_water_line(scan)
     """
     if count is not None and count < 1:
         raise CestError(f"The number of threads must be at least 1, not {count}.")

@@ -17,6 +17,11 @@ def sampling_pattern(
     lines : the lines of each frame.
     center_lines : how many of them are the central ones.
     seed : chooses the others.
+
+    Examples
+    --------
+    >>> ck.sampling_pattern(64, frames=30, lines=16, center_lines=4).shape
+    (64, 1, 30)
     """
     shape = (size, 1) if isinstance(size, int) else size
     if not (0 <= center_lines <= lines <= shape[0] * shape[1] and min(lines, frames, *shape) > 0 and seed >= 0):

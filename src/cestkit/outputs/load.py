@@ -2,7 +2,7 @@
 
 import csv
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -12,13 +12,13 @@ from cestkit.analyses.registry import typed_map
 from cestkit.data.brief import Table
 from cestkit.data.errors import CestError
 from cestkit.data.geometry import as_map
-from cestkit.data.maps import ERROR_SUFFIX, Map, MapsByName, arrays_by_name
+from cestkit.data.maps import Map, MapsByName, arrays_by_name
 from cestkit.io.map_sidecar import read_map_sidecar
 from cestkit.io.nifti import read_nifti, stored_shape
 from cestkit.io.sidecar import sidecar_path
 from cestkit.io.text import blaming, read_json, read_text, reading, without_version
 from cestkit.outputs.folder import PROVENANCE, read_provenance
-from cestkit.pipeline.results import Maps
+from cestkit.pipeline.results import Maps, joined_with_errors
 
 _SUFFIX = ".nii.gz"
 _LABEL_IMAGES = ("mask", "tissue", "rois")
@@ -34,6 +34,10 @@ class StoredResults(Maps):
     folders : the maps of each folder within, such as "fit" for the parameters or "b1-0.6uT" for a level.
     rows : those of rois.csv.
     provenance : the content of provenance.json, with the steps and the verdicts.
+
+    Examples
+    --------
+    >>> width = ck.load_results("maps").folders["fit"]["amide_width"]
     """
 
     folders: Mapping[str, Mapping[str, np.ndarray]]
@@ -47,6 +51,10 @@ def load_results(folder: str | Path) -> StoredResults:
     Parameters
     ----------
     folder : as `save` or a command wrote it. Its spectra stay on disk, and `load` reads them from z.nii.gz.
+
+    Examples
+    --------
+    >>> amide = ck.load_results("maps").maps["mtr_ld_amide"]
     """
     folder = Path(folder).expanduser()
     if not (provenance := read_provenance(folder)):
@@ -58,7 +66,7 @@ def load_results(folder: str | Path) -> StoredResults:
         raise CestError(f"{folder} holds no maps: give the results of one scan's images.")
     images = _images(folder, files)
     labels = {name: images[""].pop(name, None) for name in _LABEL_IMAGES}
-    typed = {inner: _with_errors(maps) for inner, maps in images.items()}
+    typed = {inner: joined_with_errors(maps) for inner, maps in images.items()}
     mask, tissue = labels["mask"], labels["tissue"]
     assert mask is not None
     return StoredResults(
@@ -87,12 +95,6 @@ def _images(folder: Path, files: Sequence[str]) -> dict[str, dict[str, Map]]:
             one = typed_map(name.name, as_map(read_nifti(path).data), read_map_sidecar(path))
             images.setdefault("/".join(name.parts[:-1]), {})[name.name] = one
     return images
-
-
-def _with_errors(maps: Mapping[str, Map]) -> dict[str, Map]:
-    errors = {name: maps[name + ERROR_SUFFIX].values for name in maps if name + ERROR_SUFFIX in maps}
-    names = sorted(maps.keys() - {name + ERROR_SUFFIX for name in errors}, key=lambda name: (maps[name].order, name))
-    return {name: replace(maps[name], error=errors.get(name)) for name in names}
 
 
 def _region_rows(path: Path) -> Table:

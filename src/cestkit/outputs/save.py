@@ -1,13 +1,15 @@
 """The files of a results folder."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from cestkit.data.errors import as_flags
+from cestkit.data.errors import CestError, as_flags
 from cestkit.data.maps import ERROR_SUFFIX, Map
 from cestkit.data.quantities import B0, LEFT_SLAB, NOISE, RESIDUAL, TISSUE
 from cestkit.data.series import OffsetImages, ZSpectra
@@ -26,25 +28,48 @@ from cestkit.pipeline.log import Log
 from cestkit.pipeline.outcome import Outcome
 from cestkit.pipeline.quality import verdicts
 from cestkit.pipeline.regions import region_table, spectrum_table
-from cestkit.pipeline.results import Results, Row, TableResults
+from cestkit.pipeline.results import Maps, OwnMaps, Results, Row, TableResults, as_maps
 
 Writer = tuple[Path, Callable[[Path], object]]
 """A file within the results folder, and what writes it."""
 _MASK = ("Mask", "1 yes, 0 no")
+_OWN_NAME = re.compile(r"(?!(mask|tissue|rois|provenance)$)\w[\w .+-]*", re.IGNORECASE)
 
 
-def save(results: Results | TableResults, folder: str | Path, *, overwrite: bool = False, report: bool = True) -> None:
-    """Write maps, tables, settings, provenance and the report.
+def save(
+    results: Maps | TableResults | OwnMaps,
+    folder: str | Path,
+    *,
+    affine: ArrayLike | None = None,
+    overwrite: bool = False,
+    report: bool = True,
+) -> None:
+    """Write maps, tables, settings, provenance and the report. `load_results` reads the folder again.
 
     Parameters
     ----------
-    results : from `run` or `fit_tables`.
+    results : from `run` or `fit_tables`. Or a fit, or your own maps by name, which give NIfTI files and rois.csv.
     folder : it is made if need be.
+    affine : (4, 4) the geometry of your own arrays, such as `scan.affine`.
     overwrite : whether to replace earlier results.
     report : whether to write report.html, or for tables fit.png.
+
+    Examples
+    --------
+    >>> ck.save(results, "all-maps", report=False)
+    >>> ck.save({"amide_less_noe": ck.mtr_ld(fit, "amide") - ck.mtr_ld(fit, "noe")}, "own-maps", affine=scan.affine)
     """
-    log = Log(earlier=results.steps.values())
-    write_results(results, Path(folder).expanduser(), {}, log, overwrite=overwrite, report=report)
+    folder = Path(folder).expanduser()
+    if isinstance(results, Results | TableResults):
+        write_results(results, folder, {}, Log(earlier=results.steps.values()), overwrite=overwrite, report=report)
+        return
+    maps = as_maps(results, affine)
+    if unfit := [name for name in maps.typed_maps if not _OWN_NAME.fullmatch(name)]:
+        raise CestError(f"'{unfit[0]}' cannot be the name of a map's file: choose another.")
+    with threads(), replacing(folder, {}, overwrite=overwrite) as stage:
+        for path, write in _maps(maps):
+            write(stage / path)
+        write_rows(stage / "rois.csv", region_table(maps))
 
 
 def write_results(
@@ -131,13 +156,13 @@ def _image(path: Path, values: np.ndarray, affine: np.ndarray | None, label: str
     return path.with_name(f"{path.name}.nii.gz"), write
 
 
-def _with_errors(folder: Path, maps: Iterable[Map], affine: np.ndarray | None) -> Iterator[Writer]:
-    for one in maps:
+def _with_errors(folder: Path, maps: Mapping[str, Map], affine: np.ndarray | None) -> Iterator[Writer]:
+    for name, one in maps.items():
         unit = one.quantity.unit
-        yield _image(folder / one.name, one.values, affine, one.label, unit, **_reliability(one))
+        yield _image(folder / name, one.values, affine, one.label, unit, **_reliability(one))
         if one.error is not None:
             error = Map(one.quantity.of_error, one.error, one.pool)
-            yield _image(folder / (one.name + ERROR_SUFFIX), error.values, affine, error.label, unit)
+            yield _image(folder / (name + ERROR_SUFFIX), error.values, affine, error.label, unit)
 
 
 def _reliability(one: Map) -> dict[str, Any]:
@@ -186,12 +211,12 @@ def _write_series(path: Path, scan: OffsetImages) -> None:
         write_map_sidecar(path.with_name(named[key]), *companions[key])
 
 
-def _maps(results: Results) -> Iterator[Writer]:
+def _maps(results: Maps) -> Iterator[Writer]:
     yield _image(Path("mask"), results.mask, results.affine, *_MASK)
     if results.tissue is not None:
         yield _image(Path("tissue"), results.tissue, results.affine, TISSUE.label, TISSUE.unit)
     for level, maps in results.maps_by_level().items():
-        yield from _with_errors(Path(level), maps.values(), results.affine)
+        yield from _with_errors(Path(level), maps, results.affine)
     for level, outcome in results.outcomes():
         yield from _model(Path(level, outcome.analysis.folder), outcome, results.affine)
 
@@ -199,9 +224,9 @@ def _maps(results: Results) -> Iterator[Writer]:
 def _model(folder: Path, outcome: Outcome, affine: np.ndarray | None) -> Iterator[Writer]:
     """An analysis' parameters, and the residual and status of its fit."""
     findings = outcome.findings
-    yield from _with_errors(folder, findings.parameters, affine)
+    yield from _with_errors(folder, {one.name: one for one in findings.parameters}, affine)
     if findings.fit is not None:
-        yield from _with_errors(folder, [Map(RESIDUAL, findings.fit.residual)], affine)
+        yield from _with_errors(folder, {"residual": Map(RESIDUAL, findings.fit.residual)}, affine)
         key = findings.fit.status_key | {"model": findings.model}
         yield _image(folder / "status", findings.fit.status, affine, "Status of the fit", "code", **key)
 

@@ -39,6 +39,10 @@ def load_spin_system(source: str | Path, *, larmor_mhz: float | None = None) -> 
     ----------
     source : a YAML file as Pulseq-CEST has them, or the name of a system that comes with cestkit, such as "creatine".
     larmor_mhz : the scanner's frequency, in place of the file's field strength.
+
+    Examples
+    --------
+    >>> system = ck.load_spin_system("creatine", larmor_mhz=300)
     """
     path = Path(source).expanduser()
     if not path.is_file():

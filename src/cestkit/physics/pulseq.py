@@ -46,6 +46,10 @@ def load_sequence(path: str | Path) -> PulseSequence:
     Parameters
     ----------
     path : the .seq file.
+
+    Examples
+    --------
+    >>> sequence = ck.load_sequence("protocol.seq")
     """
     path = Path(path).expanduser()
     with blaming(path):

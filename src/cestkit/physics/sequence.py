@@ -101,6 +101,10 @@ def block_sequence(
         left, which the spin system states.
     readout_delay_s : the pause after it. A spoiler ends it.
     m0_frames : the readouts that serve as M0.
+
+    Examples
+    --------
+    >>> sequence = ck.block_sequence(np.linspace(-4, 4, 33), b1_ut=1.5, saturation_s=3)
     """
     given = {
         "offsets_ppm": (offsets_ppm, -_FARTHEST_PPM, _FARTHEST_PPM),

@@ -40,6 +40,12 @@ def bloch_mcconnell(
     Returns
     -------
     (readout,), or with `vary` (variant, readout). M0 readouts are included.
+
+    Examples
+    --------
+    >>> system, sequence = ck.load_spin_system("creatine", larmor_mhz=300), ck.block_sequence([-1.9, 1.9], 1.5, 3)
+    >>> ck.bloch_mcconnell(system, sequence, vary={"creatine_k": [200, 500, 2000]}).shape
+    (3, 2)
     """
     program = compile_program(tuned(system, sequence), sequence, signal)
     variants = _variants(system, vary or {})

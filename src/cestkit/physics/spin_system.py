@@ -42,6 +42,10 @@ class Pool:
     k : its rate of exchange to water, in 1/s.
     dw : its chemical shift from water, in ppm.
     protons : exchanging protons a molecule, which turns `f` into a concentration.
+
+    Examples
+    --------
+    >>> amide = ck.Pool(t1=1.0, t2=0.02, f=0.001, k=30, dw=3.5)
     """
 
     t1: float
@@ -69,6 +73,10 @@ class SpinSystem:
     dephased : whether water stops ringing during a long block pulse, as in a voxel whose fields are uneven.
     water_protons_mm : the concentration of the spins of `water`.
     notes : what its file asks for that is not modeled, as sentences for the user.
+
+    Examples
+    --------
+    >>> system = ck.SpinSystem(pools={"water": ck.Pool(t1=1.5, t2=0.07)}, larmor_mhz=298)
     """
 
     pools: Mapping[str, Pool] = field(hash=False)

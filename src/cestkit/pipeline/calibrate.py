@@ -54,6 +54,10 @@ def calibrate_ph(tables: SpectrumTable | Sequence[SpectrumTable], **options: Any
     Returns
     -------
     The `calibration`, whose `write` makes the file for `ph_calibration`, and a row for each sample.
+
+    Examples
+    --------
+    >>> calibrated = ck.calibrate_ph(ck.load_tables("tubes.csv", normalized=True, larmor_mhz=300))
     """
     given = CalibrateOptions.checked(**options)
     agent = load_ph_agent(given.agent)

@@ -13,6 +13,7 @@ from cestkit.analyses.registry import chosen_analyses
 from cestkit.analyses.spectra import Spectra
 from cestkit.corrections.normalization import normalize
 from cestkit.corrections.repeats import average_repeats
+from cestkit.data.brief import Table
 from cestkit.data.coverage import water_dip_problem
 from cestkit.data.errors import CestError, UnsupportedError
 from cestkit.data.maps import Map
@@ -62,14 +63,14 @@ def plan(offsets: Any = None, **options: Any) -> list[Row]:
 
     Examples
     --------
-    >>> rows = plan("-6:0.25:6", larmor_mhz=298, b1_ut=0.6, saturation_s=2)
+    >>> rows = ck.plan("-6:0.25:6", larmor_mhz=298, b1_ut=0.6, saturation_s=2)
     >>> [row["default"] for row in rows if row["map"] == "mtr_ld_amide"]
     [True]
     """
     given = PlanSettings.checked(offsets=offsets, **options)
     settings = Settings.checked(**given.model_dump(exclude=set(PlanOptions.model_fields), exclude_unset=True))
     check_analyses(settings)
-    return [row for scan in _planned_scans(given) for row in _rows(scan, given.snr, settings)]
+    return Table(row for scan in _planned_scans(given) for row in _rows(scan, given.snr, settings))
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,13 +7,16 @@ import numpy as np
 
 from cestkit.analyses.spectra import Spectra, region_means
 from cestkit.corrections.b1 import B1Interpolation
+from cestkit.data.brief import Table
 from cestkit.data.errors import CestError
+from cestkit.data.geometry import Volume
 from cestkit.data.maps import Map
 from cestkit.data.profile import Axis, Profile
 from cestkit.numerics.parallel import meanwhile, parallel_map
 from cestkit.numerics.robust import noise_in
+from cestkit.pipeline.extras import Extras, MapLike
 from cestkit.pipeline.level import Level
-from cestkit.pipeline.results import Region, Results, Row
+from cestkit.pipeline.results import Maps, OwnMaps, Region, Results, Row, as_maps
 from cestkit.pipeline.steps.b1 import corrected_maps
 from cestkit.segmentation.tissue import TISSUE_NAMES
 
@@ -36,31 +39,41 @@ def find_regions(
     return regions
 
 
-def region_table(results: Results) -> list[Row]:
+def region_table(
+    results: Maps | OwnMaps, rois: MapLike = None, *, roi_names: Mapping[int, str] | None = None
+) -> list[Row]:
     """One row for each region, level and map, fitted parameters included, as in rois.csv.
 
     Parameters
     ----------
-    results : from `run`.
+    results : from `run` or `load_results`, a fit, or your own maps by name.
+    rois, roi_names : a label image or a mask, and the name of each label. They take the place of a run's own.
 
     Returns
     -------
-    Rows with the `count` of voxels that are not NaN, and their `mean`, `sd`, `median`, `q1` and `q3` in the map's unit.
+    Rows for `pandas.DataFrame`, with the `count` of voxels that are not NaN, and their `mean`, `sd`, `median`, `q1`
+    and `q3` in the map's unit.
     Contrasts also have `measured` and `measured_se`: the contrast of the region's mean spectrum before denoising, which
     denoising therefore cannot bias, and its standard error. B1 correction then goes by the region's mean B1.
     Maps of pools have their `specificity`, what else they are `moved_by`, and the count of voxels `on_bound`.
+
+    Examples
+    --------
+    >>> rows = ck.region_table(fit, ck.load_map("mask.nii"), roi_names={1: "brain"})
     """
+    results = as_maps(results)
+    if rois is not None or not isinstance(results, Results):
+        labels = Extras(rois=rois).on_grid(Volume(results.mask, results.affine)).rois
+        results = replace(results, regions=find_regions(results.mask, results.tissue, labels, roi_names or {}))
     maps = _tabled_maps(results)
 
     def in_each_region(one: Map) -> list[Row]:
         return [_statistics(one.values.take(region.voxels)) for region in results.regions]
 
     with meanwhile(lambda: parallel_map(in_each_region, [one for _, _, one in maps])) as statistics:
-        of_means = {level.name: _of_measured_means(level, results) for level in results.levels}
-        if results.b1_interpolation is not None and results.regions:
-            of_means[""] = _at_target(list(of_means.values()), results, results.b1_interpolation.target_ut)
+        of_means = _of_means_by_level(results) if isinstance(results, Results) else {}
         by_map = statistics()
-    return [
+    return Table(
         _named(region, level)
         | {"map": name}
         | of_map[index]
@@ -68,10 +81,17 @@ def region_table(results: Results) -> list[Row]:
         | _reliability(one, region)
         for index, region in enumerate(results.regions)
         for (level, name, one), of_map in zip(maps, by_map, strict=True)
-    ]
+    )
 
 
-def _tabled_maps(results: Results) -> list[tuple[str, str, Map]]:
+def _of_means_by_level(results: Results) -> dict[str, dict[str, Map]]:
+    of_means = {level.name: _of_measured_means(level, results) for level in results.levels}
+    if results.b1_interpolation is not None and results.regions:
+        of_means[""] = _at_target(list(of_means.values()), results, results.b1_interpolation.target_ut)
+    return of_means
+
+
+def _tabled_maps(results: Maps) -> list[tuple[str, str, Map]]:
     """Each map and each parameter, with its level and its name. A pool that has no map has no parameters here."""
     by_level = {level: dict(maps) for level, maps in results.maps_by_level().items()}
     for level, outcome in results.outcomes():

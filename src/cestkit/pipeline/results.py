@@ -1,22 +1,28 @@
 """What a run gives."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from html import escape
 from textwrap import fill
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from cestkit.analyses.registry import typed_map
 from cestkit.corrections.b1 import B1Interpolation
 from cestkit.corrections.motion import Motion
 from cestkit.data.brief import Brief, Table
-from cestkit.data.maps import Map, MapsByName, arrays_by_name
-from cestkit.data.quantities import LEFT_SLAB
-from cestkit.data.series import OffsetImages
+from cestkit.data.errors import CestError
+from cestkit.data.geometry import Volume, checked_affine
+from cestkit.data.maps import ERROR_SUFFIX, Map, MapsByName, arrays_by_name
+from cestkit.data.quantities import LEFT_SLAB, RESIDUAL
+from cestkit.data.series import OffsetImages, ZSpectra
 from cestkit.denoising.check import PlantedPeak
 from cestkit.denoising.denoise import Denoised
+from cestkit.fitting.result import LorentzianFit
 from cestkit.fitting.voxels import VoxelFit
+from cestkit.pipeline.extras import resampled
 from cestkit.pipeline.level import Level
 from cestkit.pipeline.log import Log, Step
 from cestkit.pipeline.outcome import Outcome
@@ -48,6 +54,7 @@ class Maps:
     typed_maps: Mapping[str, Map]
     withheld: Mapping[str, str] = field(default_factory=dict)
     tissue: np.ndarray | None = None
+    regions: Sequence[Region] = ()
 
     def __repr__(self) -> str:
         lines = [f"{title}: {', '.join(names)}" for title, names in self._lists().items() if names]
@@ -77,6 +84,48 @@ class Maps:
     def maps_by_level(self) -> dict[str, Mapping[str, Map]]:
         return {"": self.typed_maps}
 
+    def outcomes(self) -> list[tuple[str, Outcome]]:
+        return []
+
+
+def joined_with_errors(maps: Mapping[str, Map]) -> dict[str, Map]:
+    """Each map with the one named NAME_se as its error. Those that users look for come first."""
+    errors = {name: maps[name + ERROR_SUFFIX].values for name in maps if name + ERROR_SUFFIX in maps}
+    names = sorted(maps.keys() - {name + ERROR_SUFFIX for name in errors}, key=lambda name: (maps[name].order, name))
+    return {name: replace(maps[name], error=errors.get(name, maps[name].error)) for name in names}
+
+
+OwnMaps = VoxelFit | Mapping[str, Map | Volume | ArrayLike]
+
+
+def as_maps(source: Maps | OwnMaps, affine: ArrayLike | None = None) -> Maps:
+    """A fit, or a user's maps by name, on the grid of the first. `affine` is for what has no geometry of its own."""
+    if isinstance(source, Maps):
+        return source
+    if isinstance(source, VoxelFit):
+        is_declared = isinstance(source, LorentzianFit)  # other models use the same names for other units
+        parameters = {
+            name: replace(typed_map(name, values, None if is_declared else (name, "")), error=source.errors[name])
+            for name, values in source.maps.items()
+        }
+        affine = checked_affine(affine if source.voxels.affine is None else source.voxels.affine)
+        residual = {"residual": Map(RESIDUAL, source.residual)}
+        return Maps(affine=affine, mask=source.voxels.wanted, typed_maps=parameters | residual)
+    if not isinstance(source, Mapping) or not source:
+        raise CestError('Give results, a fit, or maps by name, as in {"my_map": values}.')
+    volumes = {
+        name: one if isinstance(one, Volume) else Volume(np.asarray(one.values if isinstance(one, Map) else one))
+        for name, one in source.items()
+    }
+    first = next(iter(volumes.values()))
+    affines = [one.affine for one in volumes.values() if one.affine is not None and one.data.shape == first.data.shape]
+    target, maps = Volume(first.data, next(iter(affines), checked_affine(affine))), {}
+    for name, one in source.items():
+        values = resampled(volumes[name], target, name)
+        maps[name] = replace(one, values=values) if isinstance(one, Map) else typed_map(name, values)
+    mask = np.any([np.isfinite(one.values) for one in maps.values()], axis=0)
+    return Maps(affine=target.affine, mask=mask, typed_maps=joined_with_errors(maps))
+
 
 def _median(values: np.ndarray | None) -> float | None:
     return None if values is None or np.isnan(values).all() else float(np.nanmedian(values))
@@ -98,6 +147,11 @@ class Results(Maps):
     levels : the spectra and maps of each level. A single step has its scans in `series` instead.
     across_levels : the analyses that took all levels at once, by name.
     b1_interpolation : how the levels' contrasts were brought to one B1, if they were.
+
+    Examples
+    --------
+    >>> amide, error = results.maps["mtr_ld_amide"], results.maps["mtr_ld_amide_se"]
+    >>> width = results.fits["lorentzian"].maps["amide_width"]
     """
 
     settings: Settings
@@ -113,7 +167,6 @@ class Results(Maps):
     levels: Sequence[Level] = ()
     across_levels: Mapping[str, Outcome] = field(default_factory=dict)
     b1_interpolation: B1Interpolation | None = None
-    regions: Sequence[Region] = ()
 
     def _lists(self) -> dict[str, list[str]]:
         return super()._lists() | {
@@ -133,6 +186,11 @@ class Results(Maps):
             for level, outcome in self.outcomes()
             if outcome.findings.fit is not None
         }
+
+    @property
+    def z(self) -> ZSpectra:
+        """The denoised and B0-corrected spectra of the first level."""
+        return self.levels[0].z
 
     def maps_by_level(self) -> dict[str, Mapping[str, Map]]:
         """The run's own maps under "", then those of each named level."""

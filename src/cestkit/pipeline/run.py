@@ -60,6 +60,10 @@ def run(
     Returns
     -------
     `maps` by name, such as "mtr_ld_amide", each (x, y, z) and NaN outside `mask`; and all that `save` writes.
+
+    Examples
+    --------
+    >>> asymmetry = ck.run(scan, mask=mask, analysis="asymmetry", asym_ppm=3).maps["mtr_asym"]
     """
     extras = Extras(
         mask=mask,

@@ -39,6 +39,10 @@ def fit_tables(tables: SpectrumTable | Sequence[SpectrumTable], **options: Any) 
     Returns
     -------
     `rows`: for each spectrum its labels, contrasts and parameters, as in fit.csv.
+
+    Examples
+    --------
+    >>> rows = ck.fit_tables(ck.load_tables("tubes.csv", normalized=True, larmor_mhz=300), analysis="asymmetry").rows
     """
     if isinstance(tables, SpectrumTable):
         tables = [tables]

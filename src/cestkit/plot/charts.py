@@ -22,6 +22,10 @@ def chart(shown: Chart, voxel: Voxel, *, ax: Axes | None = None) -> Axes:
     shown : one of the `charts` of its findings.
     voxel : the indices (x, y, z).
     ax : by default pyplot's current axes.
+
+    Examples
+    --------
+    >>> ax = ck.plot.chart(results.across_levels["quesp"].findings.charts[0], (26, 32, 0))  # doctest: +SKIP
     """
     return draw(chart_plot(shown, voxel), ax)
 

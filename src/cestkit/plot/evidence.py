@@ -25,6 +25,10 @@ def eigenvalues(result: Denoised, *, ax: Axes | None = None) -> Axes:
     ----------
     result : from `denoise`.
     ax : by default pyplot's current axes.
+
+    Examples
+    --------
+    >>> ax = ck.plot.eigenvalues(ck.denoise(scan, method="pca", mask=mask))
     """
     return draw(eigenvalue_plot(result), ax)
 
@@ -45,6 +49,10 @@ def motion(result: Motion | Sequence[Motion], *, turns: bool = False, ax: Axes |
     result : from `correct_motion`, or several, which are drawn in a row.
     turns : whether to draw the turns in degrees, and not the shifts in mm.
     ax : by default pyplot's current axes.
+
+    Examples
+    --------
+    >>> ax = ck.plot.motion(results.motion)
     """
     if isinstance(result, Motion):
         result = [result]
@@ -74,6 +82,10 @@ def sampling(sampled: np.ndarray, *, ax: Axes | None = None) -> Axes:
     ----------
     sampled : (ky, kz, frame). A 3-D pattern is shown as the share along kz.
     ax : by default pyplot's current axes.
+
+    Examples
+    --------
+    >>> ax = ck.plot.sampling(ck.sampling_pattern(64, frames=30, lines=16, center_lines=4))
     """
     return draw(sampling_plot(sampled), ax)
 
@@ -97,6 +109,10 @@ def convergence(result: Reconstruction, *, ax: Axes | None = None) -> Axes:
     ----------
     result : from `reconstruct`.
     ax : by default pyplot's current axes.
+
+    Examples
+    --------
+    >>> ax = ck.plot.convergence(ck.reconstruct(ck.load_kspace("kspace.cfl"), method="svt"))
     """
     return draw(convergence_plot(result), ax)
 

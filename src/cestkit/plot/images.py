@@ -8,22 +8,25 @@ import numpy as np
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
-from cestkit.analyses.registry import QUANTITIES
-from cestkit.data.geometry import as_map
-from cestkit.data.maps import Map, Quantity, map_named
+from cestkit.analyses.registry import typed_map
+from cestkit.data.geometry import Volume, as_map
+from cestkit.data.maps import Map
+from cestkit.pipeline.results import Maps
 from cestkit.pipeline.slices import fullest_slice
 from cestkit.plot.style import OUTSIDE_COLOR, axes, color_limits, view_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.colors import Colormap
 
 
 def maps(
-    values: Map | ArrayLike,
+    values: Maps | Map | ArrayLike,
     name: str = "",
     *,
     slice_index: int | None = None,
     affine: np.ndarray | None = None,
+    cmap: str | Colormap | None = None,
     limits: tuple[float, float] | None = None,
     ax: Axes | None = None,
 ) -> Axes:
@@ -31,14 +34,23 @@ def maps(
 
     Parameters
     ----------
-    values : (x, y, z), or one of `Results.typed_maps`.
-    name : for an array, a map's name such as "mtr_ld_amide" or "b0", which sets title, unit and colors.
+    values : (x, y, z), a `Volume`, one of `Results.typed_maps`, or the results themselves.
+    name : for an array or results, a map's name such as "mtr_ld_amide" or "b0", which sets title, unit and colors.
     slice_index : along z. By default the middle one of the fullest.
-    affine : (4, 4), to show the slice as radiologists do.
+    affine : (4, 4), to show the slice as radiologists do. By default that of the results or the `Volume`.
+    cmap : a Matplotlib color map, in place of the one that suits the map.
     limits : of the colors, in the map's unit. By default they hold nearly all values.
     ax : by default pyplot's current axes.
+
+    Examples
+    --------
+    >>> ax = ck.plot.maps(results, "mtr_ld_amide", cmap="magma")
     """
-    one = values if isinstance(values, Map) else _typed(as_map(values), name)
+    if affine is None and isinstance(values, Maps | Volume):
+        affine = values.affine
+    if isinstance(values, Maps):
+        values = values.typed_maps.get(name) or values.maps[name]
+    one = values if isinstance(values, Map) else typed_map(name, as_map(values))
     if slice_index is None:
         slice_index = fullest_slice(one.values)
     ax, quantity, view = axes(ax), one.quantity, view_of(affine)
@@ -46,7 +58,7 @@ def maps(
     low, high = limits or color_limits(one)
     image = ax.imshow(
         plane.T if view.across == 0 else plane,
-        quantity.colors,
+        cmap or quantity.colors,
         vmin=low,
         vmax=high,
         origin="lower",
@@ -67,8 +79,3 @@ def maps(
         ticks=MaxNLocator(4, integer=quantity.whole_numbers),
     )
     return ax
-
-
-def _typed(values: np.ndarray, name: str) -> Map:
-    """The map that a run would write under this name. Any other name is only a title."""
-    return map_named(name, QUANTITIES, values) or Map(Quantity("{pool}", "{pool}", "fraction"), values, name)

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import Any, Protocol
 
 import numpy as np
-from zlib_ng import zlib_ng
+from isal import isal_zlib
 
 from cestkit.numerics.robust import noise_in
 
@@ -148,6 +148,4 @@ def pack_bits(flags: np.ndarray) -> str:
 
 
 def _text(octets: np.ndarray) -> str:
-    """Noise has no repeats but runs. Looking for others would take longer, and pack worse."""
-    deflate = zlib_ng.compressobj(1, strategy=zlib_ng.Z_RLE)
-    return base64.b64encode(deflate.compress(octets.data) + deflate.flush()).decode()
+    return base64.b64encode(isal_zlib.compress(octets.data)).decode()

@@ -10,6 +10,7 @@ from cestkit.data.casorati import bounding_box
 from cestkit.data.errors import CestError, UnsupportedError
 from cestkit.data.geometry import disc_radius, radius_mm, voxel_size
 from cestkit.data.series import OffsetImages
+from cestkit.numerics.regrid import takes_volumes
 from cestkit.segmentation.foreground import bright_image, object_in
 from cestkit.segmentation.morphology import filled, within
 from cestkit.segmentation.options import Species
@@ -23,6 +24,7 @@ _SCALP_SHARE = 0.075  # of the head's radius: the scalp is nowhere twice this th
 _LEAST_PART = 0.15  # of the largest part: the hemispheres may be apart in a slice, and the eyes are smaller
 
 
+@takes_volumes
 def brain_mask(scan: OffsetImages, *, mask: ArrayLike | None = None, species: Species = "auto") -> np.ndarray:
     """A boolean (x, y, z) mask of the brain of a human, a mouse or a rat.
 
@@ -35,6 +37,10 @@ def brain_mask(scan: OffsetImages, *, mask: ArrayLike | None = None, species: Sp
     mask : (x, y, z) the head. By default the foreground.
     species : "auto" goes by the head's size. If that is small or unknown, it is a rodent's if it shows such an outline,
         and the brain must be mirrored about a midline.
+
+    Examples
+    --------
+    >>> brain = ck.brain_mask(scan)
     """
     if species not in get_args(Species):
         raise CestError(f"`species` must be auto, human or rodent, not {species!r}.")

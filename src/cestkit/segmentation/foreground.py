@@ -34,6 +34,10 @@ def foreground(scan: OffsetImages) -> np.ndarray:
     Parameters
     ----------
     scan : raw signal, which is judged by its brightness, or Z-spectra, which are judged by their smoothness.
+
+    Examples
+    --------
+    >>> whole_head = ck.foreground(scan)
     """
     return object_in(scan, bright_image(scan))
 

@@ -11,6 +11,7 @@ from cestkit.data.casorati import from_casorati, to_casorati
 from cestkit.data.errors import UnsupportedError
 from cestkit.data.geometry import map_on
 from cestkit.data.series import ZSpectra, require_spectra
+from cestkit.numerics.regrid import takes_volumes
 from cestkit.segmentation.shading import Polynomials, envelope_weights
 
 TISSUE_NAMES = {1: "CSF", 2: "gray matter", 3: "white matter"}
@@ -27,6 +28,7 @@ _CSF_T1_S = 4.3
 _PLAUSIBLE_T1_S = (0.2, 20)
 
 
+@takes_volumes
 def label_tissue(
     z: ZSpectra, mask: ArrayLike, *, b1_rel: ArrayLike | None = None, t1_s: ArrayLike | None = None
 ) -> np.ndarray:
@@ -41,6 +43,10 @@ def label_tissue(
     mask : (x, y, z) the brain.
     b1_rel : (x, y, z) B1 over its nominal value.
     t1_s : (x, y, z) T1 in seconds. It decides wherever it is known. Its gaps get 0 if the spectra cannot fill them.
+
+    Examples
+    --------
+    >>> gray_matter = ck.label_tissue(z, mask) == 2
     """
     require_spectra(z, "Tissue labeling")
     voxels = z.usable(mask)

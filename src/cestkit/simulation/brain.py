@@ -42,6 +42,10 @@ def make_head(
     larmor_mhz : the scanner's frequency.
     lesions : whether it has its three lesions.
     seed : chooses its folds, texture and fields.
+
+    Examples
+    --------
+    >>> series = ck.make_head((52, 64, 1), (3.4, 3.4, 3)).scan(b1_ut=0.9).series
     """
     rng, affine = np.random.default_rng(seed), np.diag([*voxel_mm, 1.0])
     affine[:3, 3] = CENTER_MM - (np.array(shape) - 1) / 2 * voxel_mm
@@ -67,7 +71,12 @@ def make_head(
 
 @with_keywords(BrainOptions)
 def simulate_brain(**options: float | str | Path) -> BrainScan:
-    """One scan of a new head. `make_head` and `Head.scan` offer more."""
+    """One scan of a new head. `make_head` and `Head.scan` offer more.
+
+    Examples
+    --------
+    >>> series = ck.simulate_brain(slices=1, noise=0.02).series
+    """
     given = BrainOptions.checked(**options)
     if given.sequence is not None:
         return _played(given, load_sequence(given.sequence))

@@ -35,6 +35,10 @@ def simulate_xenon(**options: float) -> XenonScan:
     """Acquire a square matrix with a variable flip angle.
 
     k-space is the closed-form transform of the tubes, so the images ring as real ones do.
+
+    Examples
+    --------
+    >>> kspace = ck.simulate_xenon(size=32, lines=12).kspace
     """
     given = XenonOptions.checked(**options)
     size, noise, seed = given.size, given.noise, given.seed

@@ -15,6 +15,7 @@ from cestkit.fitting.exchange.parameters import Free, FreeParameters, known_map
 from cestkit.fitting.exchange.search import curves_of, solve
 from cestkit.fitting.voxels import Solved, VoxelFit, Voxels
 from cestkit.numerics.least_squares import Problem
+from cestkit.numerics.regrid import takes_volumes
 from cestkit.physics.options import Signal
 from cestkit.physics.program import compile_program
 from cestkit.physics.sequence import PulseSequence
@@ -62,6 +63,7 @@ class ExchangeFit(VoxelFit):
         return self.image((shapes * (factor * self.units)[:, None]).astype(np.float32))
 
 
+@takes_volumes
 def fit_exchange(
     scan: ZSpectra | Series,
     system: SpinSystem,
@@ -96,6 +98,12 @@ def fit_exchange(
     Returns
     -------
     `maps` and `errors` (x, y, z) by the names in `free`, and the `residual` and `status`.
+
+    Examples
+    --------
+    >>> system, sequence = ck.load_spin_system("creatine", larmor_mhz=300), ck.block_sequence(np.arange(-4, 5), 2, 3)
+    >>> tube = ck.ZSpectra(ck.bloch_mcconnell(system, sequence).reshape(1, 1, -1), np.arange(-4, 5))
+    >>> rate = ck.fit_exchange(tube, system, sequence, free={"creatine_k": (10, 2e4)}).maps["creatine_k"]
     """
     if not isinstance(scan, ZSpectra | Series):
         raise CestError(f"An exchange fit needs ZSpectra or a Series, not {type(scan).__name__}.")

@@ -22,6 +22,7 @@ from cestkit.numerics.jit import kernel
 from cestkit.numerics.least_squares import Problem, evaluate
 from cestkit.numerics.levenberg import MODEL
 from cestkit.numerics.matching import best_match
+from cestkit.numerics.regrid import takes_volumes
 from cestkit.numerics.simd import every
 from cestkit.physics.sequence import PulseSequence
 
@@ -108,6 +109,7 @@ class _Saturation:
         return is_block(self.pulse_levels)
 
 
+@takes_volumes
 def fit_quesp(
     z: ZSpectra,
     offset_ppm: float,
@@ -135,6 +137,13 @@ def fit_quesp(
     Returns
     -------
     `maps` and `errors` (x, y, z) of "f" and "k", the `model_error`, and the omega plot's `omega_f` and `omega_k`.
+
+    Examples
+    --------
+    >>> ppm, b1_ut = np.tile([1.9, -1.9], 4), np.repeat([1, 2, 3, 4], 2)
+    >>> mz = ck.bloch_mcconnell(ck.load_spin_system("creatine", larmor_mhz=600), ck.block_sequence(ppm, b1_ut, 10))
+    >>> tube = ck.ZSpectra(mz.reshape(1, 1, -1), ppm, larmor_mhz=600, b1_ut=b1_ut, saturation_s=10)
+    >>> rate = ck.fit_quesp(tube, 1.9, t1_s=3).maps["k"]
     """
     levels = _levels(z, offset_ppm)
     saturation = _saturation(levels, offset_ppm, sequence)

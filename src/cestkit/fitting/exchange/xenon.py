@@ -22,6 +22,7 @@ from cestkit.fitting.voxels import Solved, VoxelFit, Voxels, shift_map
 from cestkit.numerics.jit import kernel
 from cestkit.numerics.least_squares import Problem, Solution, evaluate
 from cestkit.numerics.levenberg import MODEL
+from cestkit.numerics.regrid import takes_volumes
 from cestkit.numerics.simd import every
 
 XENON_HZ_PER_UT = 11.777
@@ -72,6 +73,7 @@ class HypercestFit(VoxelFit):
         return self.image(evaluate(hypercest, problem.x, fitted, problem.constants, problem.known))
 
 
+@takes_volumes
 def fit_hypercest(
     z: ZSpectra,
     agents_ppm: Sequence[float],
@@ -98,6 +100,13 @@ def fit_hypercest(
     -------
     A fit whose maps are named as in "76.3ppm_f": `f` is bound over free xenon, `k` the rate of release in 1/s, and
     `dw` the resonance in ppm. Its "factor" takes up the noise of the off-resonant frame.
+
+    Examples
+    --------
+    >>> system, ppm = ck.load_spin_system("xenon-cryptophane", larmor_mhz=110), np.linspace(-150, -110, 21)
+    >>> mz = ck.bloch_mcconnell(system, ck.block_sequence(ppm, 10, 5)).reshape(1, 1, -1)
+    >>> tube = ck.ZSpectra(mz, ppm, nucleus="129Xe", larmor_mhz=110, b1_ut=10, saturation_s=5)
+    >>> maps = ck.fit_hypercest(tube, [-132]).maps
     """
     centers = np.sort(np.atleast_1d(agents_ppm)).astype(float)
     if not len(centers) or not are_apart(centers):
