@@ -52,9 +52,9 @@ def check_denoising(
     *,
     offset_ppm: float = CHECK_DEFAULTS.check_ppm,
     width_ppm: float = 1.0,
-    diameters_voxels: Sequence[float] = (1, 3, 5, 13),
-    heights: Sequence[float] = (0.01, 0.02, 0.05),
-    sites: int = 3,
+    diameters_voxels: Sequence[float] = (3, 5, 11),
+    heights: Sequence[float] = (0.003, 0.015, 0.05),
+    sites: int = 2,
     mask: ArrayLike | None = None,
     progress: Progress = silent,
 ) -> list[PlantedPeak]:
@@ -67,7 +67,7 @@ def check_denoising(
     ----------
     scan : (x, y, z, frame) raw signal or Z, not yet denoised.
     offset_ppm, width_ppm : the dip's center, and its full width at half its height.
-    diameters_voxels, heights : the lesions to try, in in-plane voxels and in Z.
+    diameters_voxels, heights : the lesions to try, in in-plane voxels and in Z. A tenth of amide is about 0.003.
     sites : each result is the mean over so many places.
     mask : (x, y, z); by default every voxel.
     progress : called with the share that is done.

@@ -34,6 +34,7 @@ class Denoised(Brief, Generic[Images]):
     rank : the number of spectral components kept.
     eigenvalues : descending. The default method gives them in units of the noise variance.
     is_rician_corrected : whether the bias that noise leaves in magnitudes was removed.
+    is_smoothed : whether the components were smoothed along the offsets.
     """
 
     series: Images
@@ -43,6 +44,7 @@ class Denoised(Brief, Generic[Images]):
     rank: int
     eigenvalues: np.ndarray
     is_rician_corrected: bool = False
+    is_smoothed: bool = False
 
     @property
     def noise(self) -> np.ndarray:
@@ -133,9 +135,8 @@ def denoise_jointly(
         own_frames = slice(frames.start - (single_m0(scan) is not None), frames.stop)
         handover = replace(scan.handover, leftover=modes[:, own_frames])
         series = replace(_with_m0_stack(clean, scan, voxels), noise=noise, denoised=True, handover=handover)
-        results.append(
-            Denoised(series, scan, voxels, options.denoiser, found.rank, found.eigenvalues, found.is_rician_corrected)
-        )
+        evidence = found.rank, found.eigenvalues, found.is_rician_corrected, found.is_smoothed
+        results.append(Denoised(series, scan, voxels, options.denoiser, *evidence))
     return results
 
 

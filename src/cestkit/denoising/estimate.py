@@ -20,6 +20,7 @@ class Estimate:
     leftover : (frame, frame), the covariance of a typical row's error, for a noise of 1.
     artifact_factor : (voxel,), the noise over its thermal part.
     is_rician_corrected : whether the bias of magnitudes was removed.
+    is_smoothed : whether the components were smoothed along the offsets.
     """
 
     rows: np.ndarray
@@ -30,6 +31,7 @@ class Estimate:
     leftover: np.ndarray
     artifact_factor: np.ndarray | float = 1.0
     is_rician_corrected: bool = False
+    is_smoothed: bool = False
 
     def at_frames(self, frames: np.ndarray) -> "Estimate":
         """With what is known of each frame taken at these indices. The caller replaces the rows."""

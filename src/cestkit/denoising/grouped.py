@@ -150,4 +150,5 @@ def _stages(white: np.ndarray, region: Region, axis: FrameAxis, progress: Progre
     leftover = GROUPED.filter_error_factor * components.spectra.T @ passed @ components.spectra + given_back
     leftover += GROUPED.lost_detail * tissue_lines
     leftover += (1 + GROUPED.hidden_artifacts * artifact_share) * components.uncertainty
-    return Estimate(clean, len(passed), components.eigenvalues, by_voxel, by_frame, leftover, by_artifacts)
+    found = Estimate(clean, len(passed), components.eigenvalues, by_voxel, by_frame, leftover, by_artifacts)
+    return replace(found, is_smoothed=bool(axis.sweeps))

@@ -25,7 +25,8 @@ class CheckOptions(Options):
     """Lesion check"""
 
     check: bool = Field(
-        False, description="Plant small and large lesions in the scan, and report how much denoising keeps."
+        False,
+        description="Plant small, wide, faint and clear lesions in the scan, and report how much denoising keeps.",
     )
     check_ppm: float = Field(3.5, description="The offset of the planted peaks.")
 
@@ -34,6 +35,7 @@ DENOISE_DEFAULTS, CHECK_DEFAULTS = DenoiseOptions(), CheckOptions()
 COLUMNS_EXPLAINED = (
     "Each row is a ball with a peak of that height in Z, planted in this scan. "
     "The standard errors say how far the peak stands out in the ball's mean before denoising: under about 10, "
-    "much of it is lost. The last columns are the share of the peak that each denoiser keeps, where 1 is all."
+    "a small ball loses much of it. "
+    "The last columns are the share of the peak that each denoiser keeps, where 1 is all."
 )
 """The caption of the lesion check's table."""

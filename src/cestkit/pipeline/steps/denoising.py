@@ -1,18 +1,24 @@
-"""Denoising, and the check of what it would cost a lesion."""
+"""Denoising, the verdict on what it removed, and the check of what it would cost a lesion."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
 
 import numpy as np
 
-from cestkit.data.account import Account
+from cestkit.data.account import Account, Verdict
 from cestkit.data.progress import Progress
 from cestkit.data.references import BREITLING, DOEPFERT, cite
 from cestkit.data.series import Images, OffsetImages, Series
 from cestkit.denoising.check import PlantedPeak, check_denoising
 from cestkit.denoising.denoise import Denoised, denoise_jointly
 from cestkit.denoising.options import DenoiseOptions
+from cestkit.denoising.removed import removed_signal
+from cestkit.denoising.settings import GROUPED
 from cestkit.pipeline.log import SWITCHED_OFF
 
+DENOISING_TOPIC = "Denoising"
+_CONTRAST_ERRORS, _ANATOMY_OVER_NOISE = (7.0, 20.0), (2.0, 8.0)
+"""The limits of "good" and of "check". Noise with artifacts reaches about 6 errors, and a factor of 1.3."""
 _GAVISH = cite(
     "Gavish M, Donoho DL. Optimal shrinkage of singular values. IEEE Trans Inf Theory 2017;63:2137-2152. "
     "doi 10.1109/TIT.2017.2653801."
@@ -58,11 +64,12 @@ def denoised(
         "rician": first.is_rician_corrected,
         "eigenvalues": [float(f"{value:.6g}") for value in first.eigenvalues],
     }
+    if options.denoiser == "grouped":
+        facts["settings"] = asdict(GROUPED)
     note = f"The method {options.denoiser} kept {first.rank} spectral components; the noise level is {noise:.3g}."
-    methods = _methods(first.rank, options)
-    if first.is_rician_corrected:
-        methods += " The Rician bias of the magnitudes was removed."
-    return found, Account(notes=[note], facts=facts, methods=methods)
+    methods = _pca_methods(first.rank, options) if options.denoiser == "pca" else _grouped_methods(first)
+    verdicts = [verdict for one in found for verdict in _verdicts(one)]
+    return found, Account(notes=[note], facts=facts, verdicts=verdicts, methods=methods)
 
 
 def lesions_checked(
@@ -71,13 +78,36 @@ def lesions_checked(
     return check_denoising(scan, offset_ppm=offset_ppm, mask=mask, progress=progress), Account()
 
 
-def _methods(rank: int, options: DenoiseOptions) -> str:
-    if options.denoiser != "pca":
-        return (
-            f"The series was denoised by projection on {rank} spectral components {BREITLING}, which were "
-            "smoothed along the offsets where the data supported it, followed by optimal shrinkage of singular values "
-            f"{_GAVISH} within groups of similar voxels. Regions that stood out were given back their measured mean."
-        )
+def _verdicts(found: Denoised) -> Iterator[Verdict]:
+    removed = removed_signal(found)
+    if removed is None:
+        return
+    advice = "The maps lack this signal. "
+    if found.method == "pca":
+        advice += "Use the default `denoiser`, or give a higher `rank`."
+    else:
+        advice += "Compare them with those of `denoiser='none'`."
+    contrast = f"a regional contrast of {removed.contrast_errors:.1f} errors at {removed.offset_ppm:.3g} ppm"
+    for value, limits, figure in (
+        (removed.contrast_errors, _CONTRAST_ERRORS, f"removed at most {contrast}"),
+        (removed.anatomy, _ANATOMY_OVER_NOISE, f"removed structure of {removed.anatomy:.1f} times the noise"),
+    ):
+        yield Verdict.of(DENOISING_TOPIC, value, limits, figure, advice)
+
+
+def _grouped_methods(found: Denoised) -> str:
+    smoothing = ", from which artifacts were removed by smoothing along the offsets" if found.is_smoothed else ""
+    rician = " The Rician bias of the magnitudes was removed." if found.is_rician_corrected else ""
+    return (
+        f"The series was scaled to a uniform noise level and projected on {found.rank} principal components "
+        f"{BREITLING}{smoothing}. Their maps were denoised within groups of similar voxels, by optimal shrinkage of "
+        f"singular values {_GAVISH} and then a Wiener filter. Small outlier regions were given back the spectral lines "
+        "that they had lost. Finally, the spatially low-pass filtered residual was added back, which preserves the "
+        f"mean spectrum of compact regions of about {GROUPED.region_voxels} voxels or more.{rician}"
+    )
+
+
+def _pca_methods(rank: int, options: DenoiseOptions) -> str:
     paper = BREITLING if options.center == "spectrum" else DOEPFERT
     rule = _RANK_RULES.get(str(options.rank), "")
     return f"The series was denoised by principal component analysis {paper}, keeping {rank} components{rule}."
