@@ -136,7 +136,7 @@ def patterns() -> Rows:
         "Random, with no central lines": brain.scan(ck.sampling_pattern(128, FRAMES, 32, 0)),
     }.items():
         found = ck.reconstruct(kspace)
-        yield name, percent(kspace.sampled.mean()), 1 / brain.errors(found.series.data)[0], found.rehearsed_error or ""
+        yield name, percent(kspace.sampled.mean()), 1 / brain.errors(found.series.data)[0], found.retrospective_error or ""
 
 
 def lesions() -> Rows:
@@ -224,7 +224,7 @@ PARTS = {
     "coils": ("Lines | Error of Z | Error of the images | CPU seconds", coils),
     "sources": ("Where the error of the images lies | Share", sources),
     "xenon": ("Matrix | BART's squared error over ours | CPU seconds | BART's time over ours", xenon),
-    "patterns": ("Pattern | Lines | Full scans that it is worth | Rehearsed error", patterns),
+    "patterns": ("Pattern | Lines | Full scans that it is worth | Retrospective error", patterns),
     "lesions": ("Share of the peak kept | 24 mm | 12 mm | 6 mm", lesions),
     "living": ("Pattern | Lines | Correlation | Ratio of the medians", living),
     "carbon": ("Lactate | Default | `svt` | `fft` | Tuned BART", carbon),

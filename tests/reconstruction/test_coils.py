@@ -9,9 +9,9 @@ import cestkit as ck
 from cestkit.data.progress import silent
 from cestkit.data.references import numbered
 from cestkit.pipeline.steps.reconstruction import reconstructed
-from cestkit.reconstruction.contrast import restore_contrast
 from cestkit.reconstruction.encoding import Encoding
 from cestkit.reconstruction.prepared import prepare
+from cestkit.reconstruction.regional import restore_regional_means
 from cestkit.simulation.coils import acquire, ring_sensitivities
 
 SIZE, OFFSETS, COILS = 48, np.r_[-300, np.linspace(-5, 5, 19)], 6
@@ -137,9 +137,12 @@ def test_dead_and_duplicated_coils_do_no_harm():
     assert error(ck.reconstruct(replace(kspace, data=padded))) < 1.4
 
 
-def test_a_volume():
-    series, brain = head_series(6)
-    kspace = acquire(series, ck.sampling_pattern((SIZE, 6), 20, 110, 40), coils=4, noise=NOISE)
+@pytest.mark.parametrize(
+    "sampled", [ck.sampling_pattern((SIZE, 6), 20, 110, 40), np.repeat(RANDOM, 3, 1)], ids=["random", "all of kz"]
+)
+def test_a_volume(sampled):
+    series, brain = head_series(sampled.shape[1])
+    kspace = acquire(series, sampled, coils=4, noise=NOISE)
     assert error(ck.reconstruct(kspace), series, brain) < 1.3
 
 
@@ -193,21 +196,19 @@ def test_an_object_that_folds_over_the_field_of_view_gets_a_bad_verdict(lines):
     assert grades == ["good", "poor"]
 
 
-def test_artifacts_that_the_denoiser_removed_are_not_restored():
-    """A patch whose signal wavers from frame to frame, beside a lesion with a line in one frame."""
+def test_a_small_lesion_is_restored_and_a_small_artifact_is_not():
+    """A patch whose signal wavers from frame to frame, beside one with a line in one frame. Each has 9 voxels."""
     kspace = scan(LINE >= 0, replace(SERIES, data=abs(SERIES.data)), coils=1)
     sampled, clean = kspace.sampled, np.moveaxis(abs(SERIES.data) / NOISE, 0, -1).astype(np.complex64)
     encoding = Encoding(sampled, kspace.readout, np.ones((SIZE, 1, 1, SIZE), np.complex64))
     rng, seen = np.random.default_rng(0), clean.copy()
-    seen[8:16, :, :, 20:28] += 4 * rng.normal(size=(20, 1))
-    seen[32:40, :, 5, 20:28] -= 3
+    artifact, lesion = np.s_[10:13, :, :, 22:25], np.s_[34:37, :, 5, 22:25]
+    seen[artifact] += 4 * rng.normal(size=(20, 1))
+    seen[lesion] -= 8
     lines = encoding.forward(seen + rng.normal(size=(*seen.shape, 2)) @ [1, 1j]).astype(np.complex64)
-    added = (
-        restore_contrast(encoding, encoding.adjoint(lines), clean, np.ones((20, 1)), np.arange(20), denoised=True)
-        - clean
-    ).real
-    assert abs(added[8:16, :, :, 20:28]).max() < 0.3
-    assert added[32:40, :, 5, 20:28].mean() == pytest.approx(-3, rel=0.2)
+    added = (restore_regional_means(encoding, encoding.adjoint(lines), clean, np.arange(20), strong=True) - clean).real
+    assert np.linalg.norm(added[artifact]) < 0.4 * np.linalg.norm((seen - clean)[artifact])
+    assert added[lesion].mean() == pytest.approx(-8, rel=0.2)
 
 
 def test_the_result_does_not_depend_on_the_threads():
@@ -238,3 +239,7 @@ def test_the_methods_cite_espirit_and_name_the_denoiser_only_if_it_ran():
         text, references = numbered(reconstructed(scan(RANDOM, noise=noise), "subspace", silent)[1].methods)
         assert "ESPIRiT [1]" in text and references[0].startswith("Uecker")
         assert ("denoised" in text) == has_denoiser
+
+
+def test_the_provenance_records_the_settings():
+    assert reconstructed(scan(RANDOM), "subspace", silent)[1].facts["settings"]["most_components"] == 16

@@ -37,8 +37,8 @@ def test_lines_of_the_volume_that_are_left_out_are_predicted(measured):
     sampled = data.any(0)
     left_out = sampled & ~sampled.all(-1, keepdims=True) & (np.random.default_rng(0).random(sampled.shape) < 0.2)
     part = prepare(ck.KSpace(data, sampled & ~left_out, np.arange(16), nucleus="13C"), slice(None))
-    encoding, basis = find_basis(part.encoding, part.lines, part.calibration)
-    images = fit_subspace(encoding, encoding.adjoint(part.lines), basis, silent).images
+    encoding, basis = find_basis(part.encoding, part.lines, part.calibration, strong=False)
+    images = fit_subspace(encoding, encoding.adjoint(part.lines), basis, silent, strong=False).images
     unit = part.noise.mean()
     predicted = replace(encoding, sampled=left_out).forward(images)[left_out][:, 0]
     true = np.moveaxis(data, 0, -1)[left_out] / unit

@@ -4,12 +4,10 @@ from scipy import signal
 
 import cestkit as ck
 from cestkit.numerics.fourier import interpolation_matrix
-from cestkit.reconstruction.edges import learned_edges
 from cestkit.reconstruction.encoding import Encoding
-from cestkit.reconstruction.images import blurred, noise_passed
+from cestkit.reconstruction.images import blurred, inverted, noise_passed
 from cestkit.reconstruction.patterns import central_block, folding, is_complete
-from cestkit.reconstruction.texture import learned_texture, texture_share
-from cestkit.reconstruction.voxel_matrices import inverted
+from cestkit.reconstruction.priors import learned_edges, learned_texture, texture_share
 
 
 def random(*shape, seed=0):
@@ -63,8 +61,8 @@ def test_the_priors_gradient_is_that_of_its_cost(partitions):
     prior = learned_edges(random(5, partitions, 3, 6, seed=2).real.copy(), np.array([1, 0.1, 0.01]))
 
     def cost(u):
-        differences = [np.roll(u, -1, axis) - u for axis in prior.axes]
-        return sum(np.einsum("yzax,yzabx,yzbx", g, w, g) for g, w in zip(differences, prior.weights, strict=True)) / 2
+        differences = np.stack([np.roll(u, -1, axis) - u for axis in prior.axes])
+        return np.einsum("dyzax,yzabx,dyzbx", prior.weights * differences, prior.precision, differences) / 2
 
     gradient = np.zeros_like(images)
     prior.add_gradient(images, gradient)
@@ -72,8 +70,9 @@ def test_the_priors_gradient_is_that_of_its_cost(partitions):
     assert np.vdot(gradient, direction) == pytest.approx(slope, rel=1e-3)
 
 
-def test_the_texture_priors_curvature_is_its_response_within_a_voxel():
-    prior = learned_texture(random(10, 2, 3, 7).real.copy())
+@pytest.mark.parametrize("learned", [learned_texture, lambda images: learned_edges(images, np.array([1, 0.1, 0.01]))])
+def test_a_priors_curvature_is_its_response_within_a_voxel(learned):
+    prior = learned(random(10, 2, 3, 7).real.copy())
     impulse, response = np.zeros((2, 10, 2, 3, 7), np.float32)
     impulse[9, 1, 2, 4] = 1
     prior.add_gradient(impulse, response)

@@ -5,10 +5,6 @@ import pytest
 from scipy import ndimage
 
 import cestkit as ck
-from cestkit.data.progress import silent
-from cestkit.reconstruction.basis import find_basis
-from cestkit.reconstruction.prepared import prepare
-from cestkit.reconstruction.subspace import fit_subspace
 from cestkit.simulation.coils import acquire
 
 
@@ -68,15 +64,16 @@ def test_the_scale_does_not_matter(scale):
     np.testing.assert_allclose(scaled / scale, ck.reconstruct(kspace).series.data, atol=1e-3)
 
 
-def test_faint_anatomy_gains_from_the_prior_on_patches():
+def test_faint_anatomy_gains_from_the_prior_on_patches(monkeypatch):
     rough = ndimage.gaussian_filter(np.random.default_rng(0).normal(size=(2, 48, 48, 1)), (0, 1.5, 1.5, 0), mode="wrap")
     level, rate = np.exp(rough / rough.std() * np.array([0.5, 0.2])[:, None, None, None])[..., None]
     series = ck.Series(6 * level * np.exp(-rate * np.arange(12) / 4), np.arange(12), nucleus="13C")
-    part = prepare(acquire(series, ck.sampling_pattern(48, 12, 16, 8), coils=1, noise=1), slice(None))
-    encoding, basis = find_basis(part.encoding, part.lines, part.calibration)
-    fits = (fit_subspace(encoding, encoding.adjoint(part.lines), basis, silent, texture=on) for on in (False, True))
-    stairs, slopes = (np.square(abs(fit.images) * part.noise - np.moveaxis(series.data, 0, -1)).sum() for fit in fits)
-    assert slopes < 0.85 * stairs
+    kspace = acquire(series, ck.sampling_pattern(48, 12, 16, 8), coils=1, noise=1)
+    slopes = ck.reconstruct(kspace)
+    monkeypatch.setattr("cestkit.reconstruction.subspace.texture_share", lambda *_: 0)
+    stairs = ck.reconstruct(kspace)
+    assert slopes.used_texture and not stairs.used_texture
+    assert error(slopes, series.data) ** 2 < 0.85 * error(stairs, series.data) ** 2
 
 
 def test_a_spot_with_an_agent_of_its_own_keeps_its_effect():

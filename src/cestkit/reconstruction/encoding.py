@@ -6,15 +6,14 @@ In this folder the readout comes last, so that a line is contiguous: images are 
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from scipy import fft
 
 from cestkit.numerics.conjugate_gradients import Operator
 from cestkit.numerics.fourier import to_images, to_kspace
-from cestkit.numerics.parallel import parallel_map
-from cestkit.reconstruction.images import SPACE
+from cestkit.numerics.parallel import chunks, parallel_map
 
 _PHASE_AXES = (0, 1)
 _COIL_GROUPS = 4
@@ -41,9 +40,11 @@ class Encoding:
         """E x."""
         if self.frame_phase is not None:
             images = images * self.frame_phase
+        images = fft.ifftshift(images, _PHASE_AXES)
         kspace = np.zeros((*self.sampled.shape, *self.sensitivities.shape[2:]), np.complex64)
         for coil in range(kspace.shape[3]):
-            lines = to_kspace(images * self._sensitivity(coil), _PHASE_AXES)[self.sampled]
+            seen = images * fft.ifftshift(self._sensitivity(coil), _PHASE_AXES)
+            lines = fft.fftn(seen, axes=_PHASE_AXES, norm="ortho", overwrite_x=True)[self._uncentered]
             kspace[self.sampled, coil] = to_kspace(lines, (-1,)) * self.readout
         return kspace
 
@@ -52,30 +53,26 @@ class Encoding:
 
         def seen_by(coil: int) -> np.ndarray:
             lines = np.zeros_like(kspace[:, :, :, coil])
-            lines[self.sampled] = to_images(kspace[self.sampled, coil] * self.readout, (-1,))
-            return to_images(lines, _PHASE_AXES) * self._sensitivity(coil).conj()
+            lines[self._uncentered] = to_images(kspace[self.sampled, coil] * self.readout, (-1,))
+            seen = fft.ifftn(lines, axes=_PHASE_AXES, norm="ortho", overwrite_x=True)
+            seen *= fft.ifftshift(self._sensitivity(coil).conj(), _PHASE_AXES)
+            return seen
 
-        images = self._sum_over_coils(seen_by)
+        images = fft.fftshift(self._sum_over_coils(seen_by), _PHASE_AXES)
         if self.frame_phase is not None:
             images *= self.frame_phase.conj()
         return images
 
-    def coil_kspace(self, images: np.ndarray) -> np.ndarray:
-        """All lines of each image as each coil sees it, without the frames' phase."""
-        kspace = np.empty((*images.shape[:3], *self.sensitivities.shape[2:]), np.complex64)
-
-        def fill(coil: int) -> None:
-            kspace[:, :, :, coil] = to_kspace(images * self._sensitivity(coil), SPACE) * self.readout
-
-        parallel_map(fill, range(kspace.shape[3]))
-        return kspace
-
     def normal(self, images: np.ndarray) -> np.ndarray:
         """Eᴴ E x."""
-        pattern = fft.ifftshift(self.sampled, (0, 1))[..., None].astype(np.float32)
+        pattern = fft.ifftshift(self.sampled, (0, 1))[..., None].astype(np.complex64)
+
+        def sample(lines: np.ndarray, z: slice) -> np.ndarray:
+            return np.multiply(lines, pattern[:, z], out=lines)
+
         if self.frame_phase is None:
-            return self._filtered(images, lambda lines: lines * pattern)
-        return self._filtered(images * self.frame_phase, lambda lines: lines * pattern) * self.frame_phase.conj()
+            return self._filtered(images, sample)
+        return self._filtered(images * self.frame_phase, sample) * self.frame_phase.conj()
 
     def normal_in(self, basis: np.ndarray) -> Operator:
         """u → Bᴴ Eᴴ E B u, for the images u of the components in `basis` (frame, component).
@@ -86,28 +83,38 @@ class Encoding:
         if self.frame_phase is not None:
             return lambda components: basis.conj().T @ self.normal(basis @ components)
         by_line = fft.ifftshift((basis.conj().T * self.sampled[:, :, None]) @ basis, (0, 1))
-        return lambda components: self._filtered(components, lambda lines: by_line @ lines)
-
-    def _filtered(self, images: np.ndarray, in_kspace: Operator) -> np.ndarray:
-        """A filter commutes with shifts, so this FFT need not be centered. It skips axes that have no pattern."""
-        axes = self._patterned_axes
-
-        def through(coil: int) -> np.ndarray:
-            lines = in_kspace(fft.fftn(images * self._sensitivity(coil), axes=axes, overwrite_x=True))
-            if -1 in axes:
-                lines *= fft.ifftshift(self.readout)
-            seen = fft.ifftn(lines, axes=axes, overwrite_x=True)
-            seen *= self._sensitivity(coil).conj()
-            return seen
-
-        return self._sum_over_coils(through)
+        return lambda components: self._filtered(components, lambda lines, z: by_line[:, z] @ lines)
 
     @cached_property
-    def _patterned_axes(self) -> list[int]:
+    def patterned_axes(self) -> list[int]:
+        """The axes along which samples are missing. Positions along the others are problems of their own."""
         axes = [axis for axis in _PHASE_AXES if np.diff(self.sampled, axis=axis).any()]
         if not self.readout.all():
             axes.append(-1)
         return axes
+
+    def _filtered(self, images: np.ndarray, in_kspace: Callable[[np.ndarray, slice], np.ndarray]) -> np.ndarray:
+        """A filter commutes with shifts, so this FFT need not be centered. It skips axes that have no pattern."""
+        axes = self.patterned_axes
+
+        def through(coil: int, z: slice) -> np.ndarray:
+            sensitivity = self._sensitivity(coil)[:, z]
+            lines = in_kspace(fft.fftn(images[:, z] * sensitivity, axes=axes, overwrite_x=True), z)
+            if -1 in axes:
+                lines *= fft.ifftshift(self.readout)
+            seen = fft.ifftn(lines, axes=axes, overwrite_x=True)
+            seen *= sensitivity.conj()
+            return seen
+
+        # Plane by plane, the arrays stay in the cache.
+        planes = [slice(None)] if 1 in axes else chunks(images.shape[1], 1)
+        return np.concatenate(parallel_map(lambda z: self._sum_over_coils(partial(through, z=z)), planes), 1)
+
+    @cached_property
+    def _uncentered(self) -> tuple[np.ndarray, ...]:
+        """The sampled lines' places in a plain FFT, which saves shifting each coil's whole k-space."""
+        (ky, kz, frames), (ny, nz, _) = np.nonzero(self.sampled), self.sampled.shape
+        return ky - ny // 2, kz - nz // 2, frames
 
     def _sensitivity(self, coil: int) -> np.ndarray:
         return self.sensitivities[:, :, coil, None]

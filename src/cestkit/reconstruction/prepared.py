@@ -8,13 +8,11 @@ import numpy as np
 from cestkit.data.kspace import KSpace
 from cestkit.numerics.fourier import to_images, to_kspace
 from cestkit.reconstruction.calibration import Calibration, calibrate, center_outward, noise_in_images
-from cestkit.reconstruction.coils import coils_by_position, noise_covariance, virtual_coils
+from cestkit.reconstruction.coils import coils_by_position, estimate_sensitivities, noise_covariance, virtual_coils
 from cestkit.reconstruction.encoding import Encoding
 from cestkit.reconstruction.images import blurred
-from cestkit.reconstruction.patterns import tied_frames
-from cestkit.reconstruction.sensitivities import estimate_sensitivities
+from cestkit.reconstruction.settings import SETTINGS
 
-_FEWEST_FRAMES = 12  # to tell noise from signal by comparing them
 _DIM = 0.2  # of the typical signal; dimmer voxels count less in the choice of coils
 _LEAST_SHARE = 0.01  # noise-free images must still have a scale
 
@@ -48,23 +46,26 @@ class Prepared:
         return float(np.sqrt(np.square(self._power).sum() / self._power.sum()))
 
     def with_fewer_coils(self) -> "Prepared":
-        """The same scan in the few mixtures of coils that see the object at each position along the readout.
+        """The same scan in the few mixtures of coils that see the object at each position of the complete axes.
 
-        The readout is not sub-sampled, so each position is a problem of its own, and far coils add nothing to it.
+        Each such position is a problem of its own, and far coils add nothing to it.
         """
-        encoding = self.encoding
-        if self.lines.shape[3] == 1 or not encoding.readout.all():
+        encoding, (_, _, _, coils, nx) = self.encoding, self.lines.shape
+        if coils == 1:
             return self
         in_object = np.minimum(np.sqrt(self._power) / (_DIM * self.snr), 1).astype(np.float32)
-        mixing = coils_by_position(encoding.sensitivities * in_object)
-        if mixing.shape[1] == self.lines.shape[3]:
+        patterned = sorted({0, *encoding.patterned_axes})
+        mixing = coils_by_position(encoding.sensitivities * in_object, patterned)[0]
+        if mixing.shape[2] == coils:
             return self
+        complete = tuple(axis for axis in (1, -1) if axis not in patterned)
 
         def mixed(values: np.ndarray) -> np.ndarray:
-            return np.ascontiguousarray(np.einsum("xmc,...cx->...mx", mixing, values, optimize=True))
+            return np.ascontiguousarray(np.einsum("zxmc,nzcx->nzmx", mixing, values, optimize=True))
 
-        lines = np.zeros((*encoding.sampled.shape, mixing.shape[1], len(mixing)), np.complex64)
-        lines[encoding.sampled] = to_kspace(mixed(to_images(self.lines[encoding.sampled], (-1,))), (-1,))
+        ky, frames = np.nonzero(encoding.sampled.any(1))
+        lines = np.zeros((*encoding.sampled.shape, mixing.shape[2], nx), np.complex64)
+        lines[ky, :, frames] = to_kspace(mixed(to_images(self.lines[ky, :, frames], complete)), complete)
         return replace(self, lines=lines, encoding=replace(encoding, sensitivities=mixed(encoding.sensitivities)))
 
     @cached_property
@@ -76,21 +77,22 @@ class Prepared:
 def prepare(kspace: KSpace, part: slice) -> Prepared:
     """`part` is one of the scan's `slabs`."""
     sampled, data, readout = kspace.sampled[:, part], kspace.data[:, :, part], kspace.readout
-    unit = abs(data).max()  # keeps squares within the range of float32
-    lines = np.divide(np.moveaxis(data, 0, -1), unit, order="C")
-    by_distance = center_outward(readout)
+    acquired = np.moveaxis(data, 0, -1)[sampled]
+    unit = abs(acquired).max()  # keeps squares within the range of float32
+    acquired /= unit
+    lines = np.zeros((*sampled.shape, *acquired.shape[1:]), np.complex64)
+    lines[sampled] = acquired
     mixing = unmixing = np.ones((1, 1), np.complex64)
     covariance = kspace.noise_covariance
     if lines.shape[3] > 1:
         if covariance is None:
-            tied = tied_frames(sampled)[0]
-            ordered, pattern = lines.take(tied, 2).take(by_distance, -1), sampled[..., tied]
-            covariance = noise_covariance(ordered, pattern, calibrate(ordered, pattern).basis)
-        center = lines[sampled][..., by_distance[: len(by_distance) // 4 + 1]].swapaxes(1, 2)
+            covariance = noise_covariance(lines, sampled, readout)
+        center = acquired[..., center_outward(readout)[: readout.sum() // 4 + 1]].swapaxes(1, 2)
         mixing, unmixing = virtual_coils(center.reshape(-1, lines.shape[3]), covariance)
-        lines = mixing @ lines
-    calibration = calibrate(lines.take(by_distance, -1), sampled)
-    if sampled.shape[2] < _FEWEST_FRAMES:
+        lines = np.ascontiguousarray(lines[:, :, :, : len(mixing)])
+        lines[sampled] = mixing @ acquired
+    calibration = calibrate(lines, sampled, readout)
+    if sampled.shape[2] < SETTINGS.fewest_frames:
         spatial = max(noise_in_images(lines, sampled, readout), _LEAST_SHARE * calibration.noise)
         calibration = replace(calibration, noise=min(calibration.noise, spatial))
     lines /= calibration.noise

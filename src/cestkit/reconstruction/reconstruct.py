@@ -1,5 +1,7 @@
 """From k-space to a series of magnitude images."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from cestkit.data.errors import CestError
@@ -37,14 +39,16 @@ def reconstruct(
     method = ReconOptions.checked(recon_method=method).recon_method
     if not isinstance(kspace, KSpace):
         raise CestError(f"A reconstruction needs KSpace, not {type(kspace).__name__}.")
+    complete = all(is_complete(kspace.sampled[:, slab], kspace.readout) for slab in kspace.slabs)
     with threads():
         if method == "subspace":
-            return reconstruct_by_default(kspace, progress)
-        complete = all(is_complete(kspace.sampled[:, slab], kspace.readout) for slab in kspace.slabs)
-        if method == "svt" and not complete:
-            return _by_svt(kspace, progress)
-        series = series_of(kspace, _root_sum_of_squares(kspace, kspace.data))
-        return Reconstruction(series, method, kspace.sampled, zero_filled=not complete)
+            found = reconstruct_by_default(kspace, progress)
+        elif method == "svt" and not complete:
+            found = _by_svt(kspace, progress)
+        else:
+            series = series_of(kspace, _root_sum_of_squares(kspace, kspace.data))
+            found = Reconstruction(series, method, kspace.sampled, zero_filled=not complete)
+    return replace(found, series=kspace.in_field_of_view(found.series))
 
 
 def _by_svt(kspace: KSpace, progress: Progress) -> Reconstruction:

@@ -24,9 +24,11 @@ class Reconstruction:
     expected_misfit, rank : for "subspace", the misfit that the noise alone would give, and the components used.
     zero_filled : whether missing lines were left at zero, which blurs or folds the images and leaves no misfit.
     notes : what was done about coils, noise and phase, as sentences for the user.
-    rehearsed_error : for "subspace", if the frames share no central lines: the error of regions in a simulated repeat,
-        over their noise in a full scan of the same duration. Above 1, the pattern does more harm than noise.
+    retrospective_error : for "subspace", if the frames share no central lines: the error of regions when the images are
+        undersampled again, over their noise in a full scan of the same duration. Above 1, the pattern does more harm
+        than noise.
     used_denoiser : for "subspace", whether the default denoiser ran. If not, only the fit removed the noise.
+    used_texture : for "subspace", whether the fit ended with the prior on patches, as it does for faint anatomy.
     """
 
     series: Series
@@ -39,8 +41,9 @@ class Reconstruction:
     rank: int | None = None
     zero_filled: bool = False
     notes: tuple[str, ...] = ()
-    rehearsed_error: float | None = None
+    retrospective_error: float | None = None
     used_denoiser: bool = False
+    used_texture: bool = False
 
     @property
     def denoised(self) -> bool:

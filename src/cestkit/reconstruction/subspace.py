@@ -9,71 +9,88 @@ import numpy as np
 
 from cestkit.data.progress import Progress
 from cestkit.numerics.conjugate_gradients import solve
-from cestkit.numerics.parallel import parallel_map
-from cestkit.numerics.slabs import slabs
+from cestkit.numerics.filters import along_axis
+from cestkit.numerics.fourier import interpolation_matrix
 from cestkit.reconstruction.basis import Basis, plain_components
-from cestkit.reconstruction.edges import EdgePrior, learned_edges
 from cestkit.reconstruction.encoding import Encoding
-from cestkit.reconstruction.fine_grid import OWN_GRID, FineGrid
-from cestkit.reconstruction.texture import TexturePrior, learned_texture, texture_share
-from cestkit.reconstruction.voxel_matrices import inverted, weighted
+from cestkit.reconstruction.images import inverted, weighted
+from cestkit.reconstruction.priors import EdgePrior, TexturePrior, learned_edges, learned_texture, texture_share
+from cestkit.reconstruction.settings import SETTINGS
 
 TOLERANCE = 0.05
 """A last round that changes the images by more than this share has not converged."""
-_STEPS = (8, 8, 10, 12, 12)  # of each round; the early ones only have to show where the edges are
-_TEXTURE_STEPS = 8
-_MOST_WEIGHT = 8.0
-_TRUST = 1.0  # in the earlier basis, where a component is too weak to correct it
+
+
+@dataclass(frozen=True, eq=False)
+class _Grid:
+    """The grid of the fit. `matrices` interpolate along each axis, and give `density` voxels for each of the scan's."""
+
+    matrices: dict[int, np.ndarray]
+    density: float
+
+    @classmethod
+    def for_components(cls, components: np.ndarray) -> "_Grid":
+        if components.size * components.shape[2] > SETTINGS.finer_up_to:
+            return _OWN_GRID
+        lengths = {axis: components.shape[axis] for axis in (0, 3)}
+        matrices = {
+            axis: interpolation_matrix(length, round(SETTINGS.finer * length)) for axis, length in lengths.items()
+        }
+        return cls(matrices, float(np.prod([len(matrix) / matrix.shape[1] for matrix in matrices.values()])))
+
+    def refined(self, images: np.ndarray) -> np.ndarray:
+        for axis, matrix in self.matrices.items():
+            images = along_axis(matrix, images, axis)
+        return np.ascontiguousarray(images)
+
+    def coarsened(self, images: np.ndarray) -> np.ndarray:
+        """The adjoint of `refined`, over `density`."""
+        for axis, matrix in self.matrices.items():
+            images = along_axis(matrix.T, images, axis)
+        return images / self.density
+
+
+_OWN_GRID = _Grid({}, 1.0)
 
 
 @dataclass(frozen=True, eq=False)
 class SubspaceFit:
     """`images` (y, z, frame, x) is `spectra` (frame, component) times the components' images.
 
-    `history` holds the relative change of the images in each round.
+    `history` holds their relative change in each round, and `texture` the share that the prior on patches got.
     """
 
     images: np.ndarray
     spectra: np.ndarray
     history: tuple[float, ...]
+    texture: float
 
 
 def fit_subspace(
-    encoding: Encoding, zero_filled: np.ndarray, basis: Basis, progress: Progress, *, texture: bool = False
+    encoding: Encoding, zero_filled: np.ndarray, basis: Basis, progress: Progress, *, strong: bool
 ) -> SubspaceFit:
     """Minimize ‖E B u - k‖² / 2 + Σ ∇uᵀ W ∇u / 2 over real u, learning W anew from u before each round.
 
-    `zero_filled` is Eᴴ k. From the second round on B is fitted too, which gives back contrast that the prior took.
-    With `texture`, a last round gives back slopes and faint detail, as far as the object has any.
+    `zero_filled` is Eᴴ k. A `strong` scan is denoised afterwards. A faint one gets a last round that gives back
+    slopes and faint detail, as far as the object has any.
     """
-    spectra = basis.spectra
     components = plain_components(encoding, zero_filled, basis)
-    grid = FineGrid.for_components(components)
-    fine = grid.refined(components)
-    # What the components lack acts as further noise, against which the prior must weigh more.
-    weight = min(basis.excess, _MOST_WEIGHT)
-    history = []
-    for number, steps in enumerate(_STEPS):
-        prior = learned_edges(fine, basis.power, weight=weight, rough=number == 0)
-        fine = _most_probable(encoding, zero_filled, spectra, prior, grid, fine, steps)
+    grid = _Grid.for_components(components)
+    fine, history = grid.refined(components), []
+    for number in range(1, SETTINGS.rounds + 1):
+        prior = learned_edges(fine, basis.power, rough=number == 1)
+        fine = _most_probable(encoding, zero_filled, basis.spectra, prior, grid, fine)
         before, components = components, grid.coarsened(fine)
         history.append(float(np.linalg.norm(components - before) / np.linalg.norm(components)))
-        if number > 0:
-            spectra = _refitted(encoding, zero_filled, spectra, components)
-        progress((number + 1) / len(_STEPS))
-    images = spectra @ components
-    if texture and (share := texture_share(fine, grid.density**-0.5)):
-        images += share * (_with_texture(encoding, zero_filled, spectra, images) - images)
-    return SubspaceFit(images, spectra, tuple(history))
-
-
-def _with_texture(encoding: Encoding, zero_filled: np.ndarray, spectra: np.ndarray, images: np.ndarray) -> np.ndarray:
-    """`images` fitted once more, under the prior on patches that they suggest."""
-    real, imaginary = np.split(np.linalg.qr(np.concatenate([spectra.real, spectra.imag]))[0], 2)
-    spectra = real + 1j * imaginary
-    start = np.ascontiguousarray((spectra.conj().T @ images).real)
-    prior = learned_texture(start)
-    return spectra @ _most_probable(encoding, zero_filled, spectra, prior, OWN_GRID, start, _TEXTURE_STEPS)
+        progress(number / SETTINGS.rounds)
+        if history[-1] < SETTINGS.settled[strong]:
+            break
+    share = 0.0 if strong else texture_share(fine, grid.density**-0.5)
+    if share:
+        texture = learned_texture(components)
+        textured = _most_probable(encoding, zero_filled, basis.spectra, texture, _OWN_GRID, components)
+        components = components + share * (textured - components)
+    return SubspaceFit(basis.spectra @ components, basis.spectra, tuple(history), share)
 
 
 def _most_probable(
@@ -81,9 +98,8 @@ def _most_probable(
     zero_filled: np.ndarray,
     spectra: np.ndarray,
     prior: EdgePrior | TexturePrior,
-    grid: FineGrid,
+    grid: _Grid,
     start: np.ndarray,
-    steps: int,
 ) -> np.ndarray:
     """Some steps toward the minimum for one prior, on the fine grid."""
     normal = encoding.normal_in(spectra)
@@ -95,27 +111,8 @@ def _most_probable(
 
     share = encoding.sampled.mean((0, 1)) * encoding.readout.mean() / grid.density
     within_voxel = ((spectra.conj().T * share) @ spectra).real.astype(np.float32)
-    inverse = inverted(prior.curvature() + within_voxel[..., None])
+    matrices = prior.curvature()
+    matrices += within_voxel[..., None]
+    inverse = inverted(matrices)
     target = grid.refined((spectra.conj().T @ zero_filled).real)
-    return solve(curvature, target, steps, start=start, preconditioner=lambda x: weighted(inverse, x))
-
-
-def _refitted(encoding: Encoding, zero_filled: np.ndarray, spectra: np.ndarray, components: np.ndarray) -> np.ndarray:
-    """The spectra that best explain each frame's own lines, given the components' images.
-
-    This is one Newton step. It is exact but for the frames' phase, which the curvature leaves out.
-    """
-    frames, rank = spectra.shape
-    lines = encoding.coil_kspace(components)
-    lines = lines.reshape(-1, rank, lines.shape[3] * lines.shape[4])
-
-    def products(slab: slice) -> np.ndarray:
-        some = lines[slab].astype(complex)
-        return some.conj() @ some.swapaxes(1, 2)
-
-    by_line = np.concatenate(parallel_map(products, slabs(lines)))
-    curvature = np.tensordot(encoding.sampled.reshape(-1, frames), by_line, (0, 0))
-    misfit = zero_filled - encoding.normal(spectra @ components)
-    slope = (misfit @ components.swapaxes(2, 3)).sum((0, 1), dtype=complex)
-    step = np.linalg.solve(curvature + _TRUST * frames * np.eye(rank), slope[..., None])[..., 0]
-    return (spectra + step).astype(np.complex64)
+    return solve(curvature, target, SETTINGS.steps, start=start, preconditioner=lambda x: weighted(inverse, x))

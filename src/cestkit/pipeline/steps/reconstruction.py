@@ -1,19 +1,24 @@
 """From k-space to images."""
 
+from collections.abc import Iterator
+from dataclasses import asdict
+
 from cestkit.data.account import Account, Verdict
 from cestkit.data.kspace import KSpace
 from cestkit.data.progress import Progress
 from cestkit.data.references import DOEPFERT, cite
 from cestkit.reconstruction.result import Reconstruction
+from cestkit.reconstruction.settings import SETTINGS
 
 _TOPIC = "Reconstruction"
 _EXCESS_LIMITS = (1.3, 2)
 """For the misfit over that of noise alone."""
 _LEAST_EXPECTED_MISFIT = 0.02
 _EXCESS_IF_UNSETTLED = 1.5
-_REHEARSAL_LIMITS = (1.25, 2.5)
+_PATTERN_LIMITS = (1.25, 2.5)
 """For the error of regions over their noise. Patterns with shared central lines stay below 1."""
-_FACTS = ("method", "converged", "misfit", "expected_misfit", "rank", "rehearsed_error")
+_FACTS = ("method", "converged", "misfit", "expected_misfit", "rank", "retrospective_error")
+_DENOISER = "by optimal shrinkage of singular values within groups of similar voxels, with regional means restored"
 _UECKER = cite(
     "Uecker M, Lai P, Murphy MJ, et al. ESPIRiT - an eigenvalue approach to autocalibrating parallel MRI: where SENSE "
     "meets GRAPPA. Magn Reson Med 2014;71:990-1001. doi 10.1002/mrm.24751."
@@ -25,7 +30,9 @@ def reconstructed(kspace: KSpace, method: str, progress: Progress) -> tuple[Reco
 
     found = reconstruct(kspace, method=method, progress=progress)
     facts = {name: getattr(found, name) for name in _FACTS}
-    methods = f"Images were reconstructed {_how(found, coils=kspace.data.shape[4])}."
+    if found.method == "subspace":
+        facts["settings"] = asdict(SETTINGS)
+    methods = _methods(found, coils=kspace.data.shape[4])
     verdicts = [*_fit_verdicts(found), *_pattern_verdicts(found)]
     return found, Account(notes=[*_notes(found), *found.notes], facts=facts, verdicts=verdicts, methods=methods)
 
@@ -60,14 +67,14 @@ def _fit_verdicts(found: Reconstruction) -> list[Verdict]:
 
 
 def _pattern_verdicts(found: Reconstruction) -> list[Verdict]:
-    if found.rehearsed_error is None:
+    if found.retrospective_error is None:
         return []
     figure = (
-        "the frames share no central lines, and in a simulated repeat regions were off by "
-        f"{found.rehearsed_error:.1f} times their noise"
+        "the frames share no central lines, and under retrospective undersampling regions were off by "
+        f"{found.retrospective_error:.1f} times their noise"
     )
     advice = "Whole regions can be wrong in single frames. Acquire 8 or more central lines in every frame."
-    return [Verdict.of("Sampling pattern", found.rehearsed_error, _REHEARSAL_LIMITS, figure, advice)]
+    return [Verdict.of("Sampling pattern", found.retrospective_error, _PATTERN_LIMITS, figure, advice)]
 
 
 def _missing(found: Reconstruction) -> str:
@@ -83,21 +90,29 @@ def _unexplained(found: Reconstruction) -> str:
     return text
 
 
-def _how(found: Reconstruction, coils: int) -> str:
+def _methods(found: Reconstruction, coils: int) -> str:
+    if found.method == "subspace":
+        return " ".join(_default_method(found, coils))
     if found.zero_filled:
-        return "by Fourier transform, with the missing lines filled with zeros"
-    if found.method == "svt" and found.history:
-        return f"by nuclear-norm minimization with singular value thresholding {DOEPFERT}"
-    if not found.denoised:
-        return "by Fourier transform"
-    how = "by Fourier transform"
+        return "Images were reconstructed by Fourier transform, with the missing lines filled with zeros."
     if found.history:
-        how = (
-            "in a spectral subspace learned from the scan, with a locally adaptive edge-preserving prior and a "
-            "step that restores the sampled data's regional contrast"
-        )
-    if coils > 1:
-        how += f", using coil sensitivities from ESPIRiT {_UECKER}"
+        return f"Images were reconstructed by nuclear-norm minimization with singular value thresholding {DOEPFERT}."
+    return "Images were reconstructed by Fourier transform."
+
+
+def _default_method(found: Reconstruction, coils: int) -> Iterator[str]:
+    with_coils = f", using coil sensitivities from ESPIRiT {_UECKER}" if coils > 1 else ""
+    if not found.history:
+        yield f"Images were reconstructed by Fourier transform{with_coils}, and denoised {_DENOISER}."
+        return
+    priors = "neighboring voxels' differences" + (" and on patches' cosine transforms" if found.used_texture else "")
+    yield (
+        f"Images were reconstructed in a subspace of {found.rank} spectral components learned from the scan"
+        f"{with_coils}, under a locally learned Gaussian prior on {priors}."
+    )
     if found.used_denoiser:
-        how += ", and denoised by optimal shrinkage of singular values within groups of similar voxels"
-    return how
+        yield f"With the sampled lines put back, they were denoised {_DENOISER}."
+    yield (
+        "The remaining misfit of the sampled lines was then fitted with a smooth image for each frame, which restores "
+        "regional means, and with single voxels where a small lesion stood out from the noise."
+    )

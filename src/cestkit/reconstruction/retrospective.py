@@ -1,4 +1,4 @@
-"""Whether a pattern without shared central lines determines the images, found by a rehearsal on a coarse grid.
+"""Whether a pattern without shared central lines determines the images, by retrospective undersampling.
 
 A frame that has no line near the center of k-space owes its regions' signal to the other frames. Where that goes
 wrong, the sampled lines still fit. But it goes as wrong on a known object: the coarse images themselves are acquired
@@ -10,23 +10,23 @@ import numpy as np
 from cestkit.data.progress import silent
 from cestkit.numerics.fourier import to_images, to_kspace
 from cestkit.reconstruction.basis import find_basis
-from cestkit.reconstruction.calibration import calibrate, center_outward
+from cestkit.reconstruction.calibration import calibrate
 from cestkit.reconstruction.encoding import Encoding
 from cestkit.reconstruction.images import SPACE
 from cestkit.reconstruction.patterns import shared_center, varies_by_frame
 from cestkit.reconstruction.subspace import fit_subspace
 
 _MOST_LINES = 24  # along each axis; a coarse voxel is then about as large as a region of interest
-_REHEARSALS = 2
+_REPEATS = 2
 _LEAST_NOISE = 0.003  # of the signal; an error below this is small beside any CEST effect, however clean the scan
 
 
-def needs_rehearsal(sampled: np.ndarray) -> bool:
+def lacks_shared_center(sampled: np.ndarray) -> bool:
     """Whether the frames of `sampled` (ky, kz, frame) have different lines, and share no central ones."""
     return varies_by_frame(sampled) and not shared_center(sampled).any()
 
 
-def rehearsed_error(encoding: Encoding, images: np.ndarray) -> float:
+def retrospective_error(encoding: Encoding, images: np.ndarray) -> float:
     """The root mean square error of the coarse images in the object, over the noise of a full scan in the same time.
 
     `images` (y, z, frame, x) are in units of the noise.
@@ -39,8 +39,8 @@ def rehearsed_error(encoding: Encoding, images: np.ndarray) -> float:
     in_object = np.square(truth).mean(2)
 
     rng, squares = np.random.default_rng(0), []
-    for number in range(1, _REHEARSALS + 1):
-        sampled = np.roll(encoding.sampled[ky, kz], max(number * frames // (_REHEARSALS + 1), 1), axis=2)
+    for number in range(1, _REPEATS + 1):
+        sampled = np.roll(encoding.sampled[ky, kz], max(number * frames // (_REPEATS + 1), 1), axis=2)
         found = _acquired_and_fitted(Encoding(sampled, readout, sensitivities), truth, rng)
         squares.append(np.average(np.square(found - truth).mean(2), weights=in_object))
     signal = np.sqrt(np.average(in_object, weights=in_object))
@@ -52,9 +52,9 @@ def _acquired_and_fitted(encoding: Encoding, truth: np.ndarray, rng: np.random.G
     lines = encoding.forward(truth)
     noise = rng.standard_normal((*lines.shape, 2), np.float32).view(np.complex64)[..., 0]
     lines += noise * encoding.sampled[..., None, None]
-    calibration = calibrate(lines[..., center_outward(encoding.readout)], encoding.sampled)
-    encoding, basis = find_basis(encoding, lines, calibration)
-    return abs(fit_subspace(encoding, encoding.adjoint(lines), basis, silent).images)
+    calibration = calibrate(lines, encoding.sampled, encoding.readout)
+    encoding, basis = find_basis(encoding, lines, calibration, strong=False)
+    return abs(fit_subspace(encoding, encoding.adjoint(lines), basis, silent, strong=False).images)
 
 
 def _central(length: int) -> slice:
