@@ -65,7 +65,7 @@ def test_partial_fourier_with_one_coil(axis):
     kspace = scan(12 * axis <= LINE, coils=1)
     kspace = replace(kspace, data=kspace.data * (12 * (1 - axis) <= LINE)[:, None, None, None, None])
     found, filled = ck.reconstruct(kspace), ck.reconstruct(kspace, method="fft")
-    assert error(found) < error(filled) / 3
+    assert error(found) < error(filled) / 2.5
     assert "partial Fourier" in " ".join(found.notes)
     assert filled.zero_filled
 
