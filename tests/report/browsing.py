@@ -1,6 +1,10 @@
 """A report in a browser, used as a person would: by the mouse and the controls."""
 
+import codecs
+import csv
+
 import numpy as np
+import pytest
 
 HOSTILE = "<script>console.error(1)</script> $x^$"
 
@@ -46,11 +50,24 @@ class Report:
         self.wait()
 
     def entry(self, name):
-        return self.text(f'#values [data-name="{name}"] dd')
+        return self.text(f'#values [data-name="{name}"]')
 
     def numbers(self, name):
-        """A value and its error, or a mean and its SD."""
-        return [float(part) for part in self.text(f'#values [data-name="{name}"] .number').split("±")]
+        """A value and its error, or the chosen region's mean and SD. Each equals what rounds to it."""
+        cell = "td.chosen" if self.page.is_checked("#subject-regions") else "td"
+        parts = [part.strip() for part in self.text(f'#values [data-name="{name}"] {cell} .number').split("±")]
+        (decimals,) = {len(part.partition(".")[2]) for part in parts}
+        return [pytest.approx(float(part), abs=0.6 * 10**-decimals) for part in parts]
+
+    def regions(self):
+        return self.page.locator("#region-rows [type=text]").evaluate_all("(names) => names.map((name) => name.value)")
+
+    def hidden_curves(self):
+        return self.page.evaluate("spectrum.data.filter((t) => t.visible === 'legendonly').map((t) => t.name)")
+
+    def is_in_view(self, selector):
+        box, window = self.page.locator(selector).bounding_box(), self.page.viewport_size
+        return 0 <= box["y"] <= window["height"] - box["height"] and 0 <= box["x"] <= window["width"] - box["width"]
 
     def trace(self, name):
         script = "(name) => { const t = spectrum.data.find((t) => t.name === name); return [t.x, t.y]; }"
@@ -63,9 +80,15 @@ class Report:
     def limits(self):
         return self.page.evaluate("(({ zmin, zmax }) => [zmin, zmax])(document.getElementById('image').data[0])")
 
-    def download(self, button, folder):
+    def table(self, button, folder):
+        """The rows of a downloaded CSV file, which Excel takes for UTF-8 only by its mark."""
+        content = self.download(button, folder).read_bytes()
+        assert content.startswith(codecs.BOM_UTF8)
+        return list(csv.DictReader(content.decode("utf-8-sig").splitlines()))
+
+    def download(self, button, folder, **options):
         with self.page.expect_download() as started:
-            self.page.click(button)
+            self.page.click(button, **options)
         path = folder / started.value.suggested_filename
         started.value.save_as(path)
         self.wait()

@@ -21,7 +21,7 @@ def browser():
 @pytest.fixture
 def opened(browser, tmp_path):
     """Opens a page, or the report of some results, offline. Checks afterwards that nothing failed or was fetched."""
-    context = browser.new_context(offline=True, viewport={"width": 1280, "height": 1400})
+    context = browser.new_context(offline=True, viewport={"width": 1280, "height": 680})
     problems, page = [], context.new_page()
     page.on("console", lambda message: message.type == "error" and problems.append(message.text))
     page.on("pageerror", lambda error: problems.append(error.stack))

@@ -8,7 +8,7 @@ import pytest
 
 import cestkit as ck
 from tests.builders import OFFSETS, csv_rows, lorentzian_z, nifti, uniform
-from tests.report.browsing import HOSTILE
+from tests.report.browsing import HOSTILE, Report
 
 NAME = 'tumor, "left" é'
 
@@ -22,7 +22,7 @@ def test_drawn_regions_reach_rois_csv_on_exactly_their_voxels(opened, two_levels
     results, scans, path = two_levels
     report, expected = opened(path), np.zeros(results.mask.shape, int)
     expected[12:15, 30:33, :2] = 7
-    assert report.page.get_by_role("cell", name=HOSTILE).count() >= 1
+    assert report.page.get_by_role("columnheader", name=HOSTILE).count() >= 1
     report.do("select_option", "#level", "b1-0.6uT")
     report.do("check", "#tool-outline")
     report.drag(*box(10, 14, 16, 19))
@@ -38,7 +38,11 @@ def test_drawn_regions_reach_rois_csv_on_exactly_their_voxels(opened, two_levels
 
     level, inside = results.levels[0], expected == 8
     values = level.maps["mtr_ld_amide"][inside]
-    assert report.numbers("mtr_ld_amide") == pytest.approx([values.mean(), values.std(ddof=1)], abs=2e-5)
+    assert report.numbers("mtr_ld_amide") == [values.mean(), values.std(ddof=1)]
+    beside = level.maps["mtr_ld_amide"][expected == 7].mean()
+    assert float(report.text('#values [data-name="mtr_ld_amide"] td >> nth=0').split()[0]) == pytest.approx(
+        beside, abs=1e-3
+    )
     np.testing.assert_allclose(report.trace(NAME)[1], level.z.data[inside].mean(0), atol=1e-4)
     measured = ck.correct_b0(level.measured, mask=results.mask).data[inside].mean(0)
     np.testing.assert_allclose(report.trace(f"{NAME} measured")[1], measured, atol=2e-4)
@@ -64,33 +68,70 @@ def test_drawn_regions_reach_rois_csv_on_exactly_their_voxels(opened, two_levels
     assert float(rows[NAME]["mean"]) == pytest.approx(nifti("out/b0.nii.gz")[inside].mean(), abs=1e-6)
 
 
-def test_a_drawing_outlasts_the_page_and_loads_again(opened, tmp_path):
+def test_no_drawing_is_lost_without_a_question(opened, tmp_path):
     """Without a geometry the image is shown transposed, and mirrors along y."""
     report = opened(ck.run(ck.ZSpectra(uniform(lorentzian_z(OFFSETS), (8, 11, 1)), OFFSETS), denoiser="none"))
-    asked = []
-    report.page.on("dialog", lambda dialog: (asked.append(dialog.type), dialog.accept()))
+    page, asked, both = report.page, [], ["region 1", "left"]
+    page.on("dialog", lambda dialog: (asked.append(dialog.type), dialog.accept()))
+
+    def reload_asks():
+        asked.clear()
+        report.do("reload")
+        return asked == ["beforeunload"]
+
+    report.do("press", "#pad", "Space")
+    assert report.regions() == []
     report.do("check", "#tool-outline")
     report.drag(*box(1, 2, 0, 2))
     report.do("press", "#pad", "Shift+ArrowDown")
     report.do("click", "#mirror")
-    report.do("reload")
-    assert asked == ["beforeunload"] and "last visit" in report.text("#notice")
-    saved = report.download("#save-regions", tmp_path)
+    name = "#region-rows tr:last-child [type=text]"
+    for refused in ("region 1", " "):
+        page.fill(name, refused)
+        report.do("press", name, "Enter")
+        assert report.regions() == ["region 1", "region 1 mirrored"]
+    report.download("#save-regions", tmp_path)
+    page.fill(name, "left")
+    saved = report.download("#save-regions", tmp_path, delay=100)  # whose press ends the typing
     expected = np.zeros((8, 11, 1))
     expected[2:4, :3], expected[2:4, 8:] = 1, 2
     np.testing.assert_array_equal(ck.load_map(saved).data, expected)
-    report.do("reload")
-    assert len(asked) == 1
+    assert not reload_asks() and report.regions() == both and "last visit" in report.text("#notice")
+
+    report.do("dblclick", "#region-rows tr:first-child button", delay=100)
+    assert report.regions() == ["left"]
+    page.keyboard.press("Control+z")
+    report.wait()
+    assert report.regions() == both
+    for _ in both:
+        report.do("click", "#region-rows tr:last-child button")
+    assert reload_asks() and report.regions() == []
+    report.do("click", "#undo")
+    assert report.regions() == ["region 1"]
 
     text = saved.read_text()
-    report.do("click", "#undo")
+    of_0_2_0 = {key: value for key, value in json.loads(text).items() if key != "scan"}
     for content, answer in [
         ("offsets", "no file of regions"),
         (json.dumps(json.loads(text) | {"grid": [8, 11, 2]}), "drawn on 8 x 11 x 2"),
         (text.replace("[2,8,10,0]", "[2,8,11,0]"), "not within the grid"),
-        (text, "Loaded 2 regions"),
+        (json.dumps(json.loads(text) | {"scan": "0a"}), "Loaded 2 regions. They were drawn on another scan"),
+        (json.dumps(of_0_2_0), "Loaded 2 regions. The file does not say which scan"),
+        (text, "Loaded 2 regions. Undo brings back the unsaved"),
     ]:
         saved.write_text(content, encoding="utf-8-sig")
-        report.page.set_input_files("#region-file", saved)
-        report.page.wait_for_selector(f"#notice:has-text('{answer}')")
-    assert report.download("#save-regions", tmp_path).read_text() == text
+        page.set_input_files("#region-file", saved)
+        page.wait_for_selector(f"#notice:has-text('{answer}')")
+    assert reload_asks() and report.regions() == both
+    for _ in range(3):
+        report.do("click", "#undo")
+    assert report.regions() == ["region 1"]
+
+    tab = page.context.new_page()
+    tab.goto(page.url)
+    second = Report(tab)
+    second.do("click", "#redo")
+    page.wait_for_selector("#notice:has-text('another tab')")
+    report.do("click", "#new-region")
+    tab.wait_for_selector("#region-rows tr:nth-child(3)")
+    assert report.regions() == second.regions() == [*both, "region 3"]

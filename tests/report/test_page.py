@@ -54,7 +54,7 @@ def test_a_pool_has_one_color_whatever_stands_beside_it():
     assert curve_colors(["water", "creatine"])[1] == alone["creatine"]
 
 
-def test_the_sections_plot_what_the_run_found(opened):
+def test_the_sections_plot_what_the_run_found_and_fit_on_paper(opened):
     scan = ck.simulate_xenon()
     results = ck.run(scan.kspace, recon_method="svt")
     page = opened(results).page
@@ -69,16 +69,16 @@ def test_the_sections_plot_what_the_run_found(opened):
     mean = np.nanmean(results.levels[0].z.data[results.mask], 0)
     np.testing.assert_allclose(first_trace("Mean spectra")["y"], mean, atol=1e-5)
 
-
-def test_a_scan_that_its_reconstruction_denoised_is_not_called_measured(opened):
-    results = ck.run(ck.simulate_xenon().kspace)
-    report = opened(results)
-    x, y, z = np.argwhere(results.mask)[results.mask.sum() // 2].tolist()
-    report.click(x, y)
-    np.testing.assert_allclose(report.trace("denoised")[1], results.levels[0].z.data[x, y, z], atol=1e-4)
-    page = report.text("main")
-    assert "holds denoised Z" in page and "voxels are not independent" in page
-    assert results.inputs[0]["Offsets"].startswith(f"{len(results.levels[0].z.offsets_ppm)} from")  # without M0
+    # As in print, where the page is laid out for A4 and no script runs after this event.
+    page.evaluate("dispatchEvent(new Event('beforeprint'))")
+    page.emulate_media(media="print")
+    cut = page.evaluate("""() => {
+        document.querySelector("main").style.width = "190mm";
+        const right = (part) => part.getBoundingClientRect().right;
+        const parts = [...document.querySelectorAll(".nsewdrag, .colorbar, .legend, .maps .unit")];
+        return [parts.length, parts.filter((part) => right(part) > right(part.closest("figure")) + 1).length];
+    }""")
+    assert cut[0] > 10 and cut[1] == 0
 
 
 def test_the_methods_tell_what_earlier_commands_did(cli, small_scan):

@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from cestkit.data.maps import Map
 from cestkit.pipeline.level import Level
 from cestkit.pipeline.outcome import Outcome
@@ -57,6 +59,33 @@ def field_maps(results: Results) -> list[Map]:
     """The maps that belong to the scan, and to no data set."""
     of_analyses = {one.name for _, outcome in results.outcomes() for one in outcome.maps}
     return _ordered(one for name, one in results.typed_maps.items() if name not in of_analyses)
+
+
+def empty_voxels(results: Results, data_set: DataSet, one: Map) -> str:
+    """A sentence on how many voxels of the mask have no value in one of the data set's maps, and why."""
+    left = np.flatnonzero(results.mask & ~np.isfinite(one.values))
+    count, reasons = len(left), []
+    if not count:
+        return ""
+    levels = [data_set.level] if data_set.level else results.levels
+    needs = {
+        "have no clear water dip, and so no B0": [level.measured.b0_ppm for level in levels],
+        "have no B0 in the earlier scan": [level.before.b0_ppm for level in levels if level.before],
+    }
+    for reason, maps in needs.items():
+        lacking = np.zeros(len(left), bool)
+        for values in maps:
+            # A map that has values without this one does not need it.
+            if values is not None and not np.isfinite(one.values[np.isnan(values)]).any():
+                lacking |= np.isnan(values.take(left))
+        if lacking.any():
+            reasons.append(f"{lacking.sum()} {reason}")
+        left = left[~lacking]
+    if len(left):
+        reasons.append(
+            f"in {len(left)} the data do not determine it, as where a fit fails or an offset is out of reach"
+        )
+    return f"{count} of {results.mask.sum()} voxels are empty: {'; '.join(reasons)}."
 
 
 def _corrected_to(target_ut: float) -> str:

@@ -21,7 +21,8 @@ _BRIGHTNESS_QUANTILES = (0.3, 0.6, 0.9)
 class Section:
     """A part of the page, with a caption that says what to look for. A `heading` says more than the `title`.
 
-    `folded` is a summary, and the paragraphs that a click on it shows.
+    `folded` is a summary, and the paragraphs that a click on it shows. With `side_by_side`, the table's rows stand as
+    columns.
     """
 
     title: str
@@ -30,6 +31,7 @@ class Section:
     table: Sequence[Mapping[str, object]] = ()
     heading: str = ""
     folded: tuple[str, Sequence[str]] = ("", ())
+    side_by_side: bool = False
 
 
 def limited(panels: Panels) -> tuple[Panels, str]:

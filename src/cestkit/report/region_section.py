@@ -15,7 +15,7 @@ from cestkit.report.data_sets import DataSet, field_maps
 from cestkit.report.page import REGION_COLORS
 from cestkit.report.panels import Panels, Section, at_level, limited
 
-_MOST_SPECTRA, _MOST_LEVELS = len(REGION_COLORS), 8
+_MOST_SPECTRA, _MOST_LEVELS, _MOST_SIDE_BY_SIDE = len(REGION_COLORS), 8, 10
 _LONGEST_NAME, _MOST_DECIMALS = 36, 6
 _MASK_COLOR, _TISSUE_COLORS = "#000000", ("#9AD0EC", "#8E8E8E", "#D2B48C")
 
@@ -42,7 +42,8 @@ def region_section(results: Results, sets: Sequence[DataSet], statistics: Sequen
     tabled = _tabled(results, sets)
     if len(tabled) == 1 and tabled[0][0].label:
         caption = f"Values: {tabled[0][0].label}. {caption}"
-    return Section("Regions", caption, [figure], _table(results, tabled, statistics))
+    table = _table(results, tabled, statistics)
+    return Section("Regions", caption, [figure], table, side_by_side=len(table) <= _MOST_SIDE_BY_SIDE)
 
 
 def profile_figure(results: Results, profiles: Sequence[Profile]) -> tuple[Panels, str]:
@@ -65,7 +66,7 @@ def _tabled(results: Results, sets: Sequence[DataSet]) -> list[tuple[DataSet, li
     """The data sets of the table with their main maps. A level is left out if B1 correction took all its maps."""
     shown: list[tuple[DataSet, list[Map]]] = []
     for data_set in sets:
-        maps = data_set.placed("contrasts") or data_set.placed("analysis")
+        maps = data_set.placed("contrasts", "analysis")
         if not data_set.folder or not all(one.name in results.typed_maps for one in maps):
             shown.append((data_set, maps))
     if not any(maps for _, maps in shown):

@@ -1,9 +1,12 @@
 """The sections of the page that show maps and analyses. They know no analysis and no contrast by name."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from operator import itemgetter
 
 from cestkit.data.account import listed
+from cestkit.data.maps import Map
 from cestkit.data.quantities import B0, B1, B1_EXTRAPOLATION
 from cestkit.pipeline.outcome import Outcome
 from cestkit.pipeline.results import Results, Row
@@ -19,23 +22,27 @@ from cestkit.report.step_sections import step_sections
 
 
 def sections(results: Results, statistics: Sequence[Row]) -> list[Section]:
-    """All sections in order. `statistics` is the region table."""
+    """All sections in order: the results, and then the evidence for them. `statistics` is the region table."""
     sets = data_sets(results)
-    found = [
-        *_contrasts(results, sets),
-        *specificity_section(results, sets),
-        *step_sections(results),
-        *_fields(results),
-    ]
     first_of_each: dict[str, tuple[DataSet, Outcome]] = {}
     for data_set in sets:
         for outcome in data_set.outcomes:
             first_of_each.setdefault(outcome.analysis.name, (data_set, outcome))
+    contrasts = [one for data_set in sets for one in data_set.placed("contrasts")]
+    ranked = [(_rank(contrasts), section) for section in _contrasts(results, sets)]
     for data_set, outcome in first_of_each.values():
-        found += _analysis(results, data_set, outcome)
-    if sets:
-        found.append(region_section(results, sets, statistics))
-    return found
+        ranked += [(_rank(outcome.maps), section) for section in _analysis(results, data_set, outcome)]
+    return [
+        *([region_section(results, sets, statistics)] if sets else []),
+        *(section for _, section in sorted(ranked, key=itemgetter(0))),
+        *specificity_section(results, sets),
+        *_fields(results),
+        *step_sections(results),
+    ]
+
+
+def _rank(maps: Sequence[Map]) -> float:
+    return min((one.quantity.rank for one in maps), default=math.inf)
 
 
 def _which_slice(results: Results) -> str:

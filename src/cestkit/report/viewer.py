@@ -21,7 +21,8 @@ from cestkit.pipeline.level import Level
 from cestkit.pipeline.results import Results
 from cestkit.pipeline.slices import fullest_slice
 from cestkit.pipeline.undenoised import without_denoising
-from cestkit.plot.style import OUTSIDE_COLOR, view_of
+from cestkit.plot.style import OUTSIDE_COLOR, color_limits, view_of
+from cestkit.report.data_sets import data_sets, empty_voxels
 from cestkit.report.packing import Values, pack, pack_bits
 from cestkit.report.page import REGION_COLORS
 from cestkit.report.viewer_sets import Store, look_of
@@ -44,6 +45,7 @@ def viewer_data(results: Results) -> tuple[dict[str, Any], list[str]]:
     repeated = dict(zip(range(mask.shape[2])[thinned], _by_slice(mask[:, :, thinned]), strict=True))
     voxels, repeated_voxels = np.concatenate(by_slice), np.concatenate(list(repeated.values()))
     store, content, stride = fitting_the_page(results, undenoised, voxels, repeated_voxels)
+    _look_at_all_voxels(content, results)
     whole_image = Values([anatomy.values], store.sample, _ANATOMY_LEVELS)
     anatomies = [whole_image.packed(np.arange(z, mask.size, mask.shape[2])) for z in range(mask.shape[2])]
 
@@ -76,9 +78,17 @@ def viewer_data(results: Results) -> tuple[dict[str, Any], list[str]]:
         "blocks": [block.description() for block in store.blocks],
         "given": given,
         "regionFile": {"format_version": FORMAT_VERSION, "kind": KIND},
+        "scans": results.steps["reading"].facts["series_checksums"],
         "note": _note(results, store, content, stride, repeat_stride if len(repeated) < len(by_slice) else 1),
     }
     return common, slices
+
+
+def _look_at_all_voxels(content: dict[str, Any], results: Results) -> None:
+    """What a sample of the voxels cannot tell of each contrast: color limits that hold its lesions, and its gaps."""
+    for data_set, entry in zip(data_sets(results), content["sets"], strict=True):
+        for one, found in zip(data_set.maps, entry["results"]["maps"], strict=True):
+            found |= {"limits": color_limits(one), "empty": empty_voxels(results, data_set, one)}
 
 
 def _repeat_stride(results: Results) -> int:

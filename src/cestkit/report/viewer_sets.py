@@ -11,6 +11,7 @@ from cestkit.data.curves import Curve, SampledCurve
 from cestkit.data.maps import Map
 from cestkit.data.profile import Profile
 from cestkit.data.quantities import B0, TISSUE
+from cestkit.data.series import ZSpectra
 from cestkit.fitting.voxels import FAILED, UNSETTLED, bound_flag
 from cestkit.pipeline.level import Level
 from cestkit.pipeline.outcome import Outcome
@@ -129,6 +130,17 @@ def _spectra(store: Store, level: Level) -> dict[str, Any]:
         "name": "denoised" if level.measured.denoised else "measured",  # as by a reconstruction, before the run
         "measured": store.rows(level.measured.data),
         "final": store.rows(level.z.data),
+        "earlier": None if level.before is None else _earlier(store, level.before),
+    }
+
+
+def _earlier(store: Store, before: ZSpectra) -> dict[str, Any]:
+    """The scan from before an injection, with its own B0."""
+    return {
+        "name": "denoised" if before.denoised else "measured",
+        "measuredOffsets": before.offsets_ppm.tolist(),
+        "measured": store.rows(before.data),
+        "b0": None if before.b0_ppm is None else store.values([before.b0_ppm])[0],
     }
 
 

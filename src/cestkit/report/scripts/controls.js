@@ -5,6 +5,7 @@ import { state, update } from "state";
 import { limitStep, viewOf } from "view";
 
 const limitInputs = [byId("low"), byId("high")];
+let beforeTyping = {}; // the limits to go back to. On its way to a refused number, typing passes through allowed ones.
 
 // Options are replaced only when they differ, which would close an open list.
 function fill(select, options, value) {
@@ -45,13 +46,13 @@ function complain(text) {
 
 function typeLimits() {
   const [low, high] = limitInputs.map((input) => input.valueAsNumber);
-  const view = viewOf(state);
   if (low < high) {
     complain("");
-    update({ limits: { ...state.limits, [view.map.name]: [low, high] } });
+    update({ limits: { ...state.limits, [viewOf(state).map.name]: [low, high] } });
   } else {
+    update({ limits: beforeTyping });
     const problem = Number.isNaN(low + high) ? "Both limits must be numbers" : "The first limit must be the lower";
-    complain(`${problem}, so the map keeps ${view.limits.join(" to ")}.`);
+    complain(`${problem}, so the map keeps ${viewOf(state).limits.join(" to ")}.`);
   }
 }
 
@@ -77,8 +78,10 @@ export function listenToControls() {
   on("undenoised", ({ checked }) => update({ undenoised: checked }));
   on("marks", ({ checked }) => update({ marks: checked }));
   on("subjects", ({ value }) => update({ subject: value }));
-  on("low", typeLimits);
-  on("high", typeLimits);
+  for (const id of ["low", "high"]) {
+    on(id, typeLimits);
+    for (const type of ["focus", "change"]) on(id, () => (beforeTyping = state.limits), type);
+  }
   on("reset-limits", resetLimits, "click");
   on("unzoom", () => update({ zoom: null }), "click");
 }

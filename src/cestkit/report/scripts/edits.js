@@ -10,7 +10,7 @@ const MOST_UNDONE = 100;
 // The changes of the state that show a drawing, with a region of it active.
 export function showing(drawing, active = state.active) {
   if (!drawing.regions.some(({ label }) => label === active)) active = drawing.regions.at(-1)?.label ?? 0;
-  return { drawing, active, subject: active ? "regions" : "voxel", marks: true, notice: "" };
+  return { drawing, active, subject: active ? "regions" : "voxel", marks: true, notice: "", isSaved: false };
 }
 
 export function commit(drawing, active, more = {}) {
@@ -34,8 +34,8 @@ export const deleteRegion = (label) => commit(withoutRegion(state.drawing, label
 
 export function rename(label, typed) {
   const name = typed.trim().replace(/\s+/g, " ");
-  if (!name) update({ notice: "A region needs a name." });
-  else if (state.drawing.regions.some((other) => other.label !== label && other.name === name)) update({ notice: `Another region is named "${name}".` });
+  if (!name) update({ notice: "A region needs a name, so it keeps its old one." });
+  else if (state.drawing.regions.some((other) => other.label !== label && other.name === name)) update({ notice: `Another region is named "${name}", so this one keeps its old name.` });
   else commit(renamed(state.drawing, label, name), label);
 }
 
@@ -61,10 +61,11 @@ export function applyStroke(stroke) {
 }
 
 export function toggleVoxel() {
+  if (state.tool === "inspect") return update({ notice: "The space bar draws once you have chosen a drawing tool." });
   const voxel = [state.x, state.y, state.z];
-  if (state.active && labelAt(state.drawing, voxel) === state.active) erase([voxel]);
+  if (state.tool === "erase" || (state.active && labelAt(state.drawing, voxel) === state.active)) erase([voxel]);
   else add([voxel]);
-  update({ subject: "voxel" }); // its mark is the keyboard's pen
+  return update({ subject: "voxel" }); // its mark is the keyboard's pen
 }
 
 // Copies go only where no other region is.

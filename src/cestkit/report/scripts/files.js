@@ -8,11 +8,15 @@ const PRINT_DPI = 600;
 const LINE_PIXELS = 15;
 const LETTER_PIXELS = 6.8; // a little more than the mean
 const MOST_NAME_LETTERS = 180;
+const MINUS_SIGN = /(?<![\p{L}\p{N}])[-−](?=\d)/gu;
+const BYTE_ORDER_MARK = "\uFEFF"; // without it, Excel does not read UTF-8
+
+const inName = (text) => text.replace(MINUS_SIGN, "minus").replace(/[^\p{L}\p{N}.]+/gu, "-").replace(/^-|-$/g, "");
 
 // The file is named by the page's subject and the `parts`. Returns that name.
 export function saveFile(parts, suffix, content) {
   const words = [document.querySelector("main").dataset.stem, ...parts].filter(Boolean);
-  const stem = words.map((word) => word.replace(/[^\p{L}\p{N}.]+/gu, "-").replace(/^-|-$/g, "")).join("_");
+  const stem = words.map(inName).join("_");
   const download = `${stem.slice(0, MOST_NAME_LETTERS)}.${suffix}`;
   const href = URL.createObjectURL(new Blob([content]));
   element("a", { href, download }).click();
@@ -27,7 +31,7 @@ function cell(value) {
 }
 
 export function saveTable(parts, header, rows) {
-  saveFile(parts, "csv", [header, ...rows].map((row) => `${row.map(cell).join(",")}\r\n`).join(""));
+  saveFile(parts, "csv", BYTE_ORDER_MARK + [header, ...rows].map((row) => `${row.map(cell).join(",")}\r\n`).join(""));
 }
 
 function wrapped(text, letters) {

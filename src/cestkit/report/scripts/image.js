@@ -3,14 +3,15 @@ import { data, nx, ny, nz } from "data";
 import { colorOf } from "drawing";
 import { across, extentOf, frameOf, up } from "frame";
 import { FONT, joined, plain } from "page";
+import { originOf } from "view";
 
-export const MARGIN = { l: 44, r: 86, t: 8, b: 40 };
-const PRINT_MARGIN = { ...MARGIN, l: 4, b: 6 };
+export const MARGIN = { l: 44, r: 76, t: 8, b: 40 };
+const PRINT_MARGIN = { ...MARGIN, l: 4, r: 86, b: 6 };
 const BAR_LENGTHS_MM = [100, 50, 20, 10, 5, 2, 1];
 
-export function imageCaption(state, { map, label }) {
-  const isOfDataSet = map.group !== "Fields";
-  return joined([map.label, isOfDataSet && label, nz > 1 && `slice ${state.z}`]);
+export function imageCaption(state, view) {
+  const { level, denoising } = originOf(view.map, view);
+  return joined([view.map.label, level, denoising, nz > 1 && `slice ${state.z}`]);
 }
 
 function heatmap(image, { map, limits }) {

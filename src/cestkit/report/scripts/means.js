@@ -4,6 +4,7 @@ import { colorOf } from "drawing";
 import { joined } from "page";
 import { resampled } from "resample";
 import { imageOf, readerOf } from "slices";
+import { EARLIER } from "voxel";
 
 const DASHES = ["solid", "dash", "dot", "dashdot", "longdash"];
 const sumsByPlane = new WeakMap(); // a plane is never changed, so its sums hold as long as it lives
@@ -66,8 +67,8 @@ export async function regionValues(drawing, view) {
   return drawing.regions.map((region) => ({ region, values: maps.map((map, i) => ({ map, ...means[i](region.label) })) }));
 }
 
+// At the source's `offsets`, after the correction for B0.
 function measuredStatistics(drawing, source) {
-  if (!data.denoised) return blockStatistics(drawing, source.final);
   return statistics(drawing, `corrected ${source.measured}`, async (z) => {
     const measuredAt = await readerOf(z, source.measured);
     const fieldsAt = source.b0 && (await readerOf(z, source.b0[0]));
@@ -95,14 +96,20 @@ export async function regionSeries(drawing, view) {
   const series = [];
   const showsDenoised = data.denoised && !view.undenoised;
   for (const [n, source] of view.sources.entries()) {
-    const kinds = [[source.name, showsDenoised ? "dots" : "dotted line", await measuredStatistics(drawing, source)]];
-    if (showsDenoised) kinds.push(["denoised", "line", await blockStatistics(drawing, source.final)]);
+    const final = await blockStatistics(drawing, source.final);
+    const measured = data.denoised ? await measuredStatistics(drawing, source) : final;
+    const kinds = [[measured, { name: source.name, style: showsDenoised ? "dots" : "dotted line", isMeasured: true }]];
+    if (showsDenoised) kinds.push([final, { name: "denoised", style: "line" }]);
+    if (source.earlier) {
+      const earlier = await measuredStatistics(drawing, { ...source.earlier, offsets: source.offsets });
+      kinds.push([earlier, { name: source.earlier.name, style: "rings", scan: EARLIER, isMeasured: true }]);
+    }
     for (const region of drawing.regions) {
-      for (const [name, style, found] of kinds) {
+      for (const [found, kind] of kinds) {
         const points = found.get(region.label);
         if (!points) continue;
-        const legend = style === "dots" ? "" : joined([region.name, view.sources.length > 1 && source.label]);
-        series.push(meanSeries(region, source.offsets, points, { name, style, legend, level: source.label, dash: DASHES[n % DASHES.length] }));
+        const legend = kind.style === "dots" ? "" : joined([region.name, view.sources.length > 1 && source.label, kind.scan]);
+        series.push(meanSeries(region, source.offsets, points, { ...kind, legend, level: source.label, dash: DASHES[n % DASHES.length] }));
       }
     }
   }

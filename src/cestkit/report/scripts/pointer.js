@@ -11,13 +11,15 @@ const LEAST_DRAG_PIXELS = 8;
 const DOUBLE_TAP_MS = 500; // not every browser counts taps as it does clicks
 const pad = byId("pad");
 let shown = null;
+let hovered = null; // where the pointer rests, in pixels of the pad
 let stroke = null; // the points of the drag so far, in pixels of the pad
 let clicked = null; // where the last press ended, if it was no drag
 let lastClick = {};
 let beforeClick = {};
 
-export function placePad(frame, map, image) {
-  shown = { frame, map, image };
+export function placePad(frame, map, image, z) {
+  shown = { frame, map, image, z };
+  hover(hovered);
   Object.assign(pad.style, { left: `${MARGIN.l}px`, top: `${MARGIN.t}px`, width: `${frame.width}px`, height: `${frame.height}px` });
   pad.dataset.tool = state.tool;
 }
@@ -47,8 +49,9 @@ function sketch() {
 }
 
 function hover(point) {
-  const [x, y] = voxelOf(point);
-  byId("hover").textContent = `(${x}, ${y}, ${state.z}): ${numberText(shown.image[x * ny + y], shown.map)}`;
+  hovered = point;
+  const [x, y] = point ? voxelOf(point) : [];
+  byId("hover").textContent = point ? `(${x}, ${y}, ${shown.z}): ${numberText(shown.image[x * ny + y], shown.map)}` : "";
 }
 
 function finish() {
@@ -108,7 +111,7 @@ export function listenToPad() {
   });
   pad.addEventListener("pointerup", finish);
   pad.addEventListener("pointercancel", cancel);
-  pad.addEventListener("pointerleave", () => (byId("hover").textContent = ""));
+  pad.addEventListener("pointerleave", () => hover(null));
   pad.addEventListener("click", click);
   pad.addEventListener("keydown", pressKey);
 }

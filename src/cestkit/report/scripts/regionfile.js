@@ -16,7 +16,7 @@ export function fileText(drawing) {
     else runs.get(label).push([(pixel - y) / ny, y, y, z]);
   }));
   const regions = drawing.regions.map(({ label, name }) => ({ label, name, runs: runs.get(label) }));
-  return `${JSON.stringify({ ...data.regionFile, grid: data.grid, affine: data.affine, regions })}\n`;
+  return `${JSON.stringify({ ...data.regionFile, grid: data.grid, affine: data.affine, scan: data.scans[0], regions })}\n`;
 }
 
 function need(condition, problem) {
@@ -61,6 +61,13 @@ export function drawingFrom(text) {
     }
   }
   return { regions, planes };
+}
+
+// A sentence if the file may be of another scan with the same grid, where its regions can lie anywhere.
+export function doubtAbout(text) {
+  const { scan } = parsed(text);
+  if (data.scans.includes(scan)) return "";
+  return `${scan ? "They were drawn on another scan" : "The file does not say which scan they were drawn on"}: check that they fit this one.`;
 }
 
 // The regions that the run was given.

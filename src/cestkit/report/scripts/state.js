@@ -12,13 +12,15 @@ export let state = {
   x, y, z,
   limits: {}, // as typed, by the map's name
   zoom: null, // [[from, to], [from, to]] along x and y
+  plotZoom: {}, // by the plot's `axesName`, the ranges of its axes as Plotly names them
+  hidden: [], // the curves that were clicked away, by `curveName`
   subject: "voxel", // or "regions"
   marks: true,
   tool: "inspect",
   brush: 3,
   midline: data.midline.at,
   drawing: { regions: [], planes: Array(nz).fill(null) }, // see drawing.js
-  saved: null, // the drawing as it was last saved or loaded
+  isSaved: true, // whether nothing was drawn, deleted or undone since the last "Save regions"
   active: 0, // the label that strokes go to
   undo: [],
   redo: [],

@@ -62,13 +62,22 @@ export function viewOf(state) {
   const plots = plotsOf(analyses, sources, state.subject);
   let denoising = "";
   if (data.denoised) denoising = undenoised ? "without denoising" : "denoised";
+  const plot = plots.find((one) => one.name === state.plot) ?? plots[0];
   return {
     set, undenoised, denoising, maps, choices, map, sources, analyses, plots,
-    plot: plots.find((plot) => plot.name === state.plot) ?? plots[0],
+    plot,
+    axesName: plot.axes ? plot.name : "spectra",
+    plotLevel: set.spectra || plot.axes ? set.label : "at each acquired level",
     limits: state.limits[map.name] ?? map.limits?.map((limit) => rounded(limit, map.limits)),
     label: joined([set.label, denoising]),
     nearestRepeated: undenoised ? nearestRepeated(state.z) : state.z,
   };
+}
+
+// The level and the denoising that a map's values have. Fields are never denoised, and only B0 belongs to a level.
+export function originOf(map, view) {
+  if (map.group !== "Fields") return { level: view.set.label, denoising: view.denoising };
+  return { level: view.set.own.includes(map) ? view.set.label : "", denoising: "" };
 }
 
 // A step for the color limits: a power of ten, a tenth to a hundredth of their distance.

@@ -6,7 +6,7 @@ import { imageCaption, imageFigure } from "image";
 import { mapMeans, regionValues } from "means";
 import { recall, remember } from "memory";
 import { byId } from "page";
-import { plotCaption, plotFigure } from "plot";
+import { listenToPlot, plotCaption, plotFigure } from "plot";
 import { Plotly } from "plotly";
 import { listenToPad, placePad } from "pointer";
 import { listenToRegions, showRegions } from "regions";
@@ -16,7 +16,7 @@ import { showRegionValues, showVoxelValues } from "values";
 import { viewOf } from "view";
 import { voxelName, voxelValues } from "voxel";
 
-const MOST_IMAGE_PIXELS = 500;
+const PLOT_CONFIG = { displayModeBar: false, responsive: true, doubleClick: false };
 
 // All is unpacked before anything changes on the page, so that its parts never show different data.
 async function show(shown) {
@@ -35,19 +35,21 @@ async function show(shown) {
   showControls(shown, view);
   showRegions(shown, view, sizes, meanOf);
   if (subject === "voxel") showVoxelValues(voxelName(shown), view, values);
-  else showRegionValues(view, values.find(({ region }) => region.label === active) ?? values[0], sizes);
+  else showRegionValues(view, values, sizes, active);
   byId("image-caption").textContent = imageCaption(shown, view);
   byId("plot-caption").textContent = plotCaption(shown, view);
-  const picture = imageFigure(shown, view, image, { width: byId("stage").clientWidth, height: MOST_IMAGE_PIXELS });
+  byId("empty").textContent = view.map.empty ?? "";
+  const picture = imageFigure(shown, view, image, { width: byId("stage").clientWidth, height: byId("stage").clientHeight });
   const plot = plotFigure(shown, view, series, byId("spectrum").clientWidth);
-  placePad(picture.frame, view.map, image);
+  placePad(picture.frame, view.map, image, shown.z);
   await Promise.all([
     Plotly.react("image", picture.data, picture.layout, { staticPlot: true }),
-    Plotly.react("spectrum", plot.data, plot.layout, { displayModeBar: false, responsive: true, doubleClick: "reset+autosize" }),
+    Plotly.react("spectrum", plot.data, plot.layout, PLOT_CONFIG),
   ]);
 }
 
 await recall();
+listenToPlot(await Plotly.newPlot("spectrum", [], {}, PLOT_CONFIG));
 listenToControls();
 listenToPad();
 listenToRegions();

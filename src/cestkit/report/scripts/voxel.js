@@ -6,7 +6,8 @@ import { resampled } from "resample";
 import { maskOf, readerOf } from "slices";
 
 const CURVE_POINTS = 400;
-const [MEASURED_COLOR, DENOISED_COLOR] = ["#6b7484", "#e4002b"];
+const [MEASURED_COLOR, DENOISED_COLOR, EARLIER_COLOR] = ["#6b7484", "#e4002b", "#1c7ed6"];
+export const EARLIER = "earlier scan";
 
 export const voxelName = ({ x, y, z }) => `voxel (${x}, ${y}, ${z})`;
 
@@ -28,12 +29,17 @@ export async function voxelValues(state, view) {
     if ((await valueAt(status?.failed)) === 1) remarks.push(`${title} failed here, so it has no values or curves.`);
     if ((await valueAt(status?.unsettled)) === 1) remarks.push(`${title} did not settle here.`);
   }
+  const [{ b0, earlier }] = view.sources;
+  for (const [place, scan] of [[b0, "This voxel"], [earlier?.b0, "In the earlier scan, this voxel"]]) {
+    if (place && Number.isNaN(await valueAt(place))) remarks.push(`${scan} has no B0, so the contrasts that need it are empty.`);
+  }
   if (view.nearestRepeated !== state.z) remarks.push(`This slice was not analyzed without denoising; slice ${view.nearestRepeated} was.`);
   if (!(await rowOf(view.sources[0].measured))) remarks.push("To stay small, the page has no spectra in this slice.");
   return { values, remarks };
 }
 
-// A series has `name`, `x`, `y`, `color` and a `style` of plot.js, and may name its `level`.
+// A series has `name`, `x`, `y`, `color` and a `style` of plot.js, and may name its `level` and its `scan`.
+// One that is not made from denoised spectra, though the view is, has `isMeasured`.
 export async function voxelSeries(state, view) {
   const read = readers(state);
   const { axes, isChart } = view.plot;
@@ -45,27 +51,31 @@ export async function voxelSeries(state, view) {
   for (const [n, source] of view.sources.entries()) {
     const color = data.regionColors[n % data.regionColors.length];
     const own = await levelSeries(source, curvesIn(source.analyses).filter((curve) => !curve.pool), view, read);
-    series.push(...own.map((one) => ({ ...one, color, level: source.label, legend: joined([source.label, one.name], " ") })));
+    series.push(...own.map((one) => ({ ...one, color, level: source.label, legend: joined([source.label, one.scan, one.name], " ") })));
   }
   return [...series, ...(await curveSeries(curvesIn(view.analyses), view.sources[0], read))];
 }
 
-async function levelSeries(source, curves, view, read) {
-  const measured = await read.rowOf(source.measured);
-  if (!measured) return [];
+// The points as they were measured, each where B0 has put it.
+async function measuredSeries(source, read, color) {
   const shift = (await read.valueAt(source.b0)) || 0;
-  const points = [
-    { name: source.name, x: source.measuredOffsets.map((offset) => offset - shift), y: measured, style: "dots", color: MEASURED_COLOR },
-  ];
+  const x = source.measuredOffsets.map((offset) => offset - shift);
+  return { name: source.name, x, y: await read.rowOf(source.measured), style: "dots", color, isMeasured: true };
+}
+
+async function levelSeries(source, curves, view, read) {
+  const points = [await measuredSeries(source, read, MEASURED_COLOR)];
+  if (!points[0].y) return [];
   if (data.denoised && !view.undenoised) {
     points.push({ name: "denoised", x: source.offsets, y: await read.rowOf(source.final), style: "rings", color: DENOISED_COLOR });
   }
   const lines = await curveSeries(curves, source, read);
   const whole = lines.find((line) => !line.pool);
   const residuals = !whole ? [] : points.map((one) => ({
-    ...one, name: `${one.name} residual`, y: one.y.map((value, i) => value - whole.at(one.x[i])), isResidual: true,
+    ...one, name: `${one.name} residual`, y: one.y.map((value, i) => value - whole.at(one.x[i])), residualOf: one.name,
   }));
-  return [...points, ...lines, ...residuals];
+  const earlier = source.earlier ? [{ ...(await measuredSeries(source.earlier, read, EARLIER_COLOR)), scan: EARLIER }] : [];
+  return [...earlier, ...points, ...lines, ...residuals];
 }
 
 const between = (from, to, count) => Array.from({ length: count }, (_, i) => from + ((to - from) * i) / (count - 1));
