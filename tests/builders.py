@@ -42,7 +42,7 @@ def nifti(path):
 
 
 def csv_rows(path):
-    with path.open(encoding="utf-8", newline="") as stream:
+    with path.open(encoding="utf-8-sig", newline="") as stream:
         return list(csv.DictReader(stream))
 
 
