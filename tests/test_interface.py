@@ -147,3 +147,9 @@ def test_results_and_tables_show_themselves_in_a_notebook(results):
     page = replace(results, withheld={"other": "a < b"})._repr_html_()
     assert f"<td>{np.nanmedian(results.maps['mtr_ld_amide']):.4g}</td>" in page and "<td>a &lt; b</td>" in page
     assert "<td>whole mask</td>" in ck.region_table(results)._repr_html_()
+
+
+def test_pandas_takes_a_table_as_it_is(results):
+    table = pytest.importorskip("pandas").DataFrame(ck.region_table(results)).set_index("map")
+    assert table.loc["b0", "median"] == pytest.approx(np.nanmedian(results.maps["b0"]))
+    assert (table["count"].dtype, table["measured"].dtype) == (int, float)
