@@ -101,6 +101,7 @@ def test_results_can_be_pickled_and_go_on_in_another_process(results, tmp_path):
 @pytest.mark.parametrize(
     "step",
     [
+        lambda z, mask, _: ck.denoise(z, method="pca", mask=mask).series.data,
         lambda z, mask, _: ck.fit_water_line(z, mask=mask),
         lambda z, mask, _: ck.fit_lorentzian(z, mask=mask).maps["amide_amplitude"],
         lambda z, mask, _: ck.mtr_asym(z, mask=mask),

@@ -15,6 +15,7 @@ from cestkit.data.series import OffsetImages, ZSpectra
 from cestkit.denoising.denoise import denoise
 from cestkit.denoising.options import CHECK_DEFAULTS
 from cestkit.fitting.line_shape import line
+from cestkit.numerics.regrid import takes_volumes
 
 METHODS = ("grouped", "pca")
 _MOST_VOXELS = 30_000
@@ -47,6 +48,7 @@ class PlantedPeak:
         return sizes | {f"kept_by_{method}": round(share, 2) for method, share in self.kept.items()}
 
 
+@takes_volumes
 def check_denoising(
     scan: OffsetImages,
     *,
@@ -71,6 +73,10 @@ def check_denoising(
     sites : each result is the mean over so many places.
     mask : (x, y, z); by default every voxel.
     progress : called with the share that is done.
+
+    Examples
+    --------
+    >>> rows = [peak.row for peak in ck.check_denoising(scan, diameters_voxels=[3], heights=[0.02], mask=mask)]
     """
     shape = line(scan.offsets_ppm, 1.0, width_ppm, offset_ppm) * scan.saturated
     if shape.max() < 0.5:

@@ -20,6 +20,7 @@ from cestkit.denoising.pca import pca
 from cestkit.denoising.region import Region
 from cestkit.denoising.settings import GROUPED
 from cestkit.numerics.parallel import threads
+from cestkit.numerics.regrid import takes_volumes
 from cestkit.numerics.slabs import with_rows
 
 
@@ -58,6 +59,7 @@ class Denoised(Brief, Generic[Images]):
             return self.original.data - self.series.data
 
 
+@takes_volumes
 def denoise(
     scan: Images,
     *,
@@ -80,10 +82,15 @@ def denoise(
     Raises
     ------
     UnsupportedError : if there are too few frames or voxels.
+
+    Examples
+    --------
+    >>> clean = ck.denoise(scan, mask=ck.load_map("mask.nii")).series
     """
     return denoise_jointly([scan], method=method, rank=rank, center=center, mask=mask, progress=progress)[0]
 
 
+@takes_volumes
 def denoise_jointly(
     scans: Sequence[Images],
     *,
@@ -99,6 +106,10 @@ def denoise_jointly(
     ----------
     scans : on one grid, and all raw or all normalized.
     method, rank, center, mask, progress : as in `denoise`.
+
+    Examples
+    --------
+    >>> low, high = ck.denoise_jointly([scan, head.scan(0.9).series], mask=mask)
     """
     options = DenoiseOptions.checked(denoiser=method, rank=rank, center=center)
     if options.denoiser == "none":

@@ -15,6 +15,11 @@ def flip_angles_deg(lines: int) -> np.ndarray:
     Returns
     -------
     (lines,) flip angles in degrees, in the order in which they are played.
+
+    Examples
+    --------
+    >>> ck.flip_angles_deg(2).round().tolist()
+    [45.0, 90.0]
     """
     if lines < 1:
         raise CestError(f"There must be at least one line, not {lines}.")
@@ -27,6 +32,11 @@ def signal_per_line(lines: int) -> float:
     Parameters
     ----------
     lines : the excitations of one frame.
+
+    Examples
+    --------
+    >>> round(ck.signal_per_line(4), 2)
+    0.5
     """
     return float(np.sin(np.radians(flip_angles_deg(lines)[0])))
 
@@ -37,6 +47,10 @@ def acquisition_table(sampled: np.ndarray) -> list[dict[str, float]]:
     Parameters
     ----------
     sampled : (ky, kz, frame), True where a line is acquired.
+
+    Examples
+    --------
+    >>> rows = ck.acquisition_table(ck.sampling_pattern(64, frames=30, lines=16, center_lines=4))
     """
     rows = []
     for frame in range(sampled.shape[2]):

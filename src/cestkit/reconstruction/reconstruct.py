@@ -35,6 +35,10 @@ def reconstruct(
     Raises
     ------
     CestError : if the pattern folds the images more than the method and the coils can undo.
+
+    Examples
+    --------
+    >>> images = ck.reconstruct(ck.load_kspace("kspace.cfl"), method="svt").series
     """
     method = ReconOptions.checked(recon_method=method).recon_method
     if not isinstance(kspace, KSpace):
