@@ -3,6 +3,7 @@
 import base64
 import io
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 from matplotlib import colormaps
@@ -61,13 +62,18 @@ def map_panel(results: Results, one: Map, title: str = "", limits: tuple[float, 
         image=_colored(rows, quantity.colors, low, high),
         aspect=rows.shape[1] / (rows.shape[0] * view.aspect),
         sides=view.sides,
-        color_bar=_colored(_COLOR_BAR, quantity.colors, 0, 1),
+        color_bar=_color_bar(quantity.colors),
         ticks={100 * (tick - low) / (high - low): f"{tick:g}" for tick in ticks.tolist() if low <= tick <= high},
         unit=quantity.unit,
     )
 
 
+@cache
+def _color_bar(colors: str) -> str:
+    return _colored(_COLOR_BAR, colors, 0, 1)
+
+
 def _colored(rows: np.ndarray, colors: str, low: float, high: float) -> str:
     stream = io.BytesIO()
-    Image.fromarray(colormaps[colors]((rows - low) / (high - low), bytes=True)).save(stream, "png")
+    Image.fromarray(colormaps[colors]((rows - low) / (high - low), bytes=True)).save(stream, "png", compress_level=1)
     return "data:image/png;base64," + base64.b64encode(stream.getvalue()).decode()

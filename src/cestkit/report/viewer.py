@@ -109,7 +109,7 @@ def _color_scales(results: Results) -> dict[str, list[tuple[float, str]]]:
     for _, outcome in results.outcomes():
         maps += [*outcome.findings.parameters, *filter(None, [outcome.residual])]
     names = {one.quantity.colors for one in maps} | {ANATOMY.colors, TISSUE.colors, B0.colors, ERROR_COLORS}
-    return {name: [(stop, to_hex(colormaps[name](stop))) for stop in _COLOR_STOPS] for name in names}
+    return {name: list(zip(_COLOR_STOPS, map(to_hex, colormaps[name](_COLOR_STOPS)), strict=True)) for name in names}
 
 
 def _given_regions(results: Results) -> dict[str, Any] | None:

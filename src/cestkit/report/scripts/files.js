@@ -13,11 +13,15 @@ const BYTE_ORDER_MARK = "\uFEFF"; // without it, Excel does not read UTF-8
 
 const inName = (text) => text.replace(MINUS_SIGN, "minus").replace(/[^\p{L}\p{N}.]+/gu, "-").replace(/^-|-$/g, "");
 
-// The file is named by the page's subject and the `parts`. Returns that name.
-export function saveFile(parts, suffix, content) {
+// A file is named by the page's subject and the `parts`.
+export function fileStem(parts) {
   const words = [document.querySelector("main").dataset.stem, ...parts].filter(Boolean);
-  const stem = words.map(inName).join("_");
-  const download = `${stem.slice(0, MOST_NAME_LETTERS)}.${suffix}`;
+  return words.map(inName).join("_").slice(0, MOST_NAME_LETTERS);
+}
+
+// Returns the file's name.
+export function saveFile(parts, suffix, content) {
+  const download = `${fileStem(parts)}.${suffix}`;
   const href = URL.createObjectURL(new Blob([content]));
   element("a", { href, download }).click();
   return download;

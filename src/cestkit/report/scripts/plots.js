@@ -1,4 +1,5 @@
 // The plots of the page's sections, each a Plot of plot/lines.py.
+import { fileStem } from "files";
 import { AXIS, byId, FONT, plain } from "page";
 import { Plotly } from "plotly";
 
@@ -8,7 +9,7 @@ const LEGEND_ROW_PIXELS = 20;
 const LETTERS_IN_A_ROW = 44;
 // With more ticks, Plotly would label each of 1 to 9 in a decade, and they would overlap.
 const LOGARITHMIC = { type: "log", tickformat: ".3~g", nticks: 3 };
-const CONFIG = { responsive: true, displaylogo: false, modeBarButtons: [["toImage"]], toImageButtonOptions: { format: "svg" } };
+const CONFIG = { responsive: true, displaylogo: false, modeBarButtons: [["toImage"]] };
 
 function trace({ x, y, color, label, stroke, dots }) {
   const mode = [stroke !== "none" && "lines", dots && "markers"].filter(Boolean).join("+");
@@ -47,5 +48,7 @@ const plots = JSON.parse(byId("plots-data").textContent);
 for (const [index, place] of document.querySelectorAll(".plot").entries()) {
   await new Promise((resume) => setTimeout(resume)); // the viewer answers in between
   const plot = plots[index];
-  await Plotly.newPlot(place, plot.shades ? [shading(plot)] : plot.lines.map(trace), layoutOf(plot), CONFIG);
+  const filename = fileStem([place.closest("section")?.querySelector("h2")?.textContent, plot.title]);
+  const config = { ...CONFIG, toImageButtonOptions: { format: "svg", filename } };
+  await Plotly.newPlot(place, plot.shades ? [shading(plot)] : plot.lines.map(trace), layoutOf(plot), config);
 }
