@@ -8,6 +8,7 @@ from pathlib import Path
 import cestkit as ck
 from cestkit.batch.options import ClusterOptions
 from cestkit.cli.flags import declared, flag_of, help_of
+from cestkit.comparison.options import CompareOptions
 from cestkit.data.options import Options
 from cestkit.jobs.settings import JobSettings
 from cestkit.physics.options import SpectrumOptions
@@ -34,6 +35,7 @@ Made by `python docs/make_reference.py`.
 | `cestkit simulate brain`, `xenon` | A simulated scan and its truth |
 | `cestkit simulate spectrum` | The spectrum that a sequence gives with a spin system |
 | `cestkit batch SOURCE -o OUT` | A cohort, from a table or a folder |
+| `cestkit compare COHORT --by COLUMN -o OUT` | [Groups, visits or a regression](comparisons.md) |
 | `cestkit export RESULTS --dicom SOURCE -o OUT` | [Maps as DICOM](export.md), in the source's study |
 
 `--overwrite` replaces earlier results, and `--threads` limits the cores.
@@ -79,6 +81,7 @@ def reference() -> str:
     for command, model in {
         "plan": PlanOptions,
         "batch": ClusterOptions,
+        "compare": CompareOptions,
         "calibrate": CalibrateOptions,
         "design": DesignOptions,
         "simulate brain": BrainOptions,

@@ -1,5 +1,6 @@
 from . import plot as plot
 from .batch.run import run_batch as run_batch
+from .comparison.compare import compare as compare
 from .contrasts.asymmetry import mtr_asym as mtr_asym
 from .contrasts.hypercest import analyze_agents as analyze_agents
 from .contrasts.pools import arex as arex

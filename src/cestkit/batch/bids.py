@@ -12,8 +12,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from cestkit import __version__
-from cestkit.batch.cohort import SUMMARY_FILES, Member
+from cestkit.batch.cohort import Member
 from cestkit.batch.worker import Outcome
+from cestkit.comparison.cohort import SUMMARY_FILES
 from cestkit.data.errors import CestError
 from cestkit.io.nifti import stored_shape
 from cestkit.io.sidecar import sidecar_path

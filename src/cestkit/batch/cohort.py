@@ -1,22 +1,17 @@
 """The scans of a cohort, from a table or a folder."""
 
-import os
-import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from cestkit.batch.table import read_examinations
+from cestkit.comparison.cohort import SUMMARY_FILES, folder_name
 from cestkit.data.errors import CestError
 from cestkit.io.nifti import images_among
 from cestkit.io.sidecar import read_sidecar, sidecar_path
 from cestkit.io.text import blaming
 from cestkit.jobs.settings import named_sources
 from cestkit.outputs.folder import PROVENANCE
-
-SUMMARY_FILES = ("rois.csv", "status.csv", "index.html")
-_DEVICE = re.compile(r"\A(con|prn|aux|nul|com\d|lpt\d)(?=\.|\Z)", re.IGNORECASE)
-"""Names that Windows gives to no folder. CON is a common name for a control."""
 
 
 @dataclass(frozen=True)
@@ -35,8 +30,7 @@ class Member:
 
     @property
     def folder(self) -> str:
-        folder = re.sub(r"[^\w.-]", "_", self.name)[:100].strip(".") or "_"
-        return _DEVICE.sub(r"\1_", folder) if os.name == "nt" else folder
+        return folder_name(self.name)
 
 
 def named_files(values: dict[str, Any]) -> list[Path]:

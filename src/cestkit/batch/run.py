@@ -10,10 +10,11 @@ from typing import Any
 
 from cestkit.batch.bids import DESCRIPTION, IGNORED, bids_scans, write_derivatives
 from cestkit.batch.cluster import Cluster, connected
-from cestkit.batch.cohort import SUMMARY_FILES, Member, find_members, named_files
+from cestkit.batch.cohort import Member, find_members, named_files
 from cestkit.batch.options import ClusterOptions
 from cestkit.batch.summary import write_summary
 from cestkit.batch.worker import Outcome, Shared, failure, process_member
+from cestkit.comparison.cohort import SUMMARY_FILES
 from cestkit.data.options import with_keywords
 from cestkit.jobs.settings import JobSettings, layered_values
 from cestkit.outputs.folder import check_free, read_provenance, replacing

@@ -5,6 +5,7 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, get_args, get_origin
 
+from cestkit.comparison.columns import INPUT_COLUMNS, SCAN_COLUMNS, VISIT_COLUMNS, first_among
 from cestkit.data.errors import CestError
 from cestkit.data.options import choices_of
 from cestkit.io.cells import read_sheet
@@ -13,27 +14,20 @@ from cestkit.jobs.settings import JobSettings, typed_items, with_absolute_paths
 
 Row = dict[str, str]
 """The cells that are not empty, by their column's key."""
-_NAME_COLUMNS = ("name", "scan", "subject", "participant_id", "id")
-_INPUT_COLUMNS = ("input", "inputs", "path", "file")
+_NAME_COLUMNS = (*SCAN_COLUMNS, "subject", "participant_id", "id")
 _PER_INPUT = ("inputs", "b1_ut")
-_OPTIONS_TO_SUGGEST = [name for name in JobSettings.model_fields if name != "center"]  # a centre is no typing error
+_EVERYDAY_WORDS = ("center", "sample", "power")
+"""Options whose names are also those of descriptive columns, such as of the hospital."""
+_OPTIONS_TO_SUGGEST = [name for name in JobSettings.model_fields if name not in _EVERYDAY_WORDS]
 _SUFFIX = re.compile(r"\.(nii(\.gz)?|hdr|img|PAR|REC|mat|np[yz])\b")
 
 
 def read_examinations(path: Path) -> list[tuple[str, dict[str, Any], dict[str, str]]]:
     """The name, settings and labels of each. Rows with the same name are its B1 levels or repeats."""
     keys, rows = _keys_and_rows(path)
-    name_key = next((key for key in _NAME_COLUMNS if key in keys), "")
-    by_name: dict[str, list[Row]] = {}
-    for row in rows:
-        name = row.pop(name_key, "") or _SUFFIX.sub("", row.get("inputs", "unnamed"))
-        if name.lower() != "total" or "inputs" in row:
-            by_name.setdefault(plain_name(name), []).append(row)
-    options = set(JobSettings.model_fields)
-    if _names_hospitals([row["center"] for row in rows if "center" in row]):
-        options.remove("center")
+    options = set(JobSettings.model_fields) - {word for word in _EVERYDAY_WORDS if _is_descriptive(word, rows)}
     examinations = []
-    for name, own in by_name.items():
+    for name, own in _by_name(keys, rows).items():
         merged = _merged(name, [_tidied(row, options) for row in own])
         values = {key: value for key, value in merged.items() if key in options}
         labels = {key: value for key, value in merged.items() if key not in options}
@@ -41,12 +35,32 @@ def read_examinations(path: Path) -> list[tuple[str, dict[str, Any], dict[str, s
     return examinations
 
 
+def _by_name(keys: list[str], rows: list[Row]) -> dict[str, list[Row]]:
+    """Where subjects name the scans and any has several visits, a name tells both, and the subject is a label too."""
+    name_key, visit_key = first_among(_NAME_COLUMNS, keys), first_among(VISIT_COLUMNS, keys)
+    by_name: dict[str, list[Row]] = {}
+    for row in rows:
+        name = row.pop(name_key, "") or _SUFFIX.sub("", row.get("inputs", "unnamed"))
+        if name.lower() != "total" or "inputs" in row:
+            by_name.setdefault(plain_name(name), []).append(row)
+    visits = ({plain_name(row[visit_key]) for row in own if visit_key in row} for own in by_name.values())
+    if name_key in ("", *SCAN_COLUMNS) or all(len(own) < 2 for own in visits):
+        return by_name
+    by_visit: dict[str, list[Row]] = {}
+    for subject, own in by_name.items():
+        for row in own:
+            if visit_key not in row:
+                raise CestError(f"A row of '{subject}' has no {visit_key}, which tells a subject's scans apart.")
+            by_visit.setdefault(f"{subject}_{plain_name(row[visit_key])}", []).append({name_key: subject} | row)
+    return by_visit
+
+
 def _keys_and_rows(path: Path) -> tuple[list[str], list[Row]]:
     grid = read_sheet(path)
-    top = next((i for i, row in enumerate(grid) if set(map(key_name, row)) & set(_INPUT_COLUMNS)), None)
+    top = next((i for i, row in enumerate(grid) if set(map(key_name, row)) & set(INPUT_COLUMNS)), None)
     if top is None or top == len(grid) - 1:
         raise CestError("It needs a column named input, with a row for each scan.")
-    keys = ["inputs" if key in _INPUT_COLUMNS else key for key in map(key_name, grid[top])]
+    keys = ["inputs" if key in INPUT_COLUMNS else key for key in map(key_name, grid[top])]
     for key in keys:
         if key and keys.count(key) > 1:
             raise CestError(f"It has the column {key} twice.")
@@ -56,10 +70,10 @@ def _keys_and_rows(path: Path) -> tuple[list[str], list[Row]]:
     return keys, rows
 
 
-def _names_hospitals(cells: list[str]) -> bool:
-    """A column named center is PCA's option only if it holds that option's words, or nearly."""
-    choices = choices_of(JobSettings.model_fields["center"].annotation)
-    return not any(get_close_matches(cell.lower(), choices, 1, 0.75) for cell in cells)
+def _is_descriptive(column: str, rows: list[Row]) -> bool:
+    """A column named by an everyday word is the option only if it holds that option's words, or nearly."""
+    choices = choices_of(JobSettings.model_fields[column].annotation)
+    return not any(get_close_matches(row[column].lower(), choices, 1, 0.75) for row in rows if column in row)
 
 
 def _tidied(row: Row, options: set[str]) -> dict[str, Any]:

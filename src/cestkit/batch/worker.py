@@ -7,6 +7,7 @@ from typing import Any
 
 from cestkit import __version__
 from cestkit.batch.cohort import Member
+from cestkit.comparison.cohort import overall_grade
 from cestkit.data.account import GRADES, Verdict
 from cestkit.data.errors import CestError, as_flags
 from cestkit.jobs.job import Job
@@ -33,10 +34,7 @@ class Outcome:
 
     @property
     def grade(self) -> str:
-        """The worst of the verdicts. A scan that nothing has judged needs a look."""
-        if self.cause:
-            return "failed"
-        return max((verdict.grade for verdict in self.verdicts), key=GRADES.index, default="check")
+        return "failed" if self.cause else overall_grade(self.verdicts)
 
     @property
     def doubts(self) -> str:

@@ -9,7 +9,7 @@ from cyclopts import Group, Parameter
 from pydantic.fields import FieldInfo
 
 from cestkit.data.errors import as_flags
-from cestkit.data.options import Options, described
+from cestkit.data.options import OneToAFlag, Options, described
 from cestkit.jobs.settings import typed_items
 
 Command = Callable[..., Any]
@@ -99,6 +99,6 @@ def _typed_as(field: FieldInfo) -> Any:
 
 def _value(typed: Any, field: FieldInfo) -> Any:
     """An option's value from what was typed. The flag of one that is on by default switches it off."""
-    if isinstance(typed, list):
+    if isinstance(typed, list) and OneToAFlag not in field.metadata:
         return [item for text in typed for item in typed_items(text)]
     return not typed if field.default is True else typed

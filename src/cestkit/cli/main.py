@@ -9,6 +9,7 @@ from cestkit import __version__
 from cestkit.cli import own_process, process, simulate
 from cestkit.cli.batch import batch
 from cestkit.cli.calibrate import calibrate
+from cestkit.cli.compare import compare
 from cestkit.cli.demo import demo
 from cestkit.cli.design import design
 from cestkit.cli.export import export
@@ -30,6 +31,7 @@ COMMANDS: tuple[Command, ...] = (
     calibrate,
     design,
     batch,
+    compare,
     export,
 )
 

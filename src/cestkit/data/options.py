@@ -28,6 +28,13 @@ Listed = BeforeValidator(_listed)
 Numbers = Annotated[tuple[float, ...], Listed]
 
 
+class OneToAFlag:
+    """Marks a list whose items may hold spaces and commas, so that what is typed after its flag is never split."""
+
+
+Names = Annotated[tuple[str, ...], Listed, OneToAFlag]
+
+
 class Options(BaseModel):
     """Options declared once: a field's name, default and description become its flag, TOML key and help."""
 

@@ -41,6 +41,19 @@ def read_sheet(path: Path, sheet: str | None = None) -> Grid:
     return next(iter(read_cells(path, sheet).values()), [])
 
 
+def read_rows(path: Path, needs: Iterable[str] = ()) -> list[dict[str, str]]:
+    """The inverse of `write_rows`, with cells as text. The table is refused if it lacks a column that it `needs`."""
+    header, *rows = read_sheet(path) or [[]]
+    if rows and (lacking := [name for name in needs if name not in header]):
+        raise CestError(f"{path.name} has no column {lacking[0]}.")
+    header = list(map(_unescaped, header))
+    return [dict(zip(header, map(_unescaped, row), strict=True)) for row in rows]
+
+
+def _unescaped(cell: str) -> str:
+    return cell[1:] if cell.startswith("'") and cell[1:].lstrip().startswith(_STARTS_A_FORMULA) else cell
+
+
 def _split_csv(text: str) -> Grid:
     """The delimiter is the one that most lines have: a tab or semicolon rather than a comma, which may be decimal."""
     text = re.sub(r"\Asep=.\s", "", text)

@@ -1,5 +1,7 @@
 """The names of a label image's regions."""
 
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 
 from cestkit.data.errors import CestError
@@ -32,6 +34,28 @@ def load_region_names(source: str | Path) -> dict[int, str]:
         if not names:
             raise CestError("It has no row with a label and a name.")
     return names
+
+
+def unique_names(names: Mapping[int, str], taken: Iterable[str], repeated: Collection[str] = ()) -> dict[int, str]:
+    """The name of each label, changed where it would be mistaken for another region's.
+
+    A name that several labels share, here or among the `repeated_names` of other scans, gets the label: "lesion (2)".
+    One that is `taken`, as by a tissue class, gets its source: "white matter (rois)".
+    """
+    shared, taken = {*repeated, *repeated_names(names.values())}, {name.casefold() for name in taken}
+    unique = {}
+    for label, name in names.items():
+        if name.casefold() in shared:
+            name = f"{name} ({label})"
+        elif name.casefold() in taken:
+            name = f"{name} (rois)"
+        unique[label] = name
+    return unique if unique == names else unique_names(unique, taken)  # a new name may be one that the user gave
+
+
+def repeated_names(names: Iterable[str]) -> set[str]:
+    """In lower case, those that occur more than once."""
+    return {name for name, count in Counter(map(str.casefold, names)).items() if count > 1}
 
 
 def _rows_below_the_header(grid: Grid) -> Grid:

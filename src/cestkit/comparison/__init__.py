@@ -1,0 +1,1 @@
+"""From a cohort's folder to a comparison of its groups or visits."""
