@@ -21,7 +21,7 @@ PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob
 BLOCKS = {
     page.name: re.findall(r"```(sh|python)\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
     for page in PAGES
-    if page.name not in ("recipes.md", "export.md")  # test_recipes and tests/export run those
+    if page.name not in ("recipes.md", "export.md", "study.md")  # other tests run those
 }
 
 

@@ -120,11 +120,25 @@ def test_a_column_named_center_may_be_a_hospital(tmp_path):
     for column, cells, values, labels in (
         ("Center", ("Berlin", "2"), {}, {"center": "Berlin"}),
         ("centre", ("Berlin", "2"), {}, {"centre": "Berlin"}),
+        ("sample", ("A1", "A2"), {}, {"sample": "A1"}),
+        ("sample", ("muscle", "brain"), {"sample": "muscle"}, {}),
         ("center", ("voxel", ""), {"center": "voxel"}, {}),
     ):
         (tmp_path / "t.csv").write_text(f"input,{column}\na.nii,{cells[0]}\nb.nii,{cells[1]}")
         first = find_members(tmp_path / "t.csv", tmp_path)[0]
         assert (first.values, first.labels) == ({"inputs": ["a.nii"]} | values, labels)
+
+
+def test_a_subjects_visits_are_examinations_of_their_own(tmp_path):
+    (tmp_path / "t.csv").write_text("subject,Visit,input\np,pre,a\np,pre,b\np,post,c\nq,pre,d")
+    members = find_members(tmp_path / "t.csv", tmp_path)
+    assert [(one.name, one.values["inputs"]) for one in members] == [
+        *(("p_pre", ["a", "b"]), ("p_post", ["c"]), ("q_pre", ["d"]))
+    ]
+    assert members[1].labels == {"subject": "p", "visit": "post"}
+    (tmp_path / "t.csv").write_text("subject,visit,input\np,pre,a\np,,b\np,post,c")
+    with pytest.raises(ck.CestError, match="A row of 'p' has no visit"):
+        find_members(tmp_path / "t.csv", tmp_path)
 
 
 @pytest.mark.parametrize("folder", ["/data/Jane Doe/", "C:\\data\\Jane Doe\\", "\\\\server\\Jane Doe\\"])

@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cestkit.analyses.registry import QUANTITIES
+from cestkit.analyses.registry import typed_map
 from cestkit.comparison.options import Statistic
 from cestkit.data.account import GRADES, Verdict
 from cestkit.data.errors import CestError
-from cestkit.data.maps import Map, Quantity, map_named
+from cestkit.data.maps import Map
 from cestkit.data.options import choices_of
 from cestkit.io.cells import read_rows
 from cestkit.io.numbers import to_number
@@ -34,7 +34,6 @@ _RENAMED = "scan_"
 """In the cohort's tables, it stands before a label that is named as one of their own columns."""
 _DEVICE = re.compile(r"\A(con|prn|aux|nul|com\d|lpt\d)(?=\.|\Z)", re.IGNORECASE)
 """Names that Windows gives to no folder. CON is a common name for a control."""
-_LAST = 1000
 
 RegionKey = tuple[str, int, str]
 """A region's source, label and name, as its scan's tables have them."""
@@ -53,8 +52,7 @@ class MapKey(NamedTuple):
     @property
     def typed(self) -> Map:
         """The tables have only a map's name, so its quantity is looked up."""
-        unknown = Map(Quantity("{pool}", self.name, "", rank=_LAST), np.empty(0), self.name)
-        return map_named(self.name, QUANTITIES, np.empty(0)) or unknown
+        return typed_map(self.name, np.empty(0))
 
     @property
     def label(self) -> str:

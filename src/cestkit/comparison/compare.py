@@ -18,6 +18,7 @@ from cestkit.comparison.protocols import check_protocols
 from cestkit.comparison.quality import MEASURES, cautions, quality_tests, with_measures
 from cestkit.comparison.result import Comparison, Row
 from cestkit.data.account import listed
+from cestkit.data.brief import Table
 from cestkit.data.errors import CestError, UnsupportedError
 from cestkit.data.options import with_keywords
 
@@ -43,8 +44,8 @@ def compare(
 
     Examples
     --------
-    >>> comparison = ck.compare("cohort", "group", covariate="age")
-    >>> comparison.row("white matter", "mtr_ld_amide")["p"]
+    >>> comparison = ck.compare("cohort", "group", covariate="age")  # doctest: +SKIP
+    >>> p = comparison.row("white matter", "mtr_ld_amide")["p"]  # doctest: +SKIP
     """
     given, cohort = CompareOptions.checked(**options), Path(cohort).expanduser()
     scans, notes = with_bids_entities(read_cohort(cohort)), []
@@ -63,7 +64,7 @@ def compare(
         options=given,
         design=design,
         scans=scans,
-        rows=_rows(design, values),
+        rows=Table(_rows(design, values)),
         by_sample={place: design.entering(own) for place, own in values.items()},
         gaps={scan.name: gap for scan in design.scans if (gap := " ".join(_gaps(scan, list(values), given.statistic)))},
         quality=quality,

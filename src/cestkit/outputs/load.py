@@ -1,6 +1,5 @@
 """A results folder back in memory, whichever release wrote it."""
 
-import csv
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
@@ -13,10 +12,11 @@ from cestkit.data.brief import Table
 from cestkit.data.errors import CestError
 from cestkit.data.geometry import as_map
 from cestkit.data.maps import Map, MapsByName, arrays_by_name
+from cestkit.io.cells import read_rows
 from cestkit.io.map_sidecar import read_map_sidecar
 from cestkit.io.nifti import read_nifti, stored_shape
 from cestkit.io.sidecar import sidecar_path
-from cestkit.io.text import blaming, read_json, read_text, reading, without_version
+from cestkit.io.text import blaming, read_json, reading, without_version
 from cestkit.outputs.folder import PROVENANCE, read_provenance
 from cestkit.pipeline.results import Maps, joined_with_errors
 
@@ -100,9 +100,8 @@ def _images(folder: Path, files: Sequence[str]) -> dict[str, dict[str, Map]]:
 def _region_rows(path: Path) -> Table:
     def value(column: str, cell: str) -> object:
         if column in _TEXT_COLUMNS:
-            return cell.removeprefix("'")  # which keeps a spreadsheet from running it
+            return cell
         return (int if column in _WHOLE_COLUMNS else float)(cell) if cell else None
 
     with reading(path, "a region table"):
-        rows = csv.DictReader(read_text(path).splitlines(keepends=True))
-        return Table({column: value(column, cell) for column, cell in row.items()} for row in rows)
+        return Table({column: value(column, cell) for column, cell in row.items()} for row in read_rows(path))

@@ -12,6 +12,7 @@ from cestkit.data.errors import CestError
 from cestkit.data.geometry import Volume
 from cestkit.data.maps import Map
 from cestkit.data.profile import Axis, Profile
+from cestkit.io.region_names import unique_names
 from cestkit.numerics.parallel import meanwhile, parallel_map
 from cestkit.numerics.robust import noise_in
 from cestkit.pipeline.extras import Extras, MapLike
@@ -27,7 +28,7 @@ _SPECTRUM_COLUMNS = ("offset_ppm", "count", "mean", "sd")
 def find_regions(
     mask: np.ndarray, tissue: np.ndarray | None, rois: np.ndarray | None, names: Mapping[int, str]
 ) -> list[Region]:
-    """The whole mask, each tissue class and each labeled region, all within the mask."""
+    """The whole mask, each tissue class and each labeled region, all within the mask. No two share a name."""
     inside = np.flatnonzero(mask)
     regions = [Region("mask", 1, "whole mask", inside)]
     for source, image, known in (("tissue", tissue, TISSUE_NAMES), ("rois", rois, names)):
@@ -35,7 +36,10 @@ def find_regions(
             labels, values = np.unique(image[image > 0]).tolist(), image.take(inside)
             if len(labels) > _MOST_REGIONS:
                 raise CestError(f"`rois` has {len(labels)} different values, so it is no label image.")
-            regions += [Region(source, n, known.get(n, f"region {n}"), inside[values == n]) for n in labels]
+            # With the labels that this scan lacks, so that a region has one name in all scans of a study.
+            named = {n: f"region {n}" for n in labels} | {n: name for n, name in known.items() if n > 0}
+            unique = unique_names(named, taken=[region.name for region in regions])
+            regions += [Region(source, n, unique[n], inside[values == n]) for n in labels]
     return regions
 
 
