@@ -147,7 +147,7 @@ def test_the_images_have_the_field_of_view_of_recon_space(load, method):
     lines = [line(data[:, y, z, n, None], y, n, kspace_encode_step_2=z) for y, z, n in np.ndindex(16, 12, 3)]
     for view_mm, shape in {(32, 33, 40): (16, 11, 8), (64, 54, 60): (32, 18, 12)}.items():
         found = load(lines, encoded=(32, 16, 12, 64, 48, 60), recon=(32, 32, 8, *view_mm))
-        series = found.in_field_of_view(ck.reconstruct(found, method=method).series)
+        series = ck.reconstruct(found, method=method).series
         assert series.grid == shape and series.data.max() == pytest.approx(2, abs=0.05)
         spot = np.unravel_index(series.data[..., 0].argmax(), shape)
         np.testing.assert_allclose(series.affine @ [*spot, 1], [-2, -3, -5, 1])
