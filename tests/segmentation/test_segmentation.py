@@ -110,7 +110,8 @@ def test_named_regions_stay_if_they_have_signal_and_are_reported_if_not():
 
 def test_a_region_that_overhangs_the_mask_changes_no_map():
     scan = scan_of(ndimage.gaussian_filter(1000.0 * (TUBES == 1), (1, 1, 0)))
-    overhanging = ndimage.binary_dilation(TUBES == 1, iterations=4) & (X[TUBES == 1].mean() < X)
+    inside = ck.foreground(scan)
+    overhanging = ndimage.binary_dilation(inside, iterations=3) & ~ndimage.binary_erosion(inside)  # mostly outside
     plain, with_region = (ck.run(scan, rois=rois, motion=False, analysis="asymmetry") for rois in (None, overhanging))
     np.testing.assert_array_equal(with_region.mask, plain.mask)
     np.testing.assert_array_equal(with_region.maps["mtr_asym"], plain.maps["mtr_asym"])

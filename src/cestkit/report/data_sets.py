@@ -68,16 +68,20 @@ def empty_voxels(results: Results, data_set: DataSet, one: Map) -> str:
     if not count:
         return ""
     levels = [data_set.level] if data_set.level else results.levels
-    needs = {
-        "have no clear water dip, and so no B0": [level.measured.b0_ppm for level in levels],
-        "have no B0 in the earlier scan": [level.before.b0_ppm for level in levels if level.before],
+    outcomes = [*data_set.outcomes, *(outcome for level in levels for outcome in level.outcomes.values())]
+
+    def without(fields: Iterable[np.ndarray | None]) -> list[np.ndarray]:
+        """The gaps of the fields. A map that has values in them does not need that field."""
+        gaps = [np.isnan(values) & results.mask for values in fields if values is not None]
+        return [gap for gap in gaps if np.isnan(one.values[gap]).all()]
+
+    causes = {
+        "are ruined by fat": [outcome.ruined[one.name] for outcome in outcomes if one.name in outcome.ruined],
+        "have no clear water dip, and so no B0": without(level.measured.b0_ppm for level in levels),
+        "have no B0 in the earlier scan": without(level.before.b0_ppm for level in levels if level.before),
     }
-    for reason, maps in needs.items():
-        lacking = np.zeros(len(left), bool)
-        for values in maps:
-            # A map that has values without this one does not need it.
-            if values is not None and not np.isfinite(one.values[np.isnan(values)]).any():
-                lacking |= np.isnan(values.take(left))
+    for reason, places in causes.items():
+        lacking = np.any([voxels.take(left) for voxels in places], axis=0)
         if lacking.any():
             reasons.append(f"{lacking.sum()} {reason}")
         left = left[~lacking]

@@ -11,6 +11,7 @@ from cestkit.segmentation.smear import smear_in
 
 _DIMMEST = 0.15  # of the object's bright level
 _SPECK_VOXELS = 5
+_TOUCHING_SHARE = 0.1  # of a region: an outline around a tube takes in a little of the bath
 _DARKEST_PERCENT = 10
 _CLEAR_SIGMAS = 6
 _MOST_CHANGE_OF_NOISE = 0.75
@@ -60,14 +61,12 @@ def object_in(scan: OffsetImages, image: np.ndarray, rois: np.ndarray | None = N
 
 
 def _missed_regions(labels: np.ndarray, mask: np.ndarray) -> np.ndarray:
-    """The voxels of the regions that lie more beyond the mask's blurred rim than in the mask.
+    """The voxels of the regions that lie outside the mask, and at most touch it.
 
     A region that only overhangs the mask is left as it is, since a larger mask would change every map.
     """
     found = np.unique(labels[labels > 0])
-    beyond_rim = ~ndimage.binary_dilation(mask, np.ones((3, 3, 1)))
-    inside, beyond = (ndimage.sum_labels(part, labels, found) for part in (mask, beyond_rim))
-    return np.isin(labels, found[beyond >= inside])
+    return np.isin(labels, found[ndimage.mean(mask, labels, found) <= _TOUCHING_SHARE])
 
 
 def _above_background(scan: OffsetImages, image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
