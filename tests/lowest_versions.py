@@ -6,4 +6,4 @@ from pathlib import Path
 
 project = tomllib.loads(Path("pyproject.toml").read_text(encoding="utf-8"))["project"]
 requirements = project["dependencies"] + project["optional-dependencies"]["cluster"]
-sys.stdout.write(" ".join(requirement.replace(">=", "==") for requirement in requirements))
+sys.stdout.write(" ".join(requirement.partition(",<")[0].replace(">=", "==") for requirement in requirements))

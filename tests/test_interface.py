@@ -4,17 +4,21 @@ import doctest
 import inspect
 import pickle
 import re
+import runpy
 import subprocess
 import sys
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
 from matplotlib import pyplot
 
 import cestkit as ck
+from cestkit.data import keywords
 from cestkit.data.errors import options_in
 from cestkit.jobs.settings import JobSettings
+from cestkit.pipeline.settings import Settings
 from tests.analyses import test_ph
 from tests.builders import csv_rows, nifti, save_nifti
 from tests.pulseq_files import spectrum_protocol
@@ -30,6 +34,16 @@ def test_help_shows_and_explains_every_parameter(name):
     explained = {word.strip("*") for entry in entries for word in entry.split(", ")}
     assert [parameter.name for parameter in parameters if parameter.name not in explained] == []
     assert not any(parameter.kind is parameter.VAR_KEYWORD and parameter.name == "options" for parameter in parameters)
+
+
+def test_each_function_has_an_example():
+    assert [name for name, member in FUNCTIONS.items() if ">>> " not in member.__doc__] == []
+
+
+def test_editors_see_the_current_options():
+    made = runpy.run_path(str(Path(__file__).parents[1] / "docs/make_reference.py"))["keywords"]()
+    assert made == inspect.getsource(keywords), "run python docs/make_reference.py"
+    assert keywords.RunKeywords.__optional_keys__ == set(Settings.model_fields)
 
 
 def test_results_have_short_reprs(small_scan):

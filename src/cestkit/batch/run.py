@@ -6,7 +6,7 @@ from contextlib import closing
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Unpack
 
 from cestkit.batch.bids import DESCRIPTION, IGNORED, bids_scans, write_derivatives
 from cestkit.batch.cluster import Cluster, connected
@@ -15,6 +15,7 @@ from cestkit.batch.options import ClusterOptions
 from cestkit.batch.summary import write_summary
 from cestkit.batch.worker import Outcome, Shared, failure, process_member
 from cestkit.comparison.cohort import SUMMARY_FILES
+from cestkit.data.keywords import RunBatchKeywords
 from cestkit.data.options import with_keywords
 from cestkit.jobs.settings import JobSettings, layered_values
 from cestkit.outputs.folder import check_free, read_provenance, replacing
@@ -29,7 +30,7 @@ def run_batch(
     overwrite: bool = False,
     threads: int | None = None,
     on_scan: Callable[[Outcome, int], None] = lambda outcome, total: None,
-    **options: Any,
+    **options: Unpack[RunBatchKeywords],
 ) -> list[Outcome]:
     """Process a table of scans or a folder of NIfTI files, each into its own folder under `output`.
 
@@ -53,13 +54,18 @@ def run_batch(
     Returns
     -------
     The outcome of each scan, in the order of the table.
+
+    Examples
+    --------
+    >>> outcomes = ck.run_batch("cohort", "cohort-maps", workers=1, report=False)  # doctest: +SKIP
     """
     source, output = Path(source).expanduser(), Path(output).expanduser().absolute()
     config_file = Path(config).expanduser().absolute() if config else None
+    values = dict(options)
     options_of_cluster = ClusterOptions.checked(
-        **{name: options.pop(name) for name in ClusterOptions.model_fields if name in options}
+        **{name: values.pop(name) for name in ClusterOptions.model_fields if name in values}
     )
-    shared = Shared(layered_values(options, config_file), config_file)
+    shared = Shared(layered_values(values, config_file), config_file)
     members = find_members(source, output)
     replace_summary = overwrite or read_provenance(output).get("command") == "batch"
     # One scan's input may be an earlier result in the cohort's folder, or in that of another scan.

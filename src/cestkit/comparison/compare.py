@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar, Unpack
 
 import numpy as np
 
@@ -20,6 +20,7 @@ from cestkit.comparison.result import Comparison, Row
 from cestkit.data.account import listed
 from cestkit.data.brief import Table
 from cestkit.data.errors import CestError, UnsupportedError
+from cestkit.data.keywords import CompareKeywords
 from cestkit.data.options import with_keywords
 
 Item = TypeVar("Item")
@@ -27,7 +28,12 @@ Item = TypeVar("Item")
 
 @with_keywords(CompareOptions)
 def compare(
-    cohort: str | Path, by: str, output: str | Path | None = None, *, overwrite: bool = False, **options: Any
+    cohort: str | Path,
+    by: str,
+    output: str | Path | None = None,
+    *,
+    overwrite: bool = False,
+    **options: Unpack[CompareKeywords],
 ) -> Comparison:
     """Compare a cohort's groups or visits, or regress on a number, in every region and map.
 

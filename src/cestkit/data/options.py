@@ -4,12 +4,13 @@ import inspect
 import re
 import textwrap
 from collections.abc import Callable
-from typing import Annotated, Any, Literal, Self, TypeVar, get_args, get_origin
+from typing import Annotated, Any, Literal, Self, get_args, get_origin
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
 from pydantic.fields import FieldInfo
 
 from cestkit.data.errors import CestError
+from cestkit.data.signatures import Function, plain_signature
 
 Nucleus = Literal["1H", "129Xe", "13C"]
 FORMAT_VERSION = 1
@@ -62,14 +63,11 @@ class Options(BaseModel):
             raise CestError(_first_problem(error)) from None
 
 
-Function = TypeVar("Function", bound=Callable[..., Any])
-
-
 def with_keywords(*models: type[Options], without: tuple[str, ...] = ()) -> Callable[[Function], Function]:
     """Show the options that a function takes as ``**options`` in its signature and docstring, for `help`."""
 
     def decorate(function: Function) -> Function:
-        signature = inspect.signature(function)
+        signature = plain_signature(function)
         own = [p for p in signature.parameters.values() if p.kind is not p.VAR_KEYWORD]
         hidden = {*without, *signature.parameters}
         fields = {name: field for model in models for name, field in model.model_fields.items() if name not in hidden}
@@ -78,9 +76,11 @@ def with_keywords(*models: type[Options], without: tuple[str, ...] = ()) -> Call
             for name, field in fields.items()
         ]
         function.__signature__ = signature.replace(parameters=own + keywords)  # type: ignore[attr-defined]
+        function.keywords = fields  # type: ignore[attr-defined]
         lines = [f"{name} : {described(field)}" for name, field in fields.items()]
         wrapped = [textwrap.fill(line, 116, subsequent_indent="    ") for line in lines]
-        function.__doc__ = "\n".join([inspect.getdoc(function) or "", "", "Other Parameters", "-" * 16, *wrapped])
+        text, heading, examples = (inspect.getdoc(function) or "").partition("\n\nExamples\n")
+        function.__doc__ = "\n".join([text, "", "Other Parameters", "-" * 16, *wrapped]) + heading + examples
         return function
 
     return decorate

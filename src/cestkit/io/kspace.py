@@ -2,12 +2,13 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Unpack
 
 import numpy as np
 
 from cestkit.data.acquisition import PROTON_MHZ_PER_T, PerFrame
 from cestkit.data.errors import CestError
+from cestkit.data.keywords import LoadKspaceKeywords
 from cestkit.data.kspace import KSpace, filled_lines
 from cestkit.data.options import with_keywords
 from cestkit.io.options import ReadOptions
@@ -25,7 +26,7 @@ _SLICE_PEAK = 0.5  # of the strongest; three quarters of 2-D slices reach it, an
 
 
 @with_keywords(ReadOptions)
-def load_kspace(source: str | Path, *, b1_ut: PerFrame = None, **options: Any) -> KSpace:
+def load_kspace(source: str | Path, *, b1_ut: PerFrame = None, **options: Unpack[LoadKspaceKeywords]) -> KSpace:
     """Read centered Cartesian k-space. Empty lines were not sampled.
 
     Parameters

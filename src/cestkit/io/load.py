@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from cestkit.data.errors import CestError
 from cestkit.data.geometry import Volume, as_map, same_grid
 from cestkit.data.handover import Handover
 from cestkit.data.identity import Identity, series_checksum
+from cestkit.data.keywords import LoadKeywords, LoadTablesKeywords
 from cestkit.data.options import with_keywords
 from cestkit.data.series import RecoverySeries, Series, ZSpectra
 from cestkit.data.table import SpectrumTable
@@ -28,7 +29,7 @@ _OTHER_READERS = {"table": "`cestkit fit` or load_tables", "kspace": "`cestkit r
 
 @with_keywords(ReadOptions)
 def load(
-    source: Source, *, b1_ut: PerFrame = None, fallback_mhz: float | None = None, **options: Any
+    source: Source, *, b1_ut: PerFrame = None, fallback_mhz: float | None = None, **options: Unpack[LoadKeywords]
 ) -> Series | ZSpectra:
     """Read an image series: a `Series`, or `ZSpectra` if it is normalized.
 
@@ -59,7 +60,9 @@ def load(
 
 
 @with_keywords(ReadOptions)
-def load_tables(source: str | Path, *, b1_ut: PerFrame = None, **options: Any) -> list[SpectrumTable]:
+def load_tables(
+    source: str | Path, *, b1_ut: PerFrame = None, **options: Unpack[LoadTablesKeywords]
+) -> list[SpectrumTable]:
     """Read spectra that have no place in space: a table for each sheet.
 
     Parameters

@@ -1,10 +1,11 @@
 """A head with known tissues, lesions and fields, and one scan of it."""
 
-from pathlib import Path
+from typing import Unpack
 
 import numpy as np
 
 from cestkit.data.errors import CestError
+from cestkit.data.keywords import SimulateBrainKeywords
 from cestkit.data.options import with_keywords
 from cestkit.physics.pulseq import load_sequence
 from cestkit.physics.sequence import PulseSequence
@@ -70,7 +71,7 @@ def make_head(
 
 
 @with_keywords(BrainOptions)
-def simulate_brain(**options: float | str | Path) -> BrainScan:
+def simulate_brain(**options: Unpack[SimulateBrainKeywords]) -> BrainScan:
     """One scan of a new head. `make_head` and `Head.scan` offer more.
 
     Examples

@@ -1,11 +1,13 @@
 """The two-compartment xenon phantom of Döpfert et al. 2014, as k-space with known truth."""
 
 from dataclasses import dataclass
+from typing import Unpack
 
 import numpy as np
 from scipy.special import j1
 
 from cestkit.data.brief import Brief
+from cestkit.data.keywords import SimulateXenonKeywords
 from cestkit.data.kspace import KSpace
 from cestkit.data.options import with_keywords
 from cestkit.fitting.line_shape import line
@@ -31,7 +33,7 @@ class XenonScan(Brief):
 
 
 @with_keywords(XenonOptions)
-def simulate_xenon(**options: float) -> XenonScan:
+def simulate_xenon(**options: Unpack[SimulateXenonKeywords]) -> XenonScan:
     """Acquire a square matrix with a variable flip angle.
 
     k-space is the closed-form transform of the tubes, so the images ring as real ones do.
