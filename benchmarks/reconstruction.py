@@ -136,7 +136,12 @@ def patterns() -> Rows:
         "Random, with no central lines": brain.scan(ck.sampling_pattern(128, FRAMES, 32, 0)),
     }.items():
         found = ck.reconstruct(kspace)
-        yield name, percent(kspace.sampled.mean()), 1 / brain.errors(found.series.data)[0], found.retrospective_error or ""
+        yield (
+            name,
+            percent(kspace.sampled.mean()),
+            1 / brain.errors(found.series.data)[0],
+            found.retrospective_error or "",
+        )
 
 
 def lesions() -> Rows:

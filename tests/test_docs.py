@@ -7,6 +7,7 @@ import runpy
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -38,24 +39,31 @@ def test_the_documented_commands_and_code(page, cli, request, tmp_path):
                 assert cli(command)
 
 
-def test_the_documented_analysis_is_one_file_and_one_line(small_scan, tmp_path):
+def test_the_documented_analysis_and_correction_are_one_file_and_one_line_each(small_scan, tmp_path):
     package = shutil.copytree(Path(ck.__file__).parent, tmp_path / "cestkit")
-    (source,) = re.findall(r"```py\n(.*?)```", (ROOT / "docs/architecture.md").read_text(encoding="utf-8"), re.DOTALL)
-    (package / "analyses/ratio.py").write_text(source, encoding="utf-8")
-    registry = package / "analyses/registry.py"
-    registry.write_text(registry.read_text().replace("_IN_ORDER = (", '_IN_ORDER = ("ratio:Ratio",'))
-    ck.write_series(tmp_path / "cest.nii", small_scan.series)
+    sources = re.findall(r"```py\n(.*?)```", (ROOT / "docs/architecture.md").read_text(encoding="utf-8"), re.DOTALL)
+    places = {
+        "analyses/ratio.py": ("analyses/registry.py", "ratio:Ratio"),
+        "pipeline/steps/m0_scale.py": ("pipeline/corrections.py", "m0_scale:correct_m0_scale"),
+    }
+    for source, (file, (registry, line)) in zip(sources, places.items(), strict=True):
+        (package / file).write_text(source, encoding="utf-8")
+        listed = (package / registry).read_text(encoding="utf-8").replace("_IN_ORDER = (", f'_IN_ORDER = ("{line}",')
+        (package / registry).write_text(listed, encoding="utf-8")
+    series = small_scan.series
+    ck.write_series(tmp_path / "cest.nii", replace(series, data=series.data * np.where(series.saturated, 1, 1.1)))
     command = "cestkit run cest.nii --analysis ratio --mtr-ppm 30 --no-motion -o out"
     subprocess.run([sys.executable, "-m", *command.split()], cwd=tmp_path, check=True)
 
-    brain, true = small_scan.head.brain, 1 - small_scan.z.data[..., abs(small_scan.z.offsets_ppm - 30).argmin()]
+    brain, z = small_scan.head.brain, small_scan.z
+    true = 1 - z.data[..., abs(z.offsets_ppm - 30).argmin()] / np.median(z.data[brain][:, abs(z.offsets_ppm) >= 75])
     assert np.median(abs(nifti(tmp_path / "out/mtr.nii.gz") - true)[brain]) < 0.01
     assert np.isfinite(nifti(tmp_path / "out/mtr_se.nii.gz")[brain]).all()
     assert "mtr" in {row["map"] for row in csv_rows(tmp_path / "out/rois.csv")}
     page = (tmp_path / "out/report.html").read_text(encoding="utf-8")
     viewer = json.loads(re.search(r'id="viewer-data"[^>]*>(.*?)</script>', page)[1])
     assert [viewer["sets"][0][kind]["maps"][0]["label"] for kind in ("results", "undenoised")] == ["MTR", "MTR"]
-    assert "<h2>Contrast maps</h2>" in page and "MTR was taken at 30 ppm." in page
+    assert "<h2>Contrast maps</h2>" in page and "MTR was taken at 30 ppm." in page and "Z was scaled to be 1" in page
 
 
 @pytest.fixture

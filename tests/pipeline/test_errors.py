@@ -6,6 +6,9 @@ import numpy as np
 import pytest
 
 import cestkit as ck
+from cestkit.analyses.asymmetry import Asymmetry
+from cestkit.analyses.base import Findings
+from cestkit.data.maps import Map, Quantity
 from cestkit.numerics.fourier import to_kspace
 
 MAPS = ("mtr_ld_amide", "mtr_ld_noe", "mtr_asym")
@@ -119,3 +122,30 @@ def test_a_region_has_the_contrast_of_its_measured_mean_whatever_the_denoiser(su
     assert (abs(measured - truth[0]) < 3 * error).all()
     assert error[0] < 0.003 < error[-1]  # the largest and the smallest lesion
     assert abs(crushed[0] - truth[0, 0]) < abs(biased[0] - truth[2, 0]) / 3
+
+
+def test_a_fit_in_the_results_has_the_errors_that_are_written(head):
+    results = run_on(head, scan(head, 0.01), ("lorentzian", "plof"))
+    for name, outcome in results.levels[0].outcomes.items():
+        fit, errors = results.fits[name], {one.name: one.error for one in outcome.findings.parameters}
+        np.testing.assert_allclose(fit.errors["amide_amplitude"], errors["amide_amplitude"], rtol=1e-5)
+        np.testing.assert_allclose(
+            np.sqrt(fit.covariance("amide_amplitude"))[..., 0, 0], fit.error_of({"amide_amplitude": 1}), rtol=1e-4
+        )
+        plain = fit.with_error_factors({}).errors["amide_amplitude"]
+        assert np.nanmedian(errors["amide_amplitude"] / plain) < 0.8  # as denoising has lowered them
+    np.testing.assert_allclose(results.fits["plof"].effect_error("amide"), results.maps["plof_amide_se"], rtol=1e-5)
+
+
+def test_an_array_that_an_analysis_gives_as_an_error_is_not_changed(head, monkeypatch):
+    def with_a_parameter(self, spectra):
+        z = spectra.corrected
+        return Findings(
+            maps=[], parameters=[Map(Quantity("depth", "Depth", "fraction"), z.data[..., 0], error=z.noise)]
+        )
+
+    expected = run_on(head, scan(head, 0.01), "asymmetry").levels[0].z.noise
+    monkeypatch.setattr(Asymmetry, "run", with_a_parameter)
+    (level,) = run_on(head, scan(head, 0.01), "asymmetry").levels
+    np.testing.assert_array_equal(level.z.noise, expected)
+    assert np.nanmedian(level.outcomes["asymmetry"].findings.parameters[0].error / expected) < 0.8

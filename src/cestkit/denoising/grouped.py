@@ -22,7 +22,7 @@ from cestkit.numerics.lowrank import second_moments
 from cestkit.numerics.parallel import meanwhile
 from cestkit.numerics.rician import remove_rician_bias
 
-_FEWEST_FRAMES, _FEWEST_VOXELS = 12, 200
+_FEWEST_FRAMES, FEWEST_VOXELS = 12, 200
 
 
 def grouped(rows: np.ndarray, region: Region, scans: Sequence[OffsetImages], progress: Progress) -> Estimate:
@@ -90,10 +90,10 @@ def _real(
     """Denoise real rows (voxel, frame), which it overwrites."""
     first = _first_equal(rows)
     distinct = np.flatnonzero(first == np.arange(len(first)))
-    if len(distinct) < _FEWEST_FRAMES or len(rows) < max(_FEWEST_VOXELS, 2 * len(distinct)):
+    if len(distinct) < _FEWEST_FRAMES or len(rows) < max(FEWEST_VOXELS, 2 * len(distinct)):
         raise UnsupportedError(
             f"{len(distinct)} distinct frames of {len(rows)} voxels are too few to tell noise from signal: "
-            f"it takes {_FEWEST_FRAMES} frames and {max(_FEWEST_VOXELS, 2 * len(distinct))} voxels."
+            f"it takes {_FEWEST_FRAMES} frames and {max(FEWEST_VOXELS, 2 * len(distinct))} voxels."
         )
     if len(distinct) == len(first):
         return _stages(rows, region, axis, progress, noise_blur)

@@ -84,7 +84,7 @@ class PlofFit(VoxelFit):
             step = _LEAST_STEP + _RELATIVE_STEP * abs(self._rows[name])
             changed = self._effect_rows(pool, self._rows | {name: self._rows[name] + step})
             derivatives[name] = self.voxels.image((changed - effect) / step)
-        return self.error_of(derivatives)
+        return self.with_error_factors({}).error_of(derivatives) * self.error_factors.get(pool, 1)
 
     @property
     def curves(self) -> list[Curve]:

@@ -4,9 +4,10 @@ A model's function picks the `Voxels`, solves a `Problem` on their rows, and wra
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass
+from copy import copy
+from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -129,6 +130,7 @@ class VoxelFit:
         of it out of the fit, so errors rest on the larger of the two.
     rejected : (row,) True where the model's own tests find the solution meaningless.
     worst_residual : a fit fails if its RMS residual is not below this.
+    error_factors : by parameter or pool, what a run found that the linearized errors must be multiplied by.
     """
 
     voxels: Voxels
@@ -137,6 +139,7 @@ class VoxelFit:
     noise: np.ndarray | None = None
     rejected: np.ndarray | bool = False
     worst_residual: float = np.inf
+    error_factors: Mapping[str, float] = field(default_factory=dict)
 
     def __repr__(self) -> str:
         fitted = np.count_nonzero(~self._failed_rows)
@@ -158,8 +161,19 @@ class VoxelFit:
         return self.compute_errors()
 
     def compute_errors(self) -> dict[str, np.ndarray]:
-        """The `errors`, which the fit then does not keep: a run replaces them by scaled ones."""
-        return self._by_name(np.hstack([self._standard_errors(stage) for stage in self.stages]))
+        """The `errors`, which the fit then does not keep: those of a whole brain are large."""
+        errors = np.hstack([self._standard_errors(stage) for stage in self.stages])
+        return self._by_name(errors * self._factors_of(self.names) if self.error_factors else errors)
+
+    def with_error_factors(self, factors: Mapping[str, float]) -> Self:
+        """This fit with other `error_factors`. Its maps are shared, and not computed again."""
+        scaled = copy(self)
+        vars(scaled).pop("errors", None)
+        vars(scaled)["error_factors"] = factors
+        return scaled
+
+    def _factors_of(self, parameters: Sequence[str]) -> np.ndarray:
+        return np.array([self.error_factors.get(name, 1) for name in parameters], np.float32)
 
     @cached_property
     def residual(self) -> np.ndarray:
@@ -203,7 +217,8 @@ class VoxelFit:
 
     def covariance(self, *parameters: str) -> np.ndarray:
         """(x, y, z, n, n): the linearized covariance of n named parameters. Stages count as independent."""
-        return self.image(self.covariance_rows(parameters))
+        factors = self._factors_of(parameters)
+        return self.image(self.covariance_rows(parameters) * np.outer(factors, factors))
 
     def error_of(self, derivatives: Mapping[str, ArrayLike]) -> np.ndarray:
         """The standard error (x, y, z) of a quantity that is computed from the parameters.
@@ -214,6 +229,7 @@ class VoxelFit:
         """
         grid = self.voxels.usable.shape
         gradient = np.column_stack([self.voxels.rows(np.broadcast_to(d, grid)) for d in derivatives.values()])
+        gradient = gradient * self._factors_of(list(derivatives))
         variance = np.einsum("ra,rab,rb->r", gradient, self.covariance_rows(list(derivatives)), gradient)
         return self.image(np.sqrt(np.maximum(variance, 0)).astype(np.float32))
 
@@ -221,7 +237,7 @@ class VoxelFit:
         return stage.standard_errors(self._noise_rows)
 
     def covariance_rows(self, parameters: Sequence[str]) -> np.ndarray:
-        """(row, n, n): `covariance` for the usable voxels alone, and 0 where the fit failed."""
+        """(row, n, n): `covariance` for the usable voxels, without `error_factors`, and 0 where the fit failed."""
         if unknown := set(parameters) - set(self.names):
             raise KeyError(f"The fit has no parameter {unknown.pop()}.")
         if len(self.stages) == 1:

@@ -10,10 +10,10 @@ from cestkit.numerics import parallel
 from cestkit.outputs.folder import check_free
 from cestkit.outputs.save import write_results
 from cestkit.pipeline.log import Log, StepProgress
+from cestkit.pipeline.read import read
 from cestkit.pipeline.results import Results, TableResults
 from cestkit.pipeline.run import run_chain
 from cestkit.pipeline.single_steps import SINGLE_STEPS
-from cestkit.pipeline.stages.read import read
 from cestkit.pipeline.tables import run_tables
 
 
@@ -58,11 +58,11 @@ def _table_results(job: Job, log: Log) -> TableResults:
 
 def _image_results(job: Job, log: Log) -> Results:
     settings = job.settings
-    with log.timing("reading"):
+    with log.step("reading"):
         scans = read_scans(settings, kspace=job.command == "recon")
         extras = read_extras(settings, scans[0])
     # Handed over rather than shared, so that the raw images are freed once they are aligned.
     handed = (scans.pop(0) for _ in range(len(scans)))
     if job.command in SINGLE_STEPS:
-        return SINGLE_STEPS[job.command](read(handed, extras, settings, log), settings, log)
+        return SINGLE_STEPS[job.command](*read(handed, extras, settings, log), settings, log)
     return run_chain(handed, extras, settings, log, keep_images=False)

@@ -122,7 +122,7 @@ def _write_images(results: Results, stage: Path, log: Log, report: bool, names: 
         # With a thread fewer, the files last about as long as the report, and fill its pauses to the end.
         with meanwhile(write_page) as finish_report, threads(max(thread_count() - 1, 1)):
             _write_files(results, regions, stage, log)
-            with log.timing("report"):
+            with log.step("report"):
                 finish_report()
 
 
@@ -132,7 +132,7 @@ def _write_files(results: Results, regions: Callable[[], list[Row]], stage: Path
         (stage / path).parent.mkdir(parents=True, exist_ok=True)
         write_to(stage / path)
 
-    with log.timing("writing"):
+    with log.step("writing"):
         # The large files come first, so that small ones fill in beside them.
         parallel_map(write, [*_series(results), *profile_writers(results), *_maps(results)], log.progress)
         tables = {

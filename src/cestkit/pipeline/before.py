@@ -1,4 +1,4 @@
-"""A scan from before an injection. It is aligned and denoised with the later one, and then goes its own way."""
+"""A scan from before an injection. It is put on the grid of the later one, to be aligned and denoised with it."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -12,11 +12,7 @@ from cestkit.data.handover import Handover
 from cestkit.data.kspace import KSpace
 from cestkit.data.series import OffsetImages, Series
 from cestkit.pipeline.extras import resampled
-from cestkit.pipeline.log import Log
-from cestkit.pipeline.settings import Settings
-from cestkit.pipeline.stages.images import Prepared
-from cestkit.pipeline.stages.read import Scans
-from cestkit.pipeline.stages.spectra import Normalized, make_spectra
+from cestkit.pipeline.read import Scans
 
 _SETTINGS = {"larmor_mhz": "MHz", "b1_ut": "µT", "saturation_s": "s", "recovery_s": "s"}
 _SAME_SETTING = 0.02
@@ -33,21 +29,6 @@ def followed_by(scans: Scans, before: OffsetImages) -> Iterator[OffsetImages | K
     while later:  # handed over, so that the raw images are freed once they are aligned
         yield later.pop(0)
     yield before
-
-
-def spectra_with_before(prepared: Prepared, settings: Settings, log: Log) -> Normalized:
-    """The spectra of all scans but the last, which becomes their `before`. If that is broken, they are refused too."""
-    later = replace(prepared, measured=prepared.measured[:-1], denoising=prepared.denoising[:-1])
-    earlier = replace(prepared, measured=prepared.measured[-1:], denoising=prepared.denoising[-1:])
-    spectra = make_spectra(later, settings, log, is_changing=True)
-    averaged = settings.model_copy(update={"repeats": "average"})
-    of_earlier = make_spectra(earlier, averaged, log, is_changing=True, later=spectra.levels[0])
-    before, *others = of_earlier.levels
-    if others or len({level.z.b1_ut for level in spectra.levels}) > 1:
-        raise CestError("With `before`, both scans must have one level of saturation: run each level by itself.")
-    refusal = before.refusal and f"The scan `before` is broken. {before.refusal}"
-    levels = [replace(level, before=before, refusal=level.refusal or refusal) for level in spectra.levels]
-    return replace(spectra, levels=levels, before=of_earlier)
 
 
 def _check_one_protocol(scan: OffsetImages, before: OffsetImages) -> None:

@@ -19,7 +19,7 @@ from cestkit.fitting.water_line import fit_water_line
 from cestkit.io.numbers import to_number
 from cestkit.pipeline.calibrate_options import CalibrateOptions
 from cestkit.pipeline.results import Row
-from cestkit.pipeline.steps.levels import normalized
+from cestkit.pipeline.steps.levels import as_spectra, checked_normalization
 from cestkit.pipeline.table_levels import alike_rows
 
 _FEWEST_SAMPLES, _FEWEST_VALUES = 5, 3
@@ -111,7 +111,8 @@ def calibrate_ph(tables: SpectrumTable | Sequence[SpectrumTable], **options: Any
 
 
 def _spectra(table: SpectrumTable, b1_ut: float | None) -> ZSpectra:
-    (z,), _ = normalized([table.spectra], None, "voxel")
+    (z,) = as_spectra([table.spectra], "voxel")
+    checked_normalization([table.spectra], [z], None, "voxel")
     (_, alike), *others = alike_rows(table, z, [b1_ut] if b1_ut else [])
     z = cast(ZSpectra, alike.spectra)
     if others or len(z.levels()) > 1:

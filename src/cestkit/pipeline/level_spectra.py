@@ -1,138 +1,89 @@
-"""One level's spectra before they are analyzed: which source gives them their B0, and whether they are refused."""
+"""One level's spectra before they are analyzed."""
 
-from collections.abc import Sequence
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from cestkit.analyses.spectra import Spectra
 from cestkit.data.brief import Brief
-from cestkit.data.casorati import some_voxels
-from cestkit.data.coverage import water_dip_problem
-from cestkit.data.errors import CestError
+from cestkit.data.errors import UnsupportedError
 from cestkit.data.series import ZSpectra
-from cestkit.pipeline.log import SWITCHED_OFF, Log
-from cestkit.pipeline.settings import Settings
-from cestkit.pipeline.steps import b0, b0_check, drift
-from cestkit.pipeline.steps.b0 import B0Field, WaterLine
-from cestkit.pipeline.steps.faults import SPECTRUM_CHECK
+from cestkit.denoising.denoise import Denoised
+from cestkit.fitting.water_line import fit_water_line
+from cestkit.pipeline.monte_carlo import COPIES, MonteCarlo, Versions
+from cestkit.pipeline.steps.b0_field import B0Field
 from cestkit.pipeline.steps.fields import Fields
 
-B0_CORRECTION = "B0 correction"
 FAULTY = "The saturation or the order of the offsets is in doubt; `b0_correction=False` goes on regardless."
-_NO_DIP = "Without a water dip at 0 ppm the scan is in doubt; `b0_correction=False` goes on regardless."
-_JAGGED = "B0 is unknown, since the water dips are jagged; `b0_correction=False` goes on without it."
-_MAP_REJECTED = "B0 is unknown, since the scan contradicts the map; `b0_check=False` uses the map regardless."
-_VOXELS_FOR_CHECK = 3000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class LevelSpectra(Brief):
-    """One level before it is analyzed.
+    """The spectra that share one saturation.
 
     Attributes
     ----------
     measured, z : before and after denoising, with the `field` pending.
+    copies, monte_carlo : noisy copies of some voxels of `z`, and what made them. The rows of a table have none.
     refusal : why it gets no contrasts, if it is broken: it lacks the saturation, the dip or the B0 that it should have.
-    before : the spectra of an earlier scan to compare with.
+    before, later : the spectra of an earlier scan to compare with, or of the later one if these are the earlier.
     times : (frame,) when each was measured, as a share of the examination.
     field : its B0, unless it has none or that is not corrected.
     rejects_map : whether it contradicts the given B0 map.
+    denoising : what was done to these spectra, if it was they that were denoised and not the images.
     """
 
     name: str
     measured: ZSpectra
     z: ZSpectra
+    copies: ZSpectra | None = None
+    monte_carlo: MonteCarlo | None = None
     refusal: str = ""
     before: "LevelSpectra | None" = None
+    later: "LevelSpectra | None" = None
     times: np.ndarray | float = 0.0
     field: B0Field | None = None
     rejects_map: bool = False
+    denoising: Denoised | None = None
+
+    @classmethod
+    def of(cls, name: str, spectra: Versions[ZSpectra], monte_carlo: MonteCarlo) -> "LevelSpectra":
+        return cls(name, spectra.measured, spectra.denoised, spectra.copies, monte_carlo)
+
+    def each(self, correct: Callable[[ZSpectra], ZSpectra]) -> "LevelSpectra":
+        """With a correction applied to the measured spectra, the denoised ones and the copies alike."""
+        measured = correct(self.measured)
+        z = measured if self.z is self.measured else correct(self.z)
+        return replace(self, measured=measured, z=z, copies=self.copies and correct(self.copies))
 
     def in_field(self, field: B0Field | None) -> "LevelSpectra":
-        """With this field pending, or with none."""
+        """With this field pending, or with none. The copies' B0 moves with their noise if it is from the water line."""
         if field is None:
-            return replace(self, measured=self.measured.with_shift(None), z=self.z.with_shift(None))
-        shift = field.b0_ppm, field.drift_at(self.times)
-        return replace(self, measured=self.measured.with_shift(*shift), z=self.z.with_shift(*shift), field=field)
+            return self.each(lambda z: z.with_shift(None))
+        drift_ppm, copies = field.drift_at(self.times), self.copies
+        if copies is not None and self.monte_carlo is not None:
+            b0_ppm = self.monte_carlo.at_voxels(field.b0_ppm)
+            copies = copies.with_shift(b0_ppm if field.is_mapped else b0_ppm + _by_noise(copies), drift_ppm)
+        measured, z = (spectra.with_shift(field.b0_ppm, drift_ppm) for spectra in (self.measured, self.z))
+        return replace(self, measured=measured, z=z, copies=copies, field=field)
+
+    def spectra(self, mask: np.ndarray, fields: Fields) -> Spectra:
+        """What an analysis is given."""
+        return fields.beside(self.z, mask, self.before.z if self.before else None)
+
+    def noisy_spectra(self, fields: Fields) -> Spectra | None:
+        """The same for the copies."""
+        if self.copies is None or self.monte_carlo is None:
+            return None
+        at_voxels, known = fields.each(self.monte_carlo.at_voxels), np.isfinite(self.copies.data).all(-1)
+        return at_voxels.beside(self.copies, known, self.before.copies if self.before else None)
 
 
-def with_fields(
-    levels: Sequence[LevelSpectra], mask: np.ndarray, maps: Fields, settings: Settings, log: Log
-) -> list[LevelSpectra]:
-    """Each level with its B0 pending. One whose offsets skip the water dip takes that of the first which has it."""
-    if not settings.b0_correction:
-        log.leave_out(B0_CORRECTION, SWITCHED_OFF)
-        return [replace(level, refusal="") for level in levels]
-    found: dict[str, LevelSpectra] = {}
-    shared = None
-    for level in sorted(levels, key=_skips_dip):
-        if level.refusal:
-            log.leave_out(B0_CORRECTION, level.refusal)
-        elif shared is not None and _skips_dip(level):
-            level = replace(level.in_field(shared.field), rejects_map=shared.rejects_map)
-        else:
-            level = _with_own_field(level, mask, maps, settings.b0_check, log)
-            if shared is None and level.field is not None and not _skips_dip(level):
-                shared = level
-        found[level.name] = level
-    return [found[level.name] for level in levels]
-
-
-def with_field_of(later: LevelSpectra, earlier: LevelSpectra, mask: np.ndarray) -> LevelSpectra:
-    """An `earlier` scan with the field of the `later` one, plus the difference of their water lines if both have one.
-
-    Whatever biases a map or a water line then cancels in the difference of the scans.
-    """
-    if earlier.refusal or later.field is None:
-        return earlier.in_field(None)
-    own, of_later = b0.water_line(earlier.z, mask), later.field.line
-    if own.is_missing:
-        return replace(earlier, refusal=_NO_DIP)
-    if later.field.is_mapped and of_later.b0_ppm is not None:  # only a sample of its voxels was fitted
-        of_later = b0.water_line(later.measured if later.z.b0_ppm is None else later.z, mask)
-    if own.b0_ppm is None or of_later.b0_ppm is None:
-        at_start = later.field.at(0) if earlier.z.b0_ppm is None else earlier.z.b0_ppm
-        return earlier.in_field(B0Field(at_start, time=0))
-    b0_ppm = later.field.b0_ppm + own.b0_ppm - of_later.b0_ppm
-    dip_time = drift.time_of_dip(earlier.z.offsets_ppm, earlier.times)
-    return earlier.in_field(B0Field(b0_ppm, dip_time, line=own, is_mapped=False))
-
-
-def _skips_dip(level: LevelSpectra) -> bool:
-    return bool(water_dip_problem(level.z.offsets_ppm))
-
-
-def _with_own_field(level: LevelSpectra, mask: np.ndarray, maps: Fields, may_reject: bool, log: Log) -> LevelSpectra:
-    """From a map that the level bears out, or else from its water line."""
-    z, dip_time = level.z, drift.time_of_dip(level.z.offsets_ppm, level.times)
-    given = maps.b0_ppm
-    if given is None and z.b0_ppm is not None:
-        given = np.where(mask, z.b0_ppm, np.nan)
-    if given is not None:
-        sample = some_voxels(mask & z.sound, _VOXELS_FOR_CHECK)
-        line, mapped = b0.water_line(z, sample), drift.between_maps(given, maps.b0_after_ppm, dip_time)
-        if not line.is_missing and log.required(
-            B0_CORRECTION, b0_check.is_usable, z, mapped.b0_ppm, line, sample, may_reject
-        ):
-            if maps.b0_after_ppm is not None:
-                log.required(drift.FIELD_DRIFT, drift.measured, mapped)
-            return level.in_field(log.required(B0_CORRECTION, b0.from_map, z, mapped, line, dip_time, mask))
-        level = replace(level, rejects_map=not line.is_missing)
-    elif maps.b0_after_ppm is not None:
-        raise CestError(drift.NEEDS_MAP_BEFORE)
-    line = b0.water_line(z, mask)
-    field = log.optional(B0_CORRECTION, b0.from_water_line, line, dip_time, mask)
-    if line.is_jagged:
-        log.required(SPECTRUM_CHECK, b0.judged_as_jagged)
-    return replace(level.in_field(field), refusal=_refusal(line, is_map_rejected=level.rejects_map))
-
-
-def _refusal(line: WaterLine, *, is_map_rejected: bool) -> str:
-    """Why a level that rests on its water line gets no contrasts. One that never aimed at the dip is not broken."""
-    if line.is_missing:
-        return _NO_DIP
-    if line.is_jagged:
-        return _JAGGED
-    if is_map_rejected and line.b0_ppm is None:
-        return _MAP_REJECTED
-    return ""
+def _by_noise(copies: ZSpectra) -> np.ndarray | float:
+    """By how much each copy's water line lies above that of the copy without noise."""
+    with suppress(UnsupportedError):
+        found = fit_water_line(copies).reshape(-1, COPIES)
+        return (found - found[:, :1]).reshape(copies.grid)
+    return 0.0

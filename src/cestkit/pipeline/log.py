@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from textwrap import shorten
-from typing import ParamSpec, TypeVar
+from typing import TypeVar
 
 from cestkit.data.account import Account, worst_by_topic
 from cestkit.data.errors import UnsupportedError
@@ -16,7 +16,6 @@ from cestkit.data.errors import UnsupportedError
 StepProgress = Callable[[str, float], None]
 """Called with a step's name and the share of it that is done."""
 SWITCHED_OFF = "It was switched off."
-Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
 
@@ -45,47 +44,42 @@ class Step(Account):
 
 
 class Log:
-    """Calls steps, which return their result and their `Account`, and keeps the accounts."""
+    """Keeps the accounts of the steps."""
 
     def __init__(self, progress: StepProgress | None = None, earlier: Iterable[Step] = ()) -> None:
         self._steps = {step.name: step for step in earlier}
         self._report, self._current = progress, ""
 
-    def required(
-        self,
-        name: str,
-        step: Callable[Arguments, tuple[Result, Account]],
-        *arguments: Arguments.args,
-        **keywords: Arguments.kwargs,
-    ) -> Result:
-        """The result of a step that the run cannot do without."""
+    @contextmanager
+    def step(self, name: str, *, optional: bool = False) -> Iterator[None]:
+        """Time the enclosed step, and report its progress.
+
+        If the scan cannot carry it, an `optional` one is left out with the reason, and any other ends the run.
+        """
+        outer, self._current, start = self._current, name, time.perf_counter()
+        self.progress(0)
         try:
-            return self.call(name, step, *arguments, **keywords)
+            yield
+            self._add(Step(name=name, seconds=time.perf_counter() - start))
         except UnsupportedError as error:
             reason = str(error)
-            message = f"{name[0].upper()}{name[1:]} cannot run: {reason[0].lower()}{reason[1:]}"
-            raise UnsupportedError(message) from None
+            if not optional:
+                message = f"{name[0].upper()}{name[1:]} cannot run: {reason[0].lower()}{reason[1:]}"
+                raise UnsupportedError(message) from None
+            self.leave_out(name, reason)
+        self.progress(1)
+        self._current = outer
 
-    def optional(
-        self,
-        name: str,
-        step: Callable[Arguments, tuple[Result, Account]],
-        *arguments: Arguments.args,
-        **keywords: Arguments.kwargs,
-    ) -> Result | None:
-        """The result of a step, or None if the scan cannot carry it. The log then has the reason."""
-        try:
-            return self.call(name, step, *arguments, **keywords)
-        except UnsupportedError as error:
-            self.leave_out(name, str(error))
-            return None
+    def keep(self, found: tuple[Result, Account]) -> Result:
+        """A result of the step that is running, whose account is kept."""
+        result, account = found
+        self.add(self._current, account)
+        return result
 
-    @contextmanager
-    def timing(self, name: str) -> Iterator[None]:
-        """Time the enclosed work, which has nothing to say for itself."""
-        start = self._begin(name)
-        yield
-        self._end(name, start, Account())
+    def add(self, name: str, account: Account) -> None:
+        """Keep an account under the name of a step."""
+        notes = list(dict.fromkeys(account.notes))
+        self._add(Step(name=name, notes=notes, facts=account.facts, verdicts=account.verdicts, methods=account.methods))
 
     def leave_out(self, name: str, reason: str) -> None:
         self._add(Step(name=name, ran=False, notes=[reason]))
@@ -98,41 +92,6 @@ class Log:
     def record(self) -> dict[str, Step]:
         """For the results: the steps by name, in the order of their first use."""
         return dict(self._steps)
-
-    def call(
-        self,
-        name: str,
-        step: Callable[Arguments, tuple[Result, Account]],
-        *arguments: Arguments.args,
-        **keywords: Arguments.kwargs,
-    ) -> Result:
-        """The result of a step. What to do if the scan cannot carry it is left to the caller."""
-        start = self._begin(name)
-        try:
-            result, account = step(*arguments, **keywords)
-        except UnsupportedError:
-            self.progress(1)
-            raise
-        self._end(name, start, account)
-        return result
-
-    def _begin(self, name: str) -> float:
-        self._current = name
-        self.progress(0)
-        return time.perf_counter()
-
-    def _end(self, name: str, start: float, account: Account) -> None:
-        self._add(
-            Step(
-                name=name,
-                seconds=time.perf_counter() - start,
-                notes=list(dict.fromkeys(account.notes)),
-                facts=account.facts,
-                verdicts=account.verdicts,
-                methods=account.methods,
-            )
-        )
-        self.progress(1)
 
     def _add(self, step: Step) -> None:
         earlier = self._steps.get(step.name)

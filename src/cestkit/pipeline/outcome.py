@@ -27,13 +27,17 @@ _ON_BOUND_LIMITS = (0.25, np.inf)
 class Outcome:
     """An analysis with its findings, which hold only the maps that the `choice` leaves.
 
-    `ruined` has, for each map that fat ruins somewhere, the (x, y, z) voxels that were emptied.
+    Attributes
+    ----------
+    ruined : for each map that fat ruins somewhere, the (x, y, z) voxels that were emptied.
+    of_copies : the maps of the scan's noisy copies, which B1 correction needs for its own errors.
     """
 
     analysis: Analysis
     findings: Findings
     choice: Choice = field(default_factory=Choice)
     ruined: Mapping[str, np.ndarray] = field(default_factory=dict)
+    of_copies: Sequence[Map] = ()
 
     @classmethod
     def of(cls, analysis: Analysis, spectra: Spectra, choice: Choice) -> "Outcome":
@@ -109,14 +113,16 @@ def analyze(
     withheld: dict[str, str] = {}
     for kind in analyses:
         choice = choices.get(kind.name, Choice())
-        if choice.runs:
-            try:
-                earlier = (first or {}).get(kind.name)
-                outcomes[kind.name] = log.call(kind.title, _analyzed, kind, spectra, choice, settings, earlier)
-            except UnsupportedError as error:
-                choice = Choice.refused(kind.map_names(spectra, settings), str(error))
         if not choice.runs:
             log.leave_out(kind.title, choice.refusal)
+        else:
+            with log.step(kind.title, optional=True):
+                try:
+                    earlier = (first or {}).get(kind.name)
+                    outcomes[kind.name] = log.keep(_analyzed(kind, spectra, choice, settings, earlier))
+                except UnsupportedError as error:
+                    choice = Choice.refused(kind.map_names(spectra, settings), str(error))
+                    raise
         withheld |= choice.withheld
     return outcomes, withheld
 

@@ -9,8 +9,8 @@ from cestkit.data.account import Verdict, listed, worst_by_topic
 from cestkit.data.geometry import radius_mm
 from cestkit.pipeline.outcome import FIT_FAILURES, ON_A_BOUND, Outcome
 from cestkit.pipeline.results import Results, TableResults
-from cestkit.pipeline.steps.b0 import B0_RANGE, GIVE_A_MAP, WATER_LINE, WELL_SHIMMED_PPM
 from cestkit.pipeline.steps.b0_check import B0_MAP, B0_SIGN
+from cestkit.pipeline.steps.b0_field import B0_RANGE, GIVE_A_MAP, WATER_LINE, WELL_SHIMMED_PPM
 from cestkit.pipeline.steps.faults import BRAIN, FAT, M0_SCALE, OFFSETS, SATURATION, SNR, WATER_DIP
 from cestkit.pipeline.steps.motion import MOTION_TOPIC
 from cestkit.planning.sample import LIKENESS

@@ -23,11 +23,11 @@ from cestkit.denoising.denoise import Denoised
 from cestkit.fitting.result import LorentzianFit
 from cestkit.fitting.voxels import VoxelFit
 from cestkit.pipeline.extras import resampled
+from cestkit.pipeline.images import Prepared
 from cestkit.pipeline.level import Level
 from cestkit.pipeline.log import Log, Step
 from cestkit.pipeline.outcome import Outcome
 from cestkit.pipeline.settings import Settings
-from cestkit.pipeline.stages.images import Prepared
 from cestkit.pipeline.steps.fields import Fields
 from cestkit.reconstruction.result import Reconstruction
 

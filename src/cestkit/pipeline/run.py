@@ -1,22 +1,33 @@
-"""A whole run."""
+"""A whole run: its steps, in their order."""
 
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from cestkit.data.options import with_keywords
+from cestkit.data.quantities import B0, FAT_FRACTION
 from cestkit.data.series import OffsetImages, RecoverySeries
 from cestkit.numerics import parallel
 from cestkit.numerics.heap import release_freed_memory
-from cestkit.pipeline.before import followed_by, spectra_with_before
+from cestkit.pipeline.analysis import analyze_level, outcomes_of, withheld_at
+from cestkit.pipeline.before import followed_by
 from cestkit.pipeline.extras import Extras, MapLike
+from cestkit.pipeline.images import Prepared, require_normalizable
+from cestkit.pipeline.level import Level
 from cestkit.pipeline.log import Log, StepProgress
-from cestkit.pipeline.outcome import check_analyses
-from cestkit.pipeline.results import Results
+from cestkit.pipeline.outcome import Outcome, analyses_by_reach, check_analyses
+from cestkit.pipeline.read import Scans, read
+from cestkit.pipeline.regions import find_regions
+from cestkit.pipeline.results import Results, results_of
 from cestkit.pipeline.settings import Settings
-from cestkit.pipeline.stages.analyzed import analyze_spectra
-from cestkit.pipeline.stages.images import prepare
-from cestkit.pipeline.stages.read import Scans, read
-from cestkit.pipeline.stages.spectra import make_spectra
-from cestkit.pipeline.trials import Trials
+from cestkit.pipeline.spectra import Normalized, make_spectra
+from cestkit.pipeline.steps.b1 import correct_b1
+from cestkit.pipeline.steps.denoising import check_lesions, denoise_images
+from cestkit.pipeline.steps.fields import Target, map_fields
+from cestkit.pipeline.steps.mask import find_mask, without_bad_m0
+from cestkit.pipeline.steps.motion import correct_motion, without_corrupt_frames
+from cestkit.pipeline.steps.tissue import classify_tissue
 
 
 @with_keywords(Settings)
@@ -90,13 +101,65 @@ def run_chain(scans: Scans, extras: Extras, settings: Settings, log: Log, *, kee
         scans = followed_by(scans, extras.before)
         if settings.analysis:
             settings = settings.model_copy(update={"analysis": tuple(dict.fromkeys([*settings.analysis, "change"]))})
-    to_spectra = make_spectra if extras.before is None else spectra_with_before
-    images = prepare(read(scans, extras, settings, log), settings, log)  # motion, mask, field maps, denoising
-    release_freed_memory()
-    spectra = to_spectra(images, settings, log)  # normalization, averaging, B0
-    trials = Trials.of(spectra, settings)  # a few noisy copies, for the errors
+    spectra = make_spectra(_prepared(scans, extras, settings, log), settings, log)
     if not keep_images:
-        del images
-        spectra = spectra.without_images()
+        spectra = replace(spectra, prepared=spectra.prepared.in_shown_slice())
     release_freed_memory()
-    return analyze_spectra(spectra, trials, settings, log)  # analyses, tissue classes, B1 correction
+    return _analyzed(spectra, settings, log)
+
+
+def _prepared(inputs: Scans, extras: Extras, settings: Settings, log: Log) -> Prepared:
+    """The steps on images. Each replaces `scans`, so that the raw images are freed once they are aligned."""
+    scans, origin = read(inputs, extras, settings, log)
+    require_normalizable(scans, origin.given, settings)
+    scans = [without_bad_m0(scan) for scan in scans]
+    scans, motion = correct_motion(scans, settings, log)
+    scans = without_corrupt_frames(scans, log)
+    mask = find_mask(scans, origin.given, settings, log)
+    fields = map_fields(origin.given, extras, Target(scans[0], mask.voxels, register=bool(motion)), log)
+    check = check_lesions(scans[0], mask.voxels, settings, log)
+    denoising = denoise_images(scans, mask.voxels, settings, log) if settings.denoise_on == "raw" else []
+    release_freed_memory()
+    return Prepared(origin, scans, mask, fields, motion, denoising, check)
+
+
+def _analyzed(spectra: Normalized, settings: Settings, log: Log) -> Results:
+    """The analyses of each level, and then what spans the levels: exchange, tissue classes, B1 and regions."""
+    prepared = spectra.prepared
+    origin, fields, mask = prepared.origin, prepared.fields, prepared.mask.voxels
+    by_level, spanning = analyses_by_reach(settings, spectra.levels[0].z.nucleus)
+    levels: list[Level] = []
+    for level in spectra.levels:
+        first = levels[0] if levels else None
+        levels.append(analyze_level(level, by_level, mask, fields, settings, log, first=first, acquired=origin.frames))
+    maps = [one for one in levels[0].typed_maps.values() if one.quantity in (B0, FAT_FRACTION) or not levels[0].name]
+
+    across: dict[str, Outcome] = {}
+    withheld: dict[str, str] = {}
+    if (frames := spectra.all_frames) is not None:
+        given = replace(frames.spectra(mask, fields), progress=log.progress)
+        across, withheld = outcomes_of(frames, spanning, given, fields, levels[0].fat, settings, log)
+        maps += [one for outcome in across.values() for one in outcome.maps]
+
+    valid = [level for level, own in zip(levels, spectra.levels, strict=True) if not own.refusal]
+    tissue = classify_tissue(valid, spectra.levels[0].refusal, origin.given.tissue, prepared.mask, fields, log)
+
+    at_target = correct_b1(levels, spectra.levels, fields.b1_rel, prepared.mask, settings, log)
+    if at_target is not None and at_target.spectra is not None:
+        reached = mask & np.isfinite(at_target.spectra.z.data[..., 0])
+        even = replace(fields, b1_rel=None)  # these spectra have the target B1 in every voxel
+        levels.insert(0, analyze_level(at_target.spectra, by_level, reached, even, settings, log))
+        maps += [at_target.extrapolation, *levels[0].typed_maps.values()]
+    elif at_target is not None:
+        maps += [*at_target.maps, at_target.extrapolation]
+
+    made = {one.name for one in maps}
+    return replace(
+        results_of(prepared, maps, settings, log),
+        withheld={name: why for name, why in (withheld_at(levels) | withheld).items() if name not in made},
+        levels=levels,
+        across_levels=across,
+        b1_interpolation=at_target.interpolation if at_target and at_target.maps else None,
+        tissue=tissue,
+        regions=find_regions(mask, tissue, origin.given.rois, origin.extras.roi_names),
+    )

@@ -8,37 +8,39 @@ from cestkit.data.errors import CestError
 from cestkit.data.maps import Map
 from cestkit.data.quantities import NOISE
 from cestkit.data.series import OffsetImages
+from cestkit.pipeline.images import Prepared
 from cestkit.pipeline.log import Log
+from cestkit.pipeline.read import Origin
 from cestkit.pipeline.results import Results, results_of
 from cestkit.pipeline.settings import Settings
-from cestkit.pipeline.stages.images import DENOISING, MOTION, Prepared, lesion_check, masked_voxels, sound_frames
-from cestkit.pipeline.stages.read import Read
 from cestkit.pipeline.steps import denoising, motion
-from cestkit.pipeline.steps.mask import without_bad_m0
+from cestkit.pipeline.steps.mask import find_mask, without_bad_m0
 
 
-def _recon(read: Read, settings: Settings, log: Log) -> Results:
-    prepared = Prepared(read.origin, read.scans, masked_voxels(read.scans, read.origin.given, settings, log))
-    return replace(results_of(prepared, (), settings, log), series=_with_methods(read.scans, log))
-
-
-def _motion(read: Read, settings: Settings, log: Log) -> Results:
-    found = log.required(MOTION, motion.registered, [without_bad_m0(scan) for scan in read.scans], log.progress)
-    scans = [motion.marked(one) for one in found]
-    prepared = Prepared(read.origin, scans, masked_voxels(scans, read.origin.given, settings, log), motion=found)
+def _recon(scans: Sequence[OffsetImages], origin: Origin, settings: Settings, log: Log) -> Results:
+    prepared = Prepared(origin, scans, find_mask(scans, origin.given, settings, log))
     return replace(results_of(prepared, (), settings, log), series=_with_methods(scans, log))
 
 
-def _denoise(read: Read, settings: Settings, log: Log) -> Results:
+def _motion(scans: Sequence[OffsetImages], origin: Origin, settings: Settings, log: Log) -> Results:
+    with log.step(motion.MOTION):
+        found = log.keep(motion.registered([without_bad_m0(scan) for scan in scans], log.progress))
+    scans = [motion.marked(one) for one in found]
+    prepared = Prepared(origin, scans, find_mask(scans, origin.given, settings, log), motion=found)
+    return replace(results_of(prepared, (), settings, log), series=_with_methods(scans, log))
+
+
+def _denoise(scans: Sequence[OffsetImages], origin: Origin, settings: Settings, log: Log) -> Results:
     if settings.denoiser == "none":
         raise CestError("Denoising cannot run with `denoiser='none'`.")
-    scans = sound_frames([without_bad_m0(scan) for scan in read.scans], log)
-    mask = masked_voxels(scans, read.origin.given, settings, log)
-    check = lesion_check(scans[0], mask.voxels, settings, log)
-    found = log.required(DENOISING, denoising.denoised, scans, mask.voxels, settings, log.progress)
+    scans = motion.without_corrupt_frames([without_bad_m0(scan) for scan in scans], log)
+    mask = find_mask(scans, origin.given, settings, log)
+    check = denoising.check_lesions(scans[0], mask.voxels, settings, log)
+    with log.step(denoising.DENOISING):
+        found = log.keep(denoising.denoised(scans, mask.voxels, settings, log.progress))
     outline = mask.voxels | mask.left_slab
     series = [replace(one.series, handover=replace(one.series.handover, mask=outline)) for one in found]
-    prepared = Prepared(read.origin, scans, mask, denoising=found, check=check)
+    prepared = Prepared(origin, scans, mask, denoising=found, check=check)
     return replace(results_of(prepared, [Map(NOISE, found[0].noise)], settings, log), series=_with_methods(series, log))
 
 
@@ -47,7 +49,7 @@ def _with_methods(scans: Sequence[OffsetImages], log: Log) -> list[OffsetImages]
     return [replace(scan, handover=replace(scan.handover, methods=methods)) for scan in scans]
 
 
-SINGLE_STEPS: dict[str, Callable[[Read, Settings, Log], Results]] = {
+SINGLE_STEPS: dict[str, Callable[[Sequence[OffsetImages], Origin, Settings, Log], Results]] = {
     "recon": _recon,
     "motion": _motion,
     "denoise": _denoise,

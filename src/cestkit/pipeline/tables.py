@@ -12,18 +12,19 @@ from cestkit.corrections.repeats import average_repeats
 from cestkit.data.options import with_keywords
 from cestkit.data.series import ZSpectra
 from cestkit.data.table import SpectrumTable
+from cestkit.pipeline.analysis import analyze_level
+from cestkit.pipeline.corrections import CORRECTIONS
 from cestkit.pipeline.describe import describe
 from cestkit.pipeline.level import Level
-from cestkit.pipeline.level_spectra import FAULTY, LevelSpectra, with_fields
+from cestkit.pipeline.level_spectra import FAULTY, LevelSpectra
 from cestkit.pipeline.log import Log
 from cestkit.pipeline.outcome import analyses_by_reach, check_analyses
 from cestkit.pipeline.results import Row, TableResults
 from cestkit.pipeline.settings import IMAGE_ONLY, Settings
-from cestkit.pipeline.stages.analyzed import analyzed_level
-from cestkit.pipeline.stages.spectra import OVER_RMS, over_rms
+from cestkit.pipeline.spectra import OVER_RMS, over_rms
 from cestkit.pipeline.steps.faults import SPECTRUM_CHECK, Subject, faulty_levels, judged_level
 from cestkit.pipeline.steps.fields import Fields
-from cestkit.pipeline.steps.levels import normalized, repeats_in
+from cestkit.pipeline.steps.levels import NORMALIZATION, as_spectra, checked_normalization, repeats_in
 from cestkit.pipeline.table_levels import alike_rows, joined_samples
 from cestkit.pipeline.table_rows import Part, rows_of, titles_of
 
@@ -65,10 +66,12 @@ def run_tables(tables: Sequence[SpectrumTable], settings: Settings, log: Log) ->
 def _parts(table: SpectrumTable, settings: Settings, log: Log) -> list[Part]:
     """The rows that share their saturation, level by level, and then the samples with their levels joined."""
     if is_fingerprinting(settings):
-        log.leave_out("normalization", OVER_RMS)
+        log.leave_out(NORMALIZATION, OVER_RMS)
         spectra = over_rms(table.spectra)
     else:
-        (spectra,) = log.required("normalization", normalized, [table.spectra], None, "voxel")  # no neighbors
+        with log.step(NORMALIZATION):
+            (spectra,) = as_spectra([table.spectra], "voxel")  # no neighbors
+            log.add(NORMALIZATION, checked_normalization([table.spectra], [spectra], None, "voxel"))
     spectra.usable()  # refuses a table without any complete row
     by_level, across = analyses_by_reach(settings, spectra.nucleus)
     parts = list(_by_level(table, spectra, by_level, settings, log))
@@ -81,7 +84,7 @@ def _parts(table: SpectrumTable, settings: Settings, log: Log) -> list[Part]:
         weakest = _shifted("", next(iter(z.levels().values())), settings, log)  # whose water line is the narrowest
         z, first = z.with_shift(weakest.z.b0_ppm), sum(len(part.places) for part in parts)
         places = first + np.arange(z.grid[0])
-        parts.append(_analyzed(LevelSpectra("", z, z, weakest.refusal), joined, across, places, settings, log))
+        parts.append(_analyzed(LevelSpectra("", z, z, refusal=weakest.refusal), joined, across, places, settings, log))
     if is_same_rows:
         outcomes = {**parts[0].level.outcomes, **parts[1].level.outcomes}
         return [replace(parts[0], level=replace(parts[0].level, outcomes=outcomes))]
@@ -105,10 +108,13 @@ def _shifted(name: str, as_listed: ZSpectra, settings: Settings, log: Log) -> Le
     level, subject = LevelSpectra(name, z, z), Subject(z.sound)
     if is_fingerprinting(settings) or not z.sound.any():  # all may be incomplete, though the table has others
         return level
-    if log.required(SPECTRUM_CHECK, faulty_levels, {name: [as_listed]}, subject):
-        level = replace(level, refusal=FAULTY)
-    log.required(SPECTRUM_CHECK, judged_level, name, z, z, subject, repeats_in([as_listed]), shows_noise=True)
-    return with_fields([level], z.sound, Fields(), settings, log)[0]
+    with log.step(SPECTRUM_CHECK):
+        if log.keep(faulty_levels({name: [as_listed]}, subject)):
+            level = replace(level, refusal=FAULTY)
+        log.add(SPECTRUM_CHECK, judged_level(level, subject, repeats_in([as_listed]), shows_noise=True))
+    for correct in CORRECTIONS:
+        (level,) = correct([level], z.sound, Fields(), settings, log)
+    return level
 
 
 def _analyzed(
@@ -121,7 +127,7 @@ def _analyzed(
 ) -> Part:
     usable, level = spectra.z.sound, Level(spectra.name, spectra.z, spectra.z, {})
     if usable.any():
-        level = analyzed_level(spectra, analyses, usable, _fields(table), settings, log, separate=True)
+        level = analyze_level(spectra, analyses, usable, _fields(table), settings, log, separate=True)
     return Part(level, usable, spectra.refusal, table.labels, places)
 
 

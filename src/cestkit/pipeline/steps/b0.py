@@ -1,208 +1,112 @@
-"""The field of a level, from a map or from its own water line."""
+"""B0 correction: which source gives each level its field, and which levels are refused for the lack of one."""
 
-import math
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from cestkit.data.account import Account, Verdict
-from cestkit.data.brief import Brief
+from cestkit.data.account import Account
+from cestkit.data.casorati import some_voxels
 from cestkit.data.coverage import water_dip_problem
-from cestkit.data.errors import UnsupportedError
-from cestkit.data.series import ZSpectra
-from cestkit.fitting.water_line import JaggedDipsError, water_dip
-from cestkit.numerics.robust import noise_in
+from cestkit.data.errors import CestError
+from cestkit.pipeline.level_spectra import LevelSpectra
+from cestkit.pipeline.log import SWITCHED_OFF, Log
+from cestkit.pipeline.settings import Settings
+from cestkit.pipeline.steps import b0_check, b0_field, drift
+from cestkit.pipeline.steps.b0_field import B0Field, WaterLine
+from cestkit.pipeline.steps.faults import SPECTRUM_CHECK
+from cestkit.pipeline.steps.fields import Fields
 
-WATER_LINE, B0_RANGE = "Water line", "B0 range"
-WELL_SHIMMED_PPM = 0.6
-UNKNOWN_DRIFT_PPM = 0.05
-"""The standard deviation that is assumed over an examination whose drift was not measured."""
-_RANGE_LIMITS_PPM = (WELL_SHIMMED_PPM, 1.2)
-_LINE_ERROR_LIMITS_PPM = (0.025, 0.1)
-_BROAD_PPM = 4.0
-"""A broader line makes flatter spectra, in which a shift matters that much less."""
-_UNSEEN_BIAS = 0.005
-"""Of the line's width. With it, 95 % of simulated tissues and liquids at 0.5 to 5 µT lie within the tolerance."""
-_NOTABLE_JAGGED_SHARE, _MOST_PULL_PPM = 0.1, 0.035
-GIVE_A_MAP = "Give `wasabi`, `wassr` or `b0_map`."
-_JAGGED_ADVICE = f"Pulses in a fluid do this, or heavy noise. Such dips give no B0, and so no contrasts. {GIVE_A_MAP}"
-_LOPSIDED_ADVICE = f"At high power, fast pools and MT do this. The error in B0 biases MTRasym. {GIVE_A_MAP}"
-_METHODS = "Each voxel's offsets were shifted by ΔB0 from {}."
+B0_CORRECTION = "B0 correction"
+_NO_DIP = "Without a water dip at 0 ppm the scan is in doubt; `b0_correction=False` goes on regardless."
+_JAGGED = "B0 is unknown, since the water dips are jagged; `b0_correction=False` goes on without it."
+_MAP_REJECTED = "B0 is unknown, since the scan contradicts the map; `b0_check=False` uses the map regardless."
+_VOXELS_FOR_CHECK = 3000
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class WaterLine(Brief):
-    """What a scan's own water dip shows.
+def correct_b0(
+    levels: Sequence[LevelSpectra], mask: np.ndarray, maps: Fields, settings: Settings, log: Log
+) -> list[LevelSpectra]:
+    """Each level with its B0 pending. One whose offsets skip the water dip takes that of the first which has it."""
+    if not settings.b0_correction:
+        log.leave_out(B0_CORRECTION, SWITCHED_OFF)
+        return [replace(level, refusal="") for level in levels]
+    if (later := levels[0].later) is not None:
+        return [_with_field_of(later, level, mask) for level in levels]
+    found: dict[str, LevelSpectra] = {}
+    shared = None
+    for level in sorted(levels, key=_skips_dip):
+        if level.refusal:
+            log.leave_out(B0_CORRECTION, level.refusal)
+        elif shared is not None and _skips_dip(level):
+            level = replace(level.in_field(shared.field), rejects_map=shared.rejects_map)
+        else:
+            level = _with_own_field(level, mask, maps, settings.b0_check, log)
+            if shared is None and level.field is not None and not _skips_dip(level):
+                shared = level
+        found[level.name] = level
+    return [found[level.name] for level in levels]
 
-    Attributes
-    ----------
-    b0_ppm : (x, y, z) where the dip is, or else None, and `problem` says why.
-    is_missing : whether the offsets sample a dip that the spectra lack. They are then most likely mislabeled.
-    is_jagged : whether most dips are too jagged to place B0.
-    jagged_share : where fewer are, the share of the dips that is lost for it.
-    error_ppm, width_ppm : the typical standard error of `b0_ppm`, by how well the dips are fitted, and their width.
-    pull_ppm, bias_ppm : as in `WaterDip`.
+
+def _with_field_of(later: LevelSpectra, earlier: LevelSpectra, mask: np.ndarray) -> LevelSpectra:
+    """An `earlier` scan with the field of the `later` one, plus the difference of their water lines if both have one.
+
+    Whatever biases a map or a water line then cancels in the difference of the scans.
     """
-
-    b0_ppm: np.ndarray | None = None
-    problem: str = ""
-    is_missing: bool = False
-    is_jagged: bool = False
-    jagged_share: float = 0.0
-    error_ppm: float = 0.0
-    width_ppm: float = 0.0
-    pull_ppm: float = 0.0
-    bias_ppm: float = 0.0
-
-    @property
-    def is_sure(self) -> bool:
-        return self.b0_ppm is not None and self.error_ppm <= _LINE_ERROR_LIMITS_PPM[0]
-
-    @property
-    def weighed_error_ppm(self) -> float:
-        """The error for a line of ordinary width that would matter as much."""
-        return self.error_ppm / max(1, self.width_ppm / _BROAD_PPM)
-
-    @property
-    def tolerance_ppm(self) -> float:
-        """How far the minima of all dips may lie from the true field: about two standard errors."""
-        return self.bias_ppm / 2 + self.error_ppm + _UNSEEN_BIAS * self.width_ppm
-
-    def above(self, b0_ppm: np.ndarray) -> float | None:
-        """By how much the minima of the dips typically lie above an (x, y, z) map, if the two share a voxel."""
-        if self.b0_ppm is None or np.isnan(differences := self.b0_ppm - b0_ppm).all():
-            return None
-        return float(np.nanmedian(differences)) - self.pull_ppm
-
-    def step_from(self, b0_ppm: np.ndarray, error_ppm: float = 0.0) -> float:
-        """What the frequency has changed by since a map with this error, or 0 if the dips' own bias may explain it."""
-        step = self.above(b0_ppm)
-        return step if step and abs(step) > self.tolerance_ppm + error_ppm else 0.0
+    if earlier.refusal or later.field is None:
+        return earlier.in_field(None)
+    own, of_later = b0_field.water_line(earlier.z, mask), later.field.line
+    if own.is_missing:
+        return replace(earlier, refusal=_NO_DIP)
+    if later.field.is_mapped and of_later.b0_ppm is not None:  # only a sample of its voxels was fitted
+        of_later = b0_field.water_line(later.measured if later.z.b0_ppm is None else later.z, mask)
+    if own.b0_ppm is None or of_later.b0_ppm is None:
+        at_start = later.field.at(0) if earlier.z.b0_ppm is None else earlier.z.b0_ppm
+        return earlier.in_field(B0Field(at_start, time=0))
+    b0_ppm = later.field.b0_ppm + own.b0_ppm - of_later.b0_ppm
+    dip_time = drift.time_of_dip(earlier.z.offsets_ppm, earlier.times)
+    return earlier.in_field(B0Field(b0_ppm, dip_time, line=own, is_mapped=False))
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class B0Field(Brief):
-    """ΔB0 in each voxel and at any time, with the errors of a typical voxel. Times are shares of the examination.
-
-    Attributes
-    ----------
-    b0_ppm, time : (x, y, z) the field, and when it was so.
-    drift_ppm : by how much it rises over the examination, steadily and in all voxels.
-    error_ppm, drift_error_ppm : the standard errors of the two.
-    line : the water line that it is from, or was checked against.
-    is_mapped : whether it is from a map.
-    """
-
-    b0_ppm: np.ndarray
-    time: float
-    drift_ppm: float = 0.0
-    error_ppm: float = 0.0
-    drift_error_ppm: float = UNKNOWN_DRIFT_PPM
-    line: WaterLine = WaterLine()
-    is_mapped: bool = True
-
-    def at(self, time: float) -> np.ndarray:
-        """(x, y, z) the field at this time."""
-        return self.b0_ppm + self.drift_ppm * (time - self.time)
-
-    def drift_at(self, times: np.ndarray | float) -> np.ndarray | None:
-        """(frame,) what adds to `b0_ppm` at these `times`, or None without drift."""
-        return np.asarray(self.drift_ppm * (times - self.time), float) if self.drift_ppm else None
+def _skips_dip(level: LevelSpectra) -> bool:
+    return bool(water_dip_problem(level.z.offsets_ppm))
 
 
-def water_line(z: ZSpectra, mask: np.ndarray) -> WaterLine:
-    if z.nucleus != "1H":
-        return WaterLine(problem=f"A {z.nucleus} scan has no water line to take B0 from.")
-    if problem := water_dip_problem(z.offsets_ppm):
-        return WaterLine(problem=problem)
-    try:
-        dip = water_dip(z, mask)
-    except JaggedDipsError as error:
-        return WaterLine(problem=str(error), is_jagged=True)
-    except UnsupportedError as error:
-        return WaterLine(problem=str(error), is_missing=True)
-    own = WaterLine(**vars(dip))
-    if own.weighed_error_ppm > _LINE_ERROR_LIMITS_PPM[1]:
-        return WaterLine(problem=f"The water dips place B0 only to {dip.error_ppm:.2f} ppm.", is_jagged=True)
-    return own
+def _with_own_field(level: LevelSpectra, mask: np.ndarray, maps: Fields, may_reject: bool, log: Log) -> LevelSpectra:
+    """From a map that the level bears out, or else from its water line."""
+    z, dip_time = level.z, drift.time_of_dip(level.z.offsets_ppm, level.times)
+    given = maps.b0_ppm
+    if given is None and z.b0_ppm is not None:
+        given = np.where(mask, z.b0_ppm, np.nan)
+    if given is not None:
+        sample = some_voxels(mask & z.sound, _VOXELS_FOR_CHECK)
+        line, mapped = b0_field.water_line(z, sample), drift.between_maps(given, maps.b0_after_ppm, dip_time)
+        if not line.is_missing:
+            with log.step(B0_CORRECTION):
+                is_usable = log.keep(b0_check.is_usable(z, mapped.b0_ppm, line, sample, may_reject))
+                field = log.keep(b0_field.from_map(z, mapped, line, dip_time, mask)) if is_usable else None
+            if field is not None:
+                if maps.b0_after_ppm is not None:
+                    log.add(drift.FIELD_DRIFT, drift.account_of(mapped))
+                return level.in_field(field)
+        level = replace(level, rejects_map=not line.is_missing)
+    elif maps.b0_after_ppm is not None:
+        raise CestError(drift.NEEDS_MAP_BEFORE)
+    field = None
+    with log.step(B0_CORRECTION, optional=True):
+        line = b0_field.water_line(z, mask)
+        field = log.keep(b0_field.from_water_line(line, dip_time, mask))
+    if line.is_jagged:
+        log.add(SPECTRUM_CHECK, Account(verdicts=[b0_field.MOSTLY_JAGGED]))
+    return replace(level.in_field(field), refusal=_refusal(line, is_map_rejected=level.rejects_map))
 
 
-def judged_as_jagged() -> tuple[None, Account]:
-    return None, Account(verdicts=[Verdict.fault(WATER_LINE, "poor", "most dips are jagged", _JAGGED_ADVICE)])
-
-
-def from_water_line(own: WaterLine, dip_time: float, mask: np.ndarray) -> tuple[B0Field, Account]:
-    if own.b0_ppm is None:
-        raise UnsupportedError(own.problem)
-    advice = f"The dip is too noisy or too broad, so B0 scatters, and the contrasts with it. {GIVE_A_MAP}"
-    figure = f"it places B0 to {own.error_ppm:.3f} ppm"
-    verdict = Verdict.of(WATER_LINE, own.weighed_error_ppm, _LINE_ERROR_LIMITS_PPM, figure, advice)
-    if verdict.grade == "good" and own.bias_ppm > _MOST_PULL_PPM:
-        figure = f"the dip is lopsided, which moves it by about {own.bias_ppm:.2f} ppm"
-        verdict = Verdict.fault(WATER_LINE, "check", figure, _LOPSIDED_ADVICE)
-    if own.jagged_share > _NOTABLE_JAGGED_SHARE:
-        verdict = Verdict.fault(WATER_LINE, "check", f"{own.jagged_share:.0%} of the dips are jagged", _JAGGED_ADVICE)
-    return B0Field(own.b0_ppm, dip_time, error_ppm=own.bias_ppm, line=own, is_mapped=False), Account(
-        notes=["B0 is from the water line.", *_gaps(own.b0_ppm, mask)],
-        facts={"source": "water line", "error_ppm": own.error_ppm, "pull_ppm": own.bias_ppm},
-        verdicts=[*_range(own.b0_ppm), verdict],
-        methods=_METHODS.format("a Lorentzian fit to its water line"),
-    )
-
-
-def from_map(
-    z: ZSpectra, mapped: B0Field, own: WaterLine, dip_time: float, mask: np.ndarray
-) -> tuple[B0Field, Account]:
-    """The `mapped` field at the frequency of the scan's `own` water line, which also fills its gaps in the `mask`."""
-    field, step = _at_frequency_of(own, mapped, dip_time), own.step_from(mapped.b0_ppm)
-    field = replace(field, error_ppm=math.hypot(field.error_ppm, _noise_of(mapped.b0_ppm)))
-    notes, gaps = ["B0 is from the given map or calibration scan."], mask & z.sound & np.isnan(field.b0_ppm)
-    methods = _METHODS.format("a field map")
-    if step:
-        notes.append(f"The water line is {step:+.3f} ppm from it, which was added as a new setting of the frequency.")
-        methods += " A step of the frequency between the map and the scan was taken from the water line."
-    if gaps.any() and (own_ppm := water_line(z, gaps).b0_ppm) is not None:
-        field = replace(field, b0_ppm=np.where(gaps, own_ppm, field.b0_ppm))
-        notes.append(
-            f"In {np.isfinite(own_ppm).sum()} voxel(s) that the map does not cover, B0 is from the water line."
-        )
-    return field, Account(
-        notes=[*notes, *_gaps(field.b0_ppm, mask)],
-        facts={"source": "map", "step_ppm": step, "error_ppm": field.error_ppm},
-        verdicts=_range(field.b0_ppm),
-        methods=methods,
-    )
-
-
-def _at_frequency_of(own: WaterLine, mapped: B0Field, dip_time: float) -> B0Field:
-    """Scanners set their frequency anew between series. That is commoner than a drift, which would look the same."""
-    if (difference := own.above(mapped.b0_ppm)) is None:
-        return mapped
-    if step := own.step_from(mapped.b0_ppm):
-        return B0Field(mapped.b0_ppm + step, dip_time, mapped.drift_ppm, own.tolerance_ppm / 2, line=own)
-    # The field has changed by no more than this up to the dip, which limits its drift.
-    drift_error = min(mapped.drift_error_ppm, abs(difference) / max(dip_time, 1e-6))
-    return replace(mapped, error_ppm=abs(difference), drift_error_ppm=drift_error, line=own)
-
-
-def _noise_of(b0_ppm: np.ndarray) -> float:
-    """A field is smooth, so what bends an (x, y, z) map from voxel to voxel is mostly its noise."""
-    bends = np.diff(b0_ppm, 2, axis=0)
-    return float(np.nan_to_num(noise_in(bends[np.isfinite(bends)]))) / math.sqrt(6)
-
-
-def _gaps(b0_ppm: np.ndarray, mask: np.ndarray) -> list[str]:
-    count = np.isnan(b0_ppm[mask]).sum()
-    if not count:
-        return []
-    return [f"{count} of the spectra have no clear water dip between the offsets, and so no B0 and no contrasts."]
-
-
-def _range(b0_ppm: np.ndarray) -> list[Verdict]:
-    known = b0_ppm[np.isfinite(b0_ppm)]
-    if not len(known):
-        return []
-    low, high = np.percentile(known, [5, 95]).tolist()
-    advice = "Large shifts move the peaks to coarsely sampled offsets. Shim again, and distrust those areas."
-    figure = f"{low:+.2f} to {high:+.2f} ppm in 90% of voxels"
-    return [Verdict.of(B0_RANGE, max(-low, high), _RANGE_LIMITS_PPM, figure, advice)]
+def _refusal(line: WaterLine, *, is_map_rejected: bool) -> str:
+    """Why a level that rests on its water line gets no contrasts. One that never aimed at the dip is not broken."""
+    if line.is_missing:
+        return _NO_DIP
+    if line.is_jagged:
+        return _JAGGED
+    if is_map_rejected and line.b0_ppm is None:
+        return _MAP_REJECTED
+    return ""

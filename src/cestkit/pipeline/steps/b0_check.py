@@ -8,7 +8,7 @@ from cestkit.contrasts.sampling import z_at
 from cestkit.data.account import Account, Verdict
 from cestkit.data.coverage import is_sampled
 from cestkit.data.series import ZSpectra
-from cestkit.pipeline.steps.b0 import WaterLine
+from cestkit.pipeline.steps.b0_field import WaterLine
 
 B0_MAP, B0_SIGN = "B0 map", "B0 sign"
 _DISAGREEMENT_LIMITS_PPM = (0.06, 0.15)

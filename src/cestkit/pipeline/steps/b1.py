@@ -17,8 +17,14 @@ from cestkit.data.quantities import B1_EXTRAPOLATION
 from cestkit.data.references import cite
 from cestkit.data.series import ZSpectra
 from cestkit.numerics.interpolate import shared_points
+from cestkit.pipeline.errors import scaled_by
 from cestkit.pipeline.level import Level
+from cestkit.pipeline.level_spectra import LevelSpectra
+from cestkit.pipeline.log import Log
+from cestkit.pipeline.outcome import analyses_by_reach
 from cestkit.pipeline.settings import Settings
+from cestkit.pipeline.steps.faults import SPECTRUM_CHECK
+from cestkit.pipeline.steps.fields import Fields
 from cestkit.pipeline.steps.mask import Mask
 from cestkit.segmentation.tissue import transfer_of, transfer_shading
 
@@ -36,20 +42,41 @@ _WINDSCHUH = cite(
 
 @dataclass(frozen=True, eq=False, repr=False)
 class AtTarget(Brief):
-    """A run's levels brought to one B1: either their contrast `maps`, or their `measured` and denoised spectra `z`."""
+    """A run's levels brought to one B1: either their contrast `maps`, or their `spectra`, which are to be analyzed."""
 
     interpolation: B1Interpolation
     maps: Sequence[Map] = ()
-    measured: ZSpectra | None = None
-    z: ZSpectra | None = None
+    spectra: LevelSpectra | None = None
 
     @property
     def extrapolation(self) -> Map:
         return Map(B1_EXTRAPOLATION, self.interpolation.extrapolation)
 
 
-def at_target(
-    levels: Sequence[Level], b1_rel: np.ndarray | None, mask: np.ndarray, settings: Settings
+def correct_b1(
+    levels: Sequence[Level],
+    spectra: Sequence[LevelSpectra],
+    b1_rel: np.ndarray | None,
+    mask: Mask,
+    settings: Settings,
+    log: Log,
+) -> AtTarget | None:
+    """The analyzed `levels` of these `spectra` at one B1. If that cannot be had, B1 gets a verdict."""
+    are_analyzed = bool(analyses_by_reach(settings, levels[0].z.nucleus)[0])
+    has_powers = len({level.z.b1_ut for level in levels}) > 1
+    if settings.b1_target_ut or (are_analyzed and (has_powers or b1_rel is not None)):
+        with log.step("B1 correction", optional=True):
+            return log.keep(_at_target(levels, spectra, b1_rel, mask.voxels, settings))
+    log.add(SPECTRUM_CHECK, _uncorrected(levels, b1_rel, mask))
+    return None
+
+
+def _at_target(
+    levels: Sequence[Level],
+    spectra: Sequence[LevelSpectra],
+    b1_rel: np.ndarray | None,
+    mask: np.ndarray,
+    settings: Settings,
 ) -> tuple[AtTarget, Account]:
     nominal = [float(level.z.b1_ut or 0) for level in levels]
     if len(set(nominal)) < 2:
@@ -66,22 +93,31 @@ def at_target(
             f"No voxel saw a B1 near {interpolation.target_ut:g} µT, so each level's maps are uncorrected: "
             "check `b1_target_ut` and the B1 map."
         )
+    monte_carlo = spectra[0].monte_carlo
+    assert monte_carlo is not None
+    of_copies = interpolation.at(monte_carlo.voxels)
     if settings.b1_on == "z":
         measured = corrected_spectra([Spectra(level.measured, mask).corrected for level in levels], interpolation)
-        clean = corrected_spectra([level.z for level in levels], interpolation)
-        found = AtTarget(interpolation, measured=measured, z=clean)
+        z = corrected_spectra([level.z for level in levels], interpolation)
+        noisy = (level.noisy_spectra(Fields()) for level in spectra)
+        copies = corrected_spectra([one.corrected for one in noisy if one], of_copies)
+        refusal = next((level.refusal for level in spectra if level.refusal), "")
+        found = AtTarget(interpolation, spectra=LevelSpectra("", measured, z, copies, monte_carlo, refusal))
     else:
-        found = AtTarget(interpolation, corrected_maps([level.typed_maps for level in levels], interpolation))
+        maps = corrected_maps([level.typed_maps for level in levels], interpolation)
+        # After a joint denoising, the levels err alike, which only their copies show.
+        tried = [{one.name: one for own in level.outcomes.values() for one in own.of_copies} for level in levels]
+        found = AtTarget(interpolation, scaled_by(maps, corrected_maps(tried, of_copies)))
         if not found.maps:
             raise UnsupportedError("No contrast was found at every level, so each level's maps are uncorrected.")
     return found, _account(interpolation, nominal, mask, settings.b1_on)
 
 
-def uncorrected(levels: Sequence[Level], b1_rel: np.ndarray | None, mask: Mask) -> tuple[None, Account]:
+def _uncorrected(levels: Sequence[Level], b1_rel: np.ndarray | None, mask: Mask) -> Account:
     """The verdict on contrasts that are left at whatever B1 each voxel saw."""
     maps = (one for level in levels for one in level.typed_maps.values())
     if all(one.quantity.b1_scaling == "none" for one in maps):
-        return None, Account()
+        return Account()
     needs = ["a B1 map (`b1_map` or `wasabi`)"] if b1_rel is None else []
     if len({level.z.b1_ut for level in levels}) < 2:
         needs.append("a second level of B1")
@@ -90,9 +126,9 @@ def uncorrected(levels: Sequence[Level], b1_rel: np.ndarray | None, mask: Mask) 
     if b1_rel is not None and np.isfinite(b1_rel[mask.voxels]).any():
         low, high = np.nanpercentile(b1_rel[mask.voxels], [5, 95]).tolist()
         figure = f"{low:.2f} to {high:.2f} of nominal in 90% of voxels, uncorrected"
-        return None, Account(verdicts=[Verdict.of("B1", _spread(low, high), _SPREAD_LIMITS, figure, advice)])
+        return Account(verdicts=[Verdict.of("B1", _spread(low, high), _SPREAD_LIMITS, figure, advice)])
     verdict = _unmapped(levels[-1].z, mask, advice)
-    return None, Account(verdicts=[verdict] if verdict else [])
+    return Account(verdicts=[verdict] if verdict else [])
 
 
 def _spread(low: float, high: float) -> float:

@@ -1,22 +1,31 @@
 """Denoising, the verdict on what it removed, and the check of what it would cost a lesion."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 import numpy as np
 
+from cestkit.analyses.spectra import Spectra
+from cestkit.contrasts.noise import with_noise_of_images
 from cestkit.data.account import Account, Verdict
+from cestkit.data.casorati import from_casorati, to_casorati
 from cestkit.data.progress import Progress
 from cestkit.data.references import BREITLING, DOEPFERT, cite
-from cestkit.data.series import Images, OffsetImages, Series
+from cestkit.data.series import Images, OffsetImages, Series, as_real
 from cestkit.denoising.check import PlantedPeak, check_denoising
 from cestkit.denoising.denoise import Denoised, denoise_jointly
+from cestkit.denoising.grouped import FEWEST_VOXELS
+from cestkit.denoising.noise import voxel_noise
 from cestkit.denoising.options import DenoiseOptions
+from cestkit.denoising.region import Region
 from cestkit.denoising.removed import removed_signal
 from cestkit.denoising.settings import GROUPED
-from cestkit.pipeline.log import SWITCHED_OFF
+from cestkit.pipeline.level_spectra import LevelSpectra
+from cestkit.pipeline.log import SWITCHED_OFF, Log
+from cestkit.pipeline.settings import Settings
+from cestkit.pipeline.steps.fields import Fields
 
-DENOISING_TOPIC = "Denoising"
+DENOISING, DENOISING_TOPIC = "denoising", "Denoising"
 _CONTRAST_ERRORS, _ANATOMY_OVER_NOISE = (7.0, 20.0), (2.0, 8.0)
 """The limits of "good" and of "check". Noise with artifacts reaches about 6 errors, and a factor of 1.3."""
 _GAVISH = cite(
@@ -34,13 +43,37 @@ _RANK_RULES = {
 }
 
 
-def reason_not_to_denoise(scans: Sequence[OffsetImages], options: DenoiseOptions) -> str | None:
-    """Why a whole run leaves denoising out, if it does."""
+def denoise_images(scans: Sequence[Images], mask: np.ndarray, settings: Settings, log: Log) -> list[Denoised[Images]]:
+    """One result for each scan, or none if the step is left out."""
     if any(scan.denoised for scan in scans):
-        return "An earlier denoising or the reconstruction has removed the noise already."
-    if options.denoiser == "none":
-        return SWITCHED_OFF
-    return None
+        log.leave_out(DENOISING, "An earlier denoising or the reconstruction has removed the noise already.")
+    elif settings.denoiser == "none":
+        log.leave_out(DENOISING, SWITCHED_OFF)
+    else:
+        with log.step(DENOISING, optional=True):
+            return log.keep(denoised(scans, mask, settings, log.progress))
+    return []
+
+
+def denoise_spectra(
+    levels: Sequence[LevelSpectra], mask: np.ndarray, fields: Fields, settings: Settings, log: Log
+) -> list[LevelSpectra]:
+    """Breitling's order, in which each level is denoised after its B0 correction."""
+    levels = list(levels)
+    for number, level in enumerate(levels if settings.denoise_on == "corrected" else ()):
+        for found in denoise_images([Spectra(level.z, mask).corrected], mask, settings, log):
+            copies = level.monte_carlo.copies_of(found.series, seed=number) if level.monte_carlo else None
+            levels[number] = replace(level, z=found.series, copies=copies, denoising=found)
+    return levels
+
+
+def with_noise(scan: Images, mask: np.ndarray) -> Images:
+    """A scan that is not denoised, with the noise that the voxels of `mask` (x, y, z) show, if they are enough."""
+    scan, voxels = with_noise_of_images(scan, mask), mask & scan.sound
+    if scan.noise is not None or scan.denoised or voxels.sum() < FEWEST_VOXELS:
+        return scan
+    noise = voxel_noise(as_real(to_casorati(scan.data, voxels)), Region.of(voxels, scan.affine))
+    return replace(scan, noise=from_casorati(noise, voxels))
 
 
 def denoised(
@@ -57,7 +90,7 @@ def denoised(
     )
     first = found[0]
     noise = float(np.nanmedian(first.noise[mask]))
-    facts = {
+    facts: dict[str, object] = {
         "method": options.denoiser,
         "rank": first.rank,
         "noise_level": noise,
@@ -72,10 +105,11 @@ def denoised(
     return found, Account(notes=[note], facts=facts, verdicts=verdicts, methods=methods)
 
 
-def lesions_checked(
-    scan: OffsetImages, mask: np.ndarray, offset_ppm: float, progress: Progress
-) -> tuple[list[PlantedPeak], Account]:
-    return check_denoising(scan, offset_ppm=offset_ppm, mask=mask, progress=progress), Account()
+def check_lesions(scan: OffsetImages, mask: np.ndarray, settings: Settings, log: Log) -> list[PlantedPeak]:
+    if settings.check:
+        with log.step("lesion check", optional=True):
+            return check_denoising(scan, offset_ppm=settings.check_ppm, mask=mask, progress=log.progress)
+    return []
 
 
 def _verdicts(found: Denoised) -> Iterator[Verdict]:

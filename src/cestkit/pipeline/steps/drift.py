@@ -8,7 +8,7 @@ from cestkit.data.account import Account
 from cestkit.data.coverage import DIP_PPM
 from cestkit.data.errors import CestError
 from cestkit.data.series import ZSpectra
-from cestkit.pipeline.steps.b0 import B0Field
+from cestkit.pipeline.steps.b0_field import B0Field
 
 FIELD_DRIFT = "field drift"
 NEEDS_MAP_BEFORE = "`b0_map_after` needs a map of the same voxels from before: `b0_map`, `wasabi` or `wassr`."
@@ -50,8 +50,8 @@ def between_maps(before: np.ndarray, after: np.ndarray | None, time: float) -> B
     return B0Field(before + time * np.nan_to_num(after - before, nan=total), time, total, drift_error_ppm=0)
 
 
-def measured(field: B0Field) -> tuple[None, Account]:
-    return None, Account(
+def account_of(field: B0Field) -> Account:
+    return Account(
         notes=[
             f"The field drifted by {field.drift_ppm:+.3f} ppm, by the field maps before and after the scan. "
             "Each frame was corrected for it."

@@ -12,6 +12,7 @@ from cestkit.data.account import Account, Verdict, worst_by_topic
 from cestkit.data.casorati import some_rows
 from cestkit.data.coverage import water_dip_problem
 from cestkit.data.series import ZSpectra
+from cestkit.pipeline.level_spectra import LevelSpectra
 from cestkit.pipeline.steps.levels import Groups
 from cestkit.pipeline.steps.mask import Mask
 
@@ -69,9 +70,7 @@ def faulty_levels(groups: Groups, subject: Subject) -> tuple[set[str], Account]:
     return faulty, Account(verdicts=worst_by_topic(verdicts))
 
 
-def judged_level(
-    name: str, measured: ZSpectra, z: ZSpectra, subject: Subject, repeats: int, *, shows_noise: bool
-) -> tuple[None, Account]:
+def judged_level(level: LevelSpectra, subject: Subject, repeats: int, *, shows_noise: bool) -> Account:
     """The verdicts on a level's mean spectra, before and after denoising, with ascending offsets.
 
     Parameters
@@ -79,10 +78,11 @@ def judged_level(
     repeats : how many measurements the typical offset has.
     shows_noise : False after a reconstruction that has removed some noise without saying how much.
     """
+    z = level.z
     voxels = subject.voxels & z.sound
     if not voxels.any():
-        return None, Account()
-    rows, noise = some_rows(z.data, voxels, _ROWS), _noise(measured, z, voxels)
+        return Account()
+    rows, noise = some_rows(z.data, voxels, _ROWS), _noise(level.measured, z, voxels)
     verdicts = []
     if noise and shows_noise:
         verdicts.append(_snr(noise, repeats, z.nucleus))
@@ -94,7 +94,7 @@ def judged_level(
             verdicts += _not_a_brain(z, rows)
         if not water_dip_problem(z.offsets_ppm) and z.offsets_ppm.min() < 0 < z.offsets_ppm.max():
             verdicts += _signal_in_dip(z, rows, noise, subject)
-    return None, Account(verdicts=[in_level(verdict, name) for verdict in verdicts])
+    return Account(verdicts=[in_level(verdict, level.name) for verdict in verdicts])
 
 
 def in_level(verdict: Verdict, name: str) -> Verdict:

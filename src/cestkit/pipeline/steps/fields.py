@@ -19,7 +19,8 @@ from cestkit.data.series import OffsetImages, RecoverySeries, Series, ZSpectra
 from cestkit.fitting.recovery import fit_t1
 from cestkit.fitting.wasabi import fit_wasabi
 from cestkit.fitting.water_line import fit_water_line
-from cestkit.pipeline.extras import resampled
+from cestkit.pipeline.extras import Extras, Given, resampled
+from cestkit.pipeline.log import Log
 from cestkit.segmentation.foreground import foreground
 
 Calibration = TypeVar("Calibration", OffsetImages, RecoverySeries)
@@ -81,7 +82,22 @@ class Target:
     register: bool
 
 
-def from_wasabi(wasabi: OffsetImages, target: Target, stronger: Fields) -> tuple[Fields, Account]:
+def map_fields(given: Given, extras: Extras, target: Target, log: Log) -> Fields:
+    """A given map wins over WASSR, and WASSR over WASABI."""
+    found = Fields(given.b0_map, given.b1_map, given.t1_map, given.b0_map_after)
+    if extras.wassr is not None:
+        with log.step("WASSR"):
+            found = found.over(log.keep(_from_wassr(extras.wassr, target, found)))
+    if extras.wasabi is not None:
+        with log.step("WASABI"):
+            found = found.over(log.keep(_from_wasabi(extras.wasabi, target, found)))
+    if extras.t1_series is not None:
+        with log.step("T1 fit"):
+            found = found.over(log.keep(_from_recovery(extras.t1_series, target, found)))
+    return found.within(target.mask)
+
+
+def _from_wasabi(wasabi: OffsetImages, target: Target, stronger: Fields) -> tuple[Fields, Account]:
     """The methods credit it only with the maps that the `stronger` sources lack. So do those of the others."""
     wasabi, mask, notes = _prepared(wasabi, target)
     fit = fit_wasabi(replace(wasabi, larmor_mhz=wasabi.larmor_mhz or target.scan.larmor_mhz), mask=mask)
@@ -99,7 +115,7 @@ def from_wasabi(wasabi: OffsetImages, target: Target, stronger: Fields) -> tuple
     return Fields(b0_ppm=b0, b1_rel=b1), Account(notes=notes, facts={"residual": residual}, methods=methods)
 
 
-def from_wassr(wassr: OffsetImages, target: Target, stronger: Fields) -> tuple[Fields, Account]:
+def _from_wassr(wassr: OffsetImages, target: Target, stronger: Fields) -> tuple[Fields, Account]:
     wassr, mask, notes = _prepared(wassr, target)
     b0 = resampled(Volume(fit_water_line(wassr, mask=mask), wassr.affine), target.scan, "wassr")
     methods = ""
@@ -108,7 +124,7 @@ def from_wassr(wassr: OffsetImages, target: Target, stronger: Fields) -> tuple[F
     return Fields(b0_ppm=b0), Account(notes=notes, methods=methods)
 
 
-def from_recovery(recovery: RecoverySeries, target: Target, stronger: Fields) -> tuple[Fields, Account]:
+def _from_recovery(recovery: RecoverySeries, target: Target, stronger: Fields) -> tuple[Fields, Account]:
     recovery, mask, notes = _prepared(recovery, target)
     t1 = resampled(Volume(fit_t1(recovery, mask=mask), recovery.affine), target.scan, "t1_series")
     methods = ""

@@ -16,6 +16,7 @@ from cestkit.data.kspace import KSpace
 from cestkit.data.offsets import repeat_labels
 from cestkit.data.series import OffsetImages, Series, ZSpectra
 
+NORMALIZATION = "normalization"
 Scan = TypeVar("Scan", bound=OffsetImages | KSpace)
 Groups = Mapping[str, Sequence[ZSpectra]]
 """By the name of each level, the spectra that are averaged into it."""
@@ -51,19 +52,18 @@ def _as_spectra(scan: OffsetImages, m0_drift: M0Drift) -> ZSpectra:
     return replace(cast(ZSpectra, scan), handover=scan.handover.for_other_frames())
 
 
-def normalized(
-    scans: Sequence[OffsetImages], mask: np.ndarray | None, m0_drift: M0Drift
-) -> tuple[list[ZSpectra], Account]:
-    spectra = as_spectra(scans, m0_drift)
+def checked_normalization(
+    scans: Sequence[OffsetImages], spectra: Sequence[ZSpectra], mask: np.ndarray | None, m0_drift: M0Drift
+) -> Account:
+    """The account of how the `scans` became these `spectra`, whose scale is checked."""
     for z in spectra:
         check_scale(z, mask, by_user=isinstance(scans[0], ZSpectra))
-    notes = [note for z in spectra for note in z.notes]
     methods = "The signal was divided by the unsaturated signal M0"
     if any(map(_follows_drift, scans)):
         methods += ", which was measured at several times to correct its drift"
         if m0_drift == "smooth":
             methods += ", taken as smooth in space"
-    return spectra, Account(notes=notes, methods=f"{methods}.")
+    return Account(notes=[note for z in spectra for note in z.notes], methods=f"{methods}.")
 
 
 def _follows_drift(scan: OffsetImages) -> bool:

@@ -10,12 +10,16 @@ from cestkit.data.brief import Brief
 from cestkit.data.casorati import checked_mask
 from cestkit.data.errors import CestError
 from cestkit.data.series import Images, OffsetImages, Series, as_real
+from cestkit.pipeline.extras import Given
+from cestkit.pipeline.log import Log
+from cestkit.pipeline.settings import Settings
 from cestkit.segmentation.brain import brain_in
 from cestkit.segmentation.dim_parts import faint_outside
 from cestkit.segmentation.foreground import bright_image, foreground, object_in
 from cestkit.segmentation.morphology import filled
 from cestkit.segmentation.options import Species
 
+_MASK = "mask"
 _LOST_SHARE_LIMITS = (0.25, 0.9)
 """Of a named region. A drawn outline takes in some of the background."""
 _MOST_REGIONS_NAMED = 5
@@ -67,7 +71,18 @@ def without_bad_m0(scan: Images) -> Images:
     return scan
 
 
-def outlined(scan: OffsetImages, given: np.ndarray | None, rois: np.ndarray | None) -> tuple[Outline, Account]:
+def find_mask(scans: Sequence[OffsetImages], given: Given, settings: Settings, log: Log) -> Mask:
+    with log.step(_MASK):
+        outline = log.keep(_outlined(scans[0], given.mask, given.rois))
+    if settings.wants_brain:
+        name, find = ("scalp removal", _brain_only) if given.mask is None else (_MASK, _given_brain)
+        with log.step(name, optional=True):
+            outline = log.keep(find(scans[0], outline, settings.species))
+    with log.step(_MASK):
+        return log.keep(_usable(scans, outline, given.rois))
+
+
+def _outlined(scan: OffsetImages, given: np.ndarray | None, rois: np.ndarray | None) -> tuple[Outline, Account]:
     """The given mask, else the one that an earlier command used, else the foreground and the `rois` outside it."""
     anatomy = bright_image(scan)
     if given is not None:
@@ -83,7 +98,7 @@ def outlined(scan: OffsetImages, given: np.ndarray | None, rois: np.ndarray | No
     return Outline(anatomy, voxels, was_found=False), Account(notes=[note])
 
 
-def brain_only(scan: OffsetImages, head: Outline, species: Species) -> tuple[Outline, Account]:
+def _brain_only(scan: OffsetImages, head: Outline, species: Species) -> tuple[Outline, Account]:
     voxels = scan.usable(head.voxels)
     brain, found = brain_in(head.anatomy, voxels, scan.affine, species, check_size=head.was_found)
     notes, methods = [], "The scalp was removed by morphological opening."
@@ -96,7 +111,7 @@ def brain_only(scan: OffsetImages, head: Outline, species: Species) -> tuple[Out
     return replace(head, voxels=brain, brain_of=found), account
 
 
-def given_brain(scan: OffsetImages, brain: Outline, species: Species) -> tuple[Outline, Account]:
+def _given_brain(scan: OffsetImages, brain: Outline, species: Species) -> tuple[Outline, Account]:
     """A given mask is final. Whose brain it is shows in the head around it."""
     if species == "auto":
         species = brain_in(brain.anatomy, object_in(scan, brain.anatomy), scan.affine, species, check_size=False)[1]
@@ -104,7 +119,7 @@ def given_brain(scan: OffsetImages, brain: Outline, species: Species) -> tuple[O
     return replace(brain, brain_of=species), Account(notes=[note], facts={"species": species})
 
 
-def usable(scans: Sequence[OffsetImages], outline: Outline, rois: np.ndarray | None) -> tuple[Mask, Account]:
+def _usable(scans: Sequence[OffsetImages], outline: Outline, rois: np.ndarray | None) -> tuple[Mask, Account]:
     """The outline without the voxels whose data is unusable in any of the scans."""
     sound = np.all([_sound_as_measured(scan) for scan in scans], axis=0)
     meant = outline.voxels

@@ -6,18 +6,36 @@ from typing import cast
 
 import numpy as np
 
+from cestkit.corrections.dim_frames import dim_frames
 from cestkit.corrections.motion import Motion, correct_motion_jointly
 from cestkit.data.account import Account, Verdict
 from cestkit.data.geometry import voxel_size
 from cestkit.data.progress import Progress
 from cestkit.data.series import Images, OffsetImages, Series
+from cestkit.pipeline.log import SWITCHED_OFF, Log
+from cestkit.pipeline.settings import Settings
 
-MOTION_TOPIC = "Motion"
+MOTION, MOTION_TOPIC = "motion correction", "Motion"
 _LIMITS_VOXELS = (1.5, 4)
 _IN_PLANE_FACTOR = 2
 """Where only in-plane motion can be seen, as much again is likely to go through the slice."""
 _MOST_CORRUPT_SHARE = 0.25
 """More is likelier to be an unusual contrast than so many faults."""
+
+
+def correct_motion(
+    scans: Sequence[OffsetImages], settings: Settings, log: Log
+) -> tuple[Sequence[OffsetImages], list[Motion]]:
+    """The aligned scans and their motion, or the scans as they are."""
+    if not settings.motion:
+        log.leave_out(MOTION, SWITCHED_OFF)
+    elif scans[0].nucleus != "1H":
+        log.leave_out(MOTION, f"{scans[0].nucleus} images are too noisy, and change too much, to register.")
+    else:
+        with log.step(MOTION, optional=True):
+            found = log.keep(registered(scans, log.progress))
+            return [marked(one) for one in found], found
+    return scans, []
 
 
 def registered(scans: Sequence[OffsetImages], progress: Progress) -> tuple[list[Motion], Account]:
@@ -45,7 +63,7 @@ def registered(scans: Sequence[OffsetImages], progress: Progress) -> tuple[list[
 
 def marked(motion: Motion) -> OffsetImages:
     """The corrected series, with its corrupt frames and the voxels that left the slab added to its handover."""
-    scan = with_corrupt(motion.series, motion.corrupt)
+    scan = _with_corrupt(motion.series, motion.corrupt)
     if not motion.left_slab.any():
         return scan
     earlier = scan.handover.left_slab
@@ -53,7 +71,7 @@ def marked(motion: Motion) -> OffsetImages:
     return replace(scan, handover=replace(scan.handover, left_slab=left_slab))
 
 
-def with_corrupt(scan: Images, corrupt: np.ndarray) -> Images:
+def _with_corrupt(scan: Images, corrupt: np.ndarray) -> Images:
     """The scan, with the frames of `corrupt` (frame,) added to the corrupt ones of its handover."""
     if not corrupt.any():
         return scan
@@ -61,10 +79,11 @@ def with_corrupt(scan: Images, corrupt: np.ndarray) -> Images:
     return replace(scan, handover=replace(scan.handover, corrupt_frames=tuple(frames.tolist())))
 
 
-def without_corrupt_frames(scans: Sequence[Images]) -> tuple[list[Images], Account]:
+def without_corrupt_frames(scans: Sequence[Images], log: Log) -> list[Images]:
     """A corrupt frame would bend every fit. An M0 frame goes only if another remains."""
     kept, notes, dropped = [], [], 0
-    for number, scan in enumerate(scans, 1):
+    for number, given in enumerate(scans, 1):
+        scan = _with_corrupt(given, dim_frames(given))  # which needs no motion correction
         is_m0 = scan.frame_table.is_m0
         goes = np.isin(np.arange(len(is_m0)), scan.handover.corrupt_frames)
         if goes[is_m0].all():
@@ -76,7 +95,10 @@ def without_corrupt_frames(scans: Sequence[Images]) -> tuple[list[Images], Accou
         elif scan.handover.corrupt_frames:
             notes.append(f"Those of series {number} were kept: they are its only M0, or too many to be faults.")
         kept.append(scan)
-    return kept, Account(notes=notes, methods=f"{dropped} corrupt frame(s) were left out." if dropped else "")
+    if notes:
+        methods = f"{dropped} corrupt frame(s) were left out." if dropped else ""
+        log.add("corrupt frames", Account(notes=notes, methods=methods))
+    return kept
 
 
 def _verdict(found: Sequence[Motion], worst: float) -> Verdict:

@@ -1,4 +1,4 @@
-"""Stage 1: the inputs as images of one examination, with the given masks and maps on their grid."""
+"""The inputs as images of one examination, with the given masks and maps on their grid."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -29,7 +29,7 @@ _OF_THE_PATIENT = ("before", "wasabi", "wassr", "t1_series", "b0_map", "b0_map_a
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Origin(Brief):
-    """What later stages keep of this one. It is apart from the scans, so that those are freed once they are aligned.
+    """What a run keeps of its inputs. It is apart from the scans, so that those are freed once they are aligned.
 
     Attributes
     ----------
@@ -45,25 +45,21 @@ class Origin(Brief):
     reconstructions: Sequence[Reconstruction]
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Read(Brief):
-    scans: Sequence[OffsetImages]
-    origin: Origin
-
-
-def read(scans: Scans, extras: Extras, settings: Settings, log: Log) -> Read:
-    inputs = log.required("reading", _understood, scans, extras, settings)
+def read(scans: Scans, extras: Extras, settings: Settings, log: Log) -> tuple[Sequence[OffsetImages], Origin]:
+    with log.step("reading"):
+        inputs = log.keep(_understood(scans, extras, settings))
     images, reconstructions = [], []
     for scan in inputs:
         if isinstance(scan, KSpace):
-            found = log.required("reconstruction", reconstructed, scan, settings.recon_method, log.progress)
+            with log.step("reconstruction"):
+                found = log.keep(reconstructed(scan, settings.recon_method, log.progress))
             reconstructions.append(found)
             scan = found.series
         images.append(replace(scan, notes=()))
     check_one_examination(images)
     descriptions = [describe(scan) for scan in inputs]
     frames, given = FrameTable.joined([scan.frame_table for scan in images]), extras.on_grid(images[0])
-    return Read(images, Origin(descriptions, frames, images[0].affine, extras, given, reconstructions))
+    return images, Origin(descriptions, frames, images[0].affine, extras, given, reconstructions)
 
 
 def _understood(scans: Scans, extras: Extras, settings: Settings) -> tuple[list[OffsetImages | KSpace], Account]:

@@ -1,1 +1,0 @@
-"""The four stages of a run. Each is frozen, and a function of the one before."""
