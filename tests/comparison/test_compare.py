@@ -115,7 +115,7 @@ def test_it_says_if_motion_or_snr_differ(cohort):
     assert [row["p"] for row in comparison.quality] == pytest.approx(expected)
     (note,) = comparison.notes
     assert note.startswith("Motion differs, with 1.38 in ill against 0.45 in well") and "covariate=motion" in note
-    assert ck.compare(folder, "group", covariate="motion").rows[0]["df"] == 5
+    assert ck.compare(folder, "group", covariate="motion").rows[0]["p"] > 10 * comparison.rows[0]["p"]
     assert ck.compare(cohort({n: {"snr": 50} for n in range(4)}), "group").notes[0].startswith("SNR differs")
 
 
@@ -159,6 +159,8 @@ def test_columns_are_read_as_people_type_them(cohort):
     expected = stats.linregress(ages[:7], VALUES[:7]).slope
     typed = ["31,5", "40", "28", "55,25", "61", "47", "39", "N/A"]
     assert ck.compare(cohort(age=typed), "age").rows[0]["difference"] == pytest.approx(expected)
+    large = cohort(values=np.arange(24) / 100, group="ab" * 12, age=[*range(30, 42)] * 2)
+    assert ck.compare(large, "age").rows[0]["difference"] == pytest.approx(0.01)
     folder = cohort(dose=["0", "0.0", "0", "5", "5", "10", "10", "10"])
     assert [row["group"] for row in ck.compare(folder, "dose", categorical="dose").rows] == ["5", "10"]
     assert ck.compare(folder, "dose", continuous="dose").rows[0]["effect_measure"] == "r"

@@ -36,6 +36,22 @@ def by_statsmodels(formula, term):
     return [fit.params[name], *fit.conf_int().loc[name], fit.pvalues[name]], fit
 
 
+def by_satterthwaite(fit, term):
+    """The error of a coefficient and its degrees of freedom, if each group has its own variance."""
+    (weights,) = (row for row, name in zip(fit.model.pinv_wexog, fit.params.index, strict=True) if name.endswith(term))
+    variances, dfs = [], []
+    for own in (np.equal(GROUP, group) for group in set(GROUP)):
+        dfs.append(own.sum() - fit.get_influence().hat_matrix_diag[own].sum())
+        variances.append(np.sum(weights[own] ** 2) * np.sum(fit.resid[own] ** 2) / dfs[-1])
+    return [np.sqrt(sum(variances)), sum(variances) ** 2 / np.sum(np.square(variances) / dfs)]
+
+
+def test_a_covariate_that_all_share_leaves_welchs_test(cohort):
+    plain, adjusted = (ck.compare(cohort, "group", covariate=names).rows for names in ((), "snr"))
+    for one, other in zip(plain, adjusted, strict=True):
+        assert [*numbers(other), other["df"]] == pytest.approx([*numbers(one), one["df"]])
+
+
 def test_groups_get_welchs_test_against_the_first_of_the_table(cohort):
     comparison, young = ck.compare(cohort, "group"), VALUES[GROUP == "young"]
     assert [(row["group"], row["reference"]) for row in comparison.rows] == [("ill", "young"), ("treated", "young")]
@@ -67,7 +83,8 @@ def test_covariates_give_the_linear_model_of_statsmodels(cohort):
     for group in ("ill", "treated"):
         expected, fit = by_statsmodels("y ~ C(group, Treatment('young')) + age + site", f"{group}]")
         row = ck.compare(cohort, "group", covariate=["age", "site"]).row(WHITE, AMIDE, group)
-        assert numbers(row) == pytest.approx(expected)
+        assert row["difference"] == pytest.approx(expected[0])
+        assert [row["difference"] / row["t"], row["df"]] == pytest.approx(by_satterthwaite(fit, f"{group}]"))
         assert row["effect_size"] == pytest.approx(expected[0] / np.sqrt(fit.scale) * (1 - 3 / 47), rel=0.002)
     expected, fit = by_statsmodels("y ~ age + group", "age")
     (row,), t = ck.compare(cohort, "age", covariate="group").rows, fit.tvalues["age"]
@@ -90,7 +107,7 @@ def test_p_is_corrected_over_the_rows_that_have_one(tmp_path):
 
 
 STUDIES = 400
-DESIGNS = ("6 against 6", "4 against 12, three times as spread", "three scans each", "paired", "regression", "older")
+DESIGNS = ("equal", "unequal", "older", "unequal and older", "three scans each", "paired", "regression")
 
 
 def simulated(design, rng):
@@ -109,13 +126,13 @@ def simulated(design, rng):
     if design == "regression":
         x = rng.uniform(20, 70, 12).round(1)
         return [{"x": str(one)} for one in x], {}, x, lambda: rng.normal(size=12)
-    if design == "older":
-        second = np.arange(16) // 8
-        age = (rng.normal(40, 8, 16) + 10 * second).round(1)
+    second, spread = np.repeat([0, 1], 6), 1
+    if design.startswith("unequal"):
+        second, spread = np.repeat([0, 1], (12, 4)), np.repeat([1, 3], (12, 4))
+    if design.endswith("older"):
+        age = (rng.normal(40, 8, len(second)) + 10 * second).round(1)
         labels = [{"x": "ab"[n], "age": str(years)} for n, years in zip(second, age, strict=True)]
-        return labels, {"covariate": "age"}, second, lambda: 0.2 * age + rng.normal(size=16)
-    second = np.repeat([0, 1], (6, 6) if design == "6 against 6" else (12, 4))
-    spread = 1 if design == "6 against 6" else 1 + 2 * second
+        return labels, {"covariate": "age"}, second, lambda: 0.2 * age + rng.normal(0, spread, len(second))
     return [{"x": "ab"[n]} for n in second], {}, second, lambda: rng.normal(0, spread, len(second))
 
 

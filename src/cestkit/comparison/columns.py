@@ -22,6 +22,8 @@ _NOT_GIVEN = ("", "n/a", "na", "n.a.", "nan", "#n/a", "null", "-", "?")
 _BIDS_ENTITIES = {"subject": (SUBJECT_COLUMNS, r"(?:^|_)(sub-[^\W_]+)"), "session": (VISIT_COLUMNS, r"_ses-([^\W_]+)")}
 _BIDS_PREFIX = re.compile(r"^(sub|ses)-")
 _MOST_NAMED = 6
+_MOST_CODES = 10
+"""A column with more different numbers holds no codes of groups, even if all recur, as ages in a large study do."""
 
 Column = Mapping[str, str] | Mapping[str, float]
 """By the name of each scan that has one, its group or its number."""
@@ -94,13 +96,14 @@ def numbers_in(column: str, scans: Iterable[Scan]) -> dict[str, float]:
 
 
 def holds_numbers(column: str, scans: Sequence[Scan], subjects: Mapping[str, str]) -> bool:
-    """Two values are two groups. Whole numbers that all recur may be doses, or the codes of groups."""
+    """Two values are two groups. A few whole numbers that all recur may be doses, or the codes of groups."""
     cells = groups_in(column, scans)
     subjects_with = Counter(cell for cell, _ in {(cell, subjects[name]) for name, cell in cells.items()})
     numbers = [cell for cell in subjects_with if is_number(cell)]
     if len(subjects_with) <= 2 or 2 * len(numbers) <= len(subjects_with):
         return False
-    if min(subjects_with.values()) > 1 and all((to_number(cell) or 0) % 1 == 0 for cell in numbers):
+    are_few = len(subjects_with) <= _MOST_CODES and min(subjects_with.values()) > 1
+    if are_few and all((to_number(cell) or 0) % 1 == 0 for cell in numbers):
         raise CestError(
             f"The column {column} has only {some_of(subjects_with)}: give `categorical={column}` if these stand for "
             f"groups, or `continuous={column}` if they are amounts."

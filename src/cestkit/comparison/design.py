@@ -133,7 +133,8 @@ class Design:
         known = np.isfinite(values)
         other_groups = (self.members[one] for one in self.tested if one != group)
         others = [term[known].astype(float) for term in (known, *other_groups, *self._covariate_terms)]
-        return statistics.adjusted(values[known], self.members[group][known].astype(float), others)
+        groups = [members[known] for members in self.members.values()]
+        return statistics.adjusted(values[known], self.members[group][known].astype(float), others, groups=groups)
 
     def summary(self, values: np.ndarray, group: str) -> dict[str, Any]:
         """The count, mean and standard deviation of the values that enter a group's test, and of the reference's."""
@@ -156,11 +157,16 @@ class Design:
     def methods(self, statistic: str, tests: int) -> str:
         """Sentences for a manuscript, with references from `cite`."""
         sizes = [f"{group} (n = {self.members[group].sum()})" for group in self.groups]
-        adjusted = f" with {listed(self.covariates)} as covariate(s)" if self.covariates else ""
+        covariates = [f"{one} (categorical)" if len(self.terms(one)) > 1 else one for one in self.covariates]
+        adjusted = f", adjusted for {listed(covariates)}" if covariates else ""
         if self.is_regression:
             test = f"was regressed linearly on {self.by} (n = {len(self.samples)}){adjusted}"
         else:
-            name = "a linear model" if self.covariates else "Welch's t-test"
+            name = (
+                "a linear model with a variance for each group (Welch-Satterthwaite)"
+                if self.covariates
+                else "Welch's t-test"
+            )
             if self.paired:
                 name = "a linear model of each subject's change" if self.covariates else "a paired t-test"
             test = f"was compared by {self.by}, {listed(sizes[1:])} against {sizes[0]}, by {name}{adjusted}"

@@ -12,6 +12,8 @@ from scipy import linalg, special, stats
 from cestkit.data.errors import UnsupportedError
 
 CONFIDENCE = 0.95
+_ROUNDING = 1e-9
+"""A smaller share of a number is taken for an error of rounding."""
 
 
 @dataclass(frozen=True)
@@ -48,28 +50,47 @@ def paired(changes: np.ndarray) -> Estimate:
         return _of_scipy(stats.ttest_1samp(changes, 0), changes.mean(), changes.std(ddof=1), len(changes) - 1)
 
 
-def adjusted(values: np.ndarray, term: np.ndarray, others: Sequence[np.ndarray], *, slope: bool = False) -> Estimate:
-    """The coefficient of one `term` of a linear model, by ordinary least squares.
+def adjusted(
+    values: np.ndarray,
+    term: np.ndarray,
+    others: Sequence[np.ndarray],
+    *,
+    groups: Sequence[np.ndarray] = (),
+    slope: bool = False,
+) -> Estimate:
+    """The coefficient of one `term` of a linear model, by least squares.
 
     What the `others` explain is taken from both the values and the term, which leaves a regression on one number.
-    So the others may depend on each other, as the sites of a study do. The effect size is Hedges' g on the spread of
-    the residuals, or for a `slope` the partial correlation.
+    So the others may depend on each other, as the sites of a study do.
+
+    Each of the `groups`, a mask of the subjects, has its own variance, and the degrees of freedom are Satterthwaite's.
+    Without covariates that is Welch's test, and without groups the ordinary one. The effect size is Hedges' g on the
+    spread of the residuals, or for a `slope` the partial correlation.
     """
     _check_varies(values)
     scaled = [column / length for column in others if (length := np.linalg.norm(column))]
-    basis = linalg.orth(np.column_stack(scaled), rcond=1e-10) if scaled else np.empty((len(values), 0))
+    basis = linalg.orth(np.column_stack(scaled), rcond=_ROUNDING) if scaled else np.empty((len(values), 0))
     y, x = (column - basis @ (basis.T @ column) for column in (values, term))
-    df = len(values) - basis.shape[1] - 1
-    if df < 1:
-        raise UnsupportedError(f"{len(values)} subjects are too few for a model with {len(values) - df} terms.")
-    if np.linalg.norm(x) <= 1e-8 * np.linalg.norm(term):
+    residual_df = len(values) - basis.shape[1] - 1
+    if residual_df < 1:
+        raise UnsupportedError(f"{len(values)} subjects are too few for a model with {basis.shape[1] + 1} terms.")
+    if np.linalg.norm(x) <= _ROUNDING * np.linalg.norm(term):
         raise UnsupportedError("The effect cannot be told from that of the covariates, or all subjects share it.")
-    coefficient = x @ y / (x @ x)
-    sd = np.linalg.norm(y - coefficient * x) / np.sqrt(df)
-    error = sd / np.linalg.norm(x)
-    with np.errstate(divide="ignore", invalid="ignore"):
-        t = coefficient / error
-        size = x @ y / (np.linalg.norm(x) * np.linalg.norm(y)) if slope else _hedges(coefficient, sd, df)
+    weights = x / (x @ x)
+    coefficient = weights @ y
+    squares, leverage = (y - coefficient * x) ** 2, (basis**2).sum(1) + weights * x
+
+    members = np.array(groups or [np.ones(len(values), bool)])
+    members = members[members @ weights**2 > _ROUNDING * (weights @ weights)]  # those that bear on the coefficient
+    group_df = members @ (1 - leverage)
+    if group_df.min() < _ROUNDING:
+        raise UnsupportedError("The covariates explain a group entirely, so its spread is unknown.")
+    variances = (members @ weights**2) * (members @ squares) / group_df
+    with np.errstate(divide="ignore", invalid="ignore"):  # of values that the model fits exactly
+        error, df = np.sqrt(variances.sum()), variances.sum() ** 2 / (variances**2 / group_df).sum()
+        t, size = coefficient / error, _hedges(coefficient, np.sqrt(squares.sum() / residual_df), residual_df)
+        if slope:
+            size = x @ y / (np.linalg.norm(x) * np.linalg.norm(y))
     reach = error * stats.t.ppf((1 + CONFIDENCE) / 2, df)
     numbers = coefficient, coefficient - reach, coefficient + reach, 2 * stats.t.sf(abs(t), df), size, t, df
     return Estimate(*map(float, numbers))
