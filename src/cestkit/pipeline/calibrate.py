@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import Unpack, cast
 
 import numpy as np
 from numpy.polynomial import Polynomial
@@ -12,6 +12,7 @@ from cestkit.contrasts.ph_calibration import PhCalibration, load_ph_agent
 from cestkit.contrasts.two_peaks import fit_two_peaks
 from cestkit.corrections.repeats import average_repeats
 from cestkit.data.errors import CestError
+from cestkit.data.keywords import CalibratePhKeywords
 from cestkit.data.options import with_keywords
 from cestkit.data.series import ZSpectra
 from cestkit.data.table import SpectrumTable
@@ -44,7 +45,7 @@ class Calibrated:
 
 
 @with_keywords(CalibrateOptions)
-def calibrate_ph(tables: SpectrumTable | Sequence[SpectrumTable], **options: Any) -> Calibrated:
+def calibrate_ph(tables: SpectrumTable | Sequence[SpectrumTable], **options: Unpack[CalibratePhKeywords]) -> Calibrated:
     """Find the curve from the ratio of an agent's two peaks to pH, and check it on samples that are left out in turn.
 
     Parameters

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import product
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from cestkit.corrections.repeats import average_repeats
 from cestkit.data.brief import Table
 from cestkit.data.coverage import water_dip_problem
 from cestkit.data.errors import CestError, UnsupportedError
+from cestkit.data.keywords import PlanKeywords
 from cestkit.data.maps import Map
 from cestkit.data.options import with_keywords
 from cestkit.data.series import Series
@@ -48,7 +49,7 @@ _ONLY_IF_TOLD = "A run makes it only if it is told more, as by `b0_map`, `sample
 
 
 @with_keywords(PlanSettings, without=("power",))
-def plan(offsets: Any = None, **options: Any) -> list[Row]:
+def plan(offsets: Any = None, **options: Unpack[PlanKeywords]) -> list[Row]:
     """What a run will make of a protocol, by simulation and before any scan.
 
     Parameters

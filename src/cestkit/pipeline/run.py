@@ -1,10 +1,11 @@
 """A whole run: its steps, in their order."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Unpack
 
 import numpy as np
 
+from cestkit.data.keywords import RunKeywords
 from cestkit.data.options import with_keywords
 from cestkit.data.quantities import B0, FAT_FRACTION
 from cestkit.data.series import OffsetImages, RecoverySeries
@@ -48,7 +49,7 @@ def run(
     before: OffsetImages | None = None,
     threads: int | None = None,
     progress: StepProgress | None = None,
-    **options: Any,
+    **options: Unpack[RunKeywords],
 ) -> Results:
     """The whole pipeline, in memory, for one scan or for the B1 levels and repeats of one examination.
 
