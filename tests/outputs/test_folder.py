@@ -139,6 +139,11 @@ def test_text_never_becomes_a_formula(tmp_path):
     assert (tmp_path / "t.csv").read_text().splitlines() == ["'=name,value,text,none", "'=SUM(1),-1.5,-2,"]
 
 
+def test_a_table_with_other_letters_is_marked_as_utf8(tmp_path):
+    write_rows(tmp_path / "t.csv", [{"unit": "µT"}])
+    assert (tmp_path / "t.csv").read_bytes() == b"\xef\xbb\xbfunit\r\n\xc2\xb5T\r\n"
+
+
 def test_a_folder_that_cannot_be_entered_gives_one_sentence(cli, monkeypatch):
     def denied(path, **options):
         raise PermissionError(13, "Permission denied", str(path))

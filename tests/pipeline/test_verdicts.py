@@ -224,3 +224,12 @@ XENON = np.exp(-1.5 / (1 + 4 * (XENON_PPM - 78) ** 2 / 3**2))
 def test_xenon_gets_verdicts_on_its_spectra(z, noise, topics):
     scan = scan_of(z, XENON_PPM, noise, nucleus="129Xe", m0_frames=[0])
     assert list(doubts(scan, analysis=(), mask=np.ones(GRID))) == topics
+
+
+def test_a_reconstruction_that_smooths_does_not_hide_the_noise():
+    kspace = ck.simulate_xenon().kspace
+    noise = np.random.default_rng(2).normal(size=(*kspace.data.shape, 2)) @ [1, 1j]
+    pure_noise = ck.KSpace(noise, kspace.sampled, kspace.offsets_ppm, nucleus="129Xe")
+    for scan, grade in ((kspace, "good"), (pure_noise, "poor")):
+        found = verdicts(ck.run(scan, preset="doepfert2014", agents_ppm=[76.3, 79.5]))
+        assert [one.grade for one in found if one.topic == "SNR"] == [grade]

@@ -136,7 +136,7 @@ def test_an_amplitude_on_a_bound_says_so(tmp_path):
     z = ck.ZSpectra(uniform(lorentzian_z(OFFSETS, POOLS | {"amide": (0.3, 1, 3.5)})), OFFSETS)
     results = ck.run(z, **PLAIN)
     (verdict,) = (one for one in verdicts(results) if one.topic == "Amplitudes on a bound")
-    assert (verdict.grade, verdict.figure) == ("check", "100% of voxels for amide")
+    assert (verdict.grade, verdict.figure) == ("check", "100% of voxels for amide (Lorentzian fit)")
     counts = {row["map"]: row["on_bound"] for row in ck.region_table(results)}
     assert (counts["mtr_ld_amide"], counts["mtr_ld_noe"], counts["mtr_asym"]) == (30, 0, None)
     (row,) = ck.fit_tables(SpectrumTable(replace(z, data=z.data[:1, :1]), {})).rows

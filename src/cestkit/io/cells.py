@@ -99,10 +99,13 @@ def write_rows(path: Path, rows: Iterable[Mapping[str, object]]) -> None:
     """A CSV file with a header. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
     rows = list(rows)
     names = list(dict.fromkeys(name for row in rows for name in row))
-    with path.open("w", newline="", encoding="utf-8") as stream:
-        writer = csv.writer(stream)
-        writer.writerow(map(_cell, names))
-        writer.writerows([_cell(row.get(name)) for name in names] for row in rows)
+    stream = io.StringIO()
+    writer = csv.writer(stream)
+    writer.writerow(map(_cell, names))
+    writer.writerows([_cell(row.get(name)) for name in names] for row in rows)
+    text = stream.getvalue()
+    # Excel reads a µ only after a byte order mark, which some other programs take for a letter.
+    path.write_text(text, encoding="ascii" if text.isascii() else "utf-8-sig", newline="")
 
 
 def _cell(value: object) -> object:

@@ -136,7 +136,8 @@ def _analyzed(
         analysis = analysis.named_like(first.analysis)
     outcome = Outcome.of(analysis, spectra, choice)
     findings = outcome.findings
-    verdicts = [*findings.verdicts, *_failures(findings), *_on_bounds(findings.maps), *_unspecific(findings.maps)]
+    general = [*_failures(findings), *_on_bounds(findings.maps), *_unspecific(findings.maps)]
+    verdicts = [*findings.verdicts, *(replace(one, figure=f"{one.figure} ({kind.title})") for one in general)]
     return outcome, Account(notes=findings.notes, facts=findings.facts, verdicts=verdicts, methods=findings.methods)
 
 

@@ -83,11 +83,11 @@ def _spectra_of(
     for correct in CORRECTIONS:
         by_level = correct(by_level, mask, fields, settings, log)
 
-    shows_noise = not any(found.history and not found.denoised for found in prepared.origin.reconstructions)
+    hidden_noise = max((found.acquired_noise_in_z(mask) for found in prepared.origin.reconstructions), default=0.0)
     with log.step(SPECTRUM_CHECK):
         for level in by_level:
             repeats = levels.repeats_in(groups[level.name])
-            log.add(SPECTRUM_CHECK, faults.judged_level(level, subject, repeats, shows_noise=shows_noise))
+            log.add(SPECTRUM_CHECK, faults.judged_level(level, subject, repeats, hidden_noise))
     if all(level.rejects_map for level in by_level):
         fields = replace(fields, b0_ppm=None, b0_after_ppm=None)
     denoising = [*prepared.denoising, *(level.denoising for level in by_level if level.denoising)]

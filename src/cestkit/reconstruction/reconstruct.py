@@ -10,6 +10,7 @@ from cestkit.data.progress import Progress, silent
 from cestkit.numerics.fourier import to_images
 from cestkit.numerics.parallel import threads
 from cestkit.reconstruction import svt
+from cestkit.reconstruction.calibration import noise_in_images
 from cestkit.reconstruction.default import reconstruct_by_default
 from cestkit.reconstruction.options import RECON_DEFAULTS, ReconOptions
 from cestkit.reconstruction.patterns import check_unfoldable, is_complete, varies_by_frame
@@ -60,6 +61,7 @@ def _by_svt(kspace: KSpace, progress: Progress) -> Reconstruction:
         check_unfoldable(kspace.sampled[:, slab], coils=1)
     unit = abs(kspace.data).max()
     full, history = svt.complete_by_svt(kspace.data / unit, kspace.sampled, progress)
+    noise = unit * noise_in_images(np.moveaxis(kspace.data / unit, 0, -1), kspace.sampled, kspace.readout)
     return Reconstruction(
         series_of(kspace, _root_sum_of_squares(kspace, full) * unit),
         "svt",
@@ -69,6 +71,7 @@ def _by_svt(kspace: KSpace, progress: Progress) -> Reconstruction:
         misfit=history[-1],
         # It takes a missing line from other frames, and leaves one that none has at zero.
         zero_filled=not varies_by_frame(kspace.sampled),
+        acquired_noise=float(noise / np.sqrt(kspace.sampled.mean())),
     )
 
 

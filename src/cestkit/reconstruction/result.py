@@ -29,6 +29,7 @@ class Reconstruction:
         than noise.
     used_denoiser : for "subspace", whether the default denoiser ran. If not, only the fit removed the noise.
     used_texture : for "subspace", whether the fit ended with the prior on patches, as it does for faint anatomy.
+    acquired_noise : for "svt", whose images hide it, the noise of a fully sampled frame acquired in the same time.
     """
 
     series: Series
@@ -44,11 +45,16 @@ class Reconstruction:
     retrospective_error: float | None = None
     used_denoiser: bool = False
     used_texture: bool = False
+    acquired_noise: float = 0.0
 
     @property
     def denoised(self) -> bool:
         """Whether the noise has been removed already, so that `series` must not be denoised again."""
         return self.series.denoised
+
+    def acquired_noise_in_z(self, mask: np.ndarray) -> float:
+        """Over the typical signal of the (x, y, z) `mask` in the brightest frame, which is M0."""
+        return self.acquired_noise and self.acquired_noise / float(np.median(self.series.data[mask], 0).max())
 
     def __repr__(self) -> str:
         outcome = "zero-filled" if self.zero_filled else f"misfit {self.misfit:.1%}"

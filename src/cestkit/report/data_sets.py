@@ -81,7 +81,9 @@ def empty_voxels(results: Results, data_set: DataSet, one: Map) -> str:
         "have no B0 in the earlier scan": without(level.before.b0_ppm for level in levels if level.before),
     }
     for reason, places in causes.items():
-        lacking = np.any([voxels.take(left) for voxels in places], axis=0)
+        lacking = np.zeros(len(left), bool)
+        for voxels in places:
+            lacking |= voxels.take(left)
         if lacking.any():
             reasons.append(f"{lacking.sum()} {reason}")
         left = left[~lacking]

@@ -70,13 +70,13 @@ def faulty_levels(groups: Groups, subject: Subject) -> tuple[set[str], Account]:
     return faulty, Account(verdicts=worst_by_topic(verdicts))
 
 
-def judged_level(level: LevelSpectra, subject: Subject, repeats: int, *, shows_noise: bool) -> Account:
+def judged_level(level: LevelSpectra, subject: Subject, repeats: int, hidden_noise: float = 0.0) -> Account:
     """The verdicts on a level's mean spectra, before and after denoising, with ascending offsets.
 
     Parameters
     ----------
     repeats : how many measurements the typical offset has.
-    shows_noise : False after a reconstruction that has removed some noise without saying how much.
+    hidden_noise : in Z, that of k-space whose reconstruction has smoothed it, so that the spectra do not show it.
     """
     z = level.z
     voxels = subject.voxels & z.sound
@@ -84,8 +84,8 @@ def judged_level(level: LevelSpectra, subject: Subject, repeats: int, *, shows_n
         return Account()
     rows, noise = some_rows(z.data, voxels, _ROWS), _noise(level.measured, z, voxels)
     verdicts = []
-    if noise and shows_noise:
-        verdicts.append(_snr(noise, repeats, z.nucleus))
+    if acquired := hidden_noise / np.sqrt(repeats) or noise:
+        verdicts.append(_snr(float(acquired), repeats, z.nucleus))
     if z.nucleus != "1H":
         verdicts += _xenon_m0_scale(rows)
     else:
