@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any, cast
+from typing import Unpack, cast
 
 import numpy as np
 
 from cestkit.analyses.base import Analysis
 from cestkit.analyses.exchange.options import is_fingerprinting
 from cestkit.corrections.repeats import average_repeats
+from cestkit.data.keywords import FitTablesKeywords
 from cestkit.data.options import with_keywords
 from cestkit.data.series import ZSpectra
 from cestkit.data.table import SpectrumTable
@@ -30,7 +31,7 @@ from cestkit.pipeline.table_rows import Part, rows_of, titles_of
 
 
 @with_keywords(Settings, without=IMAGE_ONLY)
-def fit_tables(tables: SpectrumTable | Sequence[SpectrumTable], **options: Any) -> TableResults:
+def fit_tables(tables: SpectrumTable | Sequence[SpectrumTable], **options: Unpack[FitTablesKeywords]) -> TableResults:
     """Normalize each spectrum, correct its B0, and analyze it.
 
     Parameters
@@ -111,7 +112,7 @@ def _shifted(name: str, as_listed: ZSpectra, settings: Settings, log: Log) -> Le
     with log.step(SPECTRUM_CHECK):
         if log.keep(faulty_levels({name: [as_listed]}, subject)):
             level = replace(level, refusal=FAULTY)
-        log.add(SPECTRUM_CHECK, judged_level(level, subject, repeats_in([as_listed])))
+        log.add(SPECTRUM_CHECK, judged_level(level, subject, repeats_in([as_listed]), shows_noise=True))
     for correct in CORRECTIONS:
         (level,) = correct([level], z.sound, Fields(), settings, log)
     return level
