@@ -112,7 +112,7 @@ def _shifted(name: str, as_listed: ZSpectra, settings: Settings, log: Log) -> Le
     with log.step(SPECTRUM_CHECK):
         if log.keep(faulty_levels({name: [as_listed]}, subject)):
             level = replace(level, refusal=FAULTY)
-        log.add(SPECTRUM_CHECK, judged_level(level, subject, repeats_in([as_listed]), shows_noise=True))
+        log.add(SPECTRUM_CHECK, judged_level(level, subject, repeats_in([as_listed])))
     for correct in CORRECTIONS:
         (level,) = correct([level], z.sound, Fields(), settings, log)
     return level
