@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 
 import numpy as np
@@ -22,6 +22,9 @@ class Solution:
     parameters: np.ndarray
     cost: np.ndarray
     converged: np.ndarray
+
+    def of_rows(self, rows: np.ndarray) -> "Solution":
+        return Solution(self.parameters[rows], self.cost[rows], self.converged[rows])
 
     def or_better(self, other: "Solution") -> "Solution":
         """Row by row, the solution with the lower cost."""
@@ -61,6 +64,11 @@ class Problem:
     known: np.ndarray | None = None
     rows_per_task: int = 512
     tolerance: float = 2e-5
+
+    def of_rows(self, rows: np.ndarray) -> "Problem":
+        """The same problem for some of its rows."""
+        by_row = {name: getattr(self, name) for name in ("shifts", "weights", "known")}
+        return replace(self, **{name: values[rows] for name, values in by_row.items() if values is not None})
 
     def solve(self, data: np.ndarray, start: ArrayLike, progress: Progress = silent) -> Solution:
         """Fit each row of `data` (row, point) from `start`, which is (parameter,) for all or (row, parameter)."""

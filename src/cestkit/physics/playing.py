@@ -5,10 +5,10 @@ import math
 import numpy as np
 
 from cestkit.numerics.jit import kernel
+from cestkit.numerics.packing import unpack
 from cestkit.numerics.simd import DOUBLE_LANES
 from cestkit.physics.equations import WATER_Z, F, of_pool, state_size, turn, z_row
 from cestkit.physics.matrices import leaf
-from cestkit.physics.packing import unpack
 from cestkit.physics.program import (
     ACTIONS,
     FULL_POOLS,

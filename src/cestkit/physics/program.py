@@ -10,10 +10,10 @@ from typing import get_args
 import numpy as np
 
 from cestkit.data.errors import CestError
+from cestkit.numerics.packing import pack
 from cestkit.numerics.simd import DOUBLE_LANES
 from cestkit.physics.mt_line import LINES, NO_LINE, super_lorentzian_table
 from cestkit.physics.options import Signal
-from cestkit.physics.packing import pack
 from cestkit.physics.sequence import FLAT, PULSE, PulseSequence
 from cestkit.physics.spin_system import SpinSystem
 from cestkit.physics.staircase import staircase, steps_for_pulses

@@ -5,10 +5,10 @@ import math
 import numpy as np
 
 from cestkit.numerics.jit import kernel
+from cestkit.numerics.packing import unpack
 from cestkit.numerics.simd import DOUBLE_LANES, as_lanes, double_zeros
 from cestkit.physics.equations import DRIVE_ROWS, load_drive, resting_generator, state_size, step_generator, turn
 from cestkit.physics.matrices import SCRATCH_MATRICES, copy, exponentiate, leaf, multiply
-from cestkit.physics.packing import unpack
 from cestkit.physics.program import (
     FIRST_STEP,
     GROUPS,

@@ -1,6 +1,7 @@
 """Water and the pools that exchange with it, and the names of their parameters."""
 
 import math
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Literal
@@ -127,6 +128,17 @@ class SpinSystem:
     def solutes(self) -> list[str]:
         """The pools other than water and the semisolid one."""
         return list(self.pools)[1 : -1 if self.mt_line else None]
+
+    @property
+    def further_lines(self) -> dict[str, list[str]]:
+        """For each substance, its other pools. Those that are named like pcr and pcr_2 are lines of one substance."""
+        lines: dict[str, list[str]] = {}
+        for pool in list(self.pools)[1:]:
+            if (first := re.sub(r"_\d+$", "", pool)) in lines:
+                lines[first].append(pool)
+            else:
+                lines[pool] = []
+        return lines
 
     def _all_values(self) -> dict[str, float]:
         pools = self.pools.items()

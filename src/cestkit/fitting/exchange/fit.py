@@ -1,7 +1,7 @@
 """Exchange rates, concentrations and any other parameter, by fitting the Bloch-McConnell equations in every voxel."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,23 +10,44 @@ from cestkit.data.errors import CestError, UnsupportedError
 from cestkit.data.progress import Progress, silent
 from cestkit.data.series import Series, ZSpectra, as_real
 from cestkit.fitting.exchange.frames import m0_readouts, readouts_in_order
-from cestkit.fitting.exchange.model import UNITY, Comparison, exchange, model_constants
+from cestkit.fitting.exchange.model import UNITY, Comparison, Equations
 from cestkit.fitting.exchange.parameters import Free, FreeParameters, known_map
-from cestkit.fitting.exchange.search import curves_of, solve
+from cestkit.fitting.exchange.search import solve
+from cestkit.fitting.exchange.surrogate import Part, Surrogate
 from cestkit.fitting.voxels import Solved, VoxelFit, Voxels
-from cestkit.numerics.least_squares import Problem
+from cestkit.numerics.least_squares import Solution, evaluate
 from cestkit.numerics.regrid import takes_volumes
 from cestkit.physics.options import Signal
-from cestkit.physics.program import compile_program
 from cestkit.physics.sequence import PulseSequence
 from cestkit.physics.simulate import tuned
 from cestkit.physics.spin_system import SpinSystem, within_limits
 
 FACTOR = "factor"
 """The name of the factor on the whole curve, where one is fitted."""
-_FACTOR_BOUNDS = (0.5, 1.5)
-_ROWS_PER_TASK = 16
 _DENOISED_UNDERSHOOT = 0.03
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class _SolvedInParts(Solved):
+    """Each row's errors come from the model that it was fitted with."""
+
+    parts: Sequence[Part]
+
+    def standard_errors(self, noise: np.ndarray) -> np.ndarray:
+        errors = _joined(self.parts, lambda one: one.problem.standard_errors(one.solution.parameters, noise[one.rows]))
+        return errors * abs(self.slopes)
+
+    def covariance(self, noise: np.ndarray, among: Sequence[int]) -> np.ndarray:
+        fitted = _joined(
+            self.parts, lambda one: one.problem.covariance(one.solution.parameters, noise[one.rows], among)
+        )
+        slopes = np.asarray(self.slopes)[:, among]
+        return fitted * slopes[:, :, None] * slopes[:, None, :]
+
+
+def _joined(parts: Sequence[Part], of_part: Callable[[Part], np.ndarray]) -> np.ndarray:
+    """(row, ...) from what each part gives for its own rows."""
+    return np.concatenate([of_part(part) for part in parts])[np.concatenate([part.rows for part in parts]).argsort()]
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -38,6 +59,7 @@ class ExchangeFit(VoxelFit):
     system : the spin system, at the frequency that was used. It is `dephased` if the data do not ring as it would.
     free : the free parameters, with their bounds.
     units : (row,) the data's value for 1 in the fitted curves.
+    parts : the rows that each of the `surrogates` served, and those that were left to the exact equations.
     frame_count : that of the scan. The fit has one more point if M0 was noisy.
     """
 
@@ -45,6 +67,8 @@ class ExchangeFit(VoxelFit):
     free: FreeParameters
     units: np.ndarray
     frame_count: int
+    parts: Sequence[Part]
+    surrogates: Sequence[Surrogate]
 
     def concentration_mm(self, pool: str) -> tuple[np.ndarray, np.ndarray]:
         """The concentration (x, y, z) of the molecules of a pool whose `f` was free, and its standard error."""
@@ -57,10 +81,12 @@ class ExchangeFit(VoxelFit):
 
     def curves(self) -> np.ndarray:
         """(x, y, z, frame): the fitted signal, in the units of the data."""
-        problem, fitted = self.stages[0].problem, self.stages[0].solution.parameters.astype(float)
-        shapes = curves_of(problem, fitted, np.asarray(problem.known))[:, : self.frame_count]
-        factor = fitted[:, -1] if FACTOR in self.names else 1
-        return self.image((shapes * (factor * self.units)[:, None]).astype(np.float32))
+
+        def of_part(part: Part) -> np.ndarray:
+            problem = part.problem
+            return evaluate(problem.model, problem.x, part.solution.parameters, problem.constants, problem.known)
+
+        return self.image(_joined(self.parts, of_part)[:, : self.frame_count] * self.units[:, None])
 
 
 @takes_volumes
@@ -75,6 +101,7 @@ def fit_exchange(
     signal: Signal = "longitudinal",
     noisy_m0: bool = False,
     readouts: ArrayLike | None = None,
+    surrogates: Sequence[Surrogate] | None = (),
     progress: Progress = silent,
 ) -> ExchangeFit:
     """Fit the simulated readouts of a sequence to each voxel's frames, by bounded least squares.
@@ -86,13 +113,15 @@ def fit_exchange(
     system : gives every value that is neither free nor known. The scan's frequency, if it has one, replaces its own.
     sequence : has a readout for each frame, in the same order. The scan may lack its M0 readouts.
     free : bounds by parameter, such as ``{"amine_k": (10, 2e4)}``. A list of names, or None for bounds, gives wide
-        ones around the system's values.
+        ones around the system's values. The fraction of a pool named like `pcr_2` keeps its ratio to that of `pcr`.
     known : numbers or maps (x, y, z) by parameter, such as `water_t1`, `b0_ppm` and `b1_rel`. Voxels where one is NaN
         or impossible fail. A pending B0 shift counts as a known `b0_ppm`; a free one is added to it.
     mask : (x, y, z); by default every voxel.
     signal : "longitudinal" for Mz, or "transverse" for |Mxy|, where the sequence plays its own excitation.
     noisy_m0 : whether the M0 that `ZSpectra` were divided by is as noisy as a frame. Its true value is then fitted too.
     readouts : (frame,) the readout of each frame, if they are not in order.
+    surrogates : many voxels are fitted with polynomials that are made from exact spectra, and checked against them.
+        Give an earlier fit's to reuse them, if only the data differ; or None for the exact equations alone.
     progress : called with the share that is done.
 
     Returns
@@ -114,44 +143,39 @@ def fit_exchange(
     data = as_real(voxels.rows(scan.data))
     comparison = _comparison(scan, system, sequence, readouts, noisy_m0, _are_magnitudes(data, scan.denoised))
 
-    names, lower, upper = parameters.names, parameters.lower, parameters.upper
     units = np.ones(len(data), np.float32)
     if comparison.unit_rms:
         units = np.sqrt(np.square(data, dtype=float).mean(1)).astype(np.float32)
         data = data / units[:, None]
     elif noisy_m0:
         data = np.column_stack([data, units])
-    if comparison.unit_rms or noisy_m0:
-        names, lower, upper = [*names, FACTOR], np.r_[lower, _FACTOR_BOUNDS[0]], np.r_[upper, _FACTOR_BOUNDS[1]]
+    names = [*parameters.names, FACTOR] if comparison.has_factor else parameters.names
     if data.shape[1] <= len(names):
         raise UnsupportedError(f"{scan.data.shape[3]} frames are too few for the parameters in `free`.")
 
-    places = list(zip(map(system.index, parameters.names), parameters.is_log, strict=True))
     by_row = np.column_stack([np.empty((len(data), 0)), *map(voxels.rows, given.values())])
-
-    def problem_of(spins: SpinSystem) -> Problem:
-        program, known_places = compile_program(spins, sequence, signal), list(map(spins.index, given))
-        constants = model_constants(program, spins.vector, places, known_places, len(sequence), comparison)
-        return Problem(
-            exchange, comparison.readouts, lower, upper, constants, known=by_row, rows_per_task=_ROWS_PER_TASK
-        )
-
-    as_given, dephased = problem_of(system), replace(system, dephased=True)
+    equations = Equations(system, sequence, signal, comparison, parameters, tuple(given), by_row)
     noise = None if scan.noise is None else scan.noise / voxels.image(units)
     typical_noise = 0.0 if noise is None else float(np.median(np.nan_to_num(voxels.rows(noise))))
-    problem, solution = solve(as_given, problem_of(dephased), data, parameters, typical_noise, progress)
+    found = solve(equations, data, typical_noise, surrogates, progress)
+    solution = Solution(
+        _joined(found.parts, lambda part: part.solution.parameters),
+        _joined(found.parts, lambda part: part.solution.cost),
+        _joined(found.parts, lambda part: part.solution.converged),
+    )
     values, slopes = parameters.values(solution.parameters)
-    for column, name in enumerate(map(system.named, parameters.names)):
-        if name in given:
-            values[:, column] += voxels.rows(given[name])
+    for column in np.flatnonzero(equations.is_correction):
+        values[:, column] += voxels.rows(given[system.named(names[column])])
     return ExchangeFit(
         voxels,
-        [Solved(names, problem, solution, values, slopes)],
+        [_SolvedInParts(names, found.exact.problem, solution, values, slopes, parts=found.parts)],
         noise=noise,
-        system=system if problem.constants is as_given.constants else dephased,
+        system=found.exact.system,
         free=parameters,
         units=units,
         frame_count=len(scan.offsets_ppm),
+        parts=found.parts,
+        surrogates=found.surrogates,
     )
 
 

@@ -1,21 +1,34 @@
 """The Bloch-McConnell equations as a model of the fitting engine, with derivatives by finite differences."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
+from cestkit.data.progress import Progress, silent
+from cestkit.fitting.exchange.parameters import FreeParameters
 from cestkit.numerics.jit import kernel, subroutine
+from cestkit.numerics.least_squares import Problem
 from cestkit.numerics.levenberg import MODEL
+from cestkit.numerics.packing import pack, unpack
+from cestkit.numerics.parallel import chunks, parallel_map
 from cestkit.numerics.simd import LANES, as_numbers
-from cestkit.physics.packing import pack, unpack
+from cestkit.physics.options import Signal
 from cestkit.physics.playing import play
+from cestkit.physics.program import compile_program
 from cestkit.physics.propagators import workspace
+from cestkit.physics.sequence import PulseSequence
+from cestkit.physics.spin_system import SpinSystem
 
 UNITY = -1
 """In place of a readout: a point that is 1 times the factor, as M0 over itself is."""
 _LOG_STEP, _PPM_STEP = 1e-5, 1e-6  # rounding leaves about 1e-11 in a signal
-_PROGRAM, _VALUES, _FREE, _KNOWN, _READOUTS, _M0, _SWITCHES = range(7)
+_FACTOR_BOUNDS = (0.5, 1.5)
+_ROWS_PER_TASK = 16
+# The tables of the constants, and the columns of that of the free parameters.
+_PROGRAM, _VALUES, _FREE, _KNOWN, _TIES, _READOUTS, _M0, _SWITCHES = range(8)
+_PLACE, _IS_LOG, _USUAL = range(3)
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,22 +48,83 @@ class Comparison:
     magnitude: bool
     unit_rms: bool
 
+    @property
+    def has_factor(self) -> bool:
+        """Whether a factor on the whole curve is fitted too."""
+        return bool(self.unit_rms or UNITY in self.readouts)
 
-def model_constants(
-    program: np.ndarray,
-    values: np.ndarray,
-    free: list[tuple[int, bool]],
-    known: list[int],
-    readout_count: int,
-    comparison: Comparison,
-) -> np.ndarray:
-    """The constants of `exchange`: doubles, which pass through the engine as pairs of singles.
 
-    `free` has each parameter's place in `values` and whether its logarithm is fitted, and `known` the places of the
-    values that each voxel brings. A shift that is both is fitted as a correction to the known one.
+@dataclass(frozen=True, eq=False, repr=False)
+class Equations:
+    """The exact model of a scan's rows.
+
+    Attributes
+    ----------
+    known_names, known : the parameters that each row brings, and their values (row, k). A shift that is also `free` is
+        fitted as a correction to the known one.
     """
-    switches = readout_count, comparison.magnitude, comparison.unit_rms
-    return pack(program, values, free, known, comparison.readouts, comparison.m0_readouts, switches).view(np.float32)
+
+    system: SpinSystem
+    sequence: PulseSequence
+    signal: Signal
+    comparison: Comparison
+    free: FreeParameters
+    known_names: tuple[str, ...]
+    known: np.ndarray
+
+    def of_rows(self, rows: np.ndarray) -> "Equations":
+        return replace(self, known=self.known[rows])
+
+    def with_dephasing(self, dephased: bool) -> "Equations":
+        return replace(self, system=replace(self.system, dephased=dephased))
+
+    @cached_property
+    def problem(self) -> Problem:
+        lower, upper, points = self.free.lower, self.free.upper, self.comparison.readouts
+        if self.comparison.has_factor:
+            lower, upper = np.r_[lower, _FACTOR_BOUNDS[0]], np.r_[upper, _FACTOR_BOUNDS[1]]
+        return Problem(exchange, points, lower, upper, self._constants, known=self.known, rows_per_task=_ROWS_PER_TASK)
+
+    def curves(self, fitted: np.ndarray, progress: Progress = silent) -> np.ndarray:
+        """(row, point) without the factor, for fitted numbers (row, parameter)."""
+        constants, fitted = self._constants, np.ascontiguousarray(fitted, float)
+        tasks = chunks(len(fitted), _ROWS_PER_TASK)
+        return np.concatenate(parallel_map(lambda at: _curves(constants, fitted[at], self.known[at]), tasks, progress))
+
+    @property
+    def is_correction(self) -> np.ndarray:
+        """(parameter,): which of the free ones are added to a known value."""
+        return np.array([self.system.named(name) in self.known_names for name in self.free.names])
+
+    def inputs(self, fitted: np.ndarray) -> np.ndarray:
+        """(row, input): all that a row's curve depends on. The free parameters come first, with any known part."""
+        columns = dict(zip(map(self.system.named, self.free.names), fitted.T.astype(float), strict=False))
+        for name, values in zip(self.known_names, self.known.T, strict=True):
+            is_time = name.endswith(("_t1", "_t2"))
+            columns[name] = columns.get(name, 0) + (np.log(values) if is_time else values)
+        return np.column_stack(list(columns.values()))
+
+    @cached_property
+    def _constants(self) -> np.ndarray:
+        """Doubles, which pass through the engine as pairs of singles."""
+        system, comparison = self.system, self.comparison
+        varied = {*map(system.named, self.free.names), *self.known_names}
+        ties = [
+            (system.index(f"{line}_f"), system.index(f"{first}_f"), system.pools[line].f / system.pools[first].f)
+            for first, further in system.further_lines.items()
+            for line in further
+            if f"{line}_f" not in varied and system.pools[first].f
+        ]
+        return pack(
+            compile_program(system, self.sequence, self.signal),
+            system.vector,
+            np.column_stack([list(map(system.index, self.free.names)), self.free.is_log, self.free.usual_fraction]),
+            list(map(system.index, self.known_names)),
+            np.reshape(ties, (-1, 3)),
+            comparison.readouts,
+            comparison.m0_readouts,
+            (len(self.sequence), comparison.magnitude, comparison.unit_rms),
+        ).view(np.float32)
 
 
 @subroutine()
@@ -77,18 +151,22 @@ def _values(packed: np.ndarray, fitted: np.ndarray, given: np.ndarray) -> np.nda
     for k in range(len(known)):
         values[int(known[k])] = given[k]
     for a in range(len(free)):
-        place = int(free[a, 0])
-        if free[a, 1]:
+        place = int(free[a, _PLACE])
+        if free[a, _IS_LOG]:
             values[place] = math.exp(fitted[a])
+        elif free[a, _USUAL]:
+            values[place] = free[a, _USUAL] * math.sinh(fitted[a])
         elif (known == place).any():
             values[place] += fitted[a]
         else:
             values[place] = fitted[a]
+    for place, leader, ratio in unpack(packed, _TIES):
+        values[int(place)] = ratio * values[int(leader)]
     return values
 
 
 @kernel()
-def curves(constants: np.ndarray, fitted: np.ndarray, given: np.ndarray) -> np.ndarray:
+def _curves(constants: np.ndarray, fitted: np.ndarray, given: np.ndarray) -> np.ndarray:
     """(row, point) without derivatives or factor, for the parameters (row, parameter) and known values (row, k)."""
     packed = constants.view(np.float64)
     room, signals = workspace(unpack(packed, _PROGRAM)[0]), np.empty(int(unpack(packed, _SWITCHES)[0, 0]))
@@ -100,7 +178,7 @@ def curves(constants: np.ndarray, fitted: np.ndarray, given: np.ndarray) -> np.n
 
 @kernel(MODEL)
 def exchange(parameters: np.ndarray, x: np.ndarray, constants: np.ndarray, known: np.ndarray, out: np.ndarray) -> None:
-    """The parameters are the free ones of `model_constants`, and may end with a factor on the whole curve.
+    """The parameters are the free ones of `Equations`, and may end with a factor on the whole curve.
 
     The simulator has its own lanes, which hold pulses, so the engine's are taken one by one.
     """
@@ -118,7 +196,7 @@ def exchange(parameters: np.ndarray, x: np.ndarray, constants: np.ndarray, known
         for i in range(len(x)):
             rows[size - 1, i, lane], rows[size, i, lane] = curve[i], factor * curve[i]
         for a in range(len(free)):
-            step = _LOG_STEP if free[a, 1] else _PPM_STEP
+            step = _LOG_STEP if free[a, _IS_LOG] or free[a, _USUAL] else _PPM_STEP
             fitted[a] += step
             _curve(packed, _values(packed, fitted, given), room, signals, moved)
             fitted[a] -= step
