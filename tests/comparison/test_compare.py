@@ -159,6 +159,8 @@ def test_columns_are_read_as_people_type_them(cohort):
     expected = stats.linregress(ages[:7], VALUES[:7]).slope
     typed = ["31,5", "40", "28", "55,25", "61", "47", "39", "N/A"]
     assert ck.compare(cohort(age=typed), "age").rows[0]["difference"] == pytest.approx(expected)
+    comparison = ck.compare(cohort(group=["well", "Well.", "ｗｅｌｌ", "wlel", *GROUP[4:]]), "group")
+    assert comparison.design.sizes == ["well (n = 3)", "wlel (n = 1)", "ill (n = 4)"] and "wlel" in comparison.notes[0]
     large = cohort(values=np.arange(24) / 100, group="ab" * 12, age=[*range(30, 42)] * 2)
     assert ck.compare(large, "age").rows[0]["difference"] == pytest.approx(0.01)
     folder = cohort(dose=["0", "0.0", "0", "5", "5", "10", "10", "10"])
@@ -173,7 +175,7 @@ def test_columns_are_read_as_people_type_them(cohort):
         ({"x": "00111222"}, {"by": "x"}, "categorical=x.*continuous=x"),
         ({"x": [*"1234567", "8 y"]}, {"covariate": "x"}, "x of s7 is '8 y'"),
         ({"x": "aaaabbbb"}, {"covariate": "x"}, "cannot be told from that of the covariates"),
-        ({"x": "abcdefgh"}, {"by": "x"}, "fewer than two subjects"),
+        ({"x": "abcdefgh"}, {"by": "x"}, r"with a \(n = 1\).*fewer than two subjects"),
         ({"x": "aaaaaaaa"}, {"by": "x"}, "nothing to compare"),
         ({"x": "abababab", "subject": "ppqqrrss"}, {"covariate": "x"}, "s0 and s1 are one subject's"),
         ({}, {"paired": True}, "give `subject`"),

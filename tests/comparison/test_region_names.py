@@ -1,6 +1,6 @@
+from itertools import product
+
 import numpy as np
-from hypothesis import given
-from hypothesis import strategies as st
 
 import cestkit as ck
 from cestkit.io.region_names import unique_names
@@ -16,8 +16,8 @@ def test_a_users_region_is_not_mistaken_for_a_tissue_class_or_another_region():
     assert means == {"whole mask": 0.035, "white matter": 0.03, "White matter (rois)": 0.06, "lesion (2)": 0.03}
 
 
-@given(st.dictionaries(st.integers(1, 4), st.sampled_from(["a", "A", "a (1)", "a (2)", "CSF", "csf (rois)", "b"])))
-def test_names_always_end_up_unique_and_those_that_were_stay(names):
-    unique = unique_names(names, ["CSF"])
-    assert len({"csf", *map(str.casefold, unique.values())}) == len(names) + 1
-    assert list(names.values()).count("b") != 1 or "b" in unique.values()
+def test_names_always_end_up_unique_and_those_that_were_stay():
+    for names in product(["a", "A", "a (1)", "a (2)", "CSF", "csf (rois)", "b"], repeat=4):
+        unique = unique_names(dict(enumerate(names, 1)), ["CSF"])
+        assert len({"csf", *map(str.casefold, unique.values())}) == 5
+        assert names.count("b") != 1 or "b" in unique.values()

@@ -40,8 +40,8 @@ def _by_name(keys: list[str], rows: list[Row]) -> dict[str, list[Row]]:
     name_key, visit_key = first_among(_NAME_COLUMNS, keys), first_among(VISIT_COLUMNS, keys)
     by_name: dict[str, list[Row]] = {}
     for row in rows:
-        name = row.pop(name_key, "") or _SUFFIX.sub("", row.get("inputs", "unnamed"))
-        if name.lower() != "total" or "inputs" in row:
+        name = row.pop(name_key, "") or _SUFFIX.sub("", row.get("inputs", ""))
+        if name.lower() not in ("", "total") or "inputs" in row:  # else it is a row of units or of sums
             by_name.setdefault(plain_name(name), []).append(row)
     visits = ({plain_name(row[visit_key]) for row in own if visit_key in row} for own in by_name.values())
     if name_key in ("", *SCAN_COLUMNS) or all(len(own) < 2 for own in visits):

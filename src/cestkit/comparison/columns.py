@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from unicodedata import normalize
 
 from cestkit.comparison.cohort import Scan
 from cestkit.data.account import listed
@@ -45,7 +46,7 @@ def some_of(names: Iterable[str]) -> str:
 def folded(text: str) -> str:
     """The same for two spellings of one name, such as Control and control, or 1 and 1.0."""
     value = to_number(text)
-    return plain_name(text).casefold() if value is None else repr(value + 0.0)
+    return normalize("NFKC", plain_name(text)).casefold().removesuffix(".") if value is None else repr(value + 0.0)
 
 
 def columns_of(scans: Iterable[Scan]) -> list[str]:

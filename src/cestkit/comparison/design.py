@@ -79,6 +79,10 @@ class Design:
         """(sample,) for each group: whether a sample is in it."""
         return {group: np.array([sample.group == group for sample in self.samples]) for group in self.groups}
 
+    @property
+    def sizes(self) -> list[str]:
+        return [f"{group} (n = {members.sum()})" for group, members in self.members.items()]
+
     @cached_property
     def pairs(self) -> dict[str, np.ndarray]:
         """(subject, 2) for each later visit: the indices of a subject's samples at the reference and at that visit."""
@@ -156,7 +160,6 @@ class Design:
 
     def methods(self, statistic: str, tests: int) -> str:
         """Sentences for a manuscript, with references from `cite`."""
-        sizes = [f"{group} (n = {self.members[group].sum()})" for group in self.groups]
         covariates = [f"{one} (categorical)" if len(self.terms(one)) > 1 else one for one in self.covariates]
         adjusted = f", adjusted for {listed(covariates)}" if covariates else ""
         if self.is_regression:
@@ -169,7 +172,7 @@ class Design:
             )
             if self.paired:
                 name = "a linear model of each subject's change" if self.covariates else "a paired t-test"
-            test = f"was compared by {self.by}, {listed(sizes[1:])} against {sizes[0]}, by {name}{adjusted}"
+            test = f"was compared by {self.by}, {listed(self.sizes[1:])} against {self.sizes[0]}, by {name}{adjusted}"
         value = "contrast of the mean spectrum before denoising" if statistic == "measured" else statistic
         averaged = ", averaged over repeated scans," if len(self.scans) > len(self.samples) else ""
         text = (
@@ -323,4 +326,5 @@ def _check(design: Design) -> None:
         except UnsupportedError as error:
             problems.append(error)
     if len(problems) == len(design.tested):
-        raise CestError(f"The scans cannot be compared by {design.by}. {problems[0]}")
+        sizes = "" if design.is_regression else f", with {some_of(design.sizes)}"
+        raise CestError(f"The scans cannot be compared by {design.by}{sizes}. {problems[0]}")

@@ -27,13 +27,15 @@ if TYPE_CHECKING:  # a batch needs no statistics, which are slow to import
     from cestkit.comparison.result import Comparison, Row
 
 _USUAL_GROUPING = "group"
+_ALWAYS_SHOWN = ("Motion", "SNR")
 _DIFFERENCE = Quantity("difference", "Difference", "", colors="RdBu_r", scale="symmetric")
 _COLOR_STEPS, _COLOR_STOPS, _MARGIN_VOXELS = 1000, 17, 2
 
 
 def write_cohort_page(path: Path, cohort: Path, outcomes: Sequence[Any], scans: Sequence[Scan]) -> None:
     """`outcomes` are those of a batch, in the order of the page's table."""
-    topics = list(dict.fromkeys(verdict.topic for outcome in outcomes for verdict in outcome.verdicts))
+    verdicts = (verdict for outcome in outcomes for verdict in outcome.verdicts)
+    topics = list(dict.fromkeys(one.topic for one in verdicts if one.grade != "good" or one.topic in _ALWAYS_SHOWN))
     scans = [scan for scan in scans if scan.values]
     regions, maps = regions_and_maps(scans)
     groups = {column: groups_in(column, scans) for column in _groupings(scans)}

@@ -55,6 +55,8 @@ def cautions(design: Design, tests: Sequence[dict[str, Any]]) -> Iterator[str]:
     yield from (_confounded(design, test) for test in tests if test["p"] < _SIGNIFICANT)
     if poor := [scan.name for scan in design.scans if scan.grade == "poor"]:
         yield f"Graded poor, and still included: {some_of(poor)}. `exclude_grade='poor'` leaves such scans out."
+    if lone := [group for group, members in design.members.items() if members.sum() == 1]:
+        yield f"Only one subject has the {design.by} {some_of(lone)}, which allows no test: is it misspelled?"
     by_values: dict[bytes, list[str]] = {}
     for scan in design.scans:
         by_values.setdefault(np.array(list(scan.values.values())).tobytes(), []).append(scan.name)

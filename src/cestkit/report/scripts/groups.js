@@ -10,7 +10,7 @@ const shown = new Map();
 
 export const withUnit = ({ quantity, unit }) => plain(joined([quantity, unit && `(${unit})`], " "));
 export const axis = (title, more = {}) => ({ ...AXIS, title: { text: title, standoff: 4 }, ...more });
-export const FRAME = { font: FONT, showlegend: false, margin: { l: 64, r: 8, t: 8, b: 48 } };
+export const FRAME = { font: FONT, showlegend: false, margin: { l: 76, r: 8, t: 8, b: 60 } };
 export const aboutPoor = (points) => points.some(({ poor }) => poor) && "Crosses are scans graded poor.";
 
 // Each of the `points` has a `name`, a `value`, a place `x`, and may link to a `report` and be `poor`.
@@ -41,7 +41,7 @@ export function groupsFigure(points, groups, { by, map, colors, paired }) {
     type: "scatter", mode: "lines", x: joins.map(({ x }) => x), y: joins.map(({ value }) => value),
     line: { color: "#b4b9c2", width: 1 }, hoverinfo: "skip",
   };
-  const xaxis = axis(plain(by), { tickvals: [...groups.keys()], ticktext: names, range: [-0.6, groups.length - 0.4], showgrid: false });
+  const xaxis = axis(plain(by), { tickvals: [...groups.keys()], ticktext: names.map((name) => name.replace(/ (?=\(n = \d+\)$)/, "<br>")), range: [-0.6, groups.length - 0.4], showgrid: false });
   return {
     data: [...boxes, lines, ...members.map((own, n) => markers(own, colors[n % colors.length], names[n]))],
     layout: { ...FRAME, xaxis, yaxis: axis(withUnit(map)) },
