@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
+from cestkit.data.processing import Processing
 
 import cestkit as ck
 from cestkit.corrections.repeats import split_repeats
-from cestkit.data.handover import Handover
 
 X = np.array([-300, -3.5, 0, 3.5])
 
@@ -65,12 +65,12 @@ def test_load_guesses_hz_only_where_no_unit_is_stated(offsets, tmp_path):
 
 def test_a_written_series_comes_back_whole(tmp_path):
     maps = np.random.default_rng(0).uniform(0, 1, (3, 2, 2, 1)).astype(np.float32)
-    handover = Handover(maps[2] > 0.3, maps[2] > 0.6, (1,))
-    z = spectra([1, 2, 1, 2], b1_ut=[1, 1, 2, 2], time_s=range(4), noise=maps[0], denoised=True, handover=handover)
+    processing = Processing(maps[2] > 0.3, maps[2] > 0.6, (1,))
+    z = spectra([1, 2, 1, 2], b1_ut=[1, 1, 2, 2], time_s=range(4), noise=maps[0], denoised=True, processing=processing)
     ck.write_series(tmp_path / "z.nii.gz", z.with_shift(maps[1]))
     again = ck.load(tmp_path / "z.nii.gz")
     np.testing.assert_equal(vars(again.frame_table), vars(z.frame_table))
-    np.testing.assert_equal(vars(again.handover), vars(handover))
+    np.testing.assert_equal(vars(again.processing), vars(processing))
     np.testing.assert_equal([again.noise, again.b0_ppm, again.denoised], [maps[0], maps[1], True])
 
 

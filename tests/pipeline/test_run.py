@@ -7,7 +7,7 @@ import pytest
 from scipy import ndimage
 
 import cestkit as ck
-from cestkit.data.casorati import sound_voxels
+from cestkit.data.casorati import valid_voxels
 from cestkit.pipeline.quality import verdicts
 from tests.builders import OFFSETS, POOLS, lorentzian_z, raw, uniform
 
@@ -270,7 +270,7 @@ def test_zero_filling_is_never_good():
 
 def test_each_piece_of_work_on_the_mask_is_done_once(small_scan, monkeypatch):
     searched = []
-    monkeypatch.setattr("cestkit.data.series.sound_voxels", lambda data: searched.append(data) or sound_voxels(data))
+    monkeypatch.setattr("cestkit.data.series.valid_voxels", lambda data: searched.append(data) or valid_voxels(data))
     with cProfile.Profile() as profile:
         ck.run(replace(small_scan.series), brain=True, denoiser="none", threads=1)
     calls = pstats.Stats(profile).get_stats_profile().func_profiles

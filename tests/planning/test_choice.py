@@ -44,7 +44,7 @@ def test_how_much_of_a_pool_a_subject_has_decides_nothing(b1_ut):
 def test_a_lost_frame_decides_nothing():
     whole = scan("white-matter-7t", 298, 0.6)
     lost = tuple(np.flatnonzero(abs(OFFSETS - 3.5) < 0.3).tolist())
-    damaged = ck.run(replace(whole, handover=replace(whole.handover, corrupt_frames=lost)), **PLAIN)
+    damaged = ck.run(replace(whole, processing=replace(whole.processing, corrupt_frames=lost)), **PLAIN)
     assert len(damaged.levels[0].z.offsets_ppm) == len(OFFSETS) - 3
     assert (
         damaged.typed_maps["mtr_ld_amide"].specificity == ck.run(whole, **PLAIN).typed_maps["mtr_ld_amide"].specificity

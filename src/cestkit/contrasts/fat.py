@@ -15,8 +15,8 @@ from cestkit.contrasts.noise import frame_noise
 from cestkit.data.acquisition import PROTON_MHZ_PER_T
 from cestkit.data.brief import Brief
 from cestkit.data.coverage import DIP_PPM, water_dip_problem
-from cestkit.data.handover import Handover
 from cestkit.data.offsets import repeat_labels
+from cestkit.data.processing import Processing
 from cestkit.data.series import ZSpectra
 from cestkit.numerics.parallel import chunks, parallel_map
 
@@ -63,7 +63,7 @@ class Fat(Brief):
         line = 1 / (1 + np.square(2 * from_fat_ppm / np.nan_to_num(_widths_ppm(z), nan=_USUAL_WIDTH_PPM)))
         fraction, depth = (values[voxels][:, None, None, None] for values in (self.fraction, self.depth))
         rows["data"] = (rows["data"] - fraction + depth * line) / (1 - fraction)
-        return replace(z, handover=Handover(), **rows)
+        return replace(z, processing=Processing(), **rows)
 
 
 def can_show_fat(offsets_ppm: np.ndarray) -> bool:
@@ -78,7 +78,7 @@ def find_fat(z: ZSpectra, mask: np.ndarray, *, separate: bool = False) -> Fat | 
     `separate` spectra have no neighbors, as in a table.
     """
     frames = next((one for one in z.frame_table.levels().values() if can_show_fat(z.offsets_ppm[one])), None)
-    mask = mask & z.sound
+    mask = mask & z.valid
     if z.nucleus != "1H" or frames is None or not mask.any():
         return None
     frames = frames[np.unique(repeat_labels(z.offsets_ppm[frames]), return_index=True)[1]]

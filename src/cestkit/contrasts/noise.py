@@ -38,7 +38,7 @@ def with_noise_of_images(scan: Images, mask: np.ndarray) -> Images:
     """
     if scan.noise is not None or scan.denoised or _rough_directions(scan.offsets_ppm[scan.saturated]) is not None:
         return scan
-    voxels = mask & scan.sound
+    voxels = mask & scan.valid
     rows = as_real(to_casorati(join_frames([scan]), voxels)).astype(float)
     weaker = from_casorati(rows @ np.linalg.eigh(rows.T @ rows)[1][:, : rows.shape[1] // 2], voxels)
     differences = weaker[_APART:] - weaker[:-_APART]

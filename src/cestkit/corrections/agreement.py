@@ -75,7 +75,7 @@ def clearest_difference(first: ZSpectra, second: ZSpectra, mask: np.ndarray) -> 
         patch, frame = np.unravel_index(excess.argmax(), excess.shape)
         x, y, z = np.argwhere(is_known)[patch].tolist()
         voxel = (x * width + width // 2, y * width + width // 2, z)
-        # A small patch that differs is not counted in the large one around it, which may be sound otherwise.
+        # A small patch that differs is not counted in the large one around it, which may be valid otherwise.
         counted[is_known] = excess.max(1) <= 1
         differing = (~counted).repeat(width, 0).repeat(width, 1)[: mask.shape[0], : mask.shape[1]]
         if width == _PATCH and differing.any():

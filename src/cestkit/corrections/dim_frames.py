@@ -69,7 +69,7 @@ class _Wing:
     def spikes(self, usual_slope: float) -> list[int]:
         """A spike makes its neighbors stand out too. The one to blame leaves the smoothest wing without it.
 
-        Any two frames are smooth. Of those, the ones with the `usual_slope` are sound.
+        Any two frames are smooth. Of those, the ones with the `usual_slope` are valid.
         """
 
         def roughness(frames: np.ndarray) -> float:

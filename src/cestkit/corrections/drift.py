@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cestkit.data.casorati import sound_voxels
+from cestkit.data.casorati import valid_voxels
 from cestkit.numerics.filters import blur
 
 _DRIFT_VOXELS = 3.0
@@ -17,17 +17,17 @@ def steady_m0(stack: np.ndarray) -> np.ndarray:
     Taken as they are, they would write their noise into each spectrum as bumps that look like peaks.
     """
     is_image = sum(length > 1 for length in stack.shape[:3]) > 1  # the spectra of a table are no neighbors
-    sound = sound_voxels(stack)
-    if stack.shape[3] == 1 or not is_image or not sound.any():
+    valid = valid_voxels(stack)
+    if stack.shape[3] == 1 or not is_image or not valid.any():
         return stack
-    unit = np.abs(stack[sound]).max()
-    images = np.where(sound[..., None], stack / unit, np.float32(0))
+    unit = np.abs(stack[valid]).max()
+    images = np.where(valid[..., None], stack / unit, np.float32(0))
     mean = images.mean(-1, keepdims=True)
     nearby = (_DRIFT_VOXELS, _DRIFT_VOXELS, _DRIFT_VOXELS / 3)  # slices are thicker, and may drift apart
     drift = blur(images * mean, nearby) / np.maximum(blur(mean * mean, nearby), 1e-20)
     departure = images - mean * drift
     images -= departure * _share_of_noise(departure, mean[..., 0])[..., None]
-    return np.where(sound[..., None], images * unit, stack)
+    return np.where(valid[..., None], images * unit, stack)
 
 
 def _share_of_noise(departure: np.ndarray, mean: np.ndarray) -> np.ndarray:

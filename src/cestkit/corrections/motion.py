@@ -13,7 +13,7 @@ from cestkit.data.brief import Brief
 from cestkit.data.casorati import usable_voxels
 from cestkit.data.errors import UnsupportedError
 from cestkit.data.geometry import voxel_size
-from cestkit.data.joint import frame_slices, join_frames, single_m0, sound_in, split_frames
+from cestkit.data.joint import frame_slices, join_frames, single_m0, split_frames, valid_in
 from cestkit.data.layout import relaid
 from cestkit.data.progress import Progress, portion, silent
 from cestkit.data.series import Series, as_real
@@ -90,8 +90,8 @@ def correct_motion_jointly(scans: Sequence[Series], *, progress: Progress = sile
         raise UnsupportedError("Normalized spectra have lost the anatomy that registration needs.")
     if images.shape[3] < _FEWEST_FRAMES:
         raise UnsupportedError(f"Registration needs {_FEWEST_FRAMES} frames to tell motion from contrast.")
-    sound = usable_voxels(images, sound=sound_in(images, scans))
-    broken = ~sound
+    valid = usable_voxels(images, valid=valid_in(images, scans))
+    broken = ~valid
     broken[broken] = images[broken].any(-1)  # a voxel that is zero throughout harms no neighbor
     frames, size = _frames_first(images, broken), voxel_size(first.affine)
     found = register(as_real(frames), size / size[:2].mean(), _series_starts(parts), portion(progress, 0, 0.7))
@@ -107,7 +107,7 @@ def correct_motion_jointly(scans: Sequence[Series], *, progress: Progress = sile
     corrected = bool(displacement[~corrupt].max(initial=0) > detectable)
     if corrected:
         joined = _resampled(frames, matrices, portion(progress, 0.7, 1))
-        joined[~sound] = images[~sound]
+        joined[~valid] = images[~valid]
         moved = split_frames(joined, scans)
         aligned = [_with_m0_stack_moved(scan, matrices[part]) for scan, part in zip(moved, parts, strict=True)]
         left_slab = _left_slab(first.grid, matrices[~corrupt])

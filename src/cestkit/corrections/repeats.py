@@ -47,7 +47,9 @@ def average_repeats(*repeats: ZSpectra) -> ZSpectra:
     averaged = means[0] if len(means) == 1 else np.concatenate(means, -1)
     keywords = FrameTable.joined(rows).keywords()
     keywords |= {"repeat": None, "drift_ppm": np.concatenate(drifts) if drift.any() else None}
-    return replace(repeats[0], data=averaged, noise=noise, handover=repeats[0].handover.for_other_frames(), **keywords)
+    return replace(
+        repeats[0], data=averaged, noise=noise, processing=repeats[0].processing.for_other_frames(), **keywords
+    )
 
 
 def split_repeats(z: ZSpectra) -> list[ZSpectra]:

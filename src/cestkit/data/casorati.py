@@ -20,13 +20,13 @@ def checked_mask(mask: ArrayLike | None, grid: tuple[int, ...]) -> np.ndarray:
     return inside
 
 
-def sound_voxels(images: np.ndarray) -> np.ndarray:
+def valid_voxels(images: np.ndarray) -> np.ndarray:
     """The voxels that are finite in every frame, not zero throughout, and not absurdly bright."""
     peaks = np.array([_peaks(plane) for plane in images])
-    sound = np.isfinite(peaks) & (peaks > 0)
-    if sound.any():
-        sound &= peaks <= _WILD * float(np.percentile(peaks[sound], 99.5, method="lower"))
-    return sound
+    valid = np.isfinite(peaks) & (peaks > 0)
+    if valid.any():
+        valid &= peaks <= _WILD * float(np.percentile(peaks[valid], 99.5, method="lower"))
+    return valid
 
 
 def _peaks(rows: np.ndarray) -> np.ndarray:
@@ -36,11 +36,11 @@ def _peaks(rows: np.ndarray) -> np.ndarray:
     return bits.view(magnitudes.dtype).reshape(rows.shape[:-1])
 
 
-def usable_voxels(images: np.ndarray, mask: ArrayLike | None = None, sound: np.ndarray | None = None) -> np.ndarray:
-    """The `sound_voxels` of `mask`, of which there must be some. A caller that knows them gives them as `sound`."""
-    if sound is None:
-        sound = sound_voxels(images)
-    usable = checked_mask(mask, images.shape[:3]) & sound
+def usable_voxels(images: np.ndarray, mask: ArrayLike | None = None, valid: np.ndarray | None = None) -> np.ndarray:
+    """The `valid_voxels` of `mask`, of which there must be some. A caller that knows them gives them as `valid`."""
+    if valid is None:
+        valid = valid_voxels(images)
+    usable = checked_mask(mask, images.shape[:3]) & valid
     if not usable.any():
         if len(lost := np.flatnonzero(~np.isfinite(images).any((0, 1, 2)))):
             raise CestError(f"Frame {lost[0]} is NaN or infinite in every voxel: remove it, and its offset.")

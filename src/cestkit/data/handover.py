@@ -8,7 +8,7 @@ from cestkit.data.brief import Brief
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Handover(Brief):
+class Processing(Brief):
     """The findings of earlier steps that are not in the images themselves.
 
     Attributes
@@ -27,6 +27,6 @@ class Handover(Brief):
     leftover: np.ndarray = field(default_factory=lambda: np.empty(0))
     methods: str = ""
 
-    def for_other_frames(self) -> "Handover":
+    def for_other_frames(self) -> "Processing":
         """Without what is stated frame by frame, for frames that are averaged or joined."""
         return replace(self, corrupt_frames=(), leftover=np.empty(0))

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from cestkit.data.casorati import sound_voxels
+from cestkit.data.casorati import valid_voxels
 from cestkit.data.errors import CestError
 from cestkit.data.geometry import same_grid
 from cestkit.data.series import Images, OffsetImages, Series
@@ -55,9 +55,9 @@ def join_frames(scans: Sequence[OffsetImages]) -> np.ndarray:
     return parts[0] if len(parts) == 1 else np.concatenate(parts, -1)
 
 
-def sound_in(joined: np.ndarray, scans: Sequence[OffsetImages]) -> np.ndarray:
-    """The `sound_voxels` of `join_frames(scans)`. A lone series knows its own."""
-    return scans[0].sound if joined is scans[0].data else sound_voxels(joined)
+def valid_in(joined: np.ndarray, scans: Sequence[OffsetImages]) -> np.ndarray:
+    """The `valid_voxels` of `join_frames(scans)`. A lone series knows its own."""
+    return scans[0].valid if joined is scans[0].data else valid_voxels(joined)
 
 
 def split_frames(joined: np.ndarray, scans: Sequence[Images]) -> list[Images]:

@@ -10,14 +10,14 @@ from numpy.typing import ArrayLike
 
 from cestkit.data.acquisition import Acquisition
 from cestkit.data.brief import Brief
-from cestkit.data.casorati import sound_voxels, usable_voxels
+from cestkit.data.casorati import usable_voxels, valid_voxels
 from cestkit.data.errors import CestError
 from cestkit.data.frames import FrameTable
 from cestkit.data.geometry import checked_affine, map_on
-from cestkit.data.handover import Handover
 from cestkit.data.identity import Identity
 from cestkit.data.layout import relaid
 from cestkit.data.offsets import M0Choice, checked_offsets, m0_frames_by_offset, unsaturated
+from cestkit.data.processing import Processing
 
 _LONGEST_DELAY_S = 100
 
@@ -33,7 +33,7 @@ class OffsetImages(Acquisition):
     affine : (4, 4) from voxel indices to RAS+ mm, or None if unknown.
     noise : (x, y, z) standard deviation of one frame's noise before any denoising, in the units of `data`.
     denoised : whether a denoiser or a reconstruction has removed the noise, so that a run does not do it again.
-    handover : what else an earlier command found out.
+    processing : what else an earlier command found out.
     notes : how the data was understood or changed, as sentences for the user.
     frame_table : a row for each frame, made from the offsets and the values of `Acquisition`.
     """
@@ -44,7 +44,7 @@ class OffsetImages(Acquisition):
     _: KW_ONLY
     noise: np.ndarray | None = None
     denoised: bool = False
-    handover: Handover = field(default=Handover(), repr=False)
+    processing: Processing = field(default=Processing(), repr=False)
     notes: tuple[str, ...] = field(default=(), repr=False)
     frame_table: FrameTable = field(init=False, repr=False)
 
@@ -54,7 +54,7 @@ class OffsetImages(Acquisition):
         object.__setattr__(self, "data", as_frames(self.data, len(self.offsets_ppm), "offsets"))
         object.__setattr__(self, "affine", checked_affine(self.affine))
         self._set_map("noise", self.noise)
-        if self.handover.leftover.size and self.handover.leftover.shape[1] - len(self.offsets_ppm) not in (0, 1):
+        if self.processing.leftover.size and self.processing.leftover.shape[1] - len(self.offsets_ppm) not in (0, 1):
             raise CestError("The error that denoising left is stated for another number of frames than there are.")
         object.__setattr__(self, "frame_table", FrameTable.of(self, self.offsets_ppm, self._resolve_m0()))
 
@@ -69,13 +69,13 @@ class OffsetImages(Acquisition):
         return ~self.frame_table.is_m0
 
     @cached_property
-    def sound(self) -> np.ndarray:
-        """(x, y, z): the `sound_voxels`, which are looked for only once."""
-        return sound_voxels(self.data)
+    def valid(self) -> np.ndarray:
+        """(x, y, z): the `valid_voxels`, which are looked for only once."""
+        return valid_voxels(self.data)
 
     def usable(self, mask: ArrayLike | None = None) -> np.ndarray:
-        """(x, y, z): the `sound` voxels of `mask`, of which there must be some."""
-        return usable_voxels(self.data, mask, self.sound)
+        """(x, y, z): the `valid` voxels of `mask`, of which there must be some."""
+        return usable_voxels(self.data, mask, self.valid)
 
     def frames(self, chosen: ArrayLike) -> Self:
         """The scan at some of its frames, given as indices or as a boolean for each."""
@@ -83,13 +83,13 @@ class OffsetImages(Acquisition):
         return replace(self, **self._at_frames(indices))
 
     def _at_frames(self, indices: np.ndarray) -> dict[str, Any]:
-        corrupt = np.flatnonzero(np.isin(indices, self.handover.corrupt_frames))
-        leftover = self.handover.leftover
+        corrupt = np.flatnonzero(np.isin(indices, self.processing.corrupt_frames))
+        leftover = self.processing.leftover
         if leftover.size:
             m0_images = leftover.shape[1] - len(self.offsets_ppm)
             leftover = leftover[:, np.r_[:m0_images, m0_images + indices]]
-        handover = replace(self.handover, corrupt_frames=tuple(corrupt.tolist()), leftover=leftover)
-        return {"data": self.data[..., indices], "handover": handover} | self.frame_table[indices].keywords()
+        processing = replace(self.processing, corrupt_frames=tuple(corrupt.tolist()), leftover=leftover)
+        return {"data": self.data[..., indices], "processing": processing} | self.frame_table[indices].keywords()
 
     def _resolve_m0(self) -> np.ndarray:
         return unsaturated(self.offsets_ppm, self.nucleus)

@@ -11,7 +11,7 @@ from scipy import ndimage
 from cestkit.data.brief import Brief
 from cestkit.data.casorati import from_casorati, to_casorati, usable_voxels
 from cestkit.data.errors import CestError
-from cestkit.data.joint import frame_slices, join_frames, single_m0, sound_in, split_frames
+from cestkit.data.joint import frame_slices, join_frames, single_m0, split_frames, valid_in
 from cestkit.data.progress import Progress, silent
 from cestkit.data.series import Images, Series, ZSpectra
 from cestkit.denoising.grouped import grouped
@@ -119,11 +119,11 @@ def denoise_jointly(
         raise CestError("`rank` and `center` apply only to the method pca.")
     measured = list(scans) if is_pca else [_with_mean_m0(scan) for scan in scans]
     images = join_frames(measured)
-    sound = sound_in(images, measured)
-    voxels = context = usable_voxels(images, mask, sound)
+    valid = valid_in(images, measured)
+    voxels = context = usable_voxels(images, mask, valid)
     normalized = isinstance(scans[0], ZSpectra)
     if not is_pca and not normalized:  # outside the object, Z is a ratio of two noises
-        context = ndimage.maximum_filter(voxels, 2 * GROUPED.rim_voxels + 1) & sound
+        context = ndimage.maximum_filter(voxels, 2 * GROUPED.rim_voxels + 1) & valid
     rows, region = to_casorati(images, context), Region.of(context, scans[0].affine, voxels)
     # A power of two changes no digit, and keeps squares within the range of float32.
     unit = 1.0 if normalized else float(2 ** np.round(np.log2(abs(rows[:: 1 + len(rows) // 1000]).max())))
@@ -144,8 +144,8 @@ def denoise_jointly(
         if scan.noise is not None:
             noise = np.fmax(noise, scan.noise)
         own_frames = slice(frames.start - (single_m0(scan) is not None), frames.stop)
-        handover = replace(scan.handover, leftover=modes[:, own_frames])
-        series = replace(_with_m0_stack(clean, scan, voxels), noise=noise, denoised=True, handover=handover)
+        processing = replace(scan.processing, leftover=modes[:, own_frames])
+        series = replace(_with_m0_stack(clean, scan, voxels), noise=noise, denoised=True, processing=processing)
         evidence = found.rank, found.eigenvalues, found.is_rician_corrected, found.is_smoothed
         results.append(Denoised(series, scan, voxels, options.denoiser, *evidence))
     return results

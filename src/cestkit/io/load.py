@@ -9,10 +9,10 @@ import numpy as np
 from cestkit.data.acquisition import PerFrame
 from cestkit.data.errors import CestError
 from cestkit.data.geometry import Volume, as_map, same_grid
-from cestkit.data.handover import Handover
 from cestkit.data.identity import Identity, series_checksum
 from cestkit.data.keywords import LoadKeywords, LoadTablesKeywords
 from cestkit.data.options import with_keywords
+from cestkit.data.processing import Processing
 from cestkit.data.series import RecoverySeries, Series, ZSpectra
 from cestkit.data.table import SpectrumTable
 from cestkit.io import tables
@@ -136,7 +136,7 @@ def _as_series(stored: Stored, protocol: Protocol, given: ReadOptions) -> Series
     keywords: dict[str, Any] = acquisition_of(protocol) | {
         "noise": maps.get("noise"),
         "denoised": bool(protocol.denoised),
-        "handover": Handover(
+        "processing": Processing(
             **masks,
             corrupt_frames=protocol.corrupt_frames or (),
             leftover=np.array(protocol.leftover or ()),

@@ -116,9 +116,9 @@ def write_sidecar(image_path: Path, scan: OffsetImages | KSpace, files: Mapping[
     content |= {name: np.asarray(value).tolist() for name, value in scan.acquisition.items() if name != "identity"}
     content |= {"normalized": isinstance(scan, ZSpectra), "m0_frames": getattr(scan, "m0_frames", None)}
     if isinstance(scan, OffsetImages):
-        content |= {"denoised": scan.denoised or None, "corrupt_frames": scan.handover.corrupt_frames or None}
-        content["leftover"] = scan.handover.leftover.tolist() or None
-        content["earlier_methods"] = scan.handover.methods or None
+        content |= {"denoised": scan.denoised or None, "corrupt_frames": scan.processing.corrupt_frames or None}
+        content["leftover"] = scan.processing.leftover.tolist() or None
+        content["earlier_methods"] = scan.processing.methods or None
         if scan.identity.series:  # tied to these images, since sidecars get copied to other scans for their offsets
             content["made_from"] = {series_checksum(scan.data): scan.identity.series}
     content |= files or {}

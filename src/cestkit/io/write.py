@@ -51,8 +51,8 @@ def _companions(scan: OffsetImages) -> dict[str, np.ndarray]:
         "m0": scan.m0 if isinstance(scan, Series) else None,
         "b0": scan.b0_ppm if isinstance(scan, ZSpectra) else None,
         "noise": scan.noise,
-        "mask": scan.handover.mask,
-        "left_slab": scan.handover.left_slab,
+        "mask": scan.processing.mask,
+        "left_slab": scan.processing.left_slab,
     }
     return {name: image for name, image in images.items() if image is not None}
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from cestkit.data.errors import CestError
 from cestkit.io.sources import split_source
 from cestkit.jobs.job import Job
-from cestkit.jobs.reading import are_tables, read_extras, read_scans, read_tables
+from cestkit.jobs.reading import are_tables, read_auxiliary, read_scans, read_tables
 from cestkit.numerics import parallel
 from cestkit.outputs.folder import check_free
 from cestkit.outputs.save import write_results
@@ -60,9 +60,9 @@ def _image_results(job: Job, log: Log) -> Results:
     settings = job.settings
     with log.step("reading"):
         scans = read_scans(settings, kspace=job.command == "recon")
-        extras = read_extras(settings, scans[0])
+        auxiliary = read_auxiliary(settings, scans[0])
     # Handed over rather than shared, so that the raw images are freed once they are aligned.
     handed = (scans.pop(0) for _ in range(len(scans)))
     if job.command in SINGLE_STEPS:
-        return SINGLE_STEPS[job.command](*read(handed, extras, settings, log), settings, log)
-    return run_chain(handed, extras, settings, log, keep_images=False)
+        return SINGLE_STEPS[job.command](*read(handed, auxiliary, settings, log), settings, log)
+    return run_chain(handed, auxiliary, settings, log, keep_images=False)

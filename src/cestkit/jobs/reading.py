@@ -22,7 +22,7 @@ from cestkit.io.protocol_files import read_protocol
 from cestkit.io.region_names import load_region_names
 from cestkit.io.sources import holds_spectra, source_kind
 from cestkit.jobs.settings import FILE_OPTIONS, JobSettings
-from cestkit.pipeline.extras import Extras
+from cestkit.pipeline.auxiliary import Auxiliary
 
 _NEEDS = {
     "before_m0": "before",
@@ -76,7 +76,7 @@ def _are_volumes(settings: JobSettings) -> bool:
     return is_one_volume and (len(paths) == frames or shape[-1] != frames)
 
 
-def read_extras(settings: JobSettings, scan: OffsetImages | KSpace) -> Extras:
+def read_auxiliary(settings: JobSettings, scan: OffsetImages | KSpace) -> Auxiliary:
     """The masks, maps and calibration scans. The frequency is the scan's, unless their own headers know it."""
     for option, needed in _NEEDS.items():
         if getattr(settings, option) and not getattr(settings, needed):
@@ -100,7 +100,7 @@ def read_extras(settings: JobSettings, scan: OffsetImages | KSpace) -> Extras:
     found = {name: read(getattr(settings, name)) for name, read in readers.items() if getattr(settings, name)}
     if settings.rois and is_drawn(settings.rois):
         found["roi_names"] = load_region_names(settings.rois) | found.get("roi_names", {})
-    return Extras(**found)
+    return Auxiliary(**found)
 
 
 def _earlier_scan(settings: JobSettings, source: str) -> OffsetImages:

@@ -8,10 +8,10 @@ import numpy as np
 
 from cestkit.data.errors import CestError
 from cestkit.data.geometry import Volume, same_grid
-from cestkit.data.handover import Handover
 from cestkit.data.kspace import KSpace
+from cestkit.data.processing import Processing
 from cestkit.data.series import OffsetImages, Series
-from cestkit.pipeline.extras import resampled
+from cestkit.pipeline.auxiliary import resampled
 from cestkit.pipeline.read import Scans
 
 _SETTINGS = {"larmor_mhz": "MHz", "b1_ut": "µT", "saturation_s": "s", "recovery_s": "s"}
@@ -48,7 +48,12 @@ def _on_grid_of(scan: OffsetImages, before: OffsetImages) -> OffsetImages:
         images = [Volume(abs(frame), before.affine) for frame in np.moveaxis(frames, -1, 0)]
         return np.stack([resampled(image, scan, "before") for image in images], -1)
 
-    parts: dict[str, Any] = {"data": moved(before.data), "affine": scan.affine, "noise": None, "handover": Handover()}
+    parts: dict[str, Any] = {
+        "data": moved(before.data),
+        "affine": scan.affine,
+        "noise": None,
+        "processing": Processing(),
+    }
     if not isinstance(before, Series):
         parts |= {"b0_ppm": None, "applied_ppm": None}
     elif before.m0 is not None:

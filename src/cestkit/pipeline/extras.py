@@ -20,7 +20,7 @@ _LABELS = ("mask", "rois", "tissue")
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Given(Brief):
-    """The masks and maps of `Extras`, as (x, y, z) arrays on the scan's grid."""
+    """The masks and maps of `Auxiliary`, as (x, y, z) arrays on the scan's grid."""
 
     mask: np.ndarray | None = None
     rois: np.ndarray | None = None
@@ -32,7 +32,7 @@ class Given(Brief):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Extras(Brief):
+class Auxiliary(Brief):
     """Masks, maps and calibration scans, as `run` describes them."""
 
     mask: MapLike = None

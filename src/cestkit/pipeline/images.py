@@ -10,7 +10,7 @@ from cestkit.data.brief import Brief
 from cestkit.data.series import OffsetImages, Series, ZSpectra
 from cestkit.denoising.check import PlantedPeak
 from cestkit.denoising.denoise import Denoised
-from cestkit.pipeline.extras import Given
+from cestkit.pipeline.auxiliary import Given
 from cestkit.pipeline.read import Origin
 from cestkit.pipeline.settings import Settings
 from cestkit.pipeline.slices import denoised_in, fullest_slice, scan_in

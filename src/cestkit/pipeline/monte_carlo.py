@@ -10,8 +10,8 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 
 from cestkit.data.casorati import some_voxels
-from cestkit.data.handover import Handover
 from cestkit.data.joint import single_m0
+from cestkit.data.processing import Processing
 from cestkit.data.series import Images, Series, ZSpectra, as_real
 
 VOXELS, COPIES = 48, 12
@@ -63,7 +63,7 @@ class MonteCarlo:
         at, separate_m0 = np.unravel_index(self.voxels, scan.grid), single_m0(scan)
         rows = as_real(scan.data[at] if separate_m0 is None else np.hstack([separate_m0[at], scan.data[at]]))
         noise = _ANY_NOISE * abs(rows).max(1) if scan.noise is None else scan.noise[at]
-        modes, frames = scan.handover.leftover, scan.data.shape[3]
+        modes, frames = scan.processing.leftover, scan.data.shape[3]
         if modes.size:
             weights = np.random.default_rng([1, seed]).standard_normal((len(rows), len(modes)))
             errors = weights @ modes[:, -rows.shape[1] :]
@@ -71,7 +71,7 @@ class MonteCarlo:
             errors = self.rng.standard_normal(rows.shape)
         errors[::COPIES] = 0
         rows = (rows + noise[:, None] * errors)[:, None, None]
-        parts: dict[str, Any] = {"data": rows[..., -frames:], "noise": noise[:, None, None], "handover": Handover()}
+        parts: dict[str, Any] = {"data": rows[..., -frames:], "noise": noise[:, None, None], "processing": Processing()}
         if isinstance(scan, ZSpectra):
             parts |= {"b0_ppm": None, "applied_ppm": None}
         elif isinstance(scan, Series) and scan.m0 is not None:

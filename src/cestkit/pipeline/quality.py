@@ -16,7 +16,7 @@ from cestkit.pipeline.steps.motion import MOTION_TOPIC
 from cestkit.planning.sample import LIKENESS
 
 _CONTRASTS = "Contrasts"
-_NEED_SOUND_SPECTRA = (
+_NEED_VALID_SPECTRA = (
     *(B0_RANGE, B0_MAP, B0_SIGN, WATER_LINE, WATER_DIP, FAT, M0_SCALE, BRAIN),
     *(MOTION_TOPIC, LIKENESS, ON_A_BOUND, FIT_FAILURES, _CONTRASTS),
 )
@@ -44,7 +44,7 @@ def _without_consequences(every: list[Verdict]) -> list[Verdict]:
     causes = [one for one in found if one.topic in (SATURATION, OFFSETS) and one.grade == "poor"]
     if not causes:
         return found
-    explained = [one for one in found if one.grade != "good" and one.topic in _NEED_SOUND_SPECTRA]
+    explained = [one for one in found if one.grade != "good" and one.topic in _NEED_VALID_SPECTRA]
     return [*causes, *(one for one in found if one not in (*causes, *explained))]
 
 

@@ -14,8 +14,8 @@ from cestkit.data.identity import Identity, check_one_patient, series_checksum
 from cestkit.data.joint import check_one_examination
 from cestkit.data.kspace import KSpace
 from cestkit.data.series import OffsetImages
+from cestkit.pipeline.auxiliary import Auxiliary, Given
 from cestkit.pipeline.describe import describe
-from cestkit.pipeline.extras import Extras, Given
 from cestkit.pipeline.log import Log
 from cestkit.pipeline.settings import Settings
 from cestkit.pipeline.steps.levels import with_b1
@@ -40,14 +40,14 @@ class Origin(Brief):
     inputs: Sequence[dict[str, str]]
     frames: FrameTable
     affine: np.ndarray | None
-    extras: Extras
+    auxiliary: Auxiliary
     given: Given
     reconstructions: Sequence[Reconstruction]
 
 
-def read(scans: Scans, extras: Extras, settings: Settings, log: Log) -> tuple[Sequence[OffsetImages], Origin]:
+def read(scans: Scans, auxiliary: Auxiliary, settings: Settings, log: Log) -> tuple[Sequence[OffsetImages], Origin]:
     with log.step("reading"):
-        inputs = log.keep(_understood(scans, extras, settings))
+        inputs = log.keep(_understood(scans, auxiliary, settings))
     images, reconstructions = [], []
     for scan in inputs:
         if isinstance(scan, KSpace):
@@ -58,23 +58,23 @@ def read(scans: Scans, extras: Extras, settings: Settings, log: Log) -> tuple[Se
         images.append(replace(scan, notes=()))
     check_one_examination(images)
     descriptions = [describe(scan) for scan in inputs]
-    frames, given = FrameTable.joined([scan.frame_table for scan in images]), extras.on_grid(images[0])
-    return images, Origin(descriptions, frames, images[0].affine, extras, given, reconstructions)
+    frames, given = FrameTable.joined([scan.frame_table for scan in images]), auxiliary.on_grid(images[0])
+    return images, Origin(descriptions, frames, images[0].affine, auxiliary, given, reconstructions)
 
 
-def _understood(scans: Scans, extras: Extras, settings: Settings) -> tuple[list[OffsetImages | KSpace], Account]:
+def _understood(scans: Scans, auxiliary: Auxiliary, settings: Settings) -> tuple[list[OffsetImages | KSpace], Account]:
     listed = list(scans) if isinstance(scans, Iterable) else [scans]
     if not all(isinstance(scan, OffsetImages | KSpace) for scan in listed):
         raise CestError("A run takes a Series, ZSpectra or KSpace, or a list of them: load reads files.")
-    own = listed if extras.before is None else listed[:-1]
+    own = listed if auxiliary.before is None else listed[:-1]
     if not settings.same_patient:
         identities: dict[str, Identity | None] = {f"scan {number}": scan.identity for number, scan in enumerate(own, 1)}
-        identities |= {f"`{name}`": getattr(getattr(extras, name), "identity", None) for name in _OF_THE_PATIENT}
+        identities |= {f"`{name}`": getattr(getattr(auxiliary, name), "identity", None) for name in _OF_THE_PATIENT}
         check_one_patient({where: identity.patient for where, identity in identities.items() if identity})
-    notes = [*(note for scan in listed for note in scan.notes), *extras.notes]
+    notes = [*(note for scan in listed for note in scan.notes), *auxiliary.notes]
     checksums = [scan.identity.series or series_checksum(scan.data) for scan in own]
     for name in ("mask", "rois"):
-        drawn = getattr(extras, name)
+        drawn = getattr(auxiliary, name)
         if isinstance(drawn, Volume) and drawn.identity.series not in (None, *checksums):
             notes.append(f"The regions of `{name}` were drawn on another scan: check that they fit this one.")
     facts = {"series_checksums": checksums}  # by which an export knows its source, and drawn regions their scan
@@ -84,4 +84,4 @@ def _understood(scans: Scans, extras: Extras, settings: Settings) -> tuple[list[
 def _done_before(scan: OffsetImages | KSpace) -> str:
     if isinstance(scan, KSpace):
         return ""
-    return scan.handover.methods or ("The images had been denoised beforehand." if scan.denoised else "")
+    return scan.processing.methods or ("The images had been denoised beforehand." if scan.denoised else "")

@@ -15,7 +15,7 @@ from cestkit.data.profile import Axis, Profile
 from cestkit.io.region_names import unique_names
 from cestkit.numerics.parallel import meanwhile, parallel_map
 from cestkit.numerics.robust import noise_in
-from cestkit.pipeline.extras import Extras, MapLike
+from cestkit.pipeline.auxiliary import Auxiliary, MapLike
 from cestkit.pipeline.level import Level
 from cestkit.pipeline.results import Maps, OwnMaps, Region, Results, Row, as_maps
 from cestkit.pipeline.steps.b1 import corrected_maps
@@ -67,7 +67,7 @@ def region_table(
     """
     results = as_maps(results)
     if rois is not None or not isinstance(results, Results):
-        labels = Extras(rois=rois).on_grid(Volume(results.mask, results.affine)).rois
+        labels = Auxiliary(rois=rois).on_grid(Volume(results.mask, results.affine)).rois
         results = replace(results, regions=find_regions(results.mask, results.tissue, labels, roi_names or {}))
     maps = _tabled_maps(results)
 

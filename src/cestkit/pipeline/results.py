@@ -22,7 +22,7 @@ from cestkit.denoising.check import PlantedPeak
 from cestkit.denoising.denoise import Denoised
 from cestkit.fitting.result import LorentzianFit
 from cestkit.fitting.voxels import VoxelFit
-from cestkit.pipeline.extras import resampled
+from cestkit.pipeline.auxiliary import resampled
 from cestkit.pipeline.images import Prepared
 from cestkit.pipeline.level import Level
 from cestkit.pipeline.log import Log, Step

@@ -12,8 +12,8 @@ from cestkit.data.series import OffsetImages, RecoverySeries
 from cestkit.numerics import parallel
 from cestkit.numerics.heap import release_freed_memory
 from cestkit.pipeline.analysis import analyze_level, outcomes_of, withheld_at
+from cestkit.pipeline.auxiliary import Auxiliary, MapLike
 from cestkit.pipeline.before import followed_by
-from cestkit.pipeline.extras import Extras, MapLike
 from cestkit.pipeline.images import Prepared, require_normalizable
 from cestkit.pipeline.level import Level
 from cestkit.pipeline.log import Log, StepProgress
@@ -77,7 +77,7 @@ def run(
     --------
     >>> asymmetry = ck.run(scan, mask=mask, analysis="asymmetry", asym_ppm=3).maps["mtr_asym"]
     """
-    extras = Extras(
+    auxiliary = Auxiliary(
         mask=mask,
         rois=rois,
         roi_names=roi_names or {},
@@ -92,32 +92,32 @@ def run(
         before=before,
     )
     with parallel.threads(threads):
-        return run_chain(scans, extras, Settings.checked(**options), Log(progress))
+        return run_chain(scans, auxiliary, Settings.checked(**options), Log(progress))
 
 
-def run_chain(scans: Scans, extras: Extras, settings: Settings, log: Log, *, keep_images: bool = True) -> Results:
+def run_chain(scans: Scans, auxiliary: Auxiliary, settings: Settings, log: Log, *, keep_images: bool = True) -> Results:
     """Without `keep_images`, the results have the aligned and the denoised images only in the report's slice."""
     check_analyses(settings)
-    if extras.before is not None:
-        scans = followed_by(scans, extras.before)
+    if auxiliary.before is not None:
+        scans = followed_by(scans, auxiliary.before)
         if settings.analysis:
             settings = settings.model_copy(update={"analysis": tuple(dict.fromkeys([*settings.analysis, "change"]))})
-    spectra = make_spectra(_prepared(scans, extras, settings, log), settings, log)
+    spectra = make_spectra(_prepared(scans, auxiliary, settings, log), settings, log)
     if not keep_images:
         spectra = replace(spectra, prepared=spectra.prepared.in_shown_slice())
     release_freed_memory()
     return _analyzed(spectra, settings, log)
 
 
-def _prepared(inputs: Scans, extras: Extras, settings: Settings, log: Log) -> Prepared:
+def _prepared(inputs: Scans, auxiliary: Auxiliary, settings: Settings, log: Log) -> Prepared:
     """The steps on images. Each replaces `scans`, so that the raw images are freed once they are aligned."""
-    scans, origin = read(inputs, extras, settings, log)
+    scans, origin = read(inputs, auxiliary, settings, log)
     require_normalizable(scans, origin.given, settings)
     scans = [without_bad_m0(scan) for scan in scans]
     scans, motion = correct_motion(scans, settings, log)
     scans = without_corrupt_frames(scans, log)
     mask = find_mask(scans, origin.given, settings, log)
-    fields = map_fields(origin.given, extras, Target(scans[0], mask.voxels, register=bool(motion)), log)
+    fields = map_fields(origin.given, auxiliary, Target(scans[0], mask.voxels, register=bool(motion)), log)
     check = check_lesions(scans[0], mask.voxels, settings, log)
     denoising = denoise_images(scans, mask.voxels, settings, log) if settings.denoise_on == "raw" else []
     release_freed_memory()
@@ -162,5 +162,5 @@ def _analyzed(spectra: Normalized, settings: Settings, log: Log) -> Results:
         across_levels=across,
         b1_interpolation=at_target.interpolation if at_target and at_target.maps else None,
         tissue=tissue,
-        regions=find_regions(mask, tissue, origin.given.rois, origin.extras.roi_names),
+        regions=find_regions(mask, tissue, origin.given.rois, origin.auxiliary.roi_names),
     )

@@ -39,14 +39,14 @@ def _denoise(scans: Sequence[OffsetImages], origin: Origin, settings: Settings, 
     with log.step(denoising.DENOISING):
         found = log.keep(denoising.denoised(scans, mask.voxels, settings, log.progress))
     outline = mask.voxels | mask.left_slab
-    series = [replace(one.series, handover=replace(one.series.handover, mask=outline)) for one in found]
+    series = [replace(one.series, processing=replace(one.series.processing, mask=outline)) for one in found]
     prepared = Prepared(origin, scans, mask, denoising=found, check=check)
     return replace(results_of(prepared, [Map(NOISE, found[0].noise)], settings, log), series=_with_methods(series, log))
 
 
 def _with_methods(scans: Sequence[OffsetImages], log: Log) -> list[OffsetImages]:
     methods = methods_of(log.record().values())
-    return [replace(scan, handover=replace(scan.handover, methods=methods)) for scan in scans]
+    return [replace(scan, processing=replace(scan.processing, methods=methods)) for scan in scans]
 
 
 SINGLE_STEPS: dict[str, Callable[[Sequence[OffsetImages], Origin, Settings, Log], Results]] = {

@@ -26,7 +26,7 @@ def map_in(slices: slice, values: np.ndarray | None) -> np.ndarray | None:
 def scan_in(slices: slice, scan: Images) -> Images:
     """These slices of a scan. Its affine stays, and so tells only how they are oriented."""
     parts: dict[str, Any] = {name: map_in(slices, getattr(scan, name)) for name in _BY_VOXEL if hasattr(scan, name)}
-    return replace(scan, handover=replace(scan.handover, mask=None, left_slab=None), **parts)
+    return replace(scan, processing=replace(scan.processing, mask=None, left_slab=None), **parts)
 
 
 def denoised_in(z: int, found: Denoised) -> Denoised:

@@ -48,7 +48,7 @@ class Normalized(Brief):
 def make_spectra(prepared: Prepared, settings: Settings, log: Log) -> Normalized:
     """The spectra of the prepared images. If the last is from before an injection, it becomes their `before`."""
     monte_carlo = MonteCarlo.within(prepared.mask.voxels)
-    if prepared.origin.extras.before is None:
+    if prepared.origin.auxiliary.before is None:
         return _spectra_of(prepared, monte_carlo, settings, log)
     spectra = _spectra_of(prepared.part(np.s_[:-1]), monte_carlo, settings, log)
     averaged = settings.model_copy(update={"repeats": "average"})
@@ -129,7 +129,9 @@ def _sorted_out(
     if not levels.has_repeats(groups) or is_time_course(settings):  # whose passes are meant to differ
         return subject, replace(grouping, unlike=faulty), faulty
     may_part = settings.repeats != "pooled"
-    may_drop = may_part and prepared.origin.extras.before is None  # after an injection, the subject is meant to change
+    may_drop = (
+        may_part and prepared.origin.auxiliary.before is None
+    )  # after an injection, the subject is meant to change
     with log.step(AVERAGING):
         unlike = log.keep(averaging.unlike_levels(groups, subject.voxels, faulty, may_part))
         steady = log.keep(averaging.steady_voxels(groups, subject.voxels, prepared.origin.given.rois, faulty, may_drop))
@@ -174,7 +176,7 @@ def _fingerprints(
 def over_rms(scan: OffsetImages) -> ZSpectra:
     """All frames of each voxel over their root mean square, in the type that the analyses take."""
     signal = as_real(scan.data)
-    rms = np.where(scan.sound, np.sqrt(np.square(signal, dtype=float).mean(-1)), np.nan).astype(np.float32)
+    rms = np.where(scan.valid, np.sqrt(np.square(signal, dtype=float).mean(-1)), np.nan).astype(np.float32)
     noise = None if scan.noise is None else scan.noise / rms
     return ZSpectra(
         signal / rms[..., None], scan.offsets_ppm, scan.affine, noise=noise, denoised=scan.denoised, **scan.acquisition

@@ -106,15 +106,15 @@ def _by_level(
 def _shifted(name: str, as_listed: ZSpectra, settings: Settings, log: Log) -> LevelSpectra:
     """The rows of one level, judged, with their repeats averaged and their B0 shift pending."""
     z = average_repeats(as_listed)
-    level, subject = LevelSpectra(name, z, z), Subject(z.sound)
-    if is_fingerprinting(settings) or not z.sound.any():  # all may be incomplete, though the table has others
+    level, subject = LevelSpectra(name, z, z), Subject(z.valid)
+    if is_fingerprinting(settings) or not z.valid.any():  # all may be incomplete, though the table has others
         return level
     with log.step(SPECTRUM_CHECK):
         if log.keep(faulty_levels({name: [as_listed]}, subject)):
             level = replace(level, refusal=FAULTY)
         log.add(SPECTRUM_CHECK, judged_level(level, subject, repeats_in([as_listed])))
     for correct in CORRECTIONS:
-        (level,) = correct([level], z.sound, Fields(), settings, log)
+        (level,) = correct([level], z.valid, Fields(), settings, log)
     return level
 
 
@@ -126,7 +126,7 @@ def _analyzed(
     settings: Settings,
     log: Log,
 ) -> Part:
-    usable, level = spectra.z.sound, Level(spectra.name, spectra.z, spectra.z, {})
+    usable, level = spectra.z.valid, Level(spectra.name, spectra.z, spectra.z, {})
     if usable.any():
         level = analyze_level(spectra, analyses, usable, _fields(table), settings, log, separate=True)
     return Part(level, usable, spectra.refusal, table.labels, places)

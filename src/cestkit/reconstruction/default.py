@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from cestkit.data.errors import UnsupportedError
-from cestkit.data.handover import Handover
 from cestkit.data.kspace import KSpace
+from cestkit.data.processing import Processing
 from cestkit.data.progress import Progress, portion
 from cestkit.denoising.denoise import denoise
 from cestkit.reconstruction.basis import find_basis
@@ -156,7 +156,7 @@ def _denoised(kspace: KSpace, slabs: list[_Slab], progress: Progress) -> tuple[l
         if slab.fit is None:
             result = replace(result, rank=found.rank, total_noise=noise[:, place] / slab.part.noise)
         results.append(result)
-    return results, found.series.handover.leftover * float(kspace.sampled.mean()) ** _LEFT_BY_SAMPLING
+    return results, found.series.processing.leftover * float(kspace.sampled.mean()) ** _LEFT_BY_SAMPLING
 
 
 def _summary(
@@ -170,7 +170,7 @@ def _summary(
         _stacked([abs(slab.images) * slab.part.noise for slab in slabs]),
         noise=_stacked([slab.noise for slab in slabs])[..., 0],
         denoised=True,
-        handover=Handover(leftover=leftover.round(_STORED_DECIMALS)),
+        processing=Processing(leftover=leftover.round(_STORED_DECIMALS)),
     )
     return Reconstruction(
         series,

@@ -22,11 +22,11 @@ _FEWEST_OFFSETS_FOR_JUMPS, _MOST_JUMP, _HIGHEST_Z = 8, 0.4, 1.5
 
 def bright_image(scan: OffsetImages) -> np.ndarray:
     """(x, y, z): the mean of the frames that saturation leaves bright. It has far less noise than M0 alone."""
-    sound = scan.usable()
-    levels = abs(some_rows(scan.data, sound, 5000)).mean(0)
+    valid = scan.usable()
+    levels = abs(some_rows(scan.data, valid, 5000)).mean(0)
     weights = (levels >= np.median(levels)).astype(np.float32)
     with np.errstate(all="ignore"):
-        return np.where(sound, np.array([abs(plane) @ weights for plane in scan.data]) / weights.sum(), 0)
+        return np.where(valid, np.array([abs(plane) @ weights for plane in scan.data]) / weights.sum(), 0)
 
 
 def foreground(scan: OffsetImages) -> np.ndarray:
@@ -114,11 +114,11 @@ def _is_noise(images: np.ndarray, dark: np.ndarray, bright: np.ndarray) -> bool:
 
 def _like_spectra(z: ZSpectra) -> np.ndarray:
     """Z has no brightness to go by. Its background is zero, or the ratio of two noises, which jumps about."""
-    sound = z.usable()
-    spectra = z.data[sound][:, np.argsort(z.offsets_ppm)]
+    valid = z.usable()
+    spectra = z.data[valid][:, np.argsort(z.offsets_ppm)]
     if spectra.shape[1] < _FEWEST_OFFSETS_FOR_JUMPS:
-        return sound
+        return valid
     jumps = np.median(abs(np.diff(spectra, 2, axis=1)), axis=1) / np.maximum(np.median(abs(spectra), axis=1), 1e-6)
     plausible = np.zeros(z.grid, bool)
-    plausible[sound] = (jumps < _MOST_JUMP) & (np.median(spectra, axis=1) < _HIGHEST_Z)
+    plausible[valid] = (jumps < _MOST_JUMP) & (np.median(spectra, axis=1) < _HIGHEST_Z)
     return plausible

@@ -79,7 +79,7 @@ def _with_own_field(level: LevelSpectra, mask: np.ndarray, maps: Fields, may_rej
     if given is None and z.b0_ppm is not None:
         given = np.where(mask, z.b0_ppm, np.nan)
     if given is not None:
-        sample = some_voxels(mask & z.sound, _VOXELS_FOR_CHECK)
+        sample = some_voxels(mask & z.valid, _VOXELS_FOR_CHECK)
         line, mapped = b0_field.water_line(z, sample), drift.between_maps(given, maps.b0_after_ppm, dip_time)
         if not line.is_missing:
             with log.step(B0_CORRECTION):

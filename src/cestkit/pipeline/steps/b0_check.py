@@ -35,7 +35,7 @@ def is_usable(
     own : the water line in the (x, y, z) `voxels`, which are a sample of the mask.
     may_reject : False to judge the map, and use it in any case.
     """
-    known, notes = voxels & np.isfinite(given_ppm) & z.sound, []
+    known, notes = voxels & np.isfinite(given_ppm) & z.valid, []
     if own.b0_ppm is not None and np.isfinite(own.b0_ppm[known]).any():
         # Only the pattern counts, since the water line gives the map its frequency.
         distance, flipped = (_scatter(own.b0_ppm[known] - sign * given_ppm[known]) for sign in (1, -1))

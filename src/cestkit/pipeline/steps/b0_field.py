@@ -153,7 +153,7 @@ def from_map(
     """The `mapped` field at the frequency of the scan's `own` water line, which also fills its gaps in the `mask`."""
     field, step = _at_frequency_of(own, mapped, dip_time), own.step_from(mapped.b0_ppm)
     field = replace(field, error_ppm=math.hypot(field.error_ppm, _noise_of(mapped.b0_ppm)))
-    notes, gaps = ["B0 is from the given map or calibration scan."], mask & z.sound & np.isnan(field.b0_ppm)
+    notes, gaps = ["B0 is from the given map or calibration scan."], mask & z.valid & np.isnan(field.b0_ppm)
     methods = _METHODS.format("a field map")
     if step:
         notes.append(f"The water line is {step:+.3f} ppm from it, which was added as a new setting of the frequency.")

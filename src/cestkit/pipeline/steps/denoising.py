@@ -69,7 +69,7 @@ def denoise_spectra(
 
 def with_noise(scan: Images, mask: np.ndarray) -> Images:
     """A scan that is not denoised, with the noise that the voxels of `mask` (x, y, z) show, if they are enough."""
-    scan, voxels = with_noise_of_images(scan, mask), mask & scan.sound
+    scan, voxels = with_noise_of_images(scan, mask), mask & scan.valid
     if scan.noise is not None or scan.denoised or voxels.sum() < FEWEST_VOXELS:
         return scan
     noise = voxel_noise(as_real(to_casorati(scan.data, voxels)), Region.of(voxels, scan.affine))

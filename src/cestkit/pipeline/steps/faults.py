@@ -79,7 +79,7 @@ def judged_level(level: LevelSpectra, subject: Subject, repeats: int, hidden_noi
     hidden_noise : in Z, that of k-space whose reconstruction has smoothed it, so that the spectra do not show it.
     """
     z = level.z
-    voxels = subject.voxels & z.sound
+    voxels = subject.voxels & z.valid
     if not voxels.any():
         return Account()
     rows, noise = some_rows(z.data, voxels, _ROWS), _noise(level.measured, z, voxels)
@@ -105,7 +105,7 @@ def in_level(verdict: Verdict, name: str) -> Verdict:
 
 
 def _of_series(z: ZSpectra, subject: Subject) -> Iterator[Verdict]:
-    voxels = subject.voxels & z.sound
+    voxels = subject.voxels & z.valid
     if not voxels.any():
         return
     rows = some_rows(z.data, voxels, _ROWS)
@@ -158,7 +158,7 @@ def _noise(measured: ZSpectra, z: ZSpectra, voxels: np.ndarray) -> float:
     if z.noise is not None and np.isfinite(z.noise[voxels]).any():
         estimates.append(float(np.nanmedian(z.noise[voxels])))
     if not measured.denoised:
-        estimates.append(noise_of(some_rows(measured.data, voxels & measured.sound, _ROWS)) or 0.0)
+        estimates.append(noise_of(some_rows(measured.data, voxels & measured.valid, _ROWS)) or 0.0)
     return max(estimates)
 
 

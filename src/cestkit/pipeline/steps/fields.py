@@ -19,7 +19,7 @@ from cestkit.data.series import OffsetImages, RecoverySeries, Series, ZSpectra
 from cestkit.fitting.recovery import fit_t1
 from cestkit.fitting.wasabi import fit_wasabi
 from cestkit.fitting.water_line import fit_water_line
-from cestkit.pipeline.extras import Extras, Given, resampled
+from cestkit.pipeline.auxiliary import Auxiliary, Given, resampled
 from cestkit.pipeline.log import Log
 from cestkit.segmentation.foreground import foreground
 
@@ -82,18 +82,18 @@ class Target:
     register: bool
 
 
-def map_fields(given: Given, extras: Extras, target: Target, log: Log) -> Fields:
+def map_fields(given: Given, auxiliary: Auxiliary, target: Target, log: Log) -> Fields:
     """A given map wins over WASSR, and WASSR over WASABI."""
     found = Fields(given.b0_map, given.b1_map, given.t1_map, given.b0_map_after)
-    if extras.wassr is not None:
+    if auxiliary.wassr is not None:
         with log.step("WASSR"):
-            found = found.over(log.keep(_from_wassr(extras.wassr, target, found)))
-    if extras.wasabi is not None:
+            found = found.over(log.keep(_from_wassr(auxiliary.wassr, target, found)))
+    if auxiliary.wasabi is not None:
         with log.step("WASABI"):
-            found = found.over(log.keep(_from_wasabi(extras.wasabi, target, found)))
-    if extras.t1_series is not None:
+            found = found.over(log.keep(_from_wasabi(auxiliary.wasabi, target, found)))
+    if auxiliary.t1_series is not None:
         with log.step("T1 fit"):
-            found = found.over(log.keep(_from_recovery(extras.t1_series, target, found)))
+            found = found.over(log.keep(_from_recovery(auxiliary.t1_series, target, found)))
     return found.within(target.mask)
 
 

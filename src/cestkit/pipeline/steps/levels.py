@@ -49,7 +49,7 @@ def as_spectra(scans: Sequence[OffsetImages], m0_drift: M0Drift) -> list[ZSpectr
 def _as_spectra(scan: OffsetImages, m0_drift: M0Drift) -> ZSpectra:
     if isinstance(scan, Series):
         return normalize(scan, m0_drift=m0_drift)
-    return replace(cast(ZSpectra, scan), handover=scan.handover.for_other_frames())
+    return replace(cast(ZSpectra, scan), processing=scan.processing.for_other_frames())
 
 
 def checked_normalization(

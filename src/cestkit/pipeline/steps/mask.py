@@ -10,7 +10,7 @@ from cestkit.data.brief import Brief
 from cestkit.data.casorati import checked_mask
 from cestkit.data.errors import CestError
 from cestkit.data.series import Images, OffsetImages, Series, as_real
-from cestkit.pipeline.extras import Given
+from cestkit.pipeline.auxiliary import Given
 from cestkit.pipeline.log import Log
 from cestkit.pipeline.settings import Settings
 from cestkit.segmentation.brain import brain_in
@@ -64,7 +64,7 @@ def without_bad_m0(scan: Images) -> Images:
     bad = np.asarray(~((m0 > 0) & (m0 < np.inf)).all(-1))
     if bad.all():
         raise CestError("M0 is nowhere positive: check `m0` and `m0_frames`.")
-    if bad.any() and (bad & scan.sound).any():
+    if bad.any() and (bad & scan.valid).any():
         bad &= foreground(scan)
         if bad.any():
             return replace(scan, data=np.where(bad[..., None], np.float32(np.nan), scan.data))
@@ -87,8 +87,11 @@ def _outlined(scan: OffsetImages, given: np.ndarray | None, rois: np.ndarray | N
     anatomy = bright_image(scan)
     if given is not None:
         voxels, note = checked_mask(given, scan.grid), "The mask was given."
-    elif scan.handover.mask is not None:
-        voxels, note = checked_mask(scan.handover.mask, scan.grid), "The mask is the one that the scan was denoised in."
+    elif scan.processing.mask is not None:
+        voxels, note = (
+            checked_mask(scan.processing.mask, scan.grid),
+            "The mask is the one that the scan was denoised in.",
+        )
     else:
         found = Outline(anatomy, object_in(scan, anatomy, rois), was_found=True)
         notes = ["The mask is the foreground, found automatically."]
@@ -121,19 +124,19 @@ def _given_brain(scan: OffsetImages, brain: Outline, species: Species) -> tuple[
 
 def _usable(scans: Sequence[OffsetImages], outline: Outline, rois: np.ndarray | None) -> tuple[Mask, Account]:
     """The outline without the voxels whose data is unusable in any of the scans."""
-    sound = np.all([_sound_as_measured(scan) for scan in scans], axis=0)
+    valid = np.all([_valid_as_measured(scan) for scan in scans], axis=0)
     meant = outline.voxels
-    if outline.was_found and not sound.all():  # the foreground has lost its broken voxels, which are among its holes
+    if outline.was_found and not valid.all():  # the foreground has lost its broken voxels, which are among its holes
         meant = filled(meant) & scans[0].data.any(-1)
-    left_slab = np.zeros_like(sound)
+    left_slab = np.zeros_like(valid)
     for scan in scans:
-        if scan.handover.left_slab is not None:
-            left_slab |= checked_mask(scan.handover.left_slab, scan.grid) & outline.voxels & sound
-    voxels = outline.voxels & sound & ~left_slab
+        if scan.processing.left_slab is not None:
+            left_slab |= checked_mask(scan.processing.left_slab, scan.grid) & outline.voxels & valid
+    voxels = outline.voxels & valid & ~left_slab
     if not voxels.any():
         raise CestError("No voxel of the mask has usable data.")
 
-    notes, broken = [], int((meant & ~sound).sum())
+    notes, broken = [], int((meant & ~valid).sum())
     if broken:
         notes.append(f"{broken} voxel(s) with NaN, infinite or absent values, or without a positive M0, left the mask.")
     if left_slab.any():
@@ -143,11 +146,11 @@ def _usable(scans: Sequence[OffsetImages], outline: Outline, rois: np.ndarray | 
     return Mask(outline, voxels, left_slab), Account(notes=notes, facts=facts, verdicts=verdicts)
 
 
-def _sound_as_measured(scan: OffsetImages) -> np.ndarray:
+def _valid_as_measured(scan: OffsetImages) -> np.ndarray:
     """A voxel that denoising has emptied stays in the mask, as it does in a whole run, where its fits then fail."""
-    if scan.handover.mask is None:
-        return scan.sound
-    return scan.sound | checked_mask(scan.handover.mask, scan.grid)
+    if scan.processing.mask is None:
+        return scan.valid
+    return scan.valid | checked_mask(scan.processing.mask, scan.grid)
 
 
 def regions_kept(voxels: np.ndarray, rois: np.ndarray) -> Verdict:

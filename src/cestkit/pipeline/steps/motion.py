@@ -62,21 +62,21 @@ def registered(scans: Sequence[OffsetImages], progress: Progress) -> tuple[list[
 
 
 def marked(motion: Motion) -> OffsetImages:
-    """The corrected series, with its corrupt frames and the voxels that left the slab added to its handover."""
+    """The corrected series, with its corrupt frames and the voxels that left the slab added to its processing."""
     scan = _with_corrupt(motion.series, motion.corrupt)
     if not motion.left_slab.any():
         return scan
-    earlier = scan.handover.left_slab
+    earlier = scan.processing.left_slab
     left_slab = motion.left_slab if earlier is None else motion.left_slab | earlier
-    return replace(scan, handover=replace(scan.handover, left_slab=left_slab))
+    return replace(scan, processing=replace(scan.processing, left_slab=left_slab))
 
 
 def _with_corrupt(scan: Images, corrupt: np.ndarray) -> Images:
-    """The scan, with the frames of `corrupt` (frame,) added to the corrupt ones of its handover."""
+    """The scan, with the frames of `corrupt` (frame,) added to the corrupt ones of its processing."""
     if not corrupt.any():
         return scan
-    frames = np.union1d(np.flatnonzero(corrupt), scan.handover.corrupt_frames).astype(int)
-    return replace(scan, handover=replace(scan.handover, corrupt_frames=tuple(frames.tolist())))
+    frames = np.union1d(np.flatnonzero(corrupt), scan.processing.corrupt_frames).astype(int)
+    return replace(scan, processing=replace(scan.processing, corrupt_frames=tuple(frames.tolist())))
 
 
 def without_corrupt_frames(scans: Sequence[Images], log: Log) -> list[Images]:
@@ -85,14 +85,14 @@ def without_corrupt_frames(scans: Sequence[Images], log: Log) -> list[Images]:
     for number, given in enumerate(scans, 1):
         scan = _with_corrupt(given, dim_frames(given))  # which needs no motion correction
         is_m0 = scan.frame_table.is_m0
-        goes = np.isin(np.arange(len(is_m0)), scan.handover.corrupt_frames)
+        goes = np.isin(np.arange(len(is_m0)), scan.processing.corrupt_frames)
         if goes[is_m0].all():
             goes &= ~is_m0
         if 0 < goes.mean() <= _MOST_CORRUPT_SHARE:
             offsets = ", ".join(f"{ppm:g}" for ppm in scan.offsets_ppm[goes])
             notes.append(f"{goes.sum()} corrupt frame(s) of series {number} were left out, at {offsets} ppm.")
             scan, dropped = scan.frames(~goes), dropped + int(goes.sum())
-        elif scan.handover.corrupt_frames:
+        elif scan.processing.corrupt_frames:
             notes.append(f"Those of series {number} were kept: they are its only M0, or too many to be faults.")
         kept.append(scan)
     if notes:
