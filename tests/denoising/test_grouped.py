@@ -156,3 +156,10 @@ def test_the_check_shows_that_pca_loses_a_small_peak_which_the_default_keeps(sca
     assert clear.voxels == 9
     assert clear.kept["grouped"] > 0.8 > 0.4 > clear.kept["pca"]
     assert faint.kept["grouped"] < 0.5
+
+
+def test_the_check_plants_a_faint_wide_lesion_unasked():
+    scan = ck.make_head((52, 64, 1), (3.4, 3.4, 3)).scan(motion=0)
+    peaks = ck.check_denoising(scan.series, sites=1, mask=scan.head.brain)
+    (faint,) = (peak for peak in peaks if peak.voxels > 80 and peak.height <= 0.003)
+    assert faint.kept["grouped"] > 0.78 > 0.5 > faint.kept["pca"]

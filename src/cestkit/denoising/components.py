@@ -5,7 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from cestkit.denoising.axis import FrameAxis
+from cestkit.denoising.noise import frame_variances
 from cestkit.denoising.rank import informative
+from cestkit.denoising.region import Region
+from cestkit.denoising.settings import GROUPED
 from cestkit.denoising.smoothing import smoothed
 from cestkit.numerics.lowrank import descending_eigh, noise_edge, second_moments
 
@@ -36,17 +39,25 @@ class Components:
 
 
 def find_components(
-    white: np.ndarray, axis: FrameAxis, brightness: np.ndarray, frame_noise: np.ndarray, artifact_share: float
+    white: np.ndarray,
+    region: Region,
+    axis: FrameAxis,
+    brightness: np.ndarray,
+    frame_noise: np.ndarray,
+    artifact_share: float,
 ) -> Components:
     """The principal components of `white` (voxel, frame) that rise above its noise, each without its rough part.
 
     `artifact_share` of the noise's variance is due to artifacts. `brightness` and `frame_noise` are as in `smoothed`.
     """
-    moments = second_moments(white)
-    eigenvalues, directions = descending_eigh(moments)
-    values = informative(eigenvalues)
-    count = max(np.count_nonzero(values > np.median(values) * noise_edge(len(values), len(white))), 1)
-    components, power = directions[:, :count], values[:count]
+    sharp, blurred = second_moments(white), second_moments(region.blur(white, GROUPED.component_voxels))
+    eigenvalues, directions = descending_eigh(sharp)
+    directions = directions[:, : len(informative(eigenvalues))]
+    independent = len(white) / region.voxels_in_blur(GROUPED.component_voxels)
+    components, count = _above_noise(blurred, directions, independent)
+    count = max(count, _above_noise(sharp, directions, len(white))[1], 1) + GROUPED.spare_components
+    components = components[:, : min(count, directions.shape[1] - 2)]
+    power = ((sharp @ components) * components).sum(0)
 
     # Thermal noise averages out over a component's map. Artifacts need not, but they spread over several components.
     most_noise = 2 / len(white) + artifact_share / 2
@@ -57,7 +68,7 @@ def find_components(
     components, spectra = components[:, real], spectra[real]
 
     signal, rest = np.hsplit(np.linalg.svd(spectra)[2].T, [len(spectra)])
-    signal = signal @ descending_eigh(signal.T @ moments @ signal)[1]
+    signal = signal @ descending_eigh(signal.T @ blurred @ signal)[1]
     noise_count = min(1 + _NOISE_SAMPLES // len(white), _MOST_NOISE_COMPONENTS)
     return Components(
         signal=signal.astype(np.float32),
@@ -66,6 +77,16 @@ def find_components(
         uncertainty=uncertainty,
         eigenvalues=eigenvalues,
     )
+
+
+def _above_noise(moments: np.ndarray, directions: np.ndarray, samples: float) -> tuple[np.ndarray, int]:
+    """The principal components among `directions`, and how many of them exceed the noise edge."""
+    # Resampling leaves frames with unequal noise, more so once blurred, which must not pass for signal.
+    root = np.linalg.cholesky((directions.T * frame_variances(moments, samples)) @ directions)
+    whiten = np.linalg.solve(root, directions.T)
+    values, vectors = descending_eigh(whiten @ moments @ whiten.T)
+    count = int((values > np.median(values) * noise_edge(len(values), samples)).sum())
+    return directions @ np.linalg.qr(root @ vectors)[0], count
 
 
 def _roughest(directions: np.ndarray, order: np.ndarray) -> np.ndarray:

@@ -126,7 +126,7 @@ def _stages(white: np.ndarray, region: Region, axis: FrameAxis, progress: Progre
 
     # 2. Find the spectral components, and smooth them along the offsets.
     artifact_share = float(np.mean(1 - by_artifacts**-2))
-    components = find_components(white, axis, brightness, by_frame, artifact_share)
+    components = find_components(white, region, axis, brightness, by_frame, artifact_share)
     progress(0.2)
 
     # 3. Filter their maps in groups of like voxels, while the outlier regions are sought.

@@ -43,7 +43,7 @@ def mean_square(rows: np.ndarray, directions: np.ndarray) -> np.ndarray:
     return np.concatenate(parallel_map(task, chunks(len(rows), 8192)))
 
 
-def _frame_variances(moments: np.ndarray, samples: float) -> np.ndarray:
+def frame_variances(moments: np.ndarray, samples: float) -> np.ndarray:
     """Each frame's noise variance relative to the median frame, by factor analysis of their second moments.
 
     Frames differ where they were resampled for motion, averaged, or come from series with their own gain.
@@ -66,7 +66,7 @@ def frame_noise(rows: np.ndarray, series: np.ndarray) -> np.ndarray:
     Small departures are mostly signal that the components missed, and following them does harm. So is the excess
     of some frames over the rest of their series, as in the water dip or at a narrow line.
     """
-    departure = np.log(_frame_variances(second_moments(rows), len(rows))) / 2
+    departure = np.log(frame_variances(second_moments(rows), len(rows))) / 2
     for number in np.unique(series):
         own = series == number
         departure[own] = np.minimum(departure[own], np.median(departure[own]))
