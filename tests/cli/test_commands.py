@@ -118,7 +118,7 @@ def test_single_steps_chain_through_their_files(cli):
         for name in ("sim/cest.nii.gz", "clean/denoised.nii.gz")
     )
     assert after < before / 8
-    assert "kept_by_pca" in out and len(csv_rows(Path("clean/check.csv"))) == 12
+    assert "kept_by_pca" in out and len(csv_rows(Path("clean/check.csv"))) == 9
     np.testing.assert_allclose(
         nifti("clean/residual.nii.gz"), nifti("moved/corrected.nii.gz") - nifti("clean/denoised.nii.gz"), atol=1e-3
     )

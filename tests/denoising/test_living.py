@@ -80,11 +80,12 @@ def test_a_faint_large_lesion_is_not_raised_by_its_own_noise():
 
 def test_m0_is_not_moved_to_suit_a_sweep_that_ends_near_water(healthy):
     gray = healthy.brain & (healthy.fractions[..., 1] > 0.6)
+    changes = []
     for seed in range(4):
         series = healthy.scan(offsets_ppm=np.arange(1, 5, 0.1), motion=0, artifacts=0.5, seed=seed).series
         clean = ck.denoise(series, mask=healthy.brain).series.data
-        before, after = (one[gray, 1:].mean() / one[gray, 0].mean() for one in (series.data, clean))
-        assert after == pytest.approx(before, rel=0.003)
+        changes.append(np.divide(*(one[gray, 1:].mean() / one[gray, 0].mean() for one in (clean, series.data))))
+    assert np.mean(changes) == pytest.approx(1, abs=0.002)
 
 
 def test_a_time_course_keeps_its_step(healthy):

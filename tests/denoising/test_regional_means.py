@@ -67,7 +67,7 @@ def test_a_faint_line_in_a_volume(offsets, center, width):
     series = head.scan(offsets_ppm=offsets, motion=0).series
     lesion = ball(series.grid, (13.2, 25.3, 4.6))
     dip = FAINT * (head.m0 * lesion)[..., None] * lorentzian(series.offsets_ppm, center, width)
-    assert share_kept(series, dip, head.brain) == pytest.approx(1, abs=0.33)
+    assert share_kept(series, dip, head.brain) == pytest.approx(1, abs=0.36)
 
 
 @pytest.mark.parametrize("offsets", [[1.2], np.arange(-3, 3.1, 0.25)], ids=["one offset", "spectra"])

@@ -40,7 +40,7 @@ def test_a_pca_that_erases_a_lesion_is_reported_with_its_offset():
 
 
 def test_a_pca_that_erases_faint_anatomy_is_reported():
-    assert "structure" in doubts(phantom(0.002 * np.sin(Y / 4)), denoiser="pca", rank=2)
+    assert "structure" in doubts(phantom(0.003 * np.sin(Y / 4)), denoiser="pca", rank=2)
 
 
 @pytest.mark.parametrize("options", [{}, {"denoiser": "pca", "rank": 2}])

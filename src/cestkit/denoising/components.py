@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from cestkit.denoising.axis import FrameAxis
-from cestkit.denoising.noise import frame_variances
 from cestkit.denoising.rank import informative
 from cestkit.denoising.region import Region
 from cestkit.denoising.settings import GROUPED
@@ -53,11 +52,15 @@ def find_components(
     sharp, blurred = second_moments(white), second_moments(region.blur(white, GROUPED.component_voxels))
     eigenvalues, directions = descending_eigh(sharp)
     directions = directions[:, : len(informative(eigenvalues))]
-    independent = len(white) / region.voxels_in_blur(GROUPED.component_voxels)
-    components, count = _above_noise(blurred, directions, independent)
-    count = max(count, _above_noise(sharp, directions, len(white))[1], 1) + GROUPED.spare_components
-    components = components[:, : min(count, directions.shape[1] - 2)]
-    power = ((sharp @ components) * components).sum(0)
+    strong_count = np.clip(np.count_nonzero(eigenvalues > GROUPED.strong_component), 1, directions.shape[1] // 2)
+    strong, weak = np.hsplit(directions, [strong_count])
+    in_blurred, turn = descending_eigh(weak.T @ blurred @ weak)
+    weak_count = max(
+        _count_above_noise(eigenvalues[strong_count : directions.shape[1]], len(white)),
+        _count_above_noise(in_blurred, len(white) / region.voxels_in_blur(GROUPED.component_voxels)),
+    )
+    components = np.c_[strong, weak @ turn[:, :weak_count]]
+    power = np.maximum(((sharp @ components) * components).sum(0), 1)
 
     # Thermal noise averages out over a component's map. Artifacts need not, but they spread over several components.
     most_noise = 2 / len(white) + artifact_share / 2
@@ -79,14 +82,8 @@ def find_components(
     )
 
 
-def _above_noise(moments: np.ndarray, directions: np.ndarray, samples: float) -> tuple[np.ndarray, int]:
-    """The principal components among `directions`, and how many of them exceed the noise edge."""
-    # Resampling leaves frames with unequal noise, more so once blurred, which must not pass for signal.
-    root = np.linalg.cholesky((directions.T * frame_variances(moments, samples)) @ directions)
-    whiten = np.linalg.solve(root, directions.T)
-    values, vectors = descending_eigh(whiten @ moments @ whiten.T)
-    count = int((values > np.median(values) * noise_edge(len(values), samples)).sum())
-    return directions @ np.linalg.qr(root @ vectors)[0], count
+def _count_above_noise(eigenvalues: np.ndarray, samples: float) -> int:
+    return int(np.count_nonzero(eigenvalues > np.median(eigenvalues) * noise_edge(len(eigenvalues), samples)))
 
 
 def _roughest(directions: np.ndarray, order: np.ndarray) -> np.ndarray:

@@ -12,7 +12,7 @@ from cestkit.denoising.axis import FrameAxis
 from cestkit.denoising.components import find_components
 from cestkit.denoising.estimate import Estimate
 from cestkit.denoising.groups import filter_in_groups
-from cestkit.denoising.noise import artifact_factor, frame_noise, voxel_noise
+from cestkit.denoising.noise import artifact_factor, frame_noise, share_of_artifacts, voxel_noise
 from cestkit.denoising.outliers import find_outliers, line_shapes, restore_outliers
 from cestkit.denoising.region import Region
 from cestkit.denoising.regional_means import restore_overall_mean, restore_regional_means
@@ -125,7 +125,7 @@ def _stages(white: np.ndarray, region: Region, axis: FrameAxis, progress: Progre
     progress(0.1)
 
     # 2. Find the spectral components, and smooth them along the offsets.
-    artifact_share = float(np.mean(1 - by_artifacts**-2))
+    artifact_share = share_of_artifacts(by_artifacts)
     components = find_components(white, region, axis, brightness, by_frame, artifact_share)
     progress(0.2)
 

@@ -43,7 +43,7 @@ def mean_square(rows: np.ndarray, directions: np.ndarray) -> np.ndarray:
     return np.concatenate(parallel_map(task, chunks(len(rows), 8192)))
 
 
-def frame_variances(moments: np.ndarray, samples: float) -> np.ndarray:
+def _frame_variances(moments: np.ndarray, samples: float) -> np.ndarray:
     """Each frame's noise variance relative to the median frame, by factor analysis of their second moments.
 
     Frames differ where they were resampled for motion, averaged, or come from series with their own gain.
@@ -66,7 +66,7 @@ def frame_noise(rows: np.ndarray, series: np.ndarray) -> np.ndarray:
     Small departures are mostly signal that the components missed, and following them does harm. So is the excess
     of some frames over the rest of their series, as in the water dip or at a narrow line.
     """
-    departure = np.log(frame_variances(second_moments(rows), len(rows))) / 2
+    departure = np.log(_frame_variances(second_moments(rows), len(rows))) / 2
     for number in np.unique(series):
         own = series == number
         departure[own] = np.minimum(departure[own], np.median(departure[own]))
@@ -96,3 +96,8 @@ def artifact_factor(
     by_chance = _CHANCE_ERRORS * math.sqrt(2 / rough.shape[1]) * region.noise_in_blur(GROUPED.artifact_voxels)
     excess = np.maximum(excess, by_chance)
     return np.sqrt(np.clip(1 + excess - by_chance**2 / excess, 1, _LARGEST_FACTOR**2))
+
+
+def share_of_artifacts(factor: np.ndarray) -> float:
+    """Their mean share of the noise's variance, over the voxels whose `artifact_factor` is credible."""
+    return float(np.mean((1 - factor**-2) * (factor < _LARGEST_FACTOR)))

@@ -13,9 +13,8 @@ class GroupedSettings:
     thermal_noise_voxels : thermal noise is mapped with this blur, as a coil's sensitivity changes slowly.
     artifact_voxels : artifacts are mapped with this blur, as vessels are small.
     rough_share : artifacts are measured in this share of the spectral directions, those least like any line.
-    component_voxels : the components are those of the images with this slight blur, which sets weak but smooth maps
-        apart from noise and from the errors of resampling.
-    spare_components : so many more are taken from just under the noise edge, where a lesion's own may lie.
+    strong_component, component_voxels : components with less than this many times the noise's power are taken from
+        the images with this slight blur, which sets smooth maps apart from noise and from the errors of resampling.
     fewest_offsets : a shorter sweep is not smoothed, as a line and an artifact look alike in it.
     roughest_mean : nor is one whose mean spectrum is typically off by this share. No subject shakes so much, so its
         offsets are mislabeled, or something else than the offset varies, as in fingerprinting.
@@ -43,8 +42,8 @@ class GroupedSettings:
     artifact_voxels: float = 1.3
     rough_share: float = 0.4
 
+    strong_component: float = 10.0
     component_voxels: float = 0.7
-    spare_components: int = 5
 
     fewest_offsets: int = 20
     roughest_mean: float = 0.02
