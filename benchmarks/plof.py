@@ -13,7 +13,7 @@ from scipy.optimize import least_squares
 from tables import show
 
 import cestkit as ck
-from cestkit.fitting.plof_model import PlofModel, load_plof_model
+from cestkit.fitting.plof.model import PlofModel, load_plof_model
 
 GRID, PEER_VOXELS, NOISE = (100, 100, 1), 100, 0.002
 SCANS = {  # offsets, protocol, and the true background and pools

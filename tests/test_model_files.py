@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 import cestkit as ck
-from cestkit.contrasts.ph_calibration import Peak, PhAgent
-from cestkit.fitting.plof_model import Background, PlofModel, PlofPool
-from cestkit.fitting.pools import LorentzianModel, Pool, SecondStage
+from cestkit.contrasts.ph import Peak, PhAgent
+from cestkit.fitting.lorentzian.model import LorentzianModel, Pool, SecondStage
+from cestkit.fitting.plof.model import Background, PlofModel, PlofPool
 from tests.builders import OFFSETS, lorentzian_z, uniform
 
 PAGE = (Path(__file__).parents[1] / "docs/models.md").read_text(encoding="utf-8")

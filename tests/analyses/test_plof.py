@@ -6,8 +6,8 @@ from scipy.optimize import least_squares
 
 import cestkit as ck
 from cestkit.data.table import SpectrumTable
-from cestkit.fitting.plof_kernel import plof
-from cestkit.fitting.plof_model import load_plof_model
+from cestkit.fitting.plof.fit import plof
+from cestkit.fitting.plof.model import load_plof_model
 from cestkit.numerics.least_squares import Problem, evaluate
 from cestkit.report.formula import formula_of
 

@@ -7,7 +7,7 @@ import cestkit as ck
 from cestkit.analyses.asymmetry import Asymmetry
 from cestkit.analyses.lorentzian import Lorentzian
 from cestkit.analyses.spectra import Spectra
-from cestkit.fitting.pools import LorentzianModel, load_model
+from cestkit.fitting.lorentzian.model import LorentzianModel, load_model
 from tests.builders import OFFSETS, lorentzian_z, uniform
 
 GRID, SHIFT = (40, 25, 1), 0.11

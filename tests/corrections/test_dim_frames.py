@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import cestkit as ck
-from cestkit.corrections.dim_frames import dim_frames
+from cestkit.corrections.corrupt_frames import dim_frames
 
 FULL, SIX = np.arange(-6, 6.1, 0.25), np.array([-4, -3.5, -3, 3, 3.5, 4])
 

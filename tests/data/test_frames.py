@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
-from cestkit.data.processing import Processing
 
 import cestkit as ck
 from cestkit.corrections.repeats import split_repeats
+from cestkit.data.processing import Processing
 
 X = np.array([-300, -3.5, 0, 3.5])
 

@@ -3,7 +3,7 @@ import pytest
 from scipy.optimize import least_squares
 
 import cestkit as ck
-from cestkit.fitting.support import protocol_problem
+from cestkit.fitting.lorentzian.model import protocol_problem
 from cestkit.fitting.voxels import FAILED, OUTSIDE
 from tests.builders import OFFSETS, POOLS, lorentzian_z, uniform
 

@@ -9,7 +9,7 @@ import cestkit as ck
 from cestkit.io.cells import read_cells
 from cestkit.io.lists import parse_numbers
 from cestkit.io.protocol_files import read_protocol
-from cestkit.io.pulseq import parse_pulseq
+from cestkit.io.pulseq.frames import parse_pulseq
 from cestkit.io.sidecar import read_sidecar
 from cestkit.jobs.settings import job_settings
 

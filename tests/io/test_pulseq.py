@@ -4,10 +4,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import cestkit as ck
-from cestkit.io.pulseq import parse_pulseq
-from cestkit.io.pulseq_file import PulseqFile
-from cestkit.io.pulseq_readouts import played_readouts
-from cestkit.io.pulseq_shapes import parse_shapes
+from cestkit.io.pulseq.file import PulseqFile
+from cestkit.io.pulseq.frames import parse_pulseq
+from cestkit.io.pulseq.readouts import played_readouts
+from cestkit.io.pulseq.shapes import parse_shapes
 from tests.pulseq_files import Writer, compressed, spectrum_protocol
 
 PPM = np.array([-300, -3.5, 0, 2, 3.5])

@@ -152,7 +152,7 @@ def test_t1_and_wasabiti_protocols_are_no_spectra(tmp_path, images):
 
 
 def test_the_public_protocols(measured):
-    from cestkit.io.pulseq import read_pulseq
+    from cestkit.io.pulseq.frames import read_pulseq
 
     aptw, t1, wasabiti, wasabi = map(read_pulseq, sorted((measured / "protocols").glob("*.seq")))
     assert (len(aptw.offsets), aptw.m0_frames, aptw.pulse_s, aptw.recovery_varies) == (34, (0,), 2, False)

@@ -1,7 +1,7 @@
 import pytest
 
 import cestkit as ck
-from cestkit.io.table_conditions import conditions_of
+from cestkit.io.tables.conditions import conditions_of
 
 
 @pytest.mark.parametrize("name", ["0.5 uT", "0,5 µT", "B1=0.5μT", "tube 3, 0.5 UT", "Z_0p5uT"])

@@ -7,9 +7,9 @@ import pytest
 from scipy.optimize import curve_fit
 
 import cestkit as ck
-from cestkit.fitting.depolarization import depolarization
-from cestkit.fitting.lines import lorentzians
-from cestkit.fitting.recovery import recovery
+from cestkit.fitting.hyperpolarized import depolarization
+from cestkit.fitting.lorentzian.kernel import lorentzians
+from cestkit.fitting.t1 import recovery
 from cestkit.fitting.wasabi import wasabi
 from cestkit.numerics.least_squares import Problem, evaluate
 
@@ -84,7 +84,7 @@ def test_a_row_does_not_depend_on_its_company_or_the_thread_count():
 def test_a_second_process_compiles_nothing_and_an_import_loads_nothing():
     evaluate(lorentzians, [0], [[1, 1, 1, 0]], [0])
     code = (
-        "from cestkit.numerics.levenberg import values; from cestkit.fitting.lines import lorentzians;"
+        "from cestkit.numerics.levenberg import values; from cestkit.fitting.lorentzian.kernel import lorentzians;"
         "from cestkit.numerics.least_squares import evaluate; assert not values.signatures + lorentzians.signatures;"
         "evaluate(lorentzians, [0], [[1, 1, 1, 0]], [0]);"
         "assert all(k.stats.cache_hits and not k.stats.cache_misses for k in (values, lorentzians))"

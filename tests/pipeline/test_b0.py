@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import cestkit as ck
-from cestkit.pipeline.quality import verdicts
+from cestkit.pipeline.quality.verdicts import verdicts
 from tests.builders import lorentzian_z, nifti, raw, save_nifti, with_rician_noise
 from tests.pulseq_files import Writer
 

@@ -10,7 +10,7 @@ from scipy.io import loadmat
 import cestkit as ck
 from cestkit.contrasts.fat import find_fat
 from cestkit.data.table import SpectrumTable
-from cestkit.pipeline.quality import verdicts
+from cestkit.pipeline.quality.verdicts import verdicts
 from cestkit.pipeline.undenoised import without_denoising
 
 PPM = np.r_[-100, -50, -20, -10, -8, np.arange(-6, 6.1, 0.25), 8, 10, 20, 50, 100]

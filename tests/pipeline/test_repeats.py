@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import cestkit as ck
-from cestkit.pipeline.quality import verdicts
+from cestkit.pipeline.quality.verdicts import verdicts
 from tests.builders import OFFSETS, POOLS, lorentzian_z, raw, uniform, with_rician_noise
 
 QUICK = {"motion": False, "denoiser": "none", "analysis": "asymmetry"}

@@ -8,7 +8,7 @@ from scipy import ndimage
 
 import cestkit as ck
 from cestkit.data.casorati import valid_voxels
-from cestkit.pipeline.quality import verdicts
+from cestkit.pipeline.quality.verdicts import verdicts
 from tests.builders import OFFSETS, POOLS, lorentzian_z, raw, uniform
 
 

@@ -5,8 +5,8 @@ import pytest
 
 import cestkit as ck
 from cestkit.batch.worker import Outcome
-from cestkit.contrasts.faults import bottom_of_dip, noise_of
-from cestkit.pipeline.quality import verdicts
+from cestkit.pipeline.quality.faults import bottom_of_dip, noise_of
+from cestkit.pipeline.quality.verdicts import verdicts
 from tests.builders import OFFSETS, POOLS, csv_rows, lorentzian_z, raw, uniform, with_rician_noise
 
 GRID = (24, 24, 1)

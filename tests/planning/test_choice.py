@@ -11,7 +11,7 @@ from scipy.io import loadmat
 
 import cestkit as ck
 from cestkit.data.table import SpectrumTable
-from cestkit.pipeline.quality import verdicts
+from cestkit.pipeline.quality.verdicts import verdicts
 from tests.builders import OFFSETS, POOLS, csv_rows, lorentzian_z, uniform
 
 PLAIN = {"motion": False, "denoiser": "none"}

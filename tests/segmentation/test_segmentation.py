@@ -6,7 +6,7 @@ from scipy import ndimage
 from scipy.io import loadmat
 
 import cestkit as ck
-from cestkit.pipeline.quality import verdicts
+from cestkit.pipeline.quality.verdicts import verdicts
 from cestkit.segmentation.morphology import opened, within
 from tests.builders import OFFSETS, lorentzian_z, raw, uniform, with_rician_noise
 

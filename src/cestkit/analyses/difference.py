@@ -50,7 +50,7 @@ class Difference(Analysis):
 
     @classmethod
     def suits(cls, spectra: Spectra, options: Any) -> bool:
-        from cestkit.fitting.background import background_problem
+        from cestkit.fitting.lorentzian.background import background_problem
 
         return bool(options.ld_ppm or (_usual(spectra) and not background_problem(spectra.z.offsets_ppm)))
 
@@ -62,7 +62,7 @@ class Difference(Analysis):
 
     @classmethod
     def require_suited(cls, reference: Spectra, options: Any) -> None:
-        from cestkit.fitting.background import fit_background
+        from cestkit.fitting.lorentzian.background import fit_background
 
         if not (width := fit_background(reference.z, None).maps["water_width"].item()) <= _WIDEST_WATER_PPM:
             raise UnsupportedError(
@@ -81,7 +81,7 @@ class Difference(Analysis):
 
         from cestkit.contrasts.readings import Readings, offset_name, signed
         from cestkit.data.profile import Axis, Profile
-        from cestkit.fitting.background import fit_background
+        from cestkit.fitting.lorentzian.background import fit_background
 
         fit = fit_background(spectra.z, spectra.mask)
         maps, profiles = [], []

@@ -20,8 +20,8 @@ from cestkit.io.options import File
 if TYPE_CHECKING:
     from cestkit.analyses.spectra import Spectra
     from cestkit.data.series import ZSpectra
-    from cestkit.fitting.pools import LorentzianModel
-    from cestkit.fitting.result import LorentzianFit
+    from cestkit.fitting.lorentzian.model import LorentzianModel
+    from cestkit.fitting.lorentzian.result import LorentzianFit
 
 MTR_LD = Quantity("mtr_ld_{pool}", "MTR_LD {pool}", "fraction", rank=10, least_span=0.01)
 MTR_REX = Quantity("mtr_rex_{pool}", "MTR_Rex {pool}", "fraction", place="viewer", rank=40, least_span=0.01)
@@ -77,7 +77,7 @@ class Lorentzian(Analysis):
 
     @classmethod
     def check(cls, options: LorentzianOptions) -> None:
-        from cestkit.fitting.pools import load_model
+        from cestkit.fitting.lorentzian.model import load_model
 
         if options.model:
             load_model(options.model)
@@ -95,7 +95,7 @@ class Lorentzian(Analysis):
     def require_suited(cls, reference: Spectra, options: LorentzianOptions) -> None:
         """Without one side of water, the lines there take any shape, and bend those of the other side."""
         from cestkit.data.coverage import is_sampled
-        from cestkit.fitting.support import protocol_problem
+        from cestkit.fitting.lorentzian.model import protocol_problem
 
         z = reference.z
         if problem := protocol_problem(_model(z, options), z.offsets_ppm):
@@ -116,7 +116,7 @@ class Lorentzian(Analysis):
         return cls(model, options.z_lab, (note,))
 
     def run(self, spectra: Spectra) -> Findings:
-        from cestkit.fitting.lorentzian import fit_lorentzian
+        from cestkit.fitting.lorentzian.fit import fit_lorentzian
 
         fit = fit_lorentzian(spectra.z, model=self.model, mask=spectra.mask, progress=spectra.progress)
         has_two_stages = self.model.second_stage is not None
@@ -165,6 +165,6 @@ class Lorentzian(Analysis):
 
 
 def _model(z: ZSpectra, options: LorentzianOptions) -> LorentzianModel:
-    from cestkit.fitting.pools import default_model, load_model
+    from cestkit.fitting.lorentzian.model import default_model, load_model
 
     return load_model(options.model or default_model(z.larmor_mhz))

@@ -20,8 +20,7 @@ if TYPE_CHECKING:
     import numpy as np
 
     from cestkit.analyses.spectra import Spectra
-    from cestkit.contrasts.ph_calibration import PhCalibration
-    from cestkit.contrasts.two_peaks import TwoPeaks
+    from cestkit.contrasts.ph import PhCalibration, TwoPeaks
     from cestkit.data.series import ZSpectra
 
 PH = Quantity("ph", "pH", "pH", b1_scaling="none", place="analysis", rank=1, colors="plasma", least_span=0.6)
@@ -65,7 +64,7 @@ class Ph(Analysis):
     @classmethod
     def check(cls, options: Any) -> None:
         if options.ph_calibration:
-            from cestkit.contrasts.ph_calibration import load_ph_calibration
+            from cestkit.contrasts.ph import load_ph_calibration
 
             load_ph_calibration(options.ph_calibration)
         elif cls.name in options.analysis:
@@ -77,7 +76,7 @@ class Ph(Analysis):
 
     @classmethod
     def plan(cls, spectra: Spectra, options: Any) -> Self:
-        from cestkit.contrasts.ph_calibration import load_ph_calibration
+        from cestkit.contrasts.ph import load_ph_calibration
 
         calibration = load_ph_calibration(options.ph_calibration)
         _require_same_conditions(calibration, spectra.z)
@@ -88,8 +87,8 @@ class Ph(Analysis):
         import numpy as np
 
         from cestkit.analyses.change import earlier_scan
+        from cestkit.contrasts.ph import HEIGHTS, fit_two_peaks
         from cestkit.contrasts.readings import offset_name
-        from cestkit.contrasts.two_peaks import HEIGHTS, fit_two_peaks
 
         agent = self.calibration.agent
         peaks = fit_two_peaks(spectra.z, agent, spectra.mask, earlier_scan(spectra) if self.on_difference else None)

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
     from cestkit.analyses.spectra import Spectra
     from cestkit.data.series import ZSpectra
-    from cestkit.fitting.plof_model import PlofModel
+    from cestkit.fitting.plof.model import PlofModel
 
 PLOF = Quantity("plof_{pool}", "PLOF {pool}", "fraction", place="analysis", rank=8, least_span=0.02)
 _parameter = partial(Quantity, b1_scaling="none", place="viewer")
@@ -72,7 +72,7 @@ class Plof(Analysis):
     @classmethod
     def check(cls, options: PlofOptions) -> None:
         if options.plof_model:
-            from cestkit.fitting.plof_model import load_plof_model
+            from cestkit.fitting.plof.model import load_plof_model
 
             load_plof_model(options.plof_model)
 
@@ -82,7 +82,7 @@ class Plof(Analysis):
 
     @classmethod
     def plan(cls, spectra: Spectra, options: PlofOptions) -> Self:
-        from cestkit.fitting.plof import PlofRows
+        from cestkit.fitting.plof.fit import PlofRows
 
         z, notes = spectra.z, []
         model = _model(z, options)
@@ -105,7 +105,7 @@ class Plof(Analysis):
         return cls(model, b0_from_peaks, tuple(notes))
 
     def run(self, spectra: Spectra) -> Findings:
-        from cestkit.fitting.plof import fit_plof
+        from cestkit.fitting.plof.fit import fit_plof
 
         fit = fit_plof(
             _with_b0_settled(spectra.z, self.b0_from_peaks),
@@ -162,7 +162,7 @@ class Plof(Analysis):
 def _model(z: ZSpectra, options: Any) -> PlofModel:
     """Unless the user says, the sample is muscle only if the offsets are a window that suits nothing else."""
     from cestkit.data.coverage import water_dip_problem
-    from cestkit.fitting.plof_model import load_plof_model
+    from cestkit.fitting.plof.model import load_plof_model
 
     if options.plof_model:
         return load_plof_model(options.plof_model).for_offsets(z.offsets_ppm)

@@ -17,7 +17,7 @@ def calibrate(*inputs: Inputs, output: Output, overwrite: Overwrite = False, **o
     """Make a pH calibration from a table of spectra with known pH."""
     own = {name: options.pop(name) for name in CalibrateOptions.model_fields if name in options}
     given, settings = CalibrateOptions.checked(**own), job_settings(options | {"inputs": inputs})
-    from cestkit.contrasts.ph_calibration import FILE_NAME
+    from cestkit.contrasts.ph import FILE_NAME
     from cestkit.io.cells import write_rows
     from cestkit.jobs.job import Job
     from cestkit.jobs.reading import are_tables, read_tables

@@ -76,7 +76,7 @@ def _maps_written(results: "Results") -> list[tuple[str, str]]:
 
 def summarize(results: "Results | TableResults", folder: Path) -> None:
     from cestkit.analyses.registry import ANALYSES
-    from cestkit.pipeline.quality import verdicts
+    from cestkit.pipeline.quality.verdicts import verdicts
     from cestkit.pipeline.results import Results
 
     say()

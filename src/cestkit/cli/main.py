@@ -1,12 +1,14 @@
 """The `cestkit` command. Heavy modules load inside the commands, so that `--help` stays quick."""
 
+import atexit
+import gc
 import sys
 from collections.abc import Sequence
 
 from cyclopts import App, CycloptsError
 
 from cestkit import __version__
-from cestkit.cli import own_process, process, simulate
+from cestkit.cli import process, simulate
 from cestkit.cli.batch import batch
 from cestkit.cli.calibrate import calibrate
 from cestkit.cli.compare import compare
@@ -17,8 +19,10 @@ from cestkit.cli.flags import Command
 from cestkit.cli.info import info
 from cestkit.cli.plan import plan
 from cestkit.data.errors import CestError, as_flags
+from cestkit.numerics.heap import reuse_freed_memory
 
 BAD_INPUT, INTERRUPTED = 2, 130
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 COMMANDS: tuple[Command, ...] = (
     demo,
     plan,
@@ -54,7 +58,7 @@ _simulate.command(simulate.spectrum)
 def main(arguments: Sequence[str] | None = None) -> int:
     """Bad input gives one sentence and the exit status 2."""
     if arguments is None:
-        own_process.tune()
+        _tune_own_process()
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(errors="replace")  # not every console has µ
     try:
@@ -69,3 +73,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return INTERRUPTED
     print(f"cestkit: {as_flags(message)}", file=sys.stderr)  # noqa: T201
     return BAD_INPUT
+
+
+def _tune_own_process() -> None:
+    """Settings for a process that runs one command and ends. A library must leave them to its caller."""
+    # Looking for garbage among the modules, as they load and again at the end, is time lost.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)
+    reuse_freed_memory()

@@ -10,8 +10,8 @@ from typing import Any, Self
 import numpy as np
 from scipy.ndimage import maximum_filter, uniform_filter
 
-from cestkit.contrasts.faults import FAT_PPM, FAT_REACH_PPM, bottom_of_dip
 from cestkit.contrasts.noise import frame_noise
+from cestkit.contrasts.sampling import bottom_of_dip
 from cestkit.data.acquisition import PROTON_MHZ_PER_T
 from cestkit.data.brief import Brief
 from cestkit.data.coverage import DIP_PPM, water_dip_problem
@@ -20,6 +20,7 @@ from cestkit.data.processing import Processing
 from cestkit.data.series import ZSpectra
 from cestkit.numerics.parallel import chunks, parallel_map
 
+FAT_PPM, FAT_REACH_PPM = -3.4, 0.6
 _LEAST_FAT, _LEAST_SHARPNESS = 0.04, 0.025
 _NOE_PER_MHZ, _USUAL_MHZ = 0.2 / 128, 300
 """The largest 1/Z(-3.4 ppm) - 1/Z(3.4 ppm) of tissue. Measured white matter has 0.07 at 3 T and 0.24 at 7 T."""

@@ -13,8 +13,7 @@ from cestkit.data.casorati import from_casorati
 from cestkit.data.errors import CestError
 from cestkit.data.geometry import Volume, map_on
 from cestkit.data.series import ZSpectra
-from cestkit.fitting.curve_errors import Spread, spreads
-from cestkit.fitting.result import LorentzianFit
+from cestkit.fitting.lorentzian.result import LorentzianFit, Spread, spreads
 from cestkit.numerics.regrid import regrid
 
 _LEAST_Z = 0.01

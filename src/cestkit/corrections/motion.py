@@ -6,8 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import ndimage
 
-from cestkit.corrections.corrupt_frames import corrupt_frames
-from cestkit.corrections.dim_frames import dim_frames
+from cestkit.corrections.corrupt_frames import corrupt_frames, dim_frames
 from cestkit.corrections.registration import FEWEST_SLICES_FOR_3D, register
 from cestkit.data.brief import Brief
 from cestkit.data.casorati import usable_voxels

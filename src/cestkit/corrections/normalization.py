@@ -4,18 +4,22 @@ from typing import get_args
 
 import numpy as np
 
-from cestkit.corrections.drift import steady_m0
 from cestkit.corrections.options import M0Drift
-from cestkit.data.casorati import some_rows
+from cestkit.data.casorati import some_rows, valid_voxels
 from cestkit.data.errors import CestError
 from cestkit.data.offsets import M0Choice
 from cestkit.data.series import Series, ZSpectra, as_real
+from cestkit.numerics.filters import blur
 from cestkit.numerics.parallel import parallel_map
 from cestkit.numerics.slabs import slabs
 
 _LARGEST_Z = 1.3
 _LEAST_DEPARTURE = 0.025
 """Breathing and drift move whole frames by up to this share, which is noise too."""
+_DRIFT_VOXELS = 3.0
+"""Heating and gain drift alike over at least this distance (a Gaussian's sigma)."""
+_LOCAL_DRIFT = 16.0
+"""Where M0 departs from the smooth drift with this many times the typical power, the departure is real."""
 
 
 def normalize(scan: Series, *, m0_drift: M0Drift = "smooth") -> ZSpectra:
@@ -109,3 +113,29 @@ def _departure(stack: np.ndarray) -> float:
     differences = (rows[:, 0] - rows[:, 1:].mean(1)) / rows[:, 1:].mean()
     limit = max(_LEAST_DEPARTURE, 4 * differences.std() / np.sqrt(len(rows)))
     return float(differences.mean()) if abs(differences.mean()) > limit else 0.0
+
+
+def steady_m0(stack: np.ndarray) -> np.ndarray:
+    """M0 images (x, y, z, time) as their mean times a drift that is smooth in space.
+
+    Taken as they are, they would write their noise into each spectrum as bumps that look like peaks.
+    """
+    is_image = sum(length > 1 for length in stack.shape[:3]) > 1  # the spectra of a table are no neighbors
+    valid = valid_voxels(stack)
+    if stack.shape[3] == 1 or not is_image or not valid.any():
+        return stack
+    unit = np.abs(stack[valid]).max()
+    images = np.where(valid[..., None], stack / unit, np.float32(0))
+    mean = images.mean(-1, keepdims=True)
+    nearby = (_DRIFT_VOXELS, _DRIFT_VOXELS, _DRIFT_VOXELS / 3)  # slices are thicker, and may drift apart
+    drift = blur(images * mean, nearby) / np.maximum(blur(mean * mean, nearby), 1e-20)
+    departure = images - mean * drift
+    images -= departure * _share_of_noise(departure, mean[..., 0])[..., None]
+    return np.where(valid[..., None], images * unit, stack)
+
+
+def _share_of_noise(departure: np.ndarray, mean: np.ndarray) -> np.ndarray:
+    """(x, y, z): 1, falling to 0 where a small structure drifts on its own."""
+    power = blur(np.square(departure).mean(-1), (1, 1, 0))
+    typical = np.median(power[abs(mean) >= 0.9 * abs(mean).mean()])
+    return np.clip(2 - power / (_LOCAL_DRIFT * typical + 1e-20), 0, 1)

@@ -5,8 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from cestkit.data.errors import CestError
-from cestkit.io.stored import check_complete, check_size
-from cestkit.io.stored_kspace import StoredKSpace
+from cestkit.io.stored import StoredKSpace, check_complete, check_size
 from cestkit.io.text import read_text, reading
 
 _AXES, _COIL_AXIS, _FRAME_AXIS, _SLICE_AXIS = 16, 3, 5, 13

@@ -1,7 +1,7 @@
-"""Bruker ParaVision scan folders."""
+"""Bruker ParaVision scan folders, with the offsets, B1 and frequency of their method file."""
 
 import warnings
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -10,11 +10,17 @@ from brukerapi.jcampdx import JCAMPDX
 
 from cestkit.data.errors import CestError
 from cestkit.data.identity import patient_of
-from cestkit.io.bruker_method import read_method
-from cestkit.io.stored import LPS_TO_RAS, Stored, check_complete, check_size
+from cestkit.io.stored import LPS_TO_RAS, Protocol, Stored, check_complete, check_size, nucleus_named
 from cestkit.io.text import reading
 
 _SUBJECT = ("VisuSubjectName", "VisuSubjectId")
+_SAT_TRANS_LIST = "PVM_SatTransFreqValues"
+_LISTS = (_SAT_TRANS_LIST, "MT_Offsets_NoM0", "SatFreqList", "Cest_Offsets", "CestArray", "PVM_MagTransFL")
+_AMPLITUDES = {"PVM_SatTrans": "PVM_SatTransPulseAmpl_uT", "PVM_MagTrans": "PVM_MagTransPower"}
+"""The saturation modules of ParaVision 360 and of earlier versions, and where each has its B1."""
+_REFERENCE_PPM = -300.0
+"""The offset under which a frame without saturation is listed, as is usual in Pulseq-CEST."""
+_BEYOND_ANY_PPM = 1000
 
 
 def read_bruker(scan: Path, images: Path) -> Stored:
@@ -37,3 +43,95 @@ def read_bruker(scan: Path, images: Path) -> Stored:
         data = data.reshape((*data.shape[:3], -1), order="F")
         patient = patient_of(*(visu.get_value(key) if key in visu else None for key in _SUBJECT))
         return Stored(data, LPS_TO_RAS @ dataset.affine, replace(read_method(scan, data.shape[3]), patient=patient))
+
+
+@dataclass(frozen=True)
+class _Method:
+    parameters: JCAMPDX
+
+    def numbers(self, key: str) -> np.ndarray:
+        return np.asarray(self.parameters.get_value(key, []), float).ravel()
+
+    def positive(self, key: str) -> float | None:
+        """The key's first value, unless that is not above 0 or its module is off."""
+        values = self.numbers(key)
+        if not len(values) or values[0] <= 0 or self.is_switched_off(key):
+            return None
+        return float(values[0])
+
+    def text(self, key: str) -> str:
+        return str(self.parameters.get_value(key, "")).lower()
+
+    def is_switched_off(self, key: str) -> bool:
+        """Whether the key belongs to a module that is off. Its parameters stay in the file."""
+        return any(key.startswith(module) and self.text(f"{module}OnOff") == "off" for module in _AMPLITUDES)
+
+
+def read_method(scan: Path, frames: int) -> Protocol:
+    """What the method file says about a series with so many frames."""
+    with reading(scan / "method", "a ParaVision method file"), warnings.catch_warnings(action="ignore"):
+        method = _Method(JCAMPDX(scan / "method"))
+        key = next((key for key in _LISTS if _is_live(method, key, frames)), None)
+        module = _module(method, key)
+        known = Protocol(
+            larmor_mhz=method.positive("PVM_FrqWork"),
+            nucleus=nucleus_named(method.text("PVM_Nucleus1")),
+            b1_ut=method.positive(_AMPLITUDES[module]),
+            saturation_s=_saturation_s(method, module),
+            hint=f" No list of offsets in its method file fits its {frames} frames.",
+        )
+        if key is None:
+            return known
+        return _offsets(method, key, frames).over(known)
+
+
+def _has_reference(method: _Method, key: str) -> bool:
+    return key == _SAT_TRANS_LIST and method.text("PVM_SatTransRefScan") == "on"
+
+
+def _is_live(method: _Method, key: str, frames: int) -> bool:
+    """A key may be left over from another protocol."""
+    listed = method.numbers(key)
+    if len(set(listed)) < 2 or method.is_switched_off(key):
+        return False
+    return frames % (len(listed) + _has_reference(method, key)) == 0
+
+
+def _module(method: _Method, key: str | None) -> str:
+    if key == _SAT_TRANS_LIST or method.text("PVM_SatTransOnOff") == "on":
+        return "PVM_SatTrans"
+    return "PVM_MagTrans"
+
+
+def _saturation_s(method: _Method, module: str) -> float | None:
+    milliseconds = method.positive(f"{module}ModuleTime")
+    return milliseconds and milliseconds / 1000
+
+
+def _unit(method: _Method, key: str) -> str | None:
+    if key == _SAT_TRANS_LIST:
+        return "hz" if "hz" in method.text("PVM_SatTransFreqUnit") else "ppm"
+    if key == "CestArray" and abs(method.numbers(key)).max() <= _BEYOND_ANY_PPM:  # its unit is not documented
+        return None
+    return "hz"
+
+
+def _offsets(method: _Method, key: str, frames: int) -> Protocol:
+    offsets, unit = method.numbers(key), _unit(method, key)
+    note = f"The offsets are {key} of the method file"
+    m0_frames = None
+    if _has_reference(method, key):
+        reference = _REFERENCE_PPM
+        if unit == "hz":
+            reference *= method.positive("PVM_FrqWork") or 1
+        offsets = np.r_[reference, offsets]
+        note += f", after a reference scan without saturation that is listed at {_REFERENCE_PPM:g} ppm"
+        # The module switches the power off for the very first frame only, so that of a later repeat is no M0.
+        m0_frames = (0,)
+    repeats = frames // len(offsets)
+    repetitions = method.positive("PVM_NRepetitions")
+    if repeats not in (method.positive("Number_CESTrepetitions"), repetitions) and frames != repetitions:
+        repeats = 1  # the header does not confirm them, so the user has to
+    if repeats > 1:
+        note += f", repeated {repeats} times"
+    return Protocol(np.tile(offsets, repeats), unit, origin=f"{note}.", m0_frames=m0_frames)

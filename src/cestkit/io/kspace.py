@@ -14,8 +14,7 @@ from cestkit.data.options import with_keywords
 from cestkit.io.options import ReadOptions
 from cestkit.io.protocol import acquisition_of, settled_protocol
 from cestkit.io.sources import first_path, read_stored
-from cestkit.io.stored import Protocol
-from cestkit.io.stored_kspace import StoredKSpace
+from cestkit.io.stored import Protocol, StoredKSpace
 from cestkit.io.text import blaming
 from cestkit.numerics.fourier import to_images, to_kspace
 

@@ -15,13 +15,12 @@ from cestkit.data.options import with_keywords
 from cestkit.data.processing import Processing
 from cestkit.data.series import RecoverySeries, Series, ZSpectra
 from cestkit.data.table import SpectrumTable
-from cestkit.io import tables
 from cestkit.io.options import ReadOptions
 from cestkit.io.protocol import acquisition_of, settled_protocol
 from cestkit.io.protocol_files import protocol_beside, read_protocol
 from cestkit.io.sources import ARRAY_SUFFIXES, Source, first_path, read_stored, source_kind, split_source
-from cestkit.io.spectra import array_as_table
 from cestkit.io.stored import Protocol, Stored
+from cestkit.io.tables.read import StoredTable, counted, read_tables
 from cestkit.io.text import blaming
 
 _OTHER_READERS = {"table": "`cestkit fit` or load_tables", "kspace": "`cestkit recon` or load_kspace"}
@@ -82,7 +81,7 @@ def load_tables(
             offsets = np.asarray(settled_protocol(stored.protocol, source, given, b1_ut).offsets)
             found = [array_as_table(stored, len(offsets), given.table_layout)]
         else:
-            found = tables.read_tables(path, sheet, given.table_layout)
+            found = read_tables(path, sheet, given.table_layout)
         protocols = [settled_protocol(table.stored.protocol, source, given, b1_ut) for table in found]
         return [
             SpectrumTable(_as_series(table.stored, protocol, given), table.labels, table.conditions)
@@ -169,3 +168,22 @@ def _with_separate_m0(scan: Series, protocol: Protocol, given: ReadOptions) -> S
     if not same_grid(scan, Volume(scan.data[..., 0], m0.affine)):
         raise CestError(f"The M0 image {split_source(source)[0].name} is not in the position of the scan.")
     return scan
+
+
+def array_as_table(stored: Stored, offset_count: int, layout: str | None) -> StoredTable:
+    """The offsets run along the axis that is as long as their list. `layout` settles a square matrix."""
+    if stored.data.ndim > 2:
+        raise CestError(f"It holds images of the shape {stored.data.shape}, and no table: read it with load.")
+    matrix = np.atleast_2d(stored.data)
+    candidates = {"rows": matrix, "columns": matrix.T}
+    fitting = [name for name, spectra in candidates.items() if spectra.shape[1] == offset_count]
+    if layout:
+        fitting = [name for name in fitting if name == layout]
+    if not fitting:
+        axes = f"its {layout}" if layout else "its rows or its columns"
+        raise CestError(f"There are {offset_count} offsets, which do not fit {axes}: the array is {matrix.shape}.")
+    if len(fitting) > 1:
+        raise CestError("The spectra may be its rows or its columns: give `table_layout` rows or columns.")
+    spectra = candidates[fitting[0]]
+    labels = {fitting[0].removesuffix("s"): counted(len(spectra))}
+    return StoredTable(Stored(spectra[:, None, None], protocol=stored.protocol), labels)

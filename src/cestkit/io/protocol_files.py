@@ -7,7 +7,7 @@ import numpy as np
 from cestkit.data.errors import CestError
 from cestkit.io.cells import WORKBOOK_SUFFIXES, read_sheet
 from cestkit.io.lists import parse_numbers
-from cestkit.io.pulseq import read_pulseq
+from cestkit.io.pulseq.frames import read_pulseq
 from cestkit.io.sidecar import read_sidecar
 from cestkit.io.sources import ARRAY_SUFFIXES, Source, first_path, is_file, listing, read_stored, split_source
 from cestkit.io.stored import Protocol

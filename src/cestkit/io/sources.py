@@ -104,7 +104,7 @@ def read_stored(source: Source, series: int | None = None, role: Role = "signal"
     else:
         stored = _read_file(path, name, series, role)
     if scan and role == "signal" and stored.data.ndim > 2:  # its DICOM or NIfTI export
-        method = _module("bruker_method").read_method(scan, stored.data.shape[-1])
+        method = _module("bruker").read_method(scan, stored.data.shape[-1])
         return replace(stored, protocol=stored.protocol.over(method))
     return stored
 

@@ -9,8 +9,8 @@ from cestkit.jobs.reading import are_tables, read_auxiliary, read_scans, read_ta
 from cestkit.numerics import parallel
 from cestkit.outputs.folder import check_free
 from cestkit.outputs.save import write_results
+from cestkit.pipeline.inputs import read
 from cestkit.pipeline.log import Log, StepProgress
-from cestkit.pipeline.read import read
 from cestkit.pipeline.results import Results, TableResults
 from cestkit.pipeline.run import run_chain
 from cestkit.pipeline.single_steps import SINGLE_STEPS

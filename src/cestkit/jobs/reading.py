@@ -22,7 +22,7 @@ from cestkit.io.protocol_files import read_protocol
 from cestkit.io.region_names import load_region_names
 from cestkit.io.sources import holds_spectra, source_kind
 from cestkit.jobs.settings import FILE_OPTIONS, JobSettings
-from cestkit.pipeline.auxiliary import Auxiliary
+from cestkit.pipeline.inputs import Auxiliary
 
 _NEEDS = {
     "before_m0": "before",

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from cestkit.data.errors import CestError, as_flags
 from cestkit.data.maps import ERROR_SUFFIX, Map
+from cestkit.data.profile import Profile
 from cestkit.data.quantities import B0, LEFT_SLAB, NOISE, RESIDUAL, TISSUE
 from cestkit.data.series import OffsetImages, ZSpectra
 from cestkit.io.cells import write_rows
@@ -22,11 +23,10 @@ from cestkit.io.write import write_series
 from cestkit.numerics.heap import release_freed_memory
 from cestkit.numerics.parallel import meanwhile, parallel_map, thread_count, threads
 from cestkit.outputs.folder import replacing
-from cestkit.outputs.profiles import profile_writers, write_table_profiles
 from cestkit.outputs.provenance import quality, record, write_settings
 from cestkit.pipeline.log import Log
 from cestkit.pipeline.outcome import Outcome
-from cestkit.pipeline.quality import verdicts
+from cestkit.pipeline.quality.verdicts import verdicts
 from cestkit.pipeline.regions import region_table, spectrum_table
 from cestkit.pipeline.results import Maps, OwnMaps, Results, Row, TableResults, as_maps
 
@@ -241,3 +241,38 @@ def _motion_table(results: Results) -> list[Row]:
             flags = {"corrupt": int(motion.corrupt[frame]), "applied": int(motion.corrected)}
             rows.append({"series": number, "frame": frame} | dict(zip(names, row, strict=True)) | flags)
     return rows
+
+
+def profile_writers(results: Results) -> Iterator[tuple[Path, Callable[[Path], object]]]:
+    """Each file within the results folder, and what writes it."""
+    for level, outcome in results.outcomes():
+        for profile in outcome.findings.profiles:
+            axis = profile.axis
+            path, along = Path(level, f"{profile.name}.nii.gz"), {axis.name: axis.values.tolist()}
+            yield path, partial(write_nifti, data=profile.values, affine=results.affine)
+            yield path, partial(write_map_sidecar, description=profile.label, unit=profile.unit, along=along)
+            yield Path(level, f"roi_{profile.name}.csv"), partial(write_rows, rows=_region_rows(profile, results))
+
+
+def _region_rows(profile: Profile, results: Results) -> Iterator[Row]:
+    for region in results.regions:
+        named = {"source": region.source, "label": region.label, "region": region.name}
+        columns = (profile.axis.values, *profile.over(region.voxels))
+        for cells in zip(*(column.tolist() for column in columns), strict=True):
+            yield named | dict(zip((profile.axis.name, "count", "mean", "sd"), cells, strict=True))
+
+
+def write_table_profiles(results: TableResults, folder: Path) -> None:
+    """NAME.csv for each kind of profile, with a row for each spectrum and point."""
+    rows: dict[str, list[Row]] = {}
+    titles = iter(results.titles)
+    for level in results.levels:
+        names = [next(titles) for _ in range(level.z.grid[0])]
+        for profile in (one for outcome in level.outcomes.values() for one in outcome.findings.profiles):
+            rows.setdefault(profile.name, []).extend(
+                {"spectrum": name, "level": level.name, profile.axis.name: point, "value": value}
+                for name, values in zip(names, profile.values[:, 0, 0].tolist(), strict=True)
+                for point, value in zip(profile.axis.values.tolist(), values, strict=True)
+            )
+    for name, table in rows.items():
+        write_rows(folder / f"{name}.csv", table)

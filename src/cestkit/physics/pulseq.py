@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from cestkit.data.errors import CestError
-from cestkit.io.pulseq_file import MAX_BLOCKS, MICROSECOND, Envelope, PulseqFile
-from cestkit.io.pulseq_readouts import (
+from cestkit.io.pulseq.file import MAX_BLOCKS, MICROSECOND, Envelope, PulseqFile
+from cestkit.io.pulseq.readouts import (
     Readouts,
     hz_per_ppm,
     listed_in_hz,
@@ -17,7 +17,7 @@ from cestkit.io.pulseq_readouts import (
     played_readouts,
     unrounded_hz,
 )
-from cestkit.io.pulseq_shapes import Runs
+from cestkit.io.pulseq.shapes import Runs
 from cestkit.io.text import blaming, read_text
 from cestkit.physics.sequence import EVENT, FLAT, PULSE, READ, SATURATION, SPOIL, PulseSequence
 

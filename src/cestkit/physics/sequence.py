@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cestkit.data.errors import CestError
-from cestkit.io.pulseq_shapes import Runs
+from cestkit.io.pulseq.shapes import Runs
 
 PULSE, SPOIL, READ, RELAX = range(4)
 """The kinds of events. `RELAX` is a pause long enough for full recovery."""

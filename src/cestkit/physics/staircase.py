@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from cestkit.io.pulseq_shapes import Runs
+from cestkit.io.pulseq.shapes import Runs
 
 MOST_STEPS = 2**14
 _PLAYED_AS_GIVEN = 256

@@ -10,12 +10,11 @@ from cestkit.analyses.spectra import Spectra
 from cestkit.contrasts.fat import Fat
 from cestkit.data.frames import FrameTable
 from cestkit.data.quantities import B0
-from cestkit.pipeline.errors import with_field_errors, with_true_errors
-from cestkit.pipeline.level import Level
-from cestkit.pipeline.level_spectra import FAULTY, LevelSpectra
+from cestkit.pipeline.level import FAULTY, Level, LevelSpectra
 from cestkit.pipeline.log import Log
 from cestkit.pipeline.outcome import Outcome, analyze, suited
 from cestkit.pipeline.settings import Settings
+from cestkit.pipeline.standard_errors import with_field_errors, with_true_errors
 from cestkit.pipeline.steps.b0 import B0_CORRECTION
 from cestkit.pipeline.steps.fat import FAT_CHECK, found_fat, without_ruined
 from cestkit.pipeline.steps.fields import Fields

@@ -8,8 +8,7 @@ from typing import Unpack, cast
 import numpy as np
 from numpy.polynomial import Polynomial
 
-from cestkit.contrasts.ph_calibration import PhCalibration, load_ph_agent
-from cestkit.contrasts.two_peaks import fit_two_peaks
+from cestkit.contrasts.ph import PhCalibration, fit_two_peaks, load_ph_agent
 from cestkit.corrections.repeats import average_repeats
 from cestkit.data.errors import CestError
 from cestkit.data.keywords import CalibratePhKeywords
@@ -21,7 +20,7 @@ from cestkit.io.numbers import to_number
 from cestkit.pipeline.calibrate_options import CalibrateOptions
 from cestkit.pipeline.results import Row
 from cestkit.pipeline.steps.levels import as_spectra, checked_normalization
-from cestkit.pipeline.table_levels import alike_rows
+from cestkit.pipeline.tables import alike_rows
 
 _FEWEST_SAMPLES, _FEWEST_VALUES = 5, 3
 _SAMPLES_PER_COEFFICIENT, _HIGHEST_DEGREE = 3, 2

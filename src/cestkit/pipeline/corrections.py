@@ -5,7 +5,7 @@ from pkgutil import resolve_name
 
 import numpy as np
 
-from cestkit.pipeline.level_spectra import LevelSpectra
+from cestkit.pipeline.level import LevelSpectra
 from cestkit.pipeline.log import Log
 from cestkit.pipeline.settings import Settings
 from cestkit.pipeline.steps.fields import Fields

@@ -6,8 +6,7 @@ from cestkit.data.acquisition import PerFrame
 from cestkit.data.geometry import voxel_size
 from cestkit.data.kspace import KSpace
 from cestkit.data.series import OffsetImages, Series
-from cestkit.fitting.pools import default_model, load_model
-from cestkit.fitting.support import protocol_problem
+from cestkit.fitting.lorentzian.model import default_model, load_model, protocol_problem
 from cestkit.reconstruction.result import series_of
 
 _UNKNOWN = "unknown"

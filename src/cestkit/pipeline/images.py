@@ -10,8 +10,7 @@ from cestkit.data.brief import Brief
 from cestkit.data.series import OffsetImages, Series, ZSpectra
 from cestkit.denoising.check import PlantedPeak
 from cestkit.denoising.denoise import Denoised
-from cestkit.pipeline.auxiliary import Given
-from cestkit.pipeline.read import Origin
+from cestkit.pipeline.inputs import Given, Origin
 from cestkit.pipeline.settings import Settings
 from cestkit.pipeline.slices import denoised_in, fullest_slice, scan_in
 from cestkit.pipeline.steps.fields import Fields

@@ -15,7 +15,7 @@ from cestkit.data.profile import Axis, Profile
 from cestkit.io.region_names import unique_names
 from cestkit.numerics.parallel import meanwhile, parallel_map
 from cestkit.numerics.robust import noise_in
-from cestkit.pipeline.auxiliary import Auxiliary, MapLike
+from cestkit.pipeline.inputs import Auxiliary, MapLike
 from cestkit.pipeline.level import Level
 from cestkit.pipeline.results import Maps, OwnMaps, Region, Results, Row, as_maps
 from cestkit.pipeline.steps.b1 import corrected_maps

@@ -20,10 +20,10 @@ from cestkit.data.quantities import LEFT_SLAB, RESIDUAL
 from cestkit.data.series import OffsetImages, ZSpectra
 from cestkit.denoising.check import PlantedPeak
 from cestkit.denoising.denoise import Denoised
-from cestkit.fitting.result import LorentzianFit
+from cestkit.fitting.lorentzian.result import LorentzianFit
 from cestkit.fitting.voxels import VoxelFit
-from cestkit.pipeline.auxiliary import resampled
 from cestkit.pipeline.images import Prepared
+from cestkit.pipeline.inputs import resampled
 from cestkit.pipeline.level import Level
 from cestkit.pipeline.log import Log, Step
 from cestkit.pipeline.outcome import Outcome

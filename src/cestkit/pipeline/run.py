@@ -12,13 +12,11 @@ from cestkit.data.series import OffsetImages, RecoverySeries
 from cestkit.numerics import parallel
 from cestkit.numerics.heap import release_freed_memory
 from cestkit.pipeline.analysis import analyze_level, outcomes_of, withheld_at
-from cestkit.pipeline.auxiliary import Auxiliary, MapLike
-from cestkit.pipeline.before import followed_by
 from cestkit.pipeline.images import Prepared, require_normalizable
+from cestkit.pipeline.inputs import Auxiliary, MapLike, Scans, followed_by, read
 from cestkit.pipeline.level import Level
 from cestkit.pipeline.log import Log, StepProgress
 from cestkit.pipeline.outcome import Outcome, analyses_by_reach, check_analyses
-from cestkit.pipeline.read import Scans, read
 from cestkit.pipeline.regions import find_regions
 from cestkit.pipeline.results import Results, results_of
 from cestkit.pipeline.settings import Settings

@@ -9,8 +9,8 @@ from cestkit.data.maps import Map
 from cestkit.data.quantities import NOISE
 from cestkit.data.series import OffsetImages
 from cestkit.pipeline.images import Prepared
+from cestkit.pipeline.inputs import Origin
 from cestkit.pipeline.log import Log
-from cestkit.pipeline.read import Origin
 from cestkit.pipeline.results import Results, results_of
 from cestkit.pipeline.settings import Settings
 from cestkit.pipeline.steps import denoising, motion

@@ -16,15 +16,16 @@ from cestkit.data.joint import join_frames
 from cestkit.data.series import OffsetImages, ZSpectra, as_real
 from cestkit.pipeline.corrections import CORRECTIONS
 from cestkit.pipeline.images import Prepared
-from cestkit.pipeline.level_spectra import FAULTY, LevelSpectra
+from cestkit.pipeline.level import FAULTY, LevelSpectra
 from cestkit.pipeline.log import Log
 from cestkit.pipeline.monte_carlo import MonteCarlo, Versions
 from cestkit.pipeline.outcome import analyses_by_reach
+from cestkit.pipeline.quality import averaging, faults
+from cestkit.pipeline.quality.averaging import AVERAGING
+from cestkit.pipeline.quality.faults import SPECTRUM_CHECK, Subject
 from cestkit.pipeline.settings import Settings
-from cestkit.pipeline.steps import averaging, drift, faults, levels
-from cestkit.pipeline.steps.averaging import AVERAGING
+from cestkit.pipeline.steps import b0_field, levels
 from cestkit.pipeline.steps.denoising import with_noise
-from cestkit.pipeline.steps.faults import SPECTRUM_CHECK, Subject
 from cestkit.pipeline.steps.levels import NORMALIZATION, Grouping, Groups, means_of
 
 OVER_RMS = "Fingerprints are matched up to a factor, so each is divided by its root mean square."
@@ -73,11 +74,11 @@ def _spectra_of(
     if faulty:  # by their new names, since the valid inputs of a level now stand alone
         faulty, _ = faults.faulty_levels(groups, subject)
     means = parts.each(lambda spectra: means_of(grouping.groups(spectra)))
-    clocks = grouping.groups(drift.clocks(parts.measured))
+    clocks = grouping.groups(b0_field.clocks(parts.measured))
     by_level = []
     for name, clock in means_of(clocks).items():
         level = LevelSpectra.of(name, means.each(itemgetter(name)), monte_carlo)
-        refusal, times = FAULTY if name in faulty else "", drift.read_clocks(clock)[0]
+        refusal, times = FAULTY if name in faulty else "", b0_field.read_clocks(clock)[0]
         by_level.append(replace(level, refusal=refusal, later=later, times=times))
 
     for correct in CORRECTIONS:
@@ -142,14 +143,14 @@ def _all_frames(
     parts: Versions[list[ZSpectra]], by_level: Sequence[LevelSpectra], clocks: Groups, monte_carlo: MonteCarlo
 ) -> LevelSpectra:
     """With the first level's field. A later level adds the step of the frequency that its water line shows."""
-    first, times = by_level[0], drift.read_clocks(*drift.clocks(parts.measured))[0]
+    first, times = by_level[0], b0_field.read_clocks(*b0_field.clocks(parts.measured))[0]
     refusal = FAULTY if any(level.refusal == FAULTY for level in by_level) else first.refusal
     b0_ppm, drift_ppm = first.measured.b0_ppm, None
     if first.field is not None:
         drift_ppm = first.field.drift_ppm * (times - first.field.time).astype(float)
         for level in by_level[1:]:
             if (own := level.field) is not None and own is not first.field:
-                frames = drift.read_clocks(*clocks[level.name])[1]
+                frames = b0_field.read_clocks(*clocks[level.name])[1]
                 margin_ppm = first.field.line.tolerance_ppm + own.line.bias_ppm  # a fit of all levels feels 0.01 ppm
                 drift_ppm[frames] += own.line.step_from(first.field.at(own.time), margin_ppm)
         drift_ppm = drift_ppm if drift_ppm.any() else None
@@ -167,9 +168,9 @@ def _fingerprints(
         raise CestError("Fingerprinting takes one series at a time.")
     log.leave_out(NORMALIZATION, OVER_RMS)
     level = LevelSpectra.of("", images.each(lambda scans: over_rms(scans[0])), monte_carlo)
-    level = all_frames = replace(level, times=drift.read_clocks(*drift.clocks([level.measured]))[0])
+    level = all_frames = replace(level, times=b0_field.read_clocks(*b0_field.clocks([level.measured]))[0])
     if settings.b0_correction and (b0_ppm := prepared.fields.b0_ppm) is not None:
-        all_frames = level.in_field(drift.between_maps(b0_ppm, prepared.fields.b0_after_ppm, time=0.5))
+        all_frames = level.in_field(b0_field.between_maps(b0_ppm, prepared.fields.b0_after_ppm, time=0.5))
     return Normalized(prepared, [level], all_frames)
 
 

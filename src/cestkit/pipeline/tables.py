@@ -1,7 +1,7 @@
 """The pipeline for spectrum tables. Their rows have no neighbors, so no spatial step runs."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Unpack, cast
 
 import numpy as np
@@ -9,25 +9,50 @@ import numpy as np
 from cestkit.analyses.base import Analysis
 from cestkit.analyses.exchange.options import is_fingerprinting
 from cestkit.corrections.repeats import average_repeats
+from cestkit.data.account import listed
+from cestkit.data.errors import CestError, as_flags
 from cestkit.data.keywords import FitTablesKeywords
+from cestkit.data.maps import Map, arrays_by_name, pool_label
 from cestkit.data.options import with_keywords
 from cestkit.data.series import ZSpectra
 from cestkit.data.table import SpectrumTable
+from cestkit.io.tables.conditions import sample_labels
 from cestkit.pipeline.analysis import analyze_level
 from cestkit.pipeline.corrections import CORRECTIONS
 from cestkit.pipeline.describe import describe
-from cestkit.pipeline.level import Level
-from cestkit.pipeline.level_spectra import FAULTY, LevelSpectra
+from cestkit.pipeline.level import FAULTY, Level, LevelSpectra
 from cestkit.pipeline.log import Log
 from cestkit.pipeline.outcome import analyses_by_reach, check_analyses
+from cestkit.pipeline.quality.faults import SPECTRUM_CHECK, Subject, faulty_levels, judged_level
 from cestkit.pipeline.results import Row, TableResults
 from cestkit.pipeline.settings import IMAGE_ONLY, Settings
 from cestkit.pipeline.spectra import OVER_RMS, over_rms
-from cestkit.pipeline.steps.faults import SPECTRUM_CHECK, Subject, faulty_levels, judged_level
 from cestkit.pipeline.steps.fields import Fields
 from cestkit.pipeline.steps.levels import NORMALIZATION, as_spectra, checked_normalization, repeats_in
-from cestkit.pipeline.table_levels import alike_rows, joined_samples
-from cestkit.pipeline.table_rows import Part, rows_of, titles_of
+
+_OF_FRAMES = ("b1_ut", "saturation_s", "recovery_s")
+Labels = Mapping[str, Sequence[str]]
+_LABELS_IN_TITLE = 2
+_UNUSABLE = "It has missing values, or no positive M0."
+_NO_B0 = "It has no clear water dip between the offsets, and so no B0 and no contrasts."
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    """Some rows of a table, analyzed together.
+
+    Attributes
+    ----------
+    usable : (row, 1, 1) which of them have a spectrum.
+    refusal : why none of them has contrasts, if so.
+    places : (row,) numbers that sort the rows of all parts as the table has them.
+    """
+
+    level: Level
+    usable: np.ndarray
+    refusal: str
+    labels: Labels
+    places: np.ndarray
 
 
 @with_keywords(Settings, without=IMAGE_ONLY)
@@ -136,3 +161,154 @@ def _fields(table: SpectrumTable) -> Fields:
     if "t1_s" not in table.conditions:
         return Fields()
     return Fields(t1_s=table.conditions["t1_s"][:, None, None])
+
+
+def alike_rows(table: SpectrumTable, z: ZSpectra, b1_ut: Sequence[float]) -> Iterator[tuple[np.ndarray, SpectrumTable]]:
+    """The rows that were saturated alike: their indices, and a table of them whose spectra know that saturation.
+
+    The parameters are those of `joined_samples`.
+    """
+    conditions = _conditions(table, z, b1_ut)
+    rows_of: dict[tuple[float, ...], list[int]] = {}
+    for row, setting in enumerate(_settings(conditions, z.grid[0])):
+        rows_of.setdefault(setting, []).append(row)
+    for rows in rows_of.values():
+        yield np.array(rows), _table_of(np.array(rows)[:, None], z, table.labels, conditions)
+
+
+def joined_samples(table: SpectrumTable, z: ZSpectra, b1_ut: Sequence[float]) -> Iterator[SpectrumTable]:
+    """Tables with a row for each sample. Samples share a table if they were saturated alike.
+
+    Parameters
+    ----------
+    z : the table's normalized spectra. What they know of their saturation wins over what the table says.
+    b1_ut : the user's B1: none, one for all spectra, or one for each.
+    """
+    count, conditions = z.grid[0], _conditions(table, z, b1_ut)
+    settings = _settings(conditions, count)
+    labels = table.labels
+    samples_of_rows: list[tuple[str, ...]] = [(str(row),) for row in range(count)]
+    if len(set(settings)) > 1:
+        labels = sample_labels(labels)
+        if len(b1_ut) > 1:  # the names of the columns then tell powers apart, not samples
+            labels.pop("column", None)
+        samples_of_rows = [tuple(texts[row] for texts in labels.values()) for row in range(count)]
+    rows_of: dict[tuple[str, ...], list[int]] = {}
+    for row, sample in enumerate(samples_of_rows):
+        rows_of.setdefault(sample, []).append(row)
+
+    alike: dict[tuple[object, ...], list[list[int]]] = {}
+    for rows in rows_of.values():
+        alike.setdefault(tuple(settings[row] for row in rows), []).append(rows)
+    for samples in alike.values():
+        yield _table_of(np.array(samples), z, labels, conditions)
+
+
+def _conditions(table: SpectrumTable, z: ZSpectra, b1_ut: Sequence[float]) -> dict[str, np.ndarray]:
+    count = z.grid[0]
+    conditions = {name: values for name, values in table.conditions.items() if getattr(z, name, None) is None}
+    if b1_ut:
+        if len(b1_ut) not in (1, count):
+            raise CestError(f"There are {count} spectra but {len(b1_ut)} values of `b1_ut`: give one for each.")
+        conditions["b1_ut"] = np.broadcast_to(b1_ut, count)
+    return conditions
+
+
+def _settings(conditions: dict[str, np.ndarray], count: int) -> list[tuple[float, ...]]:
+    """Each row's saturation, as far as it is stated."""
+    names = [name for name in _OF_FRAMES if name in conditions]
+    return [tuple(conditions[name][row] for name in names) for row in range(count)]
+
+
+def _table_of(
+    places: np.ndarray, z: ZSpectra, labels: dict[str, tuple[str, ...]], conditions: dict[str, np.ndarray]
+) -> SpectrumTable:
+    """A table with a row for each sample, from the rows at `places` (sample, level)."""
+    return SpectrumTable(
+        _joined(z, places, conditions),
+        {name: tuple(texts[row] for row in places[:, 0]) for name, texts in labels.items()},
+        {name: values[places[:, 0]] for name, values in conditions.items() if name not in _OF_FRAMES},
+    )
+
+
+def _joined(z: ZSpectra, places: np.ndarray, conditions: dict[str, np.ndarray]) -> ZSpectra:
+    frames, first = len(z.offsets_ppm), places[0]
+    keywords = z.frame_table[np.tile(np.arange(frames), len(first))].keywords()
+    keywords["repeat"] = None
+    keywords |= {name: np.repeat(conditions[name][first], frames) for name in _OF_FRAMES if name in conditions}
+    pulses = conditions["pulses"][first].max() if "pulses" in conditions else 1
+    if pulses > 1 and z.pulse_s is None and keywords["saturation_s"] is not None:
+        keywords["pulse_s"] = keywords["saturation_s"].min() / pulses  # pauses included
+    data = z.data[places, 0, 0].reshape(len(places), 1, 1, -1)
+    return replace(z, data=data, noise=None, b0_ppm=None, **keywords)
+
+
+def rows_of(parts: Sequence[Part]) -> list[Row]:
+    """In the order of their table."""
+    unsorted = [row for part in parts for row in _rows(part)]
+    return [unsorted[index] for index in np.argsort(np.concatenate([part.places for part in parts]))]
+
+
+def titles_of(part: Part) -> list[str]:
+    """For each row, its first labels."""
+    shown = []
+    for name, texts in list(_labels(part).items())[:_LABELS_IN_TITLE]:
+        prefix = "" if name == "sheet" else f"{name} "
+        shown.append([prefix + text for text in texts])
+    return [", ".join(texts[row] for texts in shown) for row in range(len(part.usable))]
+
+
+def _labels(part: Part) -> Labels:
+    if part.level.name:
+        return {**part.labels, "level": (part.level.name,) * len(part.usable)}
+    return part.labels
+
+
+def _rows(part: Part) -> list[Row]:
+    values = {name: column.ravel().tolist() for name, column in _columns(part.level).items()}
+    values["note"] = _notes(part)
+    columns = {f"input_{name}" if name in values else name: texts for name, texts in _labels(part).items()}
+    names = [*columns, *values]
+    return [dict(zip(names, row, strict=True)) for row in zip(*columns.values(), *values.values(), strict=True)]
+
+
+def _columns(level: Level) -> dict[str, np.ndarray]:
+    columns = {}
+    if level.measured.b0_ppm is not None:
+        columns["b0_ppm"] = level.measured.b0_ppm
+    if level.fat is not None:
+        columns["fat"] = level.fat.fraction
+    maps = [one for outcome in level.outcomes.values() for one in outcome.maps]
+    columns |= arrays_by_name(maps)
+    for one in maps:
+        if one.specificity:
+            columns[f"{one.name}_specificity"] = np.full(level.z.grid, round(one.specificity.value, 2))
+    for outcome in level.outcomes.values():
+        parameters = arrays_by_name(outcome.findings.parameters)
+        columns |= {outcome.column(name): values for name, values in parameters.items()}
+        if residual := outcome.residual:
+            columns[residual.name] = residual.values
+    return columns
+
+
+def _notes(part: Part) -> list[str]:
+    level, notes = part.level, [as_flags(part.refusal)] * len(part.usable)
+    if level.measured.b0_ppm is not None:
+        for row in np.flatnonzero(np.isnan(level.measured.b0_ppm)).tolist():
+            notes[row] = _NO_B0
+    for row in np.flatnonzero(~part.usable).tolist():
+        notes[row] = _UNUSABLE
+    maps = [one for outcome in level.outcomes.values() for one in outcome.maps]
+    ruined = {name: rows for outcome in level.outcomes.values() for name, rows in outcome.ruined.items()}
+    for row, note in enumerate(notes):
+        notes[row] = note or " ".join(_remarks(maps, ruined, row))
+    return notes
+
+
+def _remarks(maps: Sequence[Map], ruined: Mapping[str, np.ndarray], row: int) -> Iterator[str]:
+    if by_fat := [name for name, rows in ruined.items() if rows.flat[row]]:
+        yield f"Fat ruins {listed(by_fat)}."
+    if empty := [one.name for one in maps if np.isnan(one.values.flat[row]) and one.name not in by_fat]:
+        yield f"The fit failed, or the data do not determine {listed(empty)}."
+    for pool in dict.fromkeys(one.pool for one in maps if one.on_bound is not None and one.on_bound.flat[row]):
+        yield f"The amplitude of {pool_label(pool)} is on a bound."

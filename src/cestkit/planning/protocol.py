@@ -9,7 +9,7 @@ import numpy as np
 
 from cestkit.analyses.spectra import Spectra
 from cestkit.data.series import ZSpectra
-from cestkit.fitting.pools import HIGH_FIELD_MHZ
+from cestkit.fitting.lorentzian.model import HIGH_FIELD_MHZ
 from cestkit.physics.pool_files import load_spin_system
 from cestkit.physics.sequence import PulseSequence, block_sequence
 from cestkit.physics.simulate import bloch_mcconnell

@@ -9,7 +9,7 @@ import numpy as np
 
 from cestkit.data.account import GRADES
 from cestkit.numerics.parallel import meanwhile
-from cestkit.pipeline.quality import verdicts
+from cestkit.pipeline.quality.verdicts import verdicts
 from cestkit.pipeline.results import Results, Row
 from cestkit.plot.lines import Plot
 from cestkit.report.methods import methods_paragraph

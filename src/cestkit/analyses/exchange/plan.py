@@ -26,7 +26,7 @@ from cestkit.fitting.exchange.frames import (
 )
 from cestkit.fitting.exchange.parameters import Bounds, FreeParameters
 from cestkit.io.numbers import to_number
-from cestkit.io.pulseq import read_pulseq
+from cestkit.io.pulseq.frames import read_pulseq
 from cestkit.physics.pool_files import chosen_system, shipped_systems, typed_values
 from cestkit.physics.pulseq import load_sequence
 from cestkit.physics.sequence import PULSE, READ, PulseSequence, block_sequence

@@ -55,7 +55,7 @@ class XenonExchange(Analysis):
 
     def run(self, spectra: Spectra) -> Findings:
         from cestkit.fitting.exchange.xenon import fit_hypercest
-        from cestkit.fitting.hosts import host_name
+        from cestkit.fitting.hyperpolarized import host_name
 
         b1_rel = 1.0 if spectra.b1_rel is None else spectra.b1_rel
         fit = fit_hypercest(spectra.z, self.centers_ppm, b1_rel=b1_rel, mask=spectra.mask, progress=spectra.progress)

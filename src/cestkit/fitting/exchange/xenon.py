@@ -17,7 +17,7 @@ from cestkit.data.progress import Progress, portion, silent
 from cestkit.data.series import ZSpectra
 from cestkit.fitting.exchange.frames import saturation_times_s, unknown_settings
 from cestkit.fitting.exchange.parameters import known_map
-from cestkit.fitting.hosts import SAME_PPM, are_apart, center_bounds, host_name
+from cestkit.fitting.hyperpolarized import SAME_PPM, are_apart, center_bounds, host_name
 from cestkit.fitting.voxels import Solved, VoxelFit, Voxels, shift_map
 from cestkit.numerics.jit import kernel
 from cestkit.numerics.least_squares import Problem, Solution, evaluate

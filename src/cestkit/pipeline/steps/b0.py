@@ -9,12 +9,13 @@ from cestkit.data.account import Account
 from cestkit.data.casorati import some_voxels
 from cestkit.data.coverage import water_dip_problem
 from cestkit.data.errors import CestError
-from cestkit.pipeline.level_spectra import LevelSpectra
+from cestkit.pipeline.level import LevelSpectra
 from cestkit.pipeline.log import SWITCHED_OFF, Log
+from cestkit.pipeline.quality import b0_map
+from cestkit.pipeline.quality.faults import SPECTRUM_CHECK
 from cestkit.pipeline.settings import Settings
-from cestkit.pipeline.steps import b0_check, b0_field, drift
+from cestkit.pipeline.steps import b0_field
 from cestkit.pipeline.steps.b0_field import B0Field, WaterLine
-from cestkit.pipeline.steps.faults import SPECTRUM_CHECK
 from cestkit.pipeline.steps.fields import Fields
 
 B0_CORRECTION = "B0 correction"
@@ -64,7 +65,7 @@ def _with_field_of(later: LevelSpectra, earlier: LevelSpectra, mask: np.ndarray)
         at_start = later.field.at(0) if earlier.z.b0_ppm is None else earlier.z.b0_ppm
         return earlier.in_field(B0Field(at_start, time=0))
     b0_ppm = later.field.b0_ppm + own.b0_ppm - of_later.b0_ppm
-    dip_time = drift.time_of_dip(earlier.z.offsets_ppm, earlier.times)
+    dip_time = b0_field.time_of_dip(earlier.z.offsets_ppm, earlier.times)
     return earlier.in_field(B0Field(b0_ppm, dip_time, line=own, is_mapped=False))
 
 
@@ -74,24 +75,24 @@ def _skips_dip(level: LevelSpectra) -> bool:
 
 def _with_own_field(level: LevelSpectra, mask: np.ndarray, maps: Fields, may_reject: bool, log: Log) -> LevelSpectra:
     """From a map that the level bears out, or else from its water line."""
-    z, dip_time = level.z, drift.time_of_dip(level.z.offsets_ppm, level.times)
+    z, dip_time = level.z, b0_field.time_of_dip(level.z.offsets_ppm, level.times)
     given = maps.b0_ppm
     if given is None and z.b0_ppm is not None:
         given = np.where(mask, z.b0_ppm, np.nan)
     if given is not None:
         sample = some_voxels(mask & z.valid, _VOXELS_FOR_CHECK)
-        line, mapped = b0_field.water_line(z, sample), drift.between_maps(given, maps.b0_after_ppm, dip_time)
+        line, mapped = b0_field.water_line(z, sample), b0_field.between_maps(given, maps.b0_after_ppm, dip_time)
         if not line.is_missing:
             with log.step(B0_CORRECTION):
-                is_usable = log.keep(b0_check.is_usable(z, mapped.b0_ppm, line, sample, may_reject))
+                is_usable = log.keep(b0_map.is_usable(z, mapped.b0_ppm, line, sample, may_reject))
                 field = log.keep(b0_field.from_map(z, mapped, line, dip_time, mask)) if is_usable else None
             if field is not None:
                 if maps.b0_after_ppm is not None:
-                    log.add(drift.FIELD_DRIFT, drift.account_of(mapped))
+                    log.add(b0_field.FIELD_DRIFT, b0_field.account_of(mapped))
                 return level.in_field(field)
         level = replace(level, rejects_map=not line.is_missing)
     elif maps.b0_after_ppm is not None:
-        raise CestError(drift.NEEDS_MAP_BEFORE)
+        raise CestError(b0_field.NEEDS_MAP_BEFORE)
     field = None
     with log.step(B0_CORRECTION, optional=True):
         line = b0_field.water_line(z, mask)

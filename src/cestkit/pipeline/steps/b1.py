@@ -17,13 +17,12 @@ from cestkit.data.quantities import B1_EXTRAPOLATION
 from cestkit.data.references import cite
 from cestkit.data.series import ZSpectra
 from cestkit.numerics.interpolate import shared_points
-from cestkit.pipeline.errors import scaled_by
-from cestkit.pipeline.level import Level
-from cestkit.pipeline.level_spectra import LevelSpectra
+from cestkit.pipeline.level import Level, LevelSpectra
 from cestkit.pipeline.log import Log
 from cestkit.pipeline.outcome import analyses_by_reach
+from cestkit.pipeline.quality.faults import SPECTRUM_CHECK
 from cestkit.pipeline.settings import Settings
-from cestkit.pipeline.steps.faults import SPECTRUM_CHECK
+from cestkit.pipeline.standard_errors import scaled_by
 from cestkit.pipeline.steps.fields import Fields
 from cestkit.pipeline.steps.mask import Mask
 from cestkit.segmentation.tissue import transfer_of, transfer_shading

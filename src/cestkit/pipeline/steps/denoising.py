@@ -20,7 +20,7 @@ from cestkit.denoising.options import DenoiseOptions
 from cestkit.denoising.region import Region
 from cestkit.denoising.removed import removed_signal
 from cestkit.denoising.settings import GROUPED
-from cestkit.pipeline.level_spectra import LevelSpectra
+from cestkit.pipeline.level import LevelSpectra
 from cestkit.pipeline.log import SWITCHED_OFF, Log
 from cestkit.pipeline.settings import Settings
 from cestkit.pipeline.steps.fields import Fields

@@ -18,7 +18,7 @@ from cestkit.data.maps import Map
 from cestkit.data.profile import Profile
 from cestkit.data.quantities import B0
 from cestkit.pipeline.outcome import Outcome
-from cestkit.pipeline.steps.faults import FAT, in_level
+from cestkit.pipeline.quality.faults import FAT, in_level
 
 FAT_CHECK = "fat"
 _SHARE_LIMITS = (0.05, 0.3)

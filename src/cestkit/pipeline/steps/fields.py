@@ -16,10 +16,10 @@ from cestkit.data.maps import Map
 from cestkit.data.quantities import B0, B1, T1
 from cestkit.data.references import cite
 from cestkit.data.series import OffsetImages, RecoverySeries, Series, ZSpectra
-from cestkit.fitting.recovery import fit_t1
+from cestkit.fitting.t1 import fit_t1
 from cestkit.fitting.wasabi import fit_wasabi
 from cestkit.fitting.water_line import fit_water_line
-from cestkit.pipeline.auxiliary import Auxiliary, Given, resampled
+from cestkit.pipeline.inputs import Auxiliary, Given, resampled
 from cestkit.pipeline.log import Log
 from cestkit.segmentation.foreground import foreground
 

@@ -10,7 +10,7 @@ from cestkit.data.brief import Brief
 from cestkit.data.casorati import checked_mask
 from cestkit.data.errors import CestError
 from cestkit.data.series import Images, OffsetImages, Series, as_real
-from cestkit.pipeline.auxiliary import Given
+from cestkit.pipeline.inputs import Given
 from cestkit.pipeline.log import Log
 from cestkit.pipeline.settings import Settings
 from cestkit.segmentation.brain import brain_in

@@ -6,7 +6,7 @@ from typing import cast
 
 import numpy as np
 
-from cestkit.corrections.dim_frames import dim_frames
+from cestkit.corrections.corrupt_frames import dim_frames
 from cestkit.corrections.motion import Motion, correct_motion_jointly
 from cestkit.data.account import Account, Verdict
 from cestkit.data.geometry import voxel_size

@@ -1,0 +1,1 @@
+"""Z-spectra as sums of Lorentzian lines."""

@@ -1,0 +1,1 @@
+"""Polynomial and Lorentzian line-shape fitting, PLOF."""

@@ -1,0 +1,1 @@
+"""Spectrum tables, as CSV files and workbooks."""
