@@ -1,6 +1,6 @@
 """Measures what the default denoiser gains and loses, and prints the Markdown tables of docs/denoising.md.
 
-    python benchmarks/denoising.py [measured] [simulated] [stages] [measured_lesions] [lesions] [errors]
+    python benchmarks/denoising.py [measured] [simulated] [sizes] [stages] [lesions] [errors]
 
 Needs the extra `benchmark`, and for the measured scans CESTKIT_TEST_DATA.
 """
@@ -10,19 +10,26 @@ import sys
 from collections.abc import Iterator
 from contextlib import nullcontext
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
 import peers
-from halves import Denoiser, measured_halves
+from halves import Denoiser, Halves, measured_halves
+from numpy.typing import ArrayLike
+from scipy import ndimage
+from scipy.stats import gmean
 from tables import show
 
 import cestkit as ck
-from cestkit.denoising import grouped, groups, kinds
+from cestkit.denoising import components, grouped, groups, regional_means, smoothing
+from cestkit.denoising.settings import GROUPED
+from cestkit.fitting.line_shape import line
 
-HEAD = ck.make_head((104, 128, 1), seed=11)
+HEAD = ck.make_head((70, 86, 1), (2.5, 2.5, 3), seed=11)
 MASK = HEAD.brain
+FAINT = 0.003
 METHODS: dict[str, Denoiser] = {
     "Default": lambda scan, mask: ck.denoise(scan, mask=mask).series.data,
     "DIPY's MP-PCA": lambda scan, mask: peers.dipy_denoise(scan.data, mask),
@@ -30,12 +37,16 @@ METHODS: dict[str, Denoiser] = {
 }
 WITHOUT = {
     "nothing": nullcontext,
-    "the artifacts in the noise map": lambda: patch.object(grouped, "whole_noise", lambda rows, *_: 1 + 0 * rows[:, 0]),
-    "that and the smoothing": lambda: patch.object(grouped, "smooth_sweeps", lambda *_: ()),
+    "the noise level of each frame": lambda: patch.object(grouped, "frame_noise", lambda rows, _: 1 + 0 * rows[0]),
+    "the artifacts in the noise map": lambda: patch.object(
+        grouped, "artifact_factor", lambda rows, *_: 1 + 0 * rows[:, 0]
+    ),
+    "the blur of weak components": lambda: patch.object(components, "GROUPED", replace(GROUPED, component_voxels=0)),
+    "the smoothing": lambda: patch.object(smoothing, "parallel_map", lambda *_: None),
     "the groups": lambda: patch.object(groups, "like_groups", lambda rows, *_: [np.arange(len(rows))]),
-    "the patches": lambda: patch.object(grouped, "blend_in_patches", lambda *_: None),
-    "the regions that stand out": lambda: patch.object(grouped, "find_standouts", lambda *_: []),
-    "the Rician correction": lambda: patch.object(kinds, "remove_rician_bias", lambda _, spread: spread),
+    "the outlier regions": lambda: patch.object(grouped, "find_outliers", lambda *_: []),
+    "the regional means": lambda: patch.object(grouped, "restore_regional_means", lambda *_, **__: 0),
+    "the Rician correction": lambda: patch.object(grouped, "remove_rician_bias", lambda _, spread: spread),
 }
 
 
@@ -47,12 +58,52 @@ def averages(scan: object, denoise: Denoiser) -> float:
     return float(before / after)
 
 
+def share_kept(
+    scan: ck.Series, mask: np.ndarray, denoise: Denoiser, *, voxels: int = 100, height: float = FAINT, ppm: float = 3.5
+) -> float:
+    """What is left of a peak, 1 ppm wide, in the `voxels` nearest to a place deep in the mask."""
+    depth = ndimage.distance_transform_edt(mask[:, :, mask.shape[2] // 2])
+    place = np.r_[np.argwhere(depth >= min(7, depth.max()))[0], mask.shape[2] // 2] + np.array([0.2, 0.3, 0.1])
+    distance = np.linalg.norm(np.moveaxis(np.indices(mask.shape), 0, -1) - place, axis=-1)
+    m0 = ndimage.gaussian_filter(scan.data.max(-1), (1, 1, 0)) * mask * (distance < np.sort(distance, None)[voxels])
+    dip = height * m0[..., None] * line(scan.offsets_ppm, 1.0, 1.0, ppm) * scan.saturated
+    seen = denoise(scan, mask) - denoise(replace(scan, data=scan.data - dip), mask)
+    return float((seen * dip).sum() / np.square(dip).sum())
+
+
+def all_halves() -> list[Halves]:
+    return list(measured_halves(Path(os.environ["CESTKIT_TEST_DATA"])))
+
+
+def on_halves(halves: Halves, denoise: Denoiser) -> tuple[float, float]:
+    return halves.averages(denoise), share_kept(halves.series[0], halves.mask, denoise)
+
+
+def means(figures: ArrayLike) -> np.ndarray:
+    """Over the first axis, of figures whose last axis is the gain and the share kept. The gain's is geometric."""
+    gains, shares = np.moveaxis(figures, -1, 0)
+    return np.stack([gmean(gains), shares.mean(0)], -1)
+
+
+def cell(gain: float, kept: float) -> str:
+    return f"{gain:.1f}, {kept:.2f}"
+
+
 def measured() -> Iterator[tuple[object, ...]]:
-    gains = []
-    for halves in measured_halves(Path(os.environ["CESTKIT_TEST_DATA"])):
-        gains.append([halves.averages(method) for method in METHODS.values()])
-        yield halves.title, *(f"{gain:.1f}" for gain in gains[-1])
-    yield "Geometric mean", *(f"{gain:.1f}" for gain in np.exp(np.log(gains).mean(0)))
+    figures = []
+    for halves in all_halves():
+        figures.append([on_halves(halves, method) for method in METHODS.values()])
+        yield halves.title, *(cell(*pair) for pair in figures[-1])
+    yield "Mean", *(cell(*pair) for pair in means(figures))
+
+
+def sizes() -> Iterator[tuple[object, ...]]:
+    scans = all_halves()
+    for voxels in (200, 100, 50, 25):
+        with patch.object(
+            grouped, "restore_regional_means", partial(regional_means.restore_regional_means, voxels=voxels)
+        ):
+            yield voxels, cell(*means([on_halves(halves, METHODS["Default"]) for halves in scans]))
 
 
 def simulated() -> Iterator[tuple[object, ...]]:
@@ -66,34 +117,41 @@ def simulated() -> Iterator[tuple[object, ...]]:
         ("9.4 T, 81 shuffled offsets", 400, {"offsets_ppm": shuffled}),
     ):
         scan = ck.make_head(**slab, larmor_mhz=larmor_mhz).scan(motion=0, **options)
-        yield title, *(f"{averages(scan, method):.1f}" for method in METHODS.values())
+        figures = [(averages(scan, one), share_kept(scan.series, scan.head.brain, one)) for one in METHODS.values()]
+        yield title, *(cell(*pair) for pair in figures)
 
 
 def stages() -> Iterator[tuple[object, ...]]:
+    default, scans = METHODS["Default"], all_halves()
     calm, living = HEAD.scan(motion=0), HEAD.scan(noise=0.005, artifacts=1, motion=0)
+    noisy, other = HEAD.scan(noise=0.04, motion=0), HEAD.scan(noise=0.03, motion=0, seed=1).series
+    moved = ck.make_head((70, 86, 8), (2.5, 2.5, 3), seed=11).scan(noise=0.005)
+    moved = replace(moved, series=ck.correct_motion(moved.series).series)
+
+    def with_noisier_series(scan: ck.Series, mask: np.ndarray) -> np.ndarray:
+        return ck.denoise_jointly([scan, replace(other, data=3 * other.data)], mask=mask)[0].series.data
+
     for name, removal in WITHOUT.items():
         with removal():
-            gains = [f"{averages(scan, METHODS['Default']):.1f}" for scan in (calm, living)]
-            (peak,) = ck.check_denoising(calm.series, offset_ppm=5.3, diameters_voxels=[5], heights=[0.03], mask=MASK)
-        yield name, *gains, f"{peak.kept['grouped']:.2f}"
+            gains = [gmean([halves.averages(default) for halves in scans])]
+            gains += [averages(scan, default) for scan in (calm, noisy, living)]
+            gains += [averages(calm, with_noisier_series), amide_averages(moved)]
+            small = share_kept(calm.series, MASK, default, voxels=21, height=0.03, ppm=5.3)
+            faint = share_kept(living.series, MASK, default)
+        yield name, *(f"{gain:.1f}" for gain in gains), f"{small:.2f}", f"{faint:.2f}"
 
 
-def measured_lesions() -> Iterator[tuple[object, ...]]:
-    for title, scan, mask in measured_brains(Path(os.environ["CESTKIT_TEST_DATA"])):
-        for ppm in (3.5, 5.3):
-            peaks = ck.check_denoising(scan, offset_ppm=ppm, diameters_voxels=(5, 13), heights=(0.01, 0.03), mask=mask)
-            yield title, ppm, *(f"{peak.kept['grouped']:.2f} ({peak.standard_errors:.0f})" for peak in peaks)
-
-
-def measured_brains(folder: Path) -> Iterator[tuple[str, ck.Series, np.ndarray]]:
-    human, mouse, stroke = (
-        f"{folder / name}.mat::" for name in ("brain7t/Example_data", "mouse_brain/MouseBrain", "stroke9t/stroke")
+def amide_averages(scan: object) -> float:
+    """As `averages`, for the height of amide over a straight line, away from the ends of the slab."""
+    tissue = ndimage.binary_erosion(scan.head.brain, iterations=2)
+    offsets = scan.z.offsets_ppm
+    near = abs(offsets - 3.5) < 1.5
+    height = np.linalg.pinv(np.c_[line(offsets, 1.0, 1.0, 3.5), offsets, np.ones_like(offsets)][near])[0]
+    before, after = (
+        np.square((ck.normalize(one).data - scan.z.data)[tissue][:, near] @ height).mean()
+        for one in (scan.series, ck.denoise(scan.series, mask=scan.head.brain).series)
     )
-    scan = ck.load(f"{human}Mz_stack", offsets=f"{human}P.SEQ.w", m0=f"{human}M0_stack")
-    yield "Human brain", scan, ck.brain_mask(scan)
-    scan = ck.load(f"{mouse}zImg", offsets=f"{mouse}offs", m0=f"{mouse}m0Img")
-    yield "Mouse brain", scan, ck.load_map(f"{mouse}brainMask").data
-    yield "Mouse with a stroke", ck.load(f"{stroke}imgs", offsets=f"{stroke}fullppm"), ck.load_map(f"{stroke}ROI").data
+    return float(before / after)
 
 
 def lesions() -> Iterator[tuple[object, ...]]:
@@ -127,8 +185,8 @@ def errors() -> Iterator[tuple[object, ...]]:
 TABLES = {
     "measured": (f"Scan | {' | '.join(METHODS)}", measured),
     "simulated": (f"Scan | {' | '.join(METHODS)}", simulated),
-    "stages": ("Without | Averages | With artifacts | Lesion kept", stages),
-    "measured_lesions": ("Scan | ppm | Small, 0.01 | Small, 0.03 | Large, 0.01 | Large, 0.03", measured_lesions),
+    "sizes": ("Region in voxels | Averages, and share kept", sizes),
+    "stages": ("Without | Measured | 1 % noise | 4 % noise | Artifacts | Joint | Motion | Small | Faint", stages),
     "lesions": ("Voxels | Height | Standard errors | 3.5 ppm, default | PCA | 5.3 ppm, default | PCA", lesions),
     "errors": ("Run | Amide MTR_LD | NOE MTR_LD | MTRasym", errors),
 }
