@@ -46,7 +46,10 @@ def kernel(signature: Any = None, **options: Any) -> Decorator:
 
 
 def subroutine(signature: Any = None, **options: Any) -> Decorator:
-    """A `kernel` that only other kernels call. It is cached as part of them, and compiles in half the time."""
+    """A `kernel` that only other kernels call. It is cached as part of them, and compiles in half the time.
+
+    Each level of calls optimizes all that it calls once more. A thin layer is spared that with ``inline="always"``.
+    """
     return lambda function: _dispatcher(function, signature, {"no_cpython_wrapper": True} | options)
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cestkit.numerics.jit import kernel
+from cestkit.numerics.jit import subroutine
 
 
 def pack(*tables: ArrayLike) -> np.ndarray:
@@ -14,7 +14,7 @@ def pack(*tables: ArrayLike) -> np.ndarray:
     return np.concatenate([np.ravel(header), *(array.ravel() for array in arrays)])
 
 
-@kernel("float64[:, ::1](float64[::1], int64)")  # else it is compiled anew for each constant index
+@subroutine("float64[:, ::1](float64[::1], int64)")  # else it is compiled anew for each constant index
 def unpack(packed: np.ndarray, index: int) -> np.ndarray:
     """A view of one table."""
     start, rows, columns = int(packed[3 * index]), int(packed[3 * index + 1]), int(packed[3 * index + 2])

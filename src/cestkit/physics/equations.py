@@ -15,7 +15,7 @@ which leaves R1ρ and the steady state as they are.
 
 import numpy as np
 
-from cestkit.numerics.jit import kernel
+from cestkit.numerics.jit import subroutine
 from cestkit.numerics.simd import DOUBLE_LANES
 from cestkit.physics.matrices import leaf
 from cestkit.physics.mt_line import line_value
@@ -48,7 +48,7 @@ def state_size(settings: np.ndarray) -> int:
     return int(3 * settings[FULL_POOLS] + settings[HAS_MT])
 
 
-@kernel("float64(float64[::1], int64, int64)")
+@subroutine("float64(float64[::1], int64, int64)")
 def of_pool(values: np.ndarray, pool: int, quantity: int) -> float:
     return values[_FIELD_COUNT + _QUANTITY_COUNT * pool + quantity]
 
@@ -59,7 +59,7 @@ def z_row(settings: np.ndarray, pool: int) -> int:
     return 3 * pool + 2 if pool < settings[FULL_POOLS] else 3 * pool
 
 
-@kernel()
+@subroutine()
 def resting_generator(settings: np.ndarray, values: np.ndarray) -> np.ndarray:
     """(n, n + 1): the generator without a pulse, in the frame of the scanner's frequency."""
     n = state_size(settings)

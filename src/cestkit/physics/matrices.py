@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from cestkit.numerics.jit import kernel
+from cestkit.numerics.jit import subroutine
 
 _TAYLOR_REACH = 0.3
 """Up to this size of an eigenvalue, the Taylor polynomial of degree 8 changes it by less than 2e-10 of itself."""
@@ -22,7 +22,7 @@ _Y2 = (857 - 58 * _ROOT) / 630
 SCRATCH_MATRICES = 4
 
 # These kernels allocate nothing, and counting references to their arrays would take as long as their arithmetic.
-leaf = kernel(_nrt=False)
+leaf = subroutine(_nrt=False)
 
 
 @leaf

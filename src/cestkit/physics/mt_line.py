@@ -5,7 +5,7 @@ from functools import cache
 
 import numpy as np
 
-from cestkit.numerics.jit import kernel
+from cestkit.numerics.jit import subroutine
 
 NO_LINE, LORENTZIAN, SUPER_LORENTZIAN = range(3)
 LINES = {"none": NO_LINE, "lorentzian": LORENTZIAN, "superlorentzian": SUPER_LORENTZIAN}
@@ -29,14 +29,14 @@ def super_lorentzian_table() -> np.ndarray:
     return np.log(math.sqrt(2 * math.pi) * total)
 
 
-@kernel()
+@subroutine()
 def _super_lorentzian(x: float, table: np.ndarray) -> float:
     place = (math.log(x) - _LOG_FIRST) / (_LOG_LAST - _LOG_FIRST) * (_ENTRIES - 1)
     entry = min(max(int(place), 0), _ENTRIES - 2)
     return math.exp(table[entry] + (place - entry) * (table[entry + 1] - table[entry]) - x * x / 2)
 
 
-@kernel()
+@subroutine()
 def line_value(line: int, detuning: float, t2: float, one_ppm: float, table: np.ndarray) -> float:
     """The line at `detuning` from its center. That and `one_ppm` are in rad/s.
 

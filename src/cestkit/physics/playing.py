@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from cestkit.numerics.jit import kernel
+from cestkit.numerics.jit import kernel, subroutine
 from cestkit.numerics.packing import unpack
 from cestkit.numerics.simd import DOUBLE_LANES
 from cestkit.physics.equations import WATER_Z, F, of_pool, state_size, turn, z_row
@@ -26,7 +26,7 @@ from cestkit.physics.propagators import make_propagators, workspace
 from cestkit.physics.sequence import PULSE, RELAX, SPOIL
 
 
-@kernel()
+@subroutine(inline="always")
 def play(program: np.ndarray, values: np.ndarray, room: np.ndarray, out: np.ndarray) -> None:
     """Fill `out` (readout,) with water's signal for one vector of values. `room` is a `workspace`."""
     make_propagators(program, values, room)

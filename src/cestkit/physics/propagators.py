@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from cestkit.numerics.jit import kernel
+from cestkit.numerics.jit import subroutine
 from cestkit.numerics.packing import unpack
 from cestkit.numerics.simd import DOUBLE_LANES, as_lanes, double_zeros
 from cestkit.physics.equations import DRIVE_ROWS, load_drive, resting_generator, state_size, step_generator, turn
@@ -27,14 +27,14 @@ _MOST_NODES = 24
 _WORK_MATRICES = 2 + SCRATCH_MATRICES + _MOST_NODES
 
 
-@kernel()
+@subroutine()
 def workspace(program: np.ndarray) -> np.ndarray:
     """(matrix, n, n + 1, lane): room for the propagators of each group, and after them for making them."""
     n, matrices = state_size(unpack(program, SETTINGS)[0]), len(unpack(program, GROUPS)) + _WORK_MATRICES
     return double_zeros(matrices * n, n + 1).reshape((matrices, n, n + 1, DOUBLE_LANES))
 
 
-@kernel()
+@subroutine(inline="always")
 def make_propagators(program: np.ndarray, values: np.ndarray, room: np.ndarray) -> None:
     """Fill the start of a `workspace` for one vector of values."""
     settings, mt_table = unpack(program, SETTINGS)[0], unpack(program, MT_TABLE)[0]
