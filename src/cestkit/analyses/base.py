@@ -83,7 +83,6 @@ class Analysis(ABC):
         Otherwise it runs once for each level.
     named_by : the option that asks for it too, such as a model.
     is_fallback : whether it runs unasked only if no analysis before it maps the first of its `lines`.
-    least_error_share : the least share of its errors that denoising is taken to leave.
     folder, prefix : where its parameters are written, and what their names start with in tables. By default `name`.
     caption : what to look for in its section of the report.
     """
@@ -97,7 +96,6 @@ class Analysis(ABC):
     across_levels: ClassVar[bool] = False
     named_by: ClassVar[str] = ""
     is_fallback: ClassVar[bool] = False
-    least_error_share: ClassVar[float] = 0.0
     folder: ClassVar[str]
     prefix: ClassVar[str]
     caption: ClassVar[str] = ""

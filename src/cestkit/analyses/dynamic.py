@@ -52,7 +52,6 @@ class Dynamic(Analysis):
     options = DynamicOptions
     quantities = (MEAN_CHANGE, AREA)
     across_levels = True
-    least_error_share = 0.37  # denoising shrinks a faint uptake by more than its noise shows
     caption = (
         "The curves should be flat during the baseline; a slope there is drift, and goes on under the uptake. "
         "Paired red and blue rims in the maps are motion."

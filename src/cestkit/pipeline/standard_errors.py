@@ -47,7 +47,7 @@ def with_true_errors(outcome: Outcome, copies: Spectra, voxels: np.ndarray) -> O
         fit = fit.with_error_factors(of_pools | _factors_of_fit(tried) | of_parameters)
     findings = replace(
         findings,
-        maps=_scaled(findings.maps, of_maps, analysis.least_error_share),
+        maps=_scaled(findings.maps, of_maps),
         parameters=_scaled(findings.parameters, of_parameters),
         fit=fit,
     )
@@ -67,8 +67,8 @@ def _a_few_with_values(maps: Sequence[Map], voxels: np.ndarray) -> np.ndarray:
     return np.repeat(some_voxels(has_values, _VOXELS_ACROSS_LEVELS + 1), COPIES)[:, None, None]
 
 
-def _scaled(maps: Sequence[Map], factors: Mapping[str, float], least: float = 0.0) -> list[Map]:
-    return [one if one.error is None else replace(one, error=one.error * max(factors[one.name], least)) for one in maps]
+def _scaled(maps: Sequence[Map], factors: Mapping[str, float]) -> list[Map]:
+    return [one if one.error is None else replace(one, error=one.error * factors[one.name]) for one in maps]
 
 
 def _factors(maps: Sequence[Map], of_copies: Sequence[Map]) -> dict[str, float]:
