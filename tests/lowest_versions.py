@@ -5,5 +5,6 @@ import tomllib
 from pathlib import Path
 
 project = tomllib.loads(Path("pyproject.toml").read_text(encoding="utf-8"))["project"]
-requirements = project["dependencies"] + project["optional-dependencies"]["cluster"]
+extras = project["optional-dependencies"]
+requirements = project["dependencies"] + extras["cluster"] + extras["registration"]
 sys.stdout.write(" ".join(requirement.partition(",<")[0].replace(">=", "==") for requirement in requirements))

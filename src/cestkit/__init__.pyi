@@ -86,6 +86,8 @@ from .reconstruction.design import flip_angles_deg as flip_angles_deg
 from .reconstruction.design import signal_per_line as signal_per_line
 from .reconstruction.reconstruct import reconstruct as reconstruct
 from .reconstruction.result import Reconstruction as Reconstruction
+from .registration.register import Registration as Registration
+from .registration.register import register as register
 from .segmentation.brain import brain_mask as brain_mask
 from .segmentation.foreground import foreground as foreground
 from .segmentation.tissue import label_tissue as label_tissue

@@ -19,7 +19,7 @@ from cestkit.data.errors import CestError
 from cestkit.io.nifti import stored_shape
 from cestkit.io.sidecar import sidecar_path
 from cestkit.io.text import write_json
-from cestkit.outputs.folder import PROVENANCE, read_provenance
+from cestkit.outputs.folder import OTHER_SPACES, PROVENANCE, read_provenance
 
 DESCRIPTION, IGNORED = "dataset_description.json", ".bidsignore"
 _BIDS_VERSION = "1.9.0"
@@ -107,10 +107,15 @@ def _tissue_table() -> str:
 
 
 def _maps(folder: Path) -> Iterator[tuple[Path, str]]:
-    """Each 3-D image of a results folder that has a sidecar, with its name there."""
+    """Each 3-D image of a results folder that has a sidecar and the scan's grid, with its name there."""
     for file in read_provenance(folder)["files"]:
         path, name = folder / file, file.removesuffix(".nii.gz")
-        if name != file and sidecar_path(path).is_file() and len(stored_shape(path)) <= 3:
+        if (
+            name != file
+            and not file.startswith(OTHER_SPACES)
+            and sidecar_path(path).is_file()
+            and len(stored_shape(path)) <= 3
+        ):
             yield path, name
 
 

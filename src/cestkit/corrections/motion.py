@@ -7,7 +7,7 @@ import numpy as np
 from scipy import ndimage
 
 from cestkit.corrections.corrupt_frames import corrupt_frames, dim_frames
-from cestkit.corrections.registration import FEWEST_SLICES_FOR_3D, register
+from cestkit.corrections.frame_alignment import FEWEST_SLICES_FOR_3D, align_frames
 from cestkit.data.brief import Brief
 from cestkit.data.casorati import usable_voxels
 from cestkit.data.errors import UnsupportedError
@@ -37,6 +37,7 @@ class Motion(Brief):
     corrected : False if no motion was detectable. Then `series` is the input, and `transforms` are identities.
     shifts, turns_deg : (frame, 3) the measured motion of the object's center, and about the world axes.
     displacement : (frame,) the measured mean distance of the object's voxels from their place.
+    own_displacement : (frame,) the same from their place in this series' first frame.
     corrupt : (frame,) frames that no rigid transform repairs.
     left_slab : (x, y, z) voxels that were outside the imaged volume in some frame.
     """
@@ -48,6 +49,7 @@ class Motion(Brief):
     shifts: np.ndarray
     turns_deg: np.ndarray
     displacement: np.ndarray
+    own_displacement: np.ndarray
     corrupt: np.ndarray
     left_slab: np.ndarray
 
@@ -93,7 +95,7 @@ def correct_motion_jointly(scans: Sequence[Series], *, progress: Progress = sile
     broken = ~valid
     broken[broken] = images[broken].any(-1)  # a voxel that is zero throughout harms no neighbor
     frames, size = _frames_first(images, broken), voxel_size(first.affine)
-    found = register(as_real(frames), size / size[:2].mean(), _series_starts(parts), portion(progress, 0, 0.7))
+    found = align_frames(as_real(frames), size / size[:2].mean(), _series_starts(parts), portion(progress, 0, 0.7))
     matrices = found.matrices @ np.linalg.inv(found.matrices[_reference_frame(first)])
     transforms, shifts, displacement = _in_the_world(matrices, found.points, first.affine)
     turns_deg = np.degrees(rotation_vectors(transforms))
@@ -122,6 +124,9 @@ def correct_motion_jointly(scans: Sequence[Series], *, progress: Progress = sile
             shifts=shifts[part],
             turns_deg=turns_deg[part],
             displacement=displacement[part],
+            own_displacement=_in_the_world(
+                matrices[part] @ np.linalg.inv(matrices[part][0]), found.points, first.affine
+            )[2],
             corrupt=corrupt[part] | dim_frames(scan),
             left_slab=left_slab,
         )

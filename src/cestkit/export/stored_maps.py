@@ -12,6 +12,7 @@ from cestkit.data.geometry import as_map
 from cestkit.data.maps import Map, Quantity, map_named
 from cestkit.io.map_sidecar import read_map_sidecar
 from cestkit.io.nifti import read_nifti, stored_shape
+from cestkit.outputs.folder import OTHER_SPACES
 
 _SUFFIX = ".nii.gz"
 _CONTRAST_PLACES = ("contrasts", "analysis")
@@ -51,7 +52,7 @@ def chosen_maps(folder: Path, files: Sequence[str], names: Sequence[str]) -> lis
 def _stored_maps(folder: Path, files: Sequence[str]) -> dict[str, StoredMap]:
     found = {}
     for file in files:
-        if file.endswith(_SUFFIX) and len(stored_shape(folder / file)) <= 3:
+        if file.endswith(_SUFFIX) and not file.startswith(OTHER_SPACES) and len(stored_shape(folder / file)) <= 3:
             name = file.removesuffix(_SUFFIX)
             if quantity := _quantity(PurePosixPath(name), read_map_sidecar(folder / file)):
                 found[name] = StoredMap(name, folder / file, quantity)

@@ -42,6 +42,14 @@ def load_map(source: str | Path) -> Volume:
         return _as_volume(stored)
 
 
+def load_anatomy(source: str | Path) -> Volume:
+    """An image to register to. A series, such as the CEST scan of an earlier visit, gives the mean of its frames."""
+    stored = read_stored(source, role="map")
+    data = abs(stored.data) if stored.data.dtype.kind == "c" else stored.data
+    with blaming(split_source(source)[0]):
+        return _as_volume(replace(stored, data=data.mean(3, np.float32) if data.ndim == 4 else data))
+
+
 def _as_volume(stored: Stored) -> Volume:
     if stored.data.dtype.kind not in "buif":
         raise CestError(f"A map or mask must hold real numbers, not {stored.data.dtype}.")

@@ -64,5 +64,9 @@ def _image_results(job: Job, log: Log) -> Results:
     # Handed over rather than shared, so that the raw images are freed once they are aligned.
     handed = (scans.pop(0) for _ in range(len(scans)))
     if job.command in SINGLE_STEPS:
+        if auxiliary.is_registered and auxiliary.mask is not None:
+            raise CestError(
+                f"`cestkit {job.command}` does not register: give a `mask` without `anatomy` or `template`."
+            )
         return SINGLE_STEPS[job.command](*read(handed, auxiliary, settings, log), settings, log)
     return run_chain(handed, auxiliary, settings, log, keep_images=False)

@@ -87,6 +87,8 @@ def read_auxiliary(settings: JobSettings, scan: OffsetImages | KSpace) -> Auxili
         "mask": maps.load_map,
         "rois": maps.load_map,
         "tissue": maps.load_map,
+        "anatomy": maps.load_anatomy,
+        "template": maps.load_anatomy,
         "roi_names": load_region_names,
         "b0_map": partial(maps.load_b0_map, larmor_mhz=scan.larmor_mhz, **b0_units),
         "b0_map_after": partial(maps.load_b0_map, larmor_mhz=scan.larmor_mhz, **b0_units),

@@ -27,6 +27,12 @@ class RegionOptions(Options):
     rois: File = Field(None, description="A label image, or regions saved in a report, for the region tables.")
     roi_names: File = Field(None, description="A table of each label and its name.")
     tissue: File = Field(None, description="Your own tissue classes: 1 CSF, 2 gray matter, 3 white matter.")
+    anatomy: File = Field(
+        None, description="Another image of this subject, to register to. The mask and regions then lie in its space."
+    )
+    template: File = Field(
+        None, description="Another head, as of an atlas, to register to. The mask and regions then lie in its space."
+    )
 
 
 class BeforeOptions(Options):

@@ -21,6 +21,8 @@ from cestkit.io.text import write_json
 from cestkit.numerics.parallel import parallel_map
 
 PROVENANCE = "provenance.json"
+OTHER_SPACES = ("anatomy/", "template/")
+"""The inner folders whose maps are not on the scan's grid."""
 _STAGE = ".unfinished-cestkit"
 _MOVING = ".cestkit-moving.json"
 _LOCK = ".cestkit.lock"

@@ -24,6 +24,7 @@ from cestkit.numerics.heap import release_freed_memory
 from cestkit.numerics.parallel import meanwhile, parallel_map, thread_count, threads
 from cestkit.outputs.folder import replacing
 from cestkit.outputs.provenance import quality, record, write_settings
+from cestkit.outputs.spaces import space_writers
 from cestkit.pipeline.log import Log
 from cestkit.pipeline.outcome import Outcome
 from cestkit.pipeline.quality.verdicts import verdicts
@@ -134,7 +135,11 @@ def _write_files(results: Results, regions: Callable[[], list[Row]], stage: Path
 
     with log.step("writing"):
         # The large files come first, so that small ones fill in beside them.
-        parallel_map(write, [*_series(results), *profile_writers(results), *_maps(results)], log.progress)
+        parallel_map(
+            write,
+            [*space_writers(results), *_series(results), *profile_writers(results), *_maps(results)],
+            log.progress,
+        )
         tables = {
             "roi_spectra": spectrum_table(results),
             "motion": _motion_table(results),
@@ -215,6 +220,8 @@ def _maps(results: Maps) -> Iterator[Writer]:
     yield _image(Path("mask"), results.mask, results.affine, *_MASK)
     if results.tissue is not None:
         yield _image(Path("tissue"), results.tissue, results.affine, TISSUE.label, TISSUE.unit)
+    if isinstance(results, Results) and results.rois is not None:
+        yield _image(Path("rois"), results.rois, results.affine, "Regions", "label")
     for level, maps in results.maps_by_level().items():
         yield from _with_errors(Path(level), maps, results.affine)
     for level, outcome in results.outcomes():

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -26,12 +26,15 @@ from cestkit.pipeline.steps.reconstruction import reconstructed
 from cestkit.reconstruction.result import Reconstruction
 from cestkit.segmentation.tissue import TISSUE_NAMES
 
+if TYPE_CHECKING:
+    from cestkit.registration.register import Registration
+
 MapLike = Volume | ArrayLike | None
 """An array on the scan's grid, or a `Volume` on any grid."""
 _LABELS = ("mask", "rois", "tissue")
 Scans = OffsetImages | KSpace | Iterable[OffsetImages | KSpace]
-_OF_THE_PATIENT = ("before", "wasabi", "wassr", "t1_series", "b0_map", "b0_map_after", "b1_map", "t1_map")
-"""The other inputs that were measured in the same patient. Masks and regions may come from anyone."""
+_OF_THE_PATIENT = ("anatomy", "before", "wasabi", "wassr", "t1_series", "b0_map", "b0_map_after", "b1_map", "t1_map")
+"""The other inputs that were measured in the same patient. Masks, regions and templates may come from anyone."""
 _SETTINGS = {"larmor_mhz": "MHz", "b1_ut": "µT", "saturation_s": "s", "recovery_s": "s"}
 _SAME_SETTING = 0.02
 """The share by which a header's rounding or a new adjustment may change a setting."""
@@ -66,14 +69,27 @@ class Auxiliary(Brief):
     t1_series: RecoverySeries | None = None
     before: OffsetImages | None = None
     b0_map_after: MapLike = None
+    anatomy: Volume | None = None
+    template: Volume | None = None
+
+    @property
+    def is_registered(self) -> bool:
+        """Whether the `labels` lie in the space of another image."""
+        return self.anatomy is not None or self.template is not None
+
+    @property
+    def labels(self) -> dict[str, Volume]:
+        """The mask, regions and tissue classes, as far as they were given."""
+        return self._volumes(_LABELS)
+
+    def _volumes(self, names: Iterable[str]) -> dict[str, Volume]:
+        given = {name: value for name in names if (value := getattr(self, name)) is not None}
+        return {name: value if isinstance(value, Volume) else Volume(value) for name, value in given.items()}
 
     def on_grid(self, target: Gridded) -> Given:
-        """The masks and maps, resampled where they must be."""
-        maps = {}
-        for name in (own.name for own in fields(Given)):
-            if (given := getattr(self, name)) is not None:
-                maps[name] = resampled(given if isinstance(given, Volume) else Volume(given), target, name)
-        return Given(**maps)
+        """The masks and maps, resampled where they must be. Labels that need a registration are not among them."""
+        names = (own.name for own in fields(Given) if not (self.is_registered and own.name in _LABELS))
+        return Given(**{name: resampled(volume, target, name) for name, volume in self._volumes(names).items()})
 
     @property
     def notes(self) -> list[str]:
@@ -118,6 +134,7 @@ class Origin(Brief):
     auxiliary: Auxiliary
     given: Given
     reconstructions: Sequence[Reconstruction]
+    registrations: Mapping[str, "Registration"] = field(default_factory=dict)
 
 
 def read(scans: Scans, auxiliary: Auxiliary, settings: Settings, log: Log) -> tuple[Sequence[OffsetImages], Origin]:
@@ -148,7 +165,7 @@ def _understood(scans: Scans, auxiliary: Auxiliary, settings: Settings) -> tuple
         check_one_patient({where: identity.patient for where, identity in identities.items() if identity})
     notes = [*(note for scan in listed for note in scan.notes), *auxiliary.notes]
     checksums = [scan.identity.series or series_checksum(scan.data) for scan in own]
-    for name in ("mask", "rois"):
+    for name in () if auxiliary.is_registered else ("mask", "rois"):
         drawn = getattr(auxiliary, name)
         if isinstance(drawn, Volume) and drawn.identity.series not in (None, *checksums):
             notes.append(f"The regions of `{name}` were drawn on another scan: check that they fit this one.")

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from html import escape
 from textwrap import fill
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -30,6 +31,9 @@ from cestkit.pipeline.outcome import Outcome
 from cestkit.pipeline.settings import Settings
 from cestkit.pipeline.steps.fields import Fields
 from cestkit.reconstruction.result import Reconstruction
+
+if TYPE_CHECKING:
+    from cestkit.registration.register import Registration
 
 Row = dict[str, object]
 _ONLY_BY_LEVEL = "The levels could not be brought to one B1, so each has its own, as in results.levels[0].maps."
@@ -142,6 +146,8 @@ class Results(Maps):
     steps : by name, what each did, or why it was left out.
     inputs : for each scan, how it was understood.
     reference, mask, tissue : (x, y, z) an anatomical image, the voxels that were processed, and their classes.
+    rois : (x, y, z) the labels of `rois` as they were used, on the scan's grid.
+    registrations : as `register` gives them, under "anatomy" and "template".
     typed_maps : the maps of the whole run by name: field maps, and the contrasts, B1-corrected if they could be.
     withheld : the maps that were not made, with the reasons.
     levels : the spectra and maps of each level. A single step has its scans in `series` instead.
@@ -163,6 +169,8 @@ class Results(Maps):
     motion: Sequence[Motion]
     denoising: Sequence[Denoised]
     check: Sequence[PlantedPeak]
+    rois: np.ndarray | None = None
+    registrations: Mapping[str, "Registration"] = field(default_factory=dict)
     series: Sequence[OffsetImages] = ()
     levels: Sequence[Level] = ()
     across_levels: Mapping[str, Outcome] = field(default_factory=dict)
@@ -247,4 +255,6 @@ def results_of(prepared: Prepared, maps: Iterable[Map], settings: Settings, log:
         motion=prepared.motion,
         denoising=prepared.denoising,
         check=prepared.check,
+        rois=prepared.origin.given.rois,
+        registrations=prepared.origin.registrations,
     )

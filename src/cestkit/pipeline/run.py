@@ -5,6 +5,7 @@ from typing import Unpack
 
 import numpy as np
 
+from cestkit.data.geometry import Volume
 from cestkit.data.keywords import RunKeywords
 from cestkit.data.options import with_keywords
 from cestkit.data.quantities import B0, FAT_FRACTION
@@ -26,6 +27,7 @@ from cestkit.pipeline.steps.denoising import check_lesions, denoise_images
 from cestkit.pipeline.steps.fields import Target, map_fields
 from cestkit.pipeline.steps.mask import find_mask, without_bad_m0
 from cestkit.pipeline.steps.motion import correct_motion, without_corrupt_frames
+from cestkit.pipeline.steps.registration import place_regions
 from cestkit.pipeline.steps.tissue import classify_tissue
 
 
@@ -37,6 +39,8 @@ def run(
     rois: MapLike = None,
     roi_names: dict[int, str] | None = None,
     tissue: MapLike = None,
+    anatomy: Volume | None = None,
+    template: Volume | None = None,
     b0_map: MapLike = None,
     b0_map_after: MapLike = None,
     b1_map: MapLike = None,
@@ -60,6 +64,7 @@ def run(
     mask : the voxels to process. By default the foreground.
     rois, roi_names : a label image for the region tables, and the name of each label.
     tissue : your own classes: 1 CSF, 2 gray matter, 3 white matter.
+    anatomy, template : images to `register` to. `mask`, `rois` and `tissue` then lie in the last one's space.
     b0_map, b1_map, t1_map : ΔB0 in ppm, B1 over its nominal value, and T1 in seconds.
     b0_map_after : ΔB0 in ppm again at the end of the scan, to correct drift.
     wasabi, wassr, t1_series : calibration scans, for B0 and B1, for B0, and for T1.
@@ -80,6 +85,8 @@ def run(
         rois=rois,
         roi_names=roi_names or {},
         tissue=tissue,
+        anatomy=anatomy,
+        template=template,
         b0_map=b0_map,
         b0_map_after=b0_map_after,
         b1_map=b1_map,
@@ -112,8 +119,9 @@ def _prepared(inputs: Scans, auxiliary: Auxiliary, settings: Settings, log: Log)
     scans, origin = read(inputs, auxiliary, settings, log)
     require_normalizable(scans, origin.given, settings)
     scans = [without_bad_m0(scan) for scan in scans]
-    scans, motion = correct_motion(scans, settings, log)
+    scans, motion = correct_motion(scans, settings, log, has_before=auxiliary.before is not None)
     scans = without_corrupt_frames(scans, log)
+    origin = place_regions(scans[0], origin, settings, log)
     mask = find_mask(scans, origin.given, settings, log)
     fields = map_fields(origin.given, auxiliary, Target(scans[0], mask.voxels, register=bool(motion)), log)
     check = check_lesions(scans[0], mask.voxels, settings, log)

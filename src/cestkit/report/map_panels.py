@@ -74,6 +74,10 @@ def _color_bar(colors: str) -> str:
 
 
 def _colored(rows: np.ndarray, colors: str, low: float, high: float) -> str:
+    return png_url(colormaps[colors]((rows - low) / (high - low), bytes=True))
+
+
+def png_url(pixels: np.ndarray) -> str:
     stream = io.BytesIO()
-    Image.fromarray(colormaps[colors]((rows - low) / (high - low), bytes=True)).save(stream, "png", compress_level=1)
+    Image.fromarray(pixels).save(stream, "png", compress_level=1)
     return "data:image/png;base64," + base64.b64encode(stream.getvalue()).decode()

@@ -17,6 +17,7 @@ from cestkit.plot.lines import Plot
 from cestkit.plot.spectra import over_offsets, spectrum_plot
 from cestkit.report.map_panels import map_panel
 from cestkit.report.panels import Section, example_voxels
+from cestkit.report.registration_section import registration_sections
 
 _SHOWN_PROTON_PPM = (3.5, -3.5, 0.6)
 
@@ -26,6 +27,8 @@ def step_sections(results: Results) -> Iterator[Section]:
         yield _reconstruction(results)
     if results.motion:
         yield _motion(results)
+    if results.registrations:
+        yield from registration_sections(results)
     yield _mask(results)
     if results.denoising:
         yield _denoising(results)

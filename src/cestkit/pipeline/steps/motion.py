@@ -24,7 +24,7 @@ _MOST_CORRUPT_SHARE = 0.25
 
 
 def correct_motion(
-    scans: Sequence[OffsetImages], settings: Settings, log: Log
+    scans: Sequence[OffsetImages], settings: Settings, log: Log, *, has_before: bool
 ) -> tuple[Sequence[OffsetImages], list[Motion]]:
     """The aligned scans and their motion, or the scans as they are."""
     if not settings.motion:
@@ -33,15 +33,21 @@ def correct_motion(
         log.leave_out(MOTION, f"{scans[0].nucleus} images are too noisy, and change too much, to register.")
     else:
         with log.step(MOTION, optional=True):
-            found = log.keep(registered(scans, log.progress))
+            found = log.keep(registered(scans, log.progress, has_before=has_before))
             return [marked(one) for one in found], found
     return scans, []
 
 
-def registered(scans: Sequence[OffsetImages], progress: Progress) -> tuple[list[Motion], Account]:
+def registered(
+    scans: Sequence[OffsetImages], progress: Progress, *, has_before: bool = False
+) -> tuple[list[Motion], Account]:
+    """With `has_before`, the last scan is an earlier one, for which the subject may have been placed anew."""
     found = correct_motion_jointly(cast(Sequence[Series], scans), progress=progress)
     first = found[0]
-    worst = max(float(motion.displacement[~motion.corrupt].max(initial=0)) for motion in found)
+    displacements = [motion.displacement for motion in found]
+    if has_before:
+        displacements[-1] = found[-1].own_displacement
+    worst = max(float(own[~motion.corrupt].max(initial=0)) for own, motion in zip(displacements, found, strict=True))
     plane = " in-plane" if first.in_plane else ""
     if first.corrected:
         notes = [f"Motion of up to {worst:.2f} {first.unit} was corrected{plane}."]
@@ -52,6 +58,9 @@ def registered(scans: Sequence[OffsetImages], progress: Progress) -> tuple[list[
     else:
         notes = [f"No motion was detectable ({worst:.2f} {first.unit} at most), so the images are untouched."]
         methods = "Groupwise rigid registration found no detectable motion, so the images were not resampled."
+    if has_before and first.corrected:
+        distance = np.median(found[-1].displacement)
+        notes.append(f"The scan `before` lay {distance:.2f} {first.unit} from the later one, and was aligned{plane}.")
     if first.series.affine is None:
         notes.append("The voxel size is unknown, so motion is in voxels.")
     for number, motion in enumerate(found, 1):

@@ -40,7 +40,7 @@ _MISFIT_SCALE = 1.5  # a point whose misfit is this many variances counts about 
 
 
 @dataclass(frozen=True, eq=False)
-class Registration:
+class Alignment:
     """`matrices` (frame, 4, 4) map voxel indices of the first frame to those of each frame.
 
     `points` (point, 3) are the voxel indices that were compared, and `values` (frame, point) the aligned signal.
@@ -51,7 +51,7 @@ class Registration:
     values: np.ndarray
 
 
-def register(frames: np.ndarray, steps: np.ndarray, breaks: Sequence[int], progress: Progress) -> Registration:
+def align_frames(frames: np.ndarray, steps: np.ndarray, breaks: Sequence[int], progress: Progress) -> Alignment:
     """Register finite magnitudes (frame, x, y, z). `steps` is the voxel's size along each axis.
 
     `breaks` are the frames that start a new series, where the pose may jump.
@@ -81,7 +81,7 @@ def register(frames: np.ndarray, steps: np.ndarray, breaks: Sequence[int], progr
         else:
             found = found @ (np.linalg.inv(found[~is_own]) @ matrices[anchors]).mean(0)
         matrices[own], values[own] = found[is_own], sampled[is_own]
-    return Registration(matrices, indices, values)
+    return Alignment(matrices, indices, values)
 
 
 def _align(
@@ -93,7 +93,7 @@ def _align(
     steps: np.ndarray,
     level: float,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The matrices and values of a `Registration`, from coarse to fine. `gaps` are as in `_step`."""
+    """The matrices and values of an `Alignment`, from coarse to fine. `gaps` are as in `_step`."""
     in_plane = frames[0].shape[2] < FEWEST_SLICES_FOR_3D
     free = _FREE_IN_PLANE if in_plane else list(range(6))
     points = blocks.reshape(-1, 3) * steps
