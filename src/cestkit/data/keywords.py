@@ -171,4 +171,6 @@ class RunBatchKeywords(RunKeywords, total=False):
     rois: Any
     roi_names: Any
     tissue: Any
+    anatomy: Any
+    template: Any
     report: bool
