@@ -33,7 +33,7 @@ class Image:
 
     @classmethod
     def of(cls, contrasts: list[np.ndarray], affine: np.ndarray) -> "Image":
-        extents = contrasts[0].shape * voxel_size(affine)
+        extents = voxel_size(affine) * contrasts[0].shape
         thinnest = 2 - int(extents[::-1].argmin())
         axes = [*(axis for axis in range(3) if axis != thinnest), thinnest]
         affine = affine[:, [*axes, 3]]
