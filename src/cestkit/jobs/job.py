@@ -8,8 +8,8 @@ from typing import Any
 
 from cestkit.io.sources import files_of, is_file
 from cestkit.jobs.settings import JobSettings, named_sources
-from cestkit.outputs.folder import is_as_written
-from cestkit.outputs.provenance import hashes, settings_values
+from cestkit.outputs.folder import read_provenance
+from cestkit.outputs.provenance import are_recorded_settings, hashes, settings_values
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class Job:
     @property
     def protected(self) -> list[Path]:
         """What the results must not replace. A settings.toml that is still as cestkit wrote it is a result itself."""
-        if self.config is None or is_as_written(self.config):
+        if self.config is None or are_recorded_settings(self.config, read_provenance(self.config.parent)):
             return self.inputs
         return [*self.inputs, self.config]
 

@@ -24,7 +24,17 @@ def settings_values(settings: Options) -> dict[str, Any]:
 
 
 def write_settings(path: Path, settings: Options) -> None:
-    path.write_text(tomli_w.dumps({"format_version": FORMAT_VERSION} | settings_values(settings)), encoding="utf-8")
+    path.write_text(_as_toml(settings_values(settings)), encoding="utf-8")
+
+
+def are_recorded_settings(path: Path, provenance: Mapping[str, Any]) -> bool:
+    """Whether a settings file is still, to the letter, the one that was written with this provenance."""
+    is_listed = path.name in provenance.get("files", ())
+    return is_listed and path.read_text(encoding="utf-8") == _as_toml(provenance.get("settings", {}))
+
+
+def _as_toml(values: Mapping[str, Any]) -> str:
+    return tomli_w.dumps({"format_version": FORMAT_VERSION, **values})
 
 
 def hashes(paths: Iterable[Path]) -> list[dict[str, str]]:
