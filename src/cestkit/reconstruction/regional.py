@@ -3,6 +3,8 @@
 All of this is in units of the noise, and along each voxel's phase, as only that part changes a magnitude.
 """
 
+import math
+
 import numpy as np
 from scipy import ndimage
 from scipy.special import ndtri
@@ -22,7 +24,7 @@ def restore_regional_means(
 
     Its prior lets each frame of each slice be wrong by a smooth image within the object. That part needs no test, so
     a contrast comes back however faint it is, and with any spectrum. Small lesions are too fine for it: where one
-    stands out from the noise, single voxels may be wrong too.
+    stands out from the noise, it may be wrong in fine detail too.
     `zero_filled` is Eᴴ k, and `order` sorts the frames by offset.
     """
     phase = unit_phase(images)
@@ -33,18 +35,22 @@ def restore_regional_means(
     place = np.argsort(order)
     lines = gaussian_matrix(len(order), SETTINGS.line_width, "reflect")[np.ix_(place, place)]
     spectra = lines + SETTINGS.roughest_spectrum * (np.eye(len(order), dtype=np.float32) - lines)
-    shares = _small_lesions(encoding, misfit, lines)
-    in_lesion = np.nonzero(shares)
-    lesions = SETTINGS.lesion_amplitude * shares[in_lesion]
+    lesions = SETTINGS.lesion_amplitude * _small_lesions(encoding, misfit, lines)
+    has_lesions = bool(lesions.any())
 
-    # The correction is a linear function of weights that are white noise beforehand: an image's, and the lesions'.
+    # The correction is a linear function of weights that are white noise beforehand: the regions', and the lesions'.
     def correction(weights: np.ndarray) -> np.ndarray:
-        values = amplitude * (spectra @ blurred(weights[: images.size].reshape(images.shape), width, IN_PLANE))
-        values[in_lesion] += lesions * weights[images.size :]
+        values = amplitude * (spectra @ blurred(weights[0], width, IN_PLANE))
+        if has_lesions:
+            values += blurred(lesions * weights[1], SETTINGS.edge_width)
         return values * phase
 
     def to_weights(values: np.ndarray) -> np.ndarray:
-        return np.append(spectra.T @ blurred(amplitude * values, width, IN_PLANE), lesions * values[in_lesion])
+        weights = np.empty((1 + has_lesions, *values.shape), np.float32)
+        weights[0] = spectra.T @ blurred(amplitude * values, width, IN_PLANE)
+        if has_lesions:
+            weights[1] = lesions * blurred(np.ascontiguousarray(values), SETTINGS.edge_width)
+        return weights
 
     def curvature(weights: np.ndarray) -> np.ndarray:
         return weights + to_weights((encoding.normal(correction(weights)) * back).real)
@@ -66,4 +72,4 @@ def _small_lesions(encoding: Encoding, misfit: np.ndarray, lines: np.ndarray) ->
     limit = -ndtri(SETTINGS.false_lesions / local.size / 2)
     share = np.clip(height - limit + 0.5, 0, 1).astype(np.float32)  # a ramp, so that the images do not jump
     along_line = (lines / lines.max(1, keepdims=True)).T @ share
-    return ndimage.maximum_filter(np.minimum(along_line, 1), 3, axes=SPACE)
+    return ndimage.maximum_filter(np.minimum(along_line, 1), 2 * math.ceil(width) + 1, axes=SPACE)

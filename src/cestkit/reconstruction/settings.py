@@ -95,10 +95,10 @@ class SubspaceSettings:
     """Voxels whose mean over the frames is fainter are background in proportion, and are corrected less."""
     lesion_width: float = 1.5
     """The blur under which small lesions are looked for."""
-    false_lesions: float = 0.1
+    false_lesions: float = 1.0
     """How many are found in a scan of pure noise, at most."""
-    lesion_amplitude: float = 4.0
-    """The size of the correction of single voxels in them."""
+    lesion_amplitude: float = 6.0
+    """The size of their own correction, before a blur by `edge_width`."""
 
 
 SETTINGS = SubspaceSettings()

@@ -114,5 +114,5 @@ def _default_method(found: Reconstruction, coils: int) -> Iterator[str]:
         yield f"With the sampled lines put back, they were denoised {_DENOISER}."
     yield (
         "The remaining misfit of the sampled lines was then fitted with a smooth image for each frame, which restores "
-        "regional means, and with single voxels where a small lesion stood out from the noise."
+        "regional means, and with fine detail where a small lesion stood out from the noise."
     )
