@@ -43,7 +43,7 @@ def restore_regional_means(
         values = amplitude * (spectra @ blurred(weights[0], width, IN_PLANE))
         if has_lesions:
             values += blurred(lesions * weights[1], SETTINGS.edge_width)
-        return values * phase
+        return values
 
     def to_weights(values: np.ndarray) -> np.ndarray:
         weights = np.empty((1 + has_lesions, *values.shape), np.float32)
@@ -53,9 +53,9 @@ def restore_regional_means(
         return weights
 
     def curvature(weights: np.ndarray) -> np.ndarray:
-        return weights + to_weights((encoding.normal(correction(weights)) * back).real)
+        return weights + to_weights((encoding.normal(correction(weights) * phase) * back).real)
 
-    return images + correction(solve(curvature, to_weights(misfit), SETTINGS.region_steps))
+    return np.maximum(abs(images) + correction(solve(curvature, to_weights(misfit), SETTINGS.region_steps)), 0) * phase
 
 
 def _small_lesions(encoding: Encoding, misfit: np.ndarray, lines: np.ndarray) -> np.ndarray:

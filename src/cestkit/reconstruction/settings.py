@@ -35,8 +35,8 @@ class SubspaceSettings:
     """A phase for each frame makes the fit several times slower, so it must cut the rank to this share."""
     basis_width: float = 2.0
     """The blur of the images that give the basis. It removes more noise than signal, and so shows weak components."""
-    above_noise: float = 1.2
-    """A component counts if its power is this many times the largest that noise gives."""
+    above_noise: float = 2.0
+    """A component counts if its power is this many times the largest that noise gives. Weaker ones blur lesions."""
     most_components: int = 16
     """The limit on the rank, with whose square the memory of the fit grows."""
 
