@@ -1,6 +1,7 @@
 """Measures the default reconstruction beside BART, and prints the Markdown tables of docs/reconstruction.md.
 
-    python benchmarks/reconstruction.py [coils] [sources] [xenon] [patterns] [lesions] [living] [carbon] [speed]
+    python benchmarks/reconstruction.py [coils] [sources] [xenon] [patterns] [faint]
+                                        [lesions] [living] [carbon] [speed]
 
 Needs the extra `benchmark`, and BART. `living` and `carbon` need CESTKIT_TEST_DATA. Times are CPU seconds.
 """
@@ -144,6 +145,42 @@ def patterns() -> Rows:
         )
 
 
+def faint() -> Rows:
+    """Dips far below the noise in discs of 100 voxels, as the mean of two places. All scans have the same noise."""
+    brain, xenon = Brain(128), ck.simulate_xenon(lines=64, noise=0)
+    discs = [np.hypot(brain.x - x, brain.y - y) < 5.7 / 64 for x, y in ((-0.25, -0.3), (0.25, 0.3))]
+    line = np.r_[0, 1 / (1 + 4 * (OFFSETS_PPM - 3.5) ** 2)]
+    for name, coils, lines, noise in (
+        ("Eight coils, all lines", 8, 128, 1),
+        ("One coil, half of the lines", 1, 64, 1),
+        ("Eight coils, a quarter of the lines", 8, 32, 1),
+        ("The same, with noise of 10 %", 8, 32, 10),
+    ):
+        sampled = ck.sampling_pattern(128, FRAMES, lines, 12)
+        yield name, *shares_kept(brain.series, discs, 0.003 * line, sampled, coils, noise)
+
+    series = ck.Series(to_images(xenon.kspace.data[..., 0]), xenon.kspace.offsets_ppm, nucleus="129Xe")
+    x, y = np.indices((64, 64))[..., None, None] - 32
+    in_tube = xenon.truth[..., :1] > 0.5 * xenon.truth.max()
+    pieces = [in_tube & (along < -7) & (abs(across) < 9) for along, across in ((x, y), (y, x))]
+    dip = 0.03 / (1 + 4 * ((series.offsets_ppm - 82.5) / 1.5) ** 2)
+    yield "Xenon, a third of the lines", *shares_kept(series, pieces, dip, ck.sampling_pattern(64, 17, 22, 9), 1, 0.025)
+
+
+def shares_kept(
+    series: ck.Series, regions: list[np.ndarray], dip: np.ndarray, sampled: np.ndarray, coils: int, noise: float
+) -> Iterator[float]:
+    """Of the `dip` (frame,) in Z, and of its deepest frame alone."""
+
+    def images(lost: np.ndarray | float) -> np.ndarray:
+        return ours(acquire(replace(series, data=series.data - lost), sampled, coils=coils, noise=noise))
+
+    plain, m0 = images(0), series.data[..., :1]
+    for shape in (dip, dip * (dip == dip.max())):
+        seen = [(plain - images(one * shape * m0))[one[..., 0]].mean(0) / abs(m0[one]).mean() for one in regions]
+        yield float(np.mean(seen, 0) @ shape / (shape @ shape))
+
+
 def lesions() -> Rows:
     """A line at 3.5 ppm, 1 ppm wide and 3 % of the signal deep, in discs that differ in nothing else."""
     brain = Brain(128)
@@ -230,6 +267,7 @@ PARTS = {
     "sources": ("Where the error of the images lies | Share", sources),
     "xenon": ("Matrix | BART's squared error over ours | CPU seconds | BART's time over ours", xenon),
     "patterns": ("Pattern | Lines | Full scans that it is worth | Retrospective error", patterns),
+    "faint": ("Share kept in 100 voxels | A line | A dip at one offset", faint),
     "lesions": ("Share of the peak kept | 24 mm | 12 mm | 6 mm", lesions),
     "living": ("Pattern | Lines | Correlation | Ratio of the medians", living),
     "carbon": ("Lactate | Default | `svt` | `fft` | Tuned BART", carbon),

@@ -44,7 +44,7 @@ def reconstruct_by_default(kspace: KSpace, progress: Progress) -> Reconstruction
         with suppress(UnsupportedError):
             slabs, leftover = _denoised(kspace, [_Slab.transformed(part) for part in parts], progress)
             notes.append("All lines were sampled, so the default denoiser removed the noise.")
-            return _summary(kspace, slabs, leftover, notes, used_denoiser=True)
+            return _summary(kspace, slabs, leftover, notes, strong=strong, used_denoiser=True)
 
     step = _FIT_SHARE / len(parts)
     slabs = [
@@ -62,7 +62,7 @@ def reconstruct_by_default(kspace: KSpace, progress: Progress) -> Reconstruction
             notes.append("After the fit, the sampled lines were put back and the default denoiser removed their noise.")
     order = np.argsort(kspace.offsets_ppm, kind="stable")
     slabs = [slab.with_regional_means(order, strong=strong) for slab in slabs]
-    return _summary(kspace, slabs, leftover, notes, used_denoiser=denoised)
+    return _summary(kspace, slabs, leftover, notes, strong=strong, used_denoiser=denoised)
 
 
 @dataclass(frozen=True, eq=False)
@@ -160,7 +160,7 @@ def _denoised(kspace: KSpace, slabs: list[_Slab], progress: Progress) -> tuple[l
 
 
 def _summary(
-    kspace: KSpace, slabs: list[_Slab], leftover: np.ndarray, notes: list[str], *, used_denoiser: bool
+    kspace: KSpace, slabs: list[_Slab], leftover: np.ndarray, notes: list[str], *, strong: bool, used_denoiser: bool
 ) -> Reconstruction:
     history = np.max([slab.fit.history if slab.fit else () for slab in slabs], axis=0)
     energy = sum(_energy(slab.part.lines) for slab in slabs)
@@ -182,7 +182,9 @@ def _summary(
         expected_misfit=float(np.sqrt(sum(slab.noise_energy() for slab in slabs) / energy)),
         rank=max(slab.rank for slab in slabs),
         notes=tuple(notes),
-        retrospective_error=max((retrospective_error(slab.encoding, slab.images) for slab in doubtful), default=None),
+        retrospective_error=max(
+            (retrospective_error(slab.encoding, slab.images, strong=strong) for slab in doubtful), default=None
+        ),
         used_denoiser=used_denoiser,
         used_texture=any(slab.fit is not None and slab.fit.texture > 0 for slab in slabs),
     )

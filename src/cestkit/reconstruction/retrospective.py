@@ -26,7 +26,7 @@ def lacks_shared_center(sampled: np.ndarray) -> bool:
     return varies_by_frame(sampled) and not shared_center(sampled).any()
 
 
-def retrospective_error(encoding: Encoding, images: np.ndarray) -> float:
+def retrospective_error(encoding: Encoding, images: np.ndarray, *, strong: bool) -> float:
     """The root mean square error of the coarse images in the object, over the noise of a full scan in the same time.
 
     `images` (y, z, frame, x) are in units of the noise.
@@ -41,20 +41,22 @@ def retrospective_error(encoding: Encoding, images: np.ndarray) -> float:
     rng, squares = np.random.default_rng(0), []
     for number in range(1, _REPEATS + 1):
         sampled = np.roll(encoding.sampled[ky, kz], max(number * frames // (_REPEATS + 1), 1), axis=2)
-        found = _acquired_and_fitted(Encoding(sampled, readout, sensitivities), truth, rng)
+        found = _acquired_and_fitted(Encoding(sampled, readout, sensitivities), truth, rng, strong=strong)
         squares.append(np.average(np.square(found - truth).mean(2), weights=in_object))
     signal = np.sqrt(np.average(in_object, weights=in_object))
     noise = max(encoding.sampled.mean() ** -0.5, _LEAST_NOISE * signal)
     return float(np.sqrt(np.mean(squares)) / noise)
 
 
-def _acquired_and_fitted(encoding: Encoding, truth: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def _acquired_and_fitted(
+    encoding: Encoding, truth: np.ndarray, rng: np.random.Generator, *, strong: bool
+) -> np.ndarray:
     lines = encoding.forward(truth)
     noise = rng.standard_normal((*lines.shape, 2), np.float32).view(np.complex64)[..., 0]
     lines += noise * encoding.sampled[..., None, None]
     calibration = calibrate(lines, encoding.sampled, encoding.readout)
-    encoding, basis = find_basis(encoding, lines, calibration, strong=False)
-    return abs(fit_subspace(encoding, encoding.adjoint(lines), basis, silent, strong=False).images)
+    encoding, basis = find_basis(encoding, lines, calibration, strong=strong)
+    return abs(fit_subspace(encoding, encoding.adjoint(lines), basis, silent, strong=strong).images)
 
 
 def _central(length: int) -> slice:

@@ -18,7 +18,10 @@ _EXCESS_IF_UNSETTLED = 1.5
 _PATTERN_LIMITS = (1.25, 2.5)
 """For the error of regions over their noise. Patterns with shared central lines stay below 1."""
 _FACTS = ("method", "converged", "misfit", "expected_misfit", "rank", "retrospective_error")
-_DENOISER = "by optimal shrinkage of singular values within groups of similar voxels, with regional means restored"
+_DENOISER = (
+    "by optimal shrinkage of singular values and a Wiener filter within groups of similar voxels, with the means of "
+    "regions restored"
+)
 _UECKER = cite(
     "Uecker M, Lai P, Murphy MJ, et al. ESPIRiT - an eigenvalue approach to autocalibrating parallel MRI: where SENSE "
     "meets GRAPPA. Magn Reson Med 2014;71:990-1001. doi 10.1002/mrm.24751."
