@@ -107,11 +107,15 @@ class Problem:
         self, parameters: np.ndarray, noise: np.ndarray, entries: list[tuple[int, int]]
     ) -> np.ndarray:
         pairs = np.array(entries, np.int64).reshape(-1, 2)
-        found = self._over_rows(lambda *given: levenberg.covariances(*given, pairs), parameters, np.square(noise))
-        # Single precision cannot invert every degenerate fit. All that is then known of it are its bounds.
-        of_bounds = np.diag(np.square(np.subtract(self.upper, self.lower) / 2))
-        found[np.isinf(found).any(1)] = of_bounds[tuple(pairs.T)]
-        return found
+        of_bounds = np.diag(np.square(np.subtract(self.upper, self.lower) / 2))[tuple(pairs.T)]
+
+        def covariances(*given: np.ndarray) -> np.ndarray:
+            found = levenberg.covariances(*given, pairs)
+            # Single precision cannot invert every degenerate fit. All that is then known of it are its bounds.
+            found[np.isinf(found).any(1)] = of_bounds
+            return found
+
+        return self._over_rows(covariances, parameters, np.square(noise))
 
     def _over_rows(
         self, engine: Callable[..., np.ndarray], *by_row: np.ndarray, progress: Progress = silent

@@ -50,11 +50,12 @@ class BackgroundFit(VoxelFit):
     def errors_at(self, offsets_ppm: Sequence[float]) -> np.ndarray:
         """(x, y, z, offset) the standard error of `at`."""
         parameters, offsets = self.stages[0].values, np.array(offsets_ppm, np.float32)
-        covariance = self.covariance_rows(self.names)
+        problem, noise = self.stages[0].problem, self._noise_rows
 
         def variances(rows: slice) -> np.ndarray:
             slopes = line_slopes(parameters[rows], offsets[None], np.zeros(len(_LINES), np.float32))
-            return np.einsum("rpq,rpq->rq", slopes, covariance[rows] @ slopes)
+            covariance = problem.of_rows(rows).covariance(parameters[rows], noise[rows])
+            return np.einsum("rpq,rpq->rq", slopes, covariance @ slopes)
 
         variance = np.concatenate(parallel_map(variances, chunks(len(parameters), _ROWS_AT_ONCE)))
         return self.image(np.sqrt(np.maximum(variance, 0)))
