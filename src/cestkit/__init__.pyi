@@ -58,6 +58,7 @@ from .io.maps import load_b0_map as load_b0_map
 from .io.maps import load_b1_map as load_b1_map
 from .io.maps import load_map as load_map
 from .io.maps import load_t1_map as load_t1_map
+from .io.maps import load_t2_map as load_t2_map
 from .io.write import write_kspace as write_kspace
 from .io.write import write_series as write_series
 from .numerics.parallel import threads as threads

@@ -62,12 +62,14 @@ def results():
         ("omega_concentration_creatine", "omega_rate_creatine", 0.15),
     ],
 )
-def test_tubes_get_their_values_and_buffer_gets_none(results, concentration, rate, tolerance):
+def test_tubes_get_their_values_and_buffer_gets_no_rate(results, concentration, rate, tolerance):
     for tube in 1, 2:
         assert np.median(results.maps[concentration][tube == TUBES]) == pytest.approx(MM[tube], rel=tolerance)
         assert np.median(results.maps[rate][tube == TUBES]) == pytest.approx(RATES[tube], rel=tolerance)
-    for name in concentration, rate, f"{rate}_se":
-        assert np.isnan(results.maps[name][TUBES == 3]).all()
+    assert np.isnan([results.maps[name][TUBES == 3] for name in (rate, f"{rate}_se")]).all()
+    in_buffer = results.maps[concentration][TUBES == 3]
+    if "omega" not in concentration:
+        assert np.isfinite(in_buffer).mean() > 0.9 and abs(np.nanmean(in_buffer)) < 0.2
 
 
 def test_the_results_folder_and_the_report(results, tmp_path):
@@ -78,12 +80,13 @@ def test_the_results_folder_and_the_report(results, tmp_path):
     assert all(words in page for words in ("Bloch-McConnell equations", "The omega plot should", "Exchange fit"))
 
 
-def test_one_point_on_the_line_at_one_power_determines_nothing():
+def test_one_point_on_the_line_at_one_power_determines_no_rate():
     scan = series(0.3)
     found = ck.run(
         scan.frames((scan.offsets_ppm < -1) | (scan.offsets_ppm == 1.9)), pools="creatine", mask=TUBES == 2, **QUICK
     )
-    assert np.isnan([found.maps["concentration_creatine"], found.maps["exchange_rate_creatine"]]).all()
+    assert np.isnan(found.maps["exchange_rate_creatine"]).all()
+    assert "945 /s is assumed for creatine" in [one.figure for one in found.steps["exchange fit"].verdicts]
     assert any("more powers" in note for note in found.steps["exchange fit"].notes)
 
 

@@ -27,7 +27,7 @@ class Spectra(Brief):
     ----------
     z : with any B0 shift still pending.
     mask : (x, y, z) the voxels to analyze.
-    t1_s, b1_rel : (x, y, z) T1 in seconds and B1 over its nominal value, if they are known.
+    t1_s, t2_s, b1_rel : (x, y, z) T1 and T2 in seconds and B1 over its nominal value, if they are known.
     before : the same voxels in an earlier scan, with that scan's own pending B0 shift.
     separate : whether each spectrum has conditions of its own and no neighbors, as in a table.
     progress : for a long analysis to report to.
@@ -37,6 +37,7 @@ class Spectra(Brief):
     mask: np.ndarray
     _: KW_ONLY
     t1_s: np.ndarray | None = None
+    t2_s: np.ndarray | None = None
     b1_rel: np.ndarray | None = None
     before: ZSpectra | None = None
     separate: bool = False
@@ -107,8 +108,9 @@ class Spectra(Brief):
     ) -> "Spectra":
         z = ZSpectra(rows[:, None, None], self.z.offsets_ppm, noise=noise, **self.z.acquisition)
         mask = np.isfinite(z.data[..., 0])
-        t1_s, b1_rel = (None if known is None else region_means(known, regions) for known in (self.t1_s, self.b1_rel))
-        return Spectra(z, mask, t1_s=t1_s, b1_rel=b1_rel, separate=separate)
+        maps = self.t1_s, self.t2_s, self.b1_rel
+        t1_s, t2_s, b1_rel = (None if known is None else region_means(known, regions) for known in maps)
+        return Spectra(z, mask, t1_s=t1_s, t2_s=t2_s, b1_rel=b1_rel, separate=separate)
 
 
 def region_means(values: np.ndarray, regions: Sequence[np.ndarray]) -> np.ndarray:

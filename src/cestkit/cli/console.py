@@ -1,10 +1,12 @@
 """Progress and summaries: bars on a terminal, plain lines otherwise."""
 
+import math
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from time import monotonic
 from typing import TYPE_CHECKING
 
 from cestkit.data.errors import as_flags
@@ -12,6 +14,8 @@ from cestkit.denoising.options import COLUMNS_EXPLAINED
 
 if TYPE_CHECKING:
     from cestkit.pipeline.results import Results, TableResults
+
+_SECONDS_BETWEEN_LINES = 20
 
 
 def say(text: str = "") -> None:
@@ -25,19 +29,26 @@ def say(text: str = "") -> None:
 @contextmanager
 def progress_display() -> Iterator[Callable[[str, float], None]]:
     if not sys.stdout.isatty():
-        started: set[str] = set()
+        started: dict[str, float] = {}
+        told = monotonic()
 
         def line(step: str, done: float) -> None:
+            nonlocal told
             if step not in started:
-                started.add(step)
                 say(f"{step} ...")
+            if step not in started or done in (0, 1):  # a step may run again, as for the next level
+                started[step] = told = monotonic()
+            elif monotonic() - told > _SECONDS_BETWEEN_LINES:
+                told = monotonic()
+                say(f"{step}: {done:.0%}, about {(told - started[step]) * (1 - done) / done:.0f} s left")
 
         yield line
         return
-    from rich.progress import BarColumn, Progress, TaskID, TaskProgressColumn, TextColumn
+    from rich.progress import BarColumn, Progress, TaskID, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
     tasks: dict[str, TaskID] = {}
-    with Progress(TextColumn("{task.description}"), BarColumn(), TaskProgressColumn()) as bars:
+    columns = TextColumn("{task.description}"), BarColumn(), TaskProgressColumn(), TimeRemainingColumn(True, True)
+    with Progress(*columns, speed_estimate_period=math.inf) as bars:
 
         def bar(step: str, done: float) -> None:
             if step not in tasks:

@@ -9,7 +9,7 @@ import numpy as np
 from cestkit.data.brief import Brief
 from cestkit.data.errors import CestError
 from cestkit.data.identity import Identity
-from cestkit.data.options import Nucleus
+from cestkit.data.options import Nucleus, PulseShape
 
 PROTON_MHZ_PER_T = 42.5764
 """The gyromagnetic ratio of protons in water over 2π, which is also Hz per µT."""
@@ -17,6 +17,7 @@ PROTON_MHZ_PER_T = 42.5764
 PerFrame = float | np.ndarray | None
 """One number for all frames, a vector with one for each, or None if unknown."""
 PER_FRAME = ("b1_ut", "saturation_s", "recovery_s", "time_s", "repeat")
+TRAIN = ("pulse_shape", "pulses", "pulse_s", "duty_cycle")
 _LARGEST = {"larmor_mhz": 2000, "pulse_s": 1000, "b1_ut": 1000, "saturation_s": 1000, "recovery_s": 1000}
 """Beyond these, a value is in another unit."""
 _ABOVE_ZERO = ("larmor_mhz", "pulse_s", "b1_ut", "saturation_s")
@@ -31,6 +32,8 @@ class Acquisition(Brief):
     larmor_mhz : the scanner's frequency.
     b1_ut : the nominal amplitude of the saturation.
     pulse_s : the length of one saturation pulse.
+    pulse_shape, pulses, duty_cycle : its shape, how many there are, and its share of a pulse and a pause.
+    flip_deg : the excitation of each frame, if there is just one, as in fingerprinting.
     saturation_s, recovery_s : the length of the whole saturation, and of the pause before it.
     time_s : when a frame was read, from the start of the scan.
     repeat : which pass through the protocol a frame belongs to, from 0. By default it follows from their order.
@@ -41,6 +44,10 @@ class Acquisition(Brief):
     larmor_mhz: float | None = None
     b1_ut: PerFrame = None
     pulse_s: float | None = None
+    pulse_shape: PulseShape | None = None
+    pulses: int | None = None
+    duty_cycle: float | None = None
+    flip_deg: float | None = None
     saturation_s: PerFrame = None
     recovery_s: PerFrame = None
     time_s: PerFrame = None
@@ -54,6 +61,11 @@ class Acquisition(Brief):
             object.__setattr__(self, name, _number_or_vector(name, getattr(self, name)))
         for name in ("larmor_mhz", "pulse_s", *PER_FRAME):
             _check_range(name, getattr(self, name))
+
+    @property
+    def train(self) -> dict[str, Any]:
+        """What is known of the pulses, as keywords of `block_sequence`."""
+        return {name: getattr(self, name) for name in TRAIN}
 
     @property
     def acquisition(self) -> dict[str, Any]:

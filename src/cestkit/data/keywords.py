@@ -17,41 +17,6 @@ class SimulateXenonKeywords(TypedDict, total=False):
     noise: float
 
 
-class SimulateBrainKeywords(TypedDict, total=False):
-    slices: int
-    b1_ut: float
-    larmor_mhz: float
-    noise: float
-    motion: float
-    artifacts: float
-    seed: int
-    sequence: Any
-
-
-class LoadKeywords(TypedDict, total=False):
-    offsets: Any
-    offset_unit: Any
-    offset_repeats: int
-    larmor_mhz: float | None
-    nucleus: Any
-    pulse_s: float | None
-    saturation_s: float | None
-    m0: Any
-    m0_frames: Any
-    normalized: bool
-    series: int | None
-    table_layout: Any
-    third_axis: Any
-
-
-class LoadKspaceKeywords(LoadKeywords, total=False):
-    pass
-
-
-class LoadTablesKeywords(LoadKeywords, total=False):
-    pass
-
-
 class CompareKeywords(TypedDict, total=False):
     paired: bool
     subject: Any
@@ -69,7 +34,56 @@ class CompareKeywords(TypedDict, total=False):
     statistic: Literal["mean", "median", "measured"] | str
 
 
+class SimulateBrainKeywords(TypedDict, total=False):
+    pulse_shape: Any
+    pulses: int | None
+    pulse_s: float | None
+    duty_cycle: float | None
+    slices: int
+    b1_ut: float
+    offsets: Any
+    saturation_s: float | None
+    larmor_mhz: float
+    noise: float
+    motion: float
+    artifacts: float
+    seed: int
+    sequence: Any
+
+
+class LoadKeywords(TypedDict, total=False):
+    pulse_shape: Any
+    pulses: int | None
+    pulse_s: float | None
+    duty_cycle: float | None
+    offsets: Any
+    offset_unit: Any
+    offset_repeats: int
+    larmor_mhz: float | None
+    nucleus: Any
+    saturation_s: float | None
+    flip_deg: float | None
+    m0: Any
+    m0_frames: Any
+    normalized: bool
+    series: int | None
+    table_layout: Any
+    third_axis: Any
+
+
+class LoadKspaceKeywords(LoadKeywords, total=False):
+    pass
+
+
+class LoadTablesKeywords(LoadKeywords, total=False):
+    pass
+
+
 class PlanKeywords(TypedDict, total=False):
+    pulse_shape: Any
+    pulses: int | None
+    pulse_s: float | None
+    duty_cycle: float | None
     larmor_mhz: float | None
     b1_ut: Any
     saturation_s: Any
@@ -107,6 +121,7 @@ class FitTablesKeywords(TypedDict, total=False):
     sequence: Any
     signal: Literal["longitudinal", "transverse"] | str
     free: Any
+    exact: bool
     fingerprint: bool
     quesp_ppm: Any
     agents_ppm: Any
@@ -137,13 +152,17 @@ class RunBatchKeywords(RunKeywords, total=False):
     scheduler: Any
     workers: int | None
     mask: Any
+    pulse_shape: Any
+    pulses: int | None
+    pulse_s: float | None
+    duty_cycle: float | None
     offsets: Any
     offset_unit: Any
     offset_repeats: int
     larmor_mhz: float | None
     nucleus: Any
-    pulse_s: float | None
     saturation_s: float | None
+    flip_deg: float | None
     m0: Any
     m0_frames: Any
     normalized: bool
@@ -154,6 +173,7 @@ class RunBatchKeywords(RunKeywords, total=False):
     b0_map_after: Any
     b1_map: Any
     t1_map: Any
+    t2_map: Any
     wasabi: Any
     wasabi_offsets: Any
     wasabi_tp_s: float | None
@@ -166,6 +186,7 @@ class RunBatchKeywords(RunKeywords, total=False):
     b0_delta_te_ms: float | None
     b1_unit: Any
     t1_unit: Any
+    t2_unit: Any
     before: Any
     before_m0: Any
     rois: Any

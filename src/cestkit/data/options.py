@@ -13,6 +13,7 @@ from cestkit.data.errors import CestError
 from cestkit.data.signatures import Function, plain_signature
 
 Nucleus = Literal["1H", "129Xe", "13C"]
+PulseShape = Literal["block", "gauss", "hann", "sinc-gauss", "spin-lock"]
 FORMAT_VERSION = 1
 """Written into every JSON and TOML file, and checked when one is read."""
 _UNION_MEMBER = re.compile(r"[-\[]|^(str|int|float)$")  # pydantic's names for them in an error's location

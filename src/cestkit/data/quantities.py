@@ -11,6 +11,7 @@ B0 = _field("b0", "ΔB0", "ppm", colors="RdBu_r", scale="symmetric")
 B1 = _field("b1", "B1", "relative", colors="magma")
 T1 = _field("t1", "T1", "s", colors="magma")
 FAT_FRACTION = _field("fat", "Fat", "fraction", colors="RdBu_r", scale="symmetric", least_span=0.4)
+T2 = _field("t2", "T2", "s", colors="magma")
 B1_EXTRAPOLATION = _field(
     "b1_extrapolation", "B1 extrapolation", "share beyond the levels", colors="RdBu_r", scale="symmetric"
 )
@@ -22,4 +23,17 @@ TISSUE = _other("tissue", "Tissue", "1 CSF, 2 gray, 3 white", colors="cividis", 
 LEFT_SLAB = _other(
     "left_slab", "Left the slab", "1 yes, 0 no", place="mask", colors="cividis", limits=(0, 1), whole_numbers=True
 )
-COMMON_QUANTITIES = (B0, B1, T1, FAT_FRACTION, B1_EXTRAPOLATION, RESIDUAL, ANATOMY, NOISE, REMOVED, TISSUE, LEFT_SLAB)
+COMMON_QUANTITIES = (
+    B0,
+    B1,
+    T1,
+    T2,
+    FAT_FRACTION,
+    B1_EXTRAPOLATION,
+    RESIDUAL,
+    ANATOMY,
+    NOISE,
+    REMOVED,
+    TISSUE,
+    LEFT_SLAB,
+)

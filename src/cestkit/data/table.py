@@ -16,7 +16,8 @@ class SpectrumTable(Brief):
     ----------
     spectra : shaped (spectrum, 1, 1, offset).
     labels : the descriptive columns by name, each with one text for each spectrum.
-    conditions : (spectrum,) for each of "b1_ut", "saturation_s", "recovery_s", "t1_s" and "pulses" that it states.
+    conditions : (spectrum,) for each of "b1_ut", "saturation_s", "recovery_s", "t1_s", "pulses", "pulse_s" and
+        "duty_cycle" that it states.
     """
 
     spectra: Series | ZSpectra

@@ -8,9 +8,11 @@ import numpy as np
 from brukerapi.dataset import Dataset
 from brukerapi.jcampdx import JCAMPDX
 
+from cestkit.data.acquisition import PROTON_MHZ_PER_T
 from cestkit.data.errors import CestError
 from cestkit.data.identity import patient_of
 from cestkit.io.stored import LPS_TO_RAS, Protocol, Stored, check_complete, check_size, nucleus_named
+from cestkit.io.tables.conditions import shape_named
 from cestkit.io.text import reading
 
 _SUBJECT = ("VisuSubjectName", "VisuSubjectId")
@@ -18,6 +20,13 @@ _SAT_TRANS_LIST = "PVM_SatTransFreqValues"
 _LISTS = (_SAT_TRANS_LIST, "MT_Offsets_NoM0", "SatFreqList", "Cest_Offsets", "CestArray", "PVM_MagTransFL")
 _AMPLITUDES = {"PVM_SatTrans": "PVM_SatTransPulseAmpl_uT", "PVM_MagTrans": "PVM_MagTransPower"}
 """The saturation modules of ParaVision 360 and of earlier versions, and where each has its B1."""
+_TRAINS = {
+    "PVM_SatTrans": ("PVM_SatTransPulse", "PVM_SatTransNPulses", "PVM_SatTransInterPulseDelay"),
+    "PVM_MagTrans": ("PVM_MagTransPulse1", "PVM_MagTransPulsNumb", "PVM_MagTransInterDelay"),
+}
+"""Each module's pulse, their number, and the pause between them in ms."""
+_LENGTH_MS, _FLIP_DEG, _MEAN, _MEAN_SQUARE = 0, 2, 6, 7
+"""Places in the description of a pulse. The means are of its shape, whose peak is 1."""
 _REFERENCE_PPM = -300.0
 """The offset under which a frame without saturation is listed, as is usual in Pulseq-CEST."""
 _BEYOND_ANY_PPM = 1000
@@ -80,6 +89,9 @@ def read_method(scan: Path, frames: int) -> Protocol:
             saturation_s=_saturation_s(method, module),
             hint=f" No list of offsets in its method file fits its {frames} frames.",
         )
+        known = _train(method, module).over(known)
+        if len(method.numbers("Fp_SatPows")) == frames:
+            return _schedule(method, module, known)
         if key is None:
             return known
         return _offsets(method, key, frames).over(known)
@@ -106,6 +118,49 @@ def _module(method: _Method, key: str | None) -> str:
 def _saturation_s(method: _Method, module: str) -> float | None:
     milliseconds = method.positive(f"{module}ModuleTime")
     return milliseconds and milliseconds / 1000
+
+
+def _train(method: _Method, module: str) -> Protocol:
+    """The pulses of a module. The amplitude of a shaped one becomes its root mean square, by way of its flip angle."""
+    pulse_key, count_key, pause_key = _TRAINS[module]
+    pulse, count = method.parameters.get_value(pulse_key, []), method.positive(count_key)
+    if not count or len(pulse) <= _MEAN_SQUARE:
+        return Protocol()
+    shape, length_ms = shape_named(method.text(f"{pulse_key}Enum").strip("<>").removesuffix(".exc")), pulse[_LENGTH_MS]
+    b1_ut = None
+    if shape not in (None, "block"):
+        peak_ut = 1000 * pulse[_FLIP_DEG] / (360 * PROTON_MHZ_PER_T * length_ms * pulse[_MEAN])
+        b1_ut = round(peak_ut * pulse[_MEAN_SQUARE] ** 0.5, 3)
+    duty_cycle = length_ms / (length_ms + (method.positive(pause_key) or 0)) if count > 1 else None
+    return Protocol(b1_ut=b1_ut, pulse_shape=shape, pulses=int(count), duty_cycle=duty_cycle)
+
+
+def _schedule(method: _Method, module: str, known: Protocol) -> Protocol:
+    """The lists of the fingerprinting methods, which also serve QUESP: µT, ms for each pulse, and s of recovery.
+
+    Fp_SatOffset is in Hz, but for the versions that have it in ppm beside Fp_SatOffsetHz.
+    """
+    key = "Fp_SatOffsetHz" if len(method.numbers("Fp_SatOffsetHz")) else "Fp_SatOffset"
+    b1_ut, pulse_ms, flips = map(method.numbers, ("Fp_SatPows", "Fp_SatDur", "Fp_FlipAngle"))
+    count, pause_ms = known.pulses or 1, method.positive(_TRAINS[module][2]) or 0
+    is_locked = method.numbers("Fp_SLflag") > 0
+    notes = []
+    if is_locked.any() and not is_locked.all():
+        notes.append("Only some frames of the schedule are spin locks, and all are taken for plain pulses.")
+    schedule = Protocol(
+        method.numbers(key),
+        "hz",
+        origin=f"The offsets, powers and times are {key} and the other lists of the method file's schedule.",
+        b1_ut=b1_ut,
+        saturation_s=(count * (pulse_ms + pause_ms) - pause_ms) / 1000,
+        recovery_s=method.numbers("Fp_TRDels") if len(method.numbers("Fp_TRDels")) else None,
+        pulse_shape="spin-lock" if is_locked.any() and is_locked.all() else None,
+        duty_cycle=float(np.median(pulse_ms / (pulse_ms + pause_ms))) if count > 1 else None,
+        flip_deg=float(flips[0]) if len(set(flips)) == 1 else None,
+        m0_frames=tuple(np.flatnonzero(b1_ut == 0).tolist()) or None,
+        notes=tuple(notes),
+    )
+    return schedule.over(known)
 
 
 def _unit(method: _Method, key: str) -> str | None:

@@ -138,6 +138,23 @@ def load_t1_map(source: str | Path, *, unit: T1Unit | None = None) -> Volume:
     return _positive_map(source, "T1", unit, {"s": 1, "ms": 1000}, (0.05, 10))
 
 
+def load_t2_map(source: str | Path, *, unit: T1Unit | None = None) -> Volume:
+    """Read T2 in seconds; NaN where the map is not positive.
+
+    Parameters
+    ----------
+    source
+        A file or a DICOM folder with one image, (x, y) or (x, y, z).
+    unit
+        The map's own, "s" or "ms". By default the one in which the values are physical.
+
+    Examples
+    --------
+    >>> t2_s = ck.load_t2_map("t1.nii")
+    """
+    return _positive_map(source, "T2", unit, {"s": 1, "ms": 1000}, (0.005, 4))
+
+
 def _positive_map(
     source: str | Path, name: str, unit: str | None, per_unit: dict[str, int], usual: tuple[float, float]
 ) -> Volume:

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
-from cestkit.data.options import Listed, Nucleus, Numbers, Options
+from cestkit.data.options import Listed, Nucleus, Numbers, Options, PulseShape
 
 
 def _as_text(value: Any) -> Any:
@@ -24,7 +24,28 @@ B1Unit = Literal["relative", "percent"]
 T1Unit = Literal["s", "ms"]
 
 
-class ReadOptions(Options):
+class TrainOptions(Options):
+    """Pulse trains"""
+
+    pulse_shape: PulseShape | None = Field(None, description="The shape of the saturation pulses. B1 is their RMS.")
+    pulses: int | None = Field(None, ge=1, le=100_000, description="The number of pulses in one saturation.")
+    pulse_s: float | None = Field(None, gt=0, description="The length of one saturation pulse.")
+    duty_cycle: float | None = Field(None, gt=0, le=1, description="A pulse's share of itself and the pause after it.")
+
+    @property
+    def train(self) -> dict[str, Any]:
+        """These options as keywords."""
+        return self.model_dump(include=set(TrainOptions.model_fields))
+
+    @property
+    def train_s(self) -> float | None:
+        """The length of the whole saturation, if these options tell it."""
+        if self.pulses and self.pulse_s and (self.duty_cycle or self.pulses == 1):
+            return round(self.pulse_s * (1 + (self.pulses - 1) / (self.duty_cycle or 1)), 6)
+        return None
+
+
+class ReadOptions(TrainOptions):
     """Reading"""
 
     offsets: FileOrList = Field(
@@ -34,8 +55,8 @@ class ReadOptions(Options):
     offset_repeats: int = Field(1, ge=1, le=10_000, description="How often the scan runs through its list of offsets.")
     larmor_mhz: float | None = Field(None, gt=0, description="The scanner's frequency, if no header gives it.")
     nucleus: Nucleus | None = Field(None, description="The nucleus, if not 1H and no header gives it.")
-    pulse_s: float | None = Field(None, gt=0, description="The length of one saturation pulse.")
     saturation_s: float | None = Field(None, gt=0, description="The length of the whole saturation.")
+    flip_deg: float | None = Field(None, gt=0, le=180, description="The one excitation of each fingerprint frame.")
     m0: File = Field(None, description="A separate M0: one image, or one for each offset.")
     m0_frames: str | Numbers | None = Field(None, description="The frames that are M0, counted from 0.")
     normalized: bool = Field(False, description="The input is Z already.")
@@ -57,3 +78,4 @@ class MapUnitOptions(Options):
     )
     b1_unit: B1Unit | None = Field(None, description="The unit of `b1_map`.")
     t1_unit: T1Unit | None = Field(None, description="The unit of `t1_map`.")
+    t2_unit: T1Unit | None = Field(None, description="The unit of `t2_map`.")

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from cestkit.data.acquisition import PER_FRAME, Nucleus, PerFrame
+from cestkit.data.acquisition import PER_FRAME, TRAIN, Nucleus, PerFrame
 from cestkit.data.errors import CestError
 from cestkit.data.identity import Identity
 from cestkit.data.offsets import UNSATURATED_PPM
@@ -43,14 +43,15 @@ def settled_protocol(header: Protocol, source: Source, given: ReadOptions, b1_ut
         b1_ut=b1_ut,
         m0_frames=frame_indices(given.m0_frames),
         normalized=given.normalized or None,
-        **given.model_dump(include={"larmor_mhz", "nucleus", "pulse_s", "saturation_s"}),
+        saturation_s=given.saturation_s or given.train_s,
+        **given.model_dump(include={"larmor_mhz", "nucleus", "flip_deg", *TRAIN}),
     )
     return _in_ppm(user.over(_repeated(protocol, given.offset_repeats)))
 
 
 def acquisition_of(protocol: Protocol) -> dict[str, Any]:
     """The keywords that every kind of scan takes from its protocol."""
-    known = {name: getattr(protocol, name) for name in ("larmor_mhz", "pulse_s", "notes", *PER_FRAME)}
+    known = {name: getattr(protocol, name) for name in ("larmor_mhz", "flip_deg", "notes", *TRAIN, *PER_FRAME)}
     return known | {"nucleus": protocol.nucleus or "1H", "identity": Identity(protocol.patient)}
 
 

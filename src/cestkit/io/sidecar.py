@@ -7,11 +7,11 @@ from typing import Any, Literal
 
 import numpy as np
 
-from cestkit.data.acquisition import PER_FRAME, Nucleus
+from cestkit.data.acquisition import PER_FRAME, TRAIN, Nucleus
 from cestkit.data.errors import CestError
 from cestkit.data.identity import patient_of, series_checksum
 from cestkit.data.kspace import KSpace
-from cestkit.data.options import Numbers, Options
+from cestkit.data.options import Numbers, Options, PulseShape
 from cestkit.data.series import OffsetImages, ZSpectra
 from cestkit.io.lists import parse_numbers
 from cestkit.io.stored import Protocol, in_mhz
@@ -38,6 +38,10 @@ class _TypedKeys(Options):
 class _Sidecar(_TypedKeys):
     imagingfrequency: float | None = None  # as BIDS and dcm2niix name it
     offset_unit: Literal["ppm", "hz"] | None = None
+    pulse_shape: PulseShape | None = None
+    pulses: int | None = None
+    duty_cycle: float | None = None
+    flip_deg: float | None = None
     saturation_s: float | Numbers | None = None
     recovery_s: float | Numbers | None = None
     time_s: float | Numbers | None = None
@@ -84,7 +88,8 @@ def read_sidecar(path: Path) -> Protocol:
             made_from=given.made_from,
             earlier_methods=given.earlier_methods,
             **{name: _tuple_as_array(getattr(given, name)) for name in (*PER_FRAME, "delays_s")},
-            **given.model_dump(include={"nucleus", "pulse_s", "normalized", "denoised", "corrupt_frames", "leftover"}),
+            **given.model_dump(include={*TRAIN, "flip_deg"}),
+            **given.model_dump(include={"nucleus", "normalized", "denoised", "corrupt_frames", "leftover"}),
         )
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from cestkit.data.acquisition import Nucleus, PerFrame
 from cestkit.data.errors import CestError
 from cestkit.data.identity import Patient
+from cestkit.data.options import PulseShape
 
 MAX_VALUES = 4_000_000_000
 LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
@@ -40,6 +41,10 @@ class Protocol:
     nucleus: Nucleus | None = None
     b1_ut: PerFrame = None
     pulse_s: float | None = None
+    pulse_shape: PulseShape | None = None
+    pulses: int | None = None
+    duty_cycle: float | None = None
+    flip_deg: float | None = None
     saturation_s: PerFrame = None
     recovery_s: PerFrame = None
     time_s: PerFrame = None

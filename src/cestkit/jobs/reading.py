@@ -94,6 +94,7 @@ def read_auxiliary(settings: JobSettings, scan: OffsetImages | KSpace) -> Auxili
         "b0_map_after": partial(maps.load_b0_map, larmor_mhz=scan.larmor_mhz, **b0_units),
         "b1_map": partial(maps.load_b1_map, unit=settings.b1_unit),
         "t1_map": partial(maps.load_t1_map, unit=settings.t1_unit),
+        "t2_map": partial(maps.load_t2_map, unit=settings.t2_unit),
         "wasabi": partial(_calibration, "wasabi_offsets", settings, scan.larmor_mhz, **wasabi),
         "wassr": partial(_calibration, "wassr_offsets", settings, scan.larmor_mhz),
         "t1_series": partial(load_recovery, delays_s=settings.t1_delays_s),

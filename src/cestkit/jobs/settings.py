@@ -49,6 +49,7 @@ class CalibrationOptions(Options):
     b0_map_after: File = Field(None, description="The same at the end of the scan, to correct drift.")
     b1_map: File = Field(None, description="B1 over its nominal value.")
     t1_map: File = Field(None, description="T1, for AREX.")
+    t2_map: File = Field(None, description="T2, for exchange fits.")
     wasabi: File = Field(None, description="A WASABI scan, for B0 and B1.")
     wasabi_offsets: FileOrList = Field(None, description="Its offsets in ppm, or its .seq file.")
     wasabi_tp_s: float | None = Field(None, gt=0, description="The length of its pulse, if no .seq file gives it.")
@@ -83,6 +84,7 @@ _COMPANIONS = {
     "b0_map": ("b0_unit", "b0_delta_te_ms"),
     "b1_map": ("b1_unit",),
     "t1_map": ("t1_unit",),
+    "t2_map": ("t2_unit",),
 }
 """The options that hold for one file only. Offsets and timing belong to the protocol, so they outlast a file."""
 

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from cestkit.data.options import Listed, Numbers, Options
-from cestkit.io.options import File
+from cestkit.io.options import File, TrainOptions
 
 Signal = Literal["longitudinal", "transverse"]
 Words = Annotated[tuple[str, ...], Listed]
@@ -23,10 +23,10 @@ class SpinOptions(Options):
     )
 
 
-class SpectrumOptions(SpinOptions):
-    """Block pulses, in place of a sequence"""
+class SpectrumOptions(TrainOptions, SpinOptions):
+    """Saturation, in place of a sequence"""
 
     offsets: str | None = Field(None, description="The offsets in ppm: a list such as -6:0.25:6, or a file of one.")
     b1_ut: Numbers = Field((), description="The amplitude. Give it again for each further spectrum.")
-    saturation_s: float | None = Field(None, gt=0, description="The length of the pulse.")
+    saturation_s: float | None = Field(None, gt=0, description="The length of the whole saturation.")
     larmor_mhz: float | None = Field(None, gt=0, description="The scanner's frequency, if not that of the pools.")

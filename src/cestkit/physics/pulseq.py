@@ -19,12 +19,11 @@ from cestkit.io.pulseq.readouts import (
 )
 from cestkit.io.pulseq.shapes import Runs
 from cestkit.io.text import blaming, read_text
-from cestkit.physics.sequence import EVENT, FLAT, PULSE, READ, SATURATION, SPOIL, PulseSequence
+from cestkit.physics.sequence import EVENT, FLAT, PULSE, READ, SATURATION, SPOIL, PulseSequence, pulse_levels
 
 _HARMLESS_EXTENSIONS = {"LABELSET", "LABELINC", "TRIGGERS", "ROTATIONS"}
 _PLATEAU = 1 / 16
 """A level stretch that fills this share of its pulse, as a spin lock does, is played in one exact step."""
-_PULSE_LEVELS = 32
 _MOST_HZ, _LONGEST_S = 1e7, 1e4
 
 
@@ -71,10 +70,7 @@ def _pulse_levels(file: PulseqFile, readouts: Readouts) -> tuple[float, ...]:
     used = readouts.envelope[readouts.nutation_hz > 0]
     if not len(used):
         return (1.0,)
-    runs = file.envelopes[np.bincount(used).argmax()].runs
-    middles = (np.arange(_PULSE_LEVELS) + 0.5) / _PULSE_LEVELS
-    levels = np.quantile(abs(runs.values), middles, weights=runs.counts, method="inverted_cdf")
-    return tuple((levels / np.sqrt(np.square(levels).mean())).tolist())
+    return pulse_levels(file.envelopes[np.bincount(used).argmax()].runs)
 
 
 def _check_playable(file: PulseqFile) -> None:

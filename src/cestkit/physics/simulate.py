@@ -9,6 +9,8 @@ from numpy.typing import ArrayLike
 from cestkit.data.errors import CestError
 from cestkit.data.progress import Progress, silent
 from cestkit.numerics.parallel import chunks, parallel_map
+from cestkit.numerics.polynomial import fit_polynomial
+from cestkit.numerics.simd import DOUBLE_LANES
 from cestkit.physics.options import Signal
 from cestkit.physics.playing import play_each
 from cestkit.physics.program import compile_program
@@ -16,6 +18,7 @@ from cestkit.physics.sequence import PulseSequence
 from cestkit.physics.spin_system import SpinSystem, check_values
 
 _TASKS = 64  # enough to keep threads busy and a progress bar moving
+_VARIANTS_PER_SAMPLE, _LEAST_SAMPLES, _MOST_SAMPLES = 8, 300, 4500
 _OTHER_FIELD = 0.1  # scanners of one nominal field differ by 4 %
 
 
@@ -53,6 +56,33 @@ def bloch_mcconnell(
     parts = parallel_map(lambda rows: play_each(program, variants[rows], len(sequence)), tasks, progress)
     signals = np.concatenate([np.empty((0, len(sequence))), *parts])
     return signals if vary else signals[0]
+
+
+def approximated(
+    system: SpinSystem, sequence: PulseSequence, vary: Mapping[str, np.ndarray], tolerance: float
+) -> np.ndarray:
+    """`bloch_mcconnell` for very many variants, by a polynomial of some of them where its RMS error is in `tolerance`.
+
+    The system must be reset by each readout. All values but B0 must be positive.
+    """
+    inputs = np.column_stack([own if name == "b0_ppm" else np.log(own + own.mean()) for name, own in vary.items()])
+
+    def exact(rows: np.ndarray, readouts: np.ndarray) -> np.ndarray:
+        return bloch_mcconnell(system, sequence.only(readouts), vary={name: own[rows] for name, own in vary.items()})
+
+    rows, readouts = np.random.default_rng(0).permutation(len(inputs)), np.arange(len(sequence))
+    if len(rows) < _VARIANTS_PER_SAMPLE * _LEAST_SAMPLES or not tolerance or not sequence.shapes:
+        return bloch_mcconnell(system, sequence, vary=vary)
+    some = rows[: min(len(rows) // _VARIANTS_PER_SAMPLE, _MOST_SAMPLES)]
+    polynomial = fit_polynomial(inputs[some], exact(some, readouts), tolerance)
+    signals, is_rough = polynomial(inputs), polynomial.errors_at(inputs) > tolerance
+    # Variants go together by how many readouts they need, since readouts are simulated several at a time.
+    order = np.argsort(-is_rough.mean(0), kind="stable")
+    needed = np.ceil((is_rough[:, order] * (readouts + 1)).max(1) / DOUBLE_LANES).astype(int) * DOUBLE_LANES
+    for count in np.unique(needed[needed > 0]):
+        rows, rough = np.flatnonzero(needed == count), np.sort(order[:count])
+        signals[np.ix_(rows, rough)] = exact(rows, rough)
+    return signals
 
 
 def tuned(system: SpinSystem, sequence: PulseSequence, scanner_mhz: float | None = None) -> SpinSystem:

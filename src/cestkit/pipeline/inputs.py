@@ -33,7 +33,18 @@ MapLike = Volume | ArrayLike | None
 """An array on the scan's grid, or a `Volume` on any grid."""
 _LABELS = ("mask", "rois", "tissue")
 Scans = OffsetImages | KSpace | Iterable[OffsetImages | KSpace]
-_OF_THE_PATIENT = ("anatomy", "before", "wasabi", "wassr", "t1_series", "b0_map", "b0_map_after", "b1_map", "t1_map")
+_OF_THE_PATIENT = (
+    "anatomy",
+    "before",
+    "wasabi",
+    "wassr",
+    "t1_series",
+    "b0_map",
+    "b0_map_after",
+    "b1_map",
+    "t1_map",
+    "t2_map",
+)
 """The other inputs that were measured in the same patient. Masks, regions and templates may come from anyone."""
 _SETTINGS = {"larmor_mhz": "MHz", "b1_ut": "µT", "saturation_s": "s", "recovery_s": "s"}
 _SAME_SETTING = 0.02
@@ -50,6 +61,7 @@ class Given(Brief):
     b0_map: np.ndarray | None = None
     b1_map: np.ndarray | None = None
     t1_map: np.ndarray | None = None
+    t2_map: np.ndarray | None = None
     b0_map_after: np.ndarray | None = None
 
 
@@ -64,6 +76,7 @@ class Auxiliary(Brief):
     b0_map: MapLike = None
     b1_map: MapLike = None
     t1_map: MapLike = None
+    t2_map: MapLike = None
     wasabi: OffsetImages | None = None
     wassr: OffsetImages | None = None
     t1_series: RecoverySeries | None = None

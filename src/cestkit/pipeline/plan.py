@@ -13,6 +13,7 @@ from cestkit.analyses.registry import chosen_analyses
 from cestkit.analyses.spectra import Spectra
 from cestkit.corrections.normalization import normalize
 from cestkit.corrections.repeats import average_repeats
+from cestkit.data.acquisition import TRAIN
 from cestkit.data.brief import Table
 from cestkit.data.coverage import water_dip_problem
 from cestkit.data.errors import CestError, UnsupportedError
@@ -27,7 +28,7 @@ from cestkit.io.stored import Protocol as Stated
 from cestkit.physics.options import SpinOptions
 from cestkit.physics.pool_files import load_spin_system, typed_values
 from cestkit.physics.pulseq import load_sequence
-from cestkit.physics.sequence import PulseSequence
+from cestkit.physics.sequence import block_sequence
 from cestkit.physics.simulate import tuned
 from cestkit.pipeline.log import Log
 from cestkit.pipeline.outcome import analyze, check_analyses, suited
@@ -83,10 +84,11 @@ class _PlannedScan:
 
 
 def _planned_scans(given: PlanSettings) -> Iterator[_PlannedScan]:
-    if given.sequence is None and not (given.offsets and given.b1_ut and given.saturation_s and given.larmor_mhz):
+    times_s = given.saturation_s or tuple(filter(None, [given.train_s]))
+    if given.sequence is None and not (given.offsets and given.b1_ut and times_s and given.larmor_mhz):
         raise CestError("Give either `sequence`, or all of `offsets`, `larmor_mhz`, `b1_ut` and `saturation_s`.")
-    if given.sequence is not None and given.saturation_s:
-        raise CestError("The `sequence` has its own timing: leave `saturation_s` out.")
+    if given.sequence is not None and (timed := [name for name in ("saturation_s", *TRAIN) if getattr(given, name)]):
+        raise CestError(f"The `sequence` has its own timing: leave `{timed[0]}` out.")
     stated = settled_protocol(
         Stated(), "", ReadOptions(offsets=given.sequence or given.offsets, larmor_mhz=given.larmor_mhz), None
     )
@@ -101,18 +103,18 @@ def _planned_scans(given: PlanSettings) -> Iterator[_PlannedScan]:
     tissue = tissue.with_values(**typed_values(SpinOptions(pool_values=given.pool_values)))
     offsets_ppm = tuple(frames.offsets_ppm[frames.saturated].tolist())
     if sequence is None:
-        settings = list(product(given.b1_ut, given.saturation_s))
-        played: Sequence[PulseSequence | None] = [None] * len(settings)
+        settings = list(product(given.b1_ut, times_s))
+        played = (block_sequence(offsets_ppm, *own, larmor_mhz=larmor_mhz, **given.train) for own in settings)
     else:
         b1_ut, saturation_s = _one_level(frames)
         tuned(tissue, sequence)  # refuses one that is meant for another field
         sequence = replace(sequence, m0_frames=tuple(np.flatnonzero(~frames.saturated[: len(sequence)]).tolist()))
         settings = [(own, saturation_s) for own in given.b1_ut or (b1_ut,)]
-        played = [sequence.at_powers(np.array([own / b1_ut])) for own, _ in settings]
+        played = (sequence.at_powers(np.array([own / b1_ut])) for own, _ in settings)
     if len(settings) > _MOST_PROTOCOLS:
         raise CestError(f"That is {len(settings)} protocols, and the limit is {_MOST_PROTOCOLS}.")
     for (b1_ut, saturation_s), own in zip(settings, played, strict=True):
-        told = replace(frames, b1_ut=b1_ut, saturation_s=saturation_s)
+        told = replace(frames, b1_ut=b1_ut, saturation_s=saturation_s, **given.train)
         yield _PlannedScan(told, Protocol(offsets_ppm, b1_ut, saturation_s, "brain", tissue, sequence=own))
 
 

@@ -45,6 +45,7 @@ def run(
     b0_map_after: MapLike = None,
     b1_map: MapLike = None,
     t1_map: MapLike = None,
+    t2_map: MapLike = None,
     wasabi: OffsetImages | None = None,
     wassr: OffsetImages | None = None,
     t1_series: RecoverySeries | None = None,
@@ -65,7 +66,7 @@ def run(
     rois, roi_names : a label image for the region tables, and the name of each label.
     tissue : your own classes: 1 CSF, 2 gray matter, 3 white matter.
     anatomy, template : images to `register` to. `mask`, `rois` and `tissue` then lie in the last one's space.
-    b0_map, b1_map, t1_map : ΔB0 in ppm, B1 over its nominal value, and T1 in seconds.
+    b0_map, b1_map, t1_map, t2_map : ΔB0 in ppm, B1 over its nominal value, and T1 and T2 in seconds.
     b0_map_after : ΔB0 in ppm again at the end of the scan, to correct drift.
     wasabi, wassr, t1_series : calibration scans, for B0 and B1, for B0, and for T1.
     before : a scan with the same protocol from before an injection, for the analyses `change` and `ph`.
@@ -91,6 +92,7 @@ def run(
         b0_map_after=b0_map_after,
         b1_map=b1_map,
         t1_map=t1_map,
+        t2_map=t2_map,
         wasabi=wasabi,
         wassr=wassr,
         t1_series=t1_series,

@@ -31,6 +31,7 @@ from cestkit.pipeline.steps.fields import Fields
 from cestkit.pipeline.steps.levels import NORMALIZATION, as_spectra, checked_normalization, repeats_in
 
 _OF_FRAMES = ("b1_ut", "saturation_s", "recovery_s")
+_OF_TRAINS = {"pulses": int, "pulse_s": float, "duty_cycle": float}
 Labels = Mapping[str, Sequence[str]]
 _LABELS_IN_TITLE = 2
 _UNUSABLE = "It has missing values, or no positive M0."
@@ -216,7 +217,7 @@ def _conditions(table: SpectrumTable, z: ZSpectra, b1_ut: Sequence[float]) -> di
 
 def _settings(conditions: dict[str, np.ndarray], count: int) -> list[tuple[float, ...]]:
     """Each row's saturation, as far as it is stated."""
-    names = [name for name in _OF_FRAMES if name in conditions]
+    names = [name for name in (*_OF_FRAMES, *_OF_TRAINS) if name in conditions]
     return [tuple(conditions[name][row] for name in names) for row in range(count)]
 
 
@@ -236,9 +237,12 @@ def _joined(z: ZSpectra, places: np.ndarray, conditions: dict[str, np.ndarray]) 
     keywords = z.frame_table[np.tile(np.arange(frames), len(first))].keywords()
     keywords["repeat"] = None
     keywords |= {name: np.repeat(conditions[name][first], frames) for name in _OF_FRAMES if name in conditions}
-    pulses = conditions["pulses"][first].max() if "pulses" in conditions else 1
-    if pulses > 1 and z.pulse_s is None and keywords["saturation_s"] is not None:
-        keywords["pulse_s"] = keywords["saturation_s"].min() / pulses  # pauses included
+    stated = {name: conditions[name][first] for name in _OF_TRAINS if name in conditions}
+    if len(stated) == len(_OF_TRAINS):  # their number then follows from each length
+        del stated["pulses"]
+    if varying := [name for name, values in stated.items() if np.ptp(values)]:
+        raise CestError(f"The spectra of one sample differ in `{varying[0]}`, so they cannot be fitted together.")
+    keywords |= {name: _OF_TRAINS[name](values[0]) for name, values in stated.items()}
     data = z.data[places, 0, 0].reshape(len(places), 1, 1, -1)
     return replace(z, data=data, noise=None, b0_ppm=None, **keywords)
 

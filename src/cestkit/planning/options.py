@@ -5,7 +5,7 @@ from typing import Literal
 from pydantic import Field
 
 from cestkit.data.options import Numbers, Options
-from cestkit.io.options import File
+from cestkit.io.options import File, TrainOptions
 from cestkit.physics.options import Words
 
 Sample = Literal["brain", "tumor", "muscle", "liquid"]
@@ -25,14 +25,14 @@ class SampleOptions(Options):
     )
 
 
-class PlanOptions(Options):
+class PlanOptions(TrainOptions):
     """Protocol and tissue"""
 
     offsets: str | Numbers | None = Field(
         None, description="The offsets in ppm: a list such as -6:0.25:6, or a file of one. M0 may be among them."
     )
     larmor_mhz: float | None = Field(None, gt=0, description="The scanner's frequency.")
-    b1_ut: Numbers = Field((), description="The amplitude of a block pulse. Give several to compare them.")
+    b1_ut: Numbers = Field((), description="The amplitude of the saturation. Give several to compare them.")
     saturation_s: Numbers = Field((), description="Its length. Give several to compare them.")
     sequence: File = Field(None, description="A Pulseq file, in place of the offsets, the amplitude and the length.")
     pools: File = Field(

@@ -1,17 +1,20 @@
 """A head with known tissues, lesions and fields, and one scan of it."""
 
+from dataclasses import replace
 from typing import Unpack
 
 import numpy as np
 
 from cestkit.data.errors import CestError
 from cestkit.data.keywords import SimulateBrainKeywords
+from cestkit.data.offsets import unsaturated
 from cestkit.data.options import with_keywords
 from cestkit.physics.pulseq import load_sequence
-from cestkit.physics.sequence import PulseSequence
+from cestkit.physics.sequence import PulseSequence, block_sequence
 from cestkit.simulation.anatomy import CENTER_MM, draw_head, smooth_field
-from cestkit.simulation.head import BrainScan, Head
+from cestkit.simulation.head import M0_PPM, OFFSETS_PPM, SATURATION_S, BrainScan, Head
 from cestkit.simulation.options import BRAIN_DEFAULTS, BrainOptions
+from cestkit.simulation.spectrum import listed_ppm
 
 _MATRIX, _VOXEL_MM, _THICKEST_SLAB_MM = (104, 128), (1.7, 1.7, 3.0), 163.2
 _TISSUES = {  # CSF, gray matter, white matter, muscle, fat
@@ -80,9 +83,21 @@ def simulate_brain(**options: Unpack[SimulateBrainKeywords]) -> BrainScan:
     """
     given = BrainOptions.checked(**options)
     if given.sequence is not None:
+        for name in ("b1_ut", "offsets", "saturation_s", *given.train):
+            if name in given.model_fields_set:
+                raise CestError(f"A `sequence` has its own saturation, so `{name}` does not apply.")
         return _played(given, load_sequence(given.sequence))
+    offsets = OFFSETS_PPM if given.offsets is None else listed_ppm(given.offsets)
+    offsets = offsets[~unsaturated(offsets, "1H")]
+    if not len(offsets):
+        raise CestError("All `offsets` are those of M0.")
+    if given.saturation_s or any(given.train.values()):
+        settings = np.r_[M0_PPM, offsets], given.b1_ut, given.saturation_s or given.train_s or SATURATION_S
+        scan = _played(given, block_sequence(*settings, m0_frames=(0,), larmor_mhz=given.larmor_mhz, **given.train))
+        return replace(scan, series=replace(scan.series, **given.train), z=replace(scan.z, **given.train))
     head = _head(given.slices, given.larmor_mhz, given.seed)
-    return head.scan(given.b1_ut, noise=given.noise, motion=given.motion, artifacts=given.artifacts, seed=given.seed)
+    imaging = given.model_dump(include={"noise", "motion", "artifacts", "seed"})
+    return head.scan(given.b1_ut, offsets, **imaging)
 
 
 def _head(slices: int, larmor_mhz: float, seed: int) -> Head:
@@ -91,9 +106,7 @@ def _head(slices: int, larmor_mhz: float, seed: int) -> Head:
 
 
 def _played(given: BrainOptions, sequence: PulseSequence) -> BrainScan:
-    if "b1_ut" in given.model_fields_set:
-        raise CestError("A `sequence` has its own amplitudes, so `b1_ut` does not apply.")
-    slices = given.slices if "slices" in given.model_fields_set else 1
+    slices = given.slices if "slices" in given.model_fields_set or given.sequence is None else 1
     larmor_mhz = given.larmor_mhz
     if sequence.design_mhz and "larmor_mhz" not in given.model_fields_set:
         larmor_mhz = sequence.design_mhz

@@ -12,7 +12,7 @@ from cestkit.data.series import Series, ZSpectra
 from cestkit.fitting.line_shape import line
 from cestkit.numerics.parallel import chunks, parallel_map
 from cestkit.physics.sequence import PulseSequence
-from cestkit.physics.simulate import bloch_mcconnell
+from cestkit.physics.simulate import approximated
 from cestkit.simulation.imaging import Imaging
 from cestkit.simulation.options import BRAIN_DEFAULTS
 from cestkit.simulation.saturation import Solute, spin_system, z_spectrum
@@ -22,7 +22,8 @@ _ONE_SIDE = np.r_[
 ]
 OFFSETS_PPM = np.r_[-100, -75, -_ONE_SIDE[::-1], 0, _ONE_SIDE, 75].round(2)
 """54 uneven offsets."""
-_M0_PPM, _SATURATION_S = -300.0, 3.5
+M0_PPM, SATURATION_S = -300.0, 3.5
+_NOISE_OVER_ERROR = 5
 _SOLUTES = {
     "amide": Solute(3.5, 45, 260),
     "amine": Solute(2.0, 800, 80),
@@ -87,7 +88,7 @@ class Head(Brief):
             x, nutation = offsets - b0[rows], PROTON_MHZ_PER_T * float(b1_ut) * b1[rows]
             solutes = [(solute, local[name]) for name, solute in _SOLUTES.items()]
             water = z_spectrum(
-                x * self.larmor_mhz, nutation, local["r1_hz"], local["r2_hz"], solutes, self.larmor_mhz, _SATURATION_S
+                x * self.larmor_mhz, nutation, local["r1_hz"], local["r2_hz"], solutes, self.larmor_mhz, SATURATION_S
             )
             return water + local["fat"] * (_z_of_fat(x) - water)
 
@@ -121,7 +122,7 @@ class Head(Brief):
         seed : chooses all three.
         """
         z = self.z(b1_ut, offsets_ppm)
-        offsets = np.r_[_M0_PPM, z.offsets_ppm]
+        offsets = np.r_[M0_PPM, z.offsets_ppm]
         data, transforms = self._acquire([1.0, *np.moveaxis(z.data, -1, 0)], Imaging(noise, motion, artifacts, seed))
         return BrainScan(Series(data, offsets, self.affine, **z.acquisition), self, z, transforms)
 
@@ -136,7 +137,7 @@ class Head(Brief):
     ) -> "BrainScan":
         """As `scan`, with a frame for each readout of a sequence, by the Bloch-McConnell equations in every voxel.
 
-        Each readout leaves the spins at equilibrium.
+        Each readout leaves the spins at equilibrium. A polynomial stands in where it errs by a fifth of the `noise`.
 
         Parameters
         ----------
@@ -148,7 +149,7 @@ class Head(Brief):
         maps |= {"b0_ppm": self.b0_ppm, "b1_rel": self.b1_rel}
         maps |= {"water_t1": 1 / self.properties["r1_hz"], "water_t2": 1 / self.properties["r2_hz"]}
         vary = {name: to_casorati(values, inside) for name, values in maps.items()}
-        water = bloch_mcconnell(spin_system(_SOLUTES, self.larmor_mhz), sequence, vary=vary)
+        water = approximated(spin_system(_SOLUTES, self.larmor_mhz), sequence, vary, noise / _NOISE_OVER_ERROR)
         fat = to_casorati(self._fat, inside)[:, None] * (sequence.saturation["duration_s"] > 0)
         signal = abs(water + fat * (_z_of_fat(offsets - vary["b0_ppm"][:, None]) - water)).astype(np.float32)
 

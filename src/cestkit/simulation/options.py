@@ -2,16 +2,17 @@
 
 from pydantic import Field
 
-from cestkit.data.options import Options
-from cestkit.io.options import File
+from cestkit.io.options import File, FileOrList, TrainOptions
 from cestkit.numerics.options import PatternOptions
 
 
-class BrainOptions(Options):
+class BrainOptions(TrainOptions):
     """Simulated brain"""
 
     slices: int = Field(12, ge=1, le=256, description="The number of slices of 104 x 128 voxels.")
     b1_ut: float = Field(0.6, gt=0, description="The nominal saturation amplitude.")
+    offsets: FileOrList = Field(None, description="The offsets in ppm, such as -6:0.25:6. An M0 comes before them.")
+    saturation_s: float | None = Field(None, gt=0, description="The length of the whole saturation, if not 3.5 s.")
     larmor_mhz: float = Field(298.0, gt=0, description="The scanner's frequency.")
     noise: float = Field(0.01, ge=0, description="The Rician noise level, over the brain's mean M0.")
     motion: float = Field(1.0, ge=0, description="The size of the head's motion: 1 is about a millimeter, 0 is none.")

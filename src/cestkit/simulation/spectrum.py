@@ -1,6 +1,7 @@
 """One simulated spectrum, from the options of `cestkit simulate spectrum`."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -48,13 +49,20 @@ def simulate_spectrum(options: SpectrumOptions) -> SimulatedSpectrum:
 
 
 def _sequence(options: SpectrumOptions) -> PulseSequence:
-    of_blocks = (options.offsets, options.b1_ut, options.saturation_s)
-    if options.sequence is not None and not any(of_blocks):
+    saturation_s = options.saturation_s or options.train_s
+    of_blocks = (options.offsets, options.b1_ut, saturation_s)
+    if options.sequence is not None and not any((*of_blocks, *options.train.values())):
         return load_sequence(options.sequence)
-    if options.sequence is not None or options.saturation_s is None or not all(of_blocks):
+    if options.sequence is not None or saturation_s is None or not all(of_blocks):
         raise CestError("Give either `sequence`, or all of `offsets`, `b1_ut` and `saturation_s`.")
-    listed = read_protocol(options.offsets)
+    offsets_ppm, b1_ut = (values.ravel() for values in np.meshgrid(listed_ppm(options.offsets), options.b1_ut))
+    larmor_mhz = options.larmor_mhz or chosen_system(options).larmor_mhz
+    return block_sequence(offsets_ppm, b1_ut, saturation_s, larmor_mhz=larmor_mhz, **options.train)
+
+
+def listed_ppm(offsets: Any) -> np.ndarray:
+    """The option `offsets` of a simulation."""
+    listed = read_protocol(offsets)
     if listed.offsets is None or listed.offset_unit == "hz":
         raise CestError("`offsets` must be a list in ppm.")
-    offsets_ppm, b1_ut = np.meshgrid(listed.offsets, options.b1_ut)
-    return block_sequence(offsets_ppm.ravel(), b1_ut.ravel(), options.saturation_s)
+    return listed.offsets

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Self
 
 from cestkit.analyses.base import Analysis, Findings
-from cestkit.analyses.exchange.maps import PoolQuantities, determined, judged, quantity, spectra_chart
+from cestkit.analyses.exchange.maps import PoolQuantities, determined, judged, quantity, sizes, spectra_chart
 from cestkit.analyses.exchange.options import ExchangeOptions, is_fingerprinting
-from cestkit.data.account import listed
+from cestkit.data.account import Verdict, listed
 from cestkit.data.errors import CestError
+from cestkit.data.progress import portion, silent
 from cestkit.data.references import cite
 
 if TYPE_CHECKING:
@@ -31,6 +32,10 @@ OTHERS = {  # by the end of a parameter's name
     "b0_ppm": quantity("b0_ppm", "Fitted ΔB0", "ppm", place="viewer", scale="symmetric"),
     "b1_rel": quantity("b1_rel", "Fitted B1", "relative", place="viewer"),
 }
+_ASSUMED = (
+    "The data do not determine it, and the fraction is wrong by about as much as it is. Scan at more powers, or give "
+    "the rate in `pool_values`."
+)
 _MCCONNELL = cite("McConnell HM. Reaction rates by nuclear magnetic resonance. J Chem Phys 1958;28:430-431.")
 
 
@@ -42,8 +47,8 @@ class Exchange(Analysis):
     quantities = (*OF_POOLS.all, *OTHERS.values())
     across_levels = True
     caption = (
-        "The lines should follow the points at every power. The maps are NaN where a value's error is over a third of "
-        "it, or where MT alone would fit. Errors cover the noise, but not a wrong T1, B1 or set of pools."
+        "The lines should follow the points at every power. A rate is NaN where its error is over a third of "
+        "it, and a solute where MT alone would fit. Errors cover the noise, but not a wrong T1, B1 or set of pools."
     )
 
     choices: ExchangePlan
@@ -64,20 +69,28 @@ class Exchange(Analysis):
         return cls(plan_exchange(spectra, options))
 
     def run(self, spectra: Spectra) -> Findings:
-        from cestkit.analyses.exchange.plan import rivals
+        from cestkit.analyses.exchange.checks import at_held_rate, rivals, surrogate_notes
 
         spectra = self.choices.fitted_part(spectra)
-        fit = self.choices.fit(spectra)
+        fit = self.choices.fit(replace(spectra, progress=portion(spectra.progress, 0, self.choices.main_share)))
         system, free = fit.system, self.choices.free
-        notes, doubts = list(self.choices.notes), rivals(self.choices, fit, spectra)
+        rest = replace(spectra, progress=silent)
+        held = {pool: at_held_rate(self.choices, fit, rest, pool) for pool in self.choices.pools_with_rates}
+        notes, doubts = [*self.choices.notes, *surrogate_notes(fit)], rivals(self.choices, fit, held, rest)
         for reason, voxels in doubts.items():
             if share := round(voxels[spectra.mask].mean(), 2):
                 notes.append(f"In {share:.0%} of the spectra, {reason}")
         doubted = dict.fromkeys(system.solutes, tuple(doubts.values()))
-        maps = []
+        maps, verdicts = [], []
         for pool in system.pools:
-            mm_per_fraction = system.mm_per_fraction(pool)
-            maps += OF_POOLS.maps(fit, pool, f"{pool}_f", f"{pool}_k", mm_per_fraction, doubted.get(pool, ()))
+            names, mm_per_fraction = (f"{pool}_f", f"{pool}_k"), system.mm_per_fraction(pool)
+            where_held = None
+            if of_held := held.get(pool):
+                where_held, rate = sizes(of_held, names[0]), f"{of_held.system.pools[pool].k:.3g} /s"
+                notes.append(f"Where the rate of {pool} is not determined, its fraction is that for {rate}.")
+                if of_held.system.pools[pool].k == system.pools[pool].k:
+                    verdicts.append(Verdict.fault("Exchange rate", "check", f"{rate} is assumed for {pool}", _ASSUMED))
+            maps += OF_POOLS.maps(fit, pool, *names, mm_per_fraction, doubted.get(pool, ()), where_held)
         found = judged(maps, fit, spectra, "Exchange fit")
         return Findings(
             maps=found.maps,
@@ -86,7 +99,7 @@ class Exchange(Analysis):
             model={"values": system.parameters, "free": free, "mt_line": system.mt_line, "dephased": system.dephased},
             charts=[self._chart(spectra, fit)],
             notes=[*notes, *found.notes],
-            verdicts=found.verdicts,
+            verdicts=[*found.verdicts, *verdicts],
             facts={"pools": list(system.pools), "free": list(free), "larmor_mhz": system.larmor_mhz},
             methods=(
                 f"The Bloch-McConnell equations {_MCCONNELL} for {listed(system.pools)} were fitted to all frames by "

@@ -59,21 +59,52 @@ class PoolQuantities:
         k: str,
         mm_per_fraction: float | None,
         doubted: Sequence[np.ndarray] = (),
+        at_held_rate: np.ndarray | None = None,
     ) -> list[Map]:
         """Those of a pool whose parameters are named `f` and `k`, as far as they were fitted, and NaN in `doubted`.
 
-        The two trade off against each other, so a bound on one, or a large error, leaves both in doubt.
+        The two trade off against each other, so a bound on one, or a large error, leaves both in doubt. There the
+        fraction and its error are those `at_held_rate` (2, x, y, z), if it is given.
         """
-        fitted = [name for name in (f, k) if name in fit.names]
-        unknown = [*doubted, *(fit.on_bound(name) | ~_is_precise(fit, name) for name in fitted)]
+        import numpy as np
+
+        is_doubted = np.any([fit.failed, *doubted], axis=0)
         maps = []
-        if f in fitted and mm_per_fraction is not None:
-            maps.append(determined(self.concentration, pool, fit, f, unknown, mm_per_fraction))
-        if k in fitted:
-            maps.append(determined(self.rate, pool, fit, k, unknown))
-        if f in fitted:
-            maps.append(determined(self.fraction, pool, fit, f, unknown))
+        if k in fit.names:
+            maps.append(determined(self.rate, pool, fit, k, [is_doubted, ~has_rate(fit, f, k)]))
+        if f in fit.names:
+            found = sizes(fit, f)
+            if k in fit.names:
+                found = np.where(has_rate(fit, f, k), found, np.nan if at_held_rate is None else at_held_rate)
+            values, errors = np.where(is_doubted, np.nan, found)
+            maps.append(Map(self.fraction, values, pool, errors))
+            if mm_per_fraction is not None:
+                maps.insert(0, Map(self.concentration, values * mm_per_fraction, pool, errors * mm_per_fraction))
         return maps
+
+
+def has_rate(fit: VoxelFit, f: str, k: str) -> np.ndarray:
+    """(x, y, z): where the data determine a pool's rate, and with it its fraction if that was free."""
+    import numpy as np
+
+    return np.all([_is_precise(fit, name) & ~fit.on_bound(name) for name in (f, k) if name in fit.names], axis=0)
+
+
+def typical_value(fit: VoxelFit, name: str, where: np.ndarray) -> float | None:
+    """A parameter's median in these voxels, unless they are so few that noise alone may have picked them."""
+    import numpy as np
+
+    if where.sum() <= _FEWEST_DETERMINED * np.isfinite(fit.residual).sum():
+        return None
+    return float(np.median(fit.maps[name][where]))
+
+
+def sizes(fit: VoxelFit, f: str) -> np.ndarray:
+    """(2, x, y, z): a fraction and its error, unless a bound holds it away from zero."""
+    import numpy as np
+
+    is_stopped = fit.on_bound(f) & (fit.maps[f] > fit.errors[f])
+    return np.where(is_stopped, np.nan, [fit.maps[f], fit.errors[f]])
 
 
 def _is_precise(fit: VoxelFit, name: str) -> np.ndarray:

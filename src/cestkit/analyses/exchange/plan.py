@@ -1,35 +1,33 @@
 """From a run's options and a scan to the arguments of `fit_exchange`."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from cestkit.analyses.exchange.maps import MOST_RELATIVE_ERROR
 from cestkit.analyses.exchange.options import ExchangeOptions, is_fingerprinting
-from cestkit.analyses.misfit import misfit
 from cestkit.analyses.spectra import Spectra
 from cestkit.data.account import listed
-from cestkit.data.casorati import some_voxels
 from cestkit.data.coverage import water_dip_problem
 from cestkit.data.errors import CestError, UnsupportedError
 from cestkit.data.series import Series, ZSpectra
 from cestkit.fitting.exchange.fit import ExchangeFit, fit_exchange
 from cestkit.fitting.exchange.frames import (
     is_block,
-    is_train,
     readouts_by_setting,
     readouts_in_order,
-    saturation_times_s,
-    unknown_settings,
+    stated_sequence,
 )
-from cestkit.fitting.exchange.parameters import Bounds, FreeParameters
+from cestkit.fitting.exchange.parameters import Bounds, FreeParameters, default_bounds
+from cestkit.fitting.exchange.surrogate import Surrogate
 from cestkit.io.numbers import to_number
 from cestkit.io.pulseq.frames import read_pulseq
+from cestkit.physics.options import Signal
 from cestkit.physics.pool_files import chosen_system, shipped_systems, typed_values
 from cestkit.physics.pulseq import load_sequence
-from cestkit.physics.sequence import PULSE, READ, PulseSequence, block_sequence
+from cestkit.physics.sequence import PULSE, READ, PulseSequence, is_train
 from cestkit.physics.simulate import tuned
 from cestkit.physics.spin_system import MT, WATER, Pool, SpinSystem
 
@@ -40,10 +38,12 @@ _LONG_T2_S = 0.2
 _PEAKS_OF_REACH = 1.4  # how far from water shaped pulses leave a fine structure, in their peak amplitudes
 _ANY_MT, _MT_FRACTIONS = Pool(t1=1.0, t2=2e-5, f=0.01, k=40), (1e-6, 0.3)
 """A Lorentzian line between those of gels and of tissues, from none at all to that of white matter and beyond."""
-_ONLY_MT = "water and MT alone fit as well, so no solute is mapped."
-_LACKS_MT = "a fit with MT is better and finds other values, so no solute is mapped: add an MT pool to the `pools`."
-_VOXELS_TRIED_WITH_MT = 24
-_MOST_MOVED = 0.25
+_MT_T2_S = (2.5e-6, 4e-5)
+"""As a rival of the solutes, it may be any from the usual line of tissue to that of far stiffer matter."""
+_NEAR_WATER_PPM = 5.0
+"""Farther out only the wing of water's line is seen, which is like that of MT."""
+_SPAN_OF_POWERS = 2.0
+"""MT's rate shows only in how its effect levels off with the power."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -54,6 +54,8 @@ class ExchangePlan:
     ----------
     frames, readouts : (frame,) the frames that are fitted, and their places in the sequence.
     typed : the parameters that the user has set.
+    surrogates, held : what the first fits of the scan have learned, for its noisy copies: the polynomials by what was
+        fitted, and by pool the values that are held where its rate is not determined.
     """
 
     system: SpinSystem
@@ -63,7 +65,31 @@ class ExchangePlan:
     free: dict[str, Bounds | None]
     typed: frozenset[str]
     options: ExchangeOptions
+    signal: Signal
     notes: tuple[str, ...]
+    surrogates: dict[Any, Sequence[Surrogate]] = field(default_factory=dict)
+    held: dict[str, dict[str, float]] = field(default_factory=dict)
+
+    @property
+    def pools_with_rates(self) -> list[str]:
+        """Those whose fraction and rate are both free."""
+        return [pool for pool in self.system.pools if {f"{pool}_f", f"{pool}_k"} <= self.free.keys()]
+
+    @property
+    def may_hide_mt(self) -> bool:
+        """Whether MT that the fit does not allow for could pass for a solute."""
+        mt_is_free = self.system.mt_line and f"{list(self.system.pools)[-1]}_f" in self.free
+        return bool(self.system.solutes) and not (mt_is_free or self.system.hyperpolarized)
+
+    @property
+    def main_share(self) -> float:
+        """About the share of the time that the fit itself takes, beside the further ones."""
+        return 1 / (1 + (len(self.pools_with_rates) + self.may_hide_mt) / 3)
+
+    def holding(self, values: dict[str, float]) -> "ExchangePlan":
+        """The plan with these parameters no longer free."""
+        free = {name: bounds for name, bounds in self.free.items() if name not in values}
+        return replace(self, system=self.system.with_values(**values), free=free)
 
     def fitted_part(self, spectra: Spectra) -> Spectra:
         if len(self.frames) == len(spectra.z.offsets_ppm):
@@ -75,7 +101,9 @@ class ExchangePlan:
         system = self.system
         if not system.mt_line:
             system = replace(system, pools={**system.pools, MT: _ANY_MT}, mt_line="lorentzian")
-        added: dict[str, Bounds | None] = {f"{WATER}_t2": None, f"{list(system.pools)[-1]}_f": _MT_FRACTIONS}
+        added: dict[str, Bounds | None] = {f"{list(system.pools)[-1]}_f": _MT_FRACTIONS}
+        if "water_t2" not in self.typed:
+            added["water_t2"] = None
         return replace(self, system=system, free=added | self.free)
 
     def without_solutes(self) -> "ExchangePlan":
@@ -84,29 +112,50 @@ class ExchangePlan:
         pools = {name: pool for name, pool in whole.system.pools.items() if name not in self.system.solutes}
         background = replace(whole.system, pools=pools)
         free = {name: bounds for name, bounds in whole.free.items() if name in background.parameters}
+        if not self.system.mt_line:
+            free[f"{MT}_t2"] = _MT_T2_S
         return replace(self, system=background, free=free)
 
     def fit(self, spectra: Spectra) -> ExchangeFit:
         """`spectra` are the `fitted_part`."""
         z, is_fingerprint = spectra.z, is_fingerprinting(self.options)
-        maps = {"water_t1": spectra.t1_s, "b1_rel": spectra.b1_rel}
+        maps = {"water_t1": spectra.t1_s, "water_t2": spectra.t2_s, "b1_rel": spectra.b1_rel}
         known = {name: maps[name] for name in maps.keys() - self.typed - self.free.keys()}
         if "b0_ppm" in self.typed:
             z = z.with_shift(None)
         elif is_fingerprint and "b0_ppm" not in self.free:
             known["b0_ppm"] = z.b0_ppm
-        return fit_exchange(
+        key = (*self.system.parameters.items(), *self.free)
+        fit = fit_exchange(
             _as_series(z) if is_fingerprint else z,
             self.system,
             self._in_drifting_field(z),
-            free=self.free,
+            free={name: bounds or self._signed_bounds(name) for name, bounds in self.free.items()},
             known={name: values for name, values in sorted(known.items()) if values is not None},
             mask=spectra.mask,
-            signal=self.options.signal,
+            signal=self.signal,
             noisy_m0=True,
             readouts=self.readouts,
+            surrogates=None if self.options.exact else self.surrogates.get(key, ()),
             progress=spectra.progress,
         )
+        self.surrogates[key] = fit.surrogates
+        return fit
+
+    def _signed_bounds(self, name: str) -> Bounds | None:
+        """A fraction whose rate is fixed may go below zero, so that noise does not raise the mean of an absent pool.
+
+        It may take away half of water's relaxation; with all of that gone, the signal would grow without end.
+        """
+        pool, _, quantity = name.rpartition("_")
+        if quantity != "f" or f"{pool}_k" in self.free:
+            return None
+        k, system = self.system.pools[pool].k, self.system
+        nutation = 2 * np.pi * system.hz_per_ut * self.sequence.b1_ut(system.hz_per_ut).max()
+        slowest_s = min(system.pools[WATER].t1, self.sequence.saturation["duration_s"].max())
+        upper = default_bounds(name, system.pools[pool].f)[1]
+        with np.errstate(divide="ignore"):
+            return max(-(1 + np.square(k / nutation)) / (2 * k * slowest_s), -upper), upper
 
     def _in_drifting_field(self, z: ZSpectra) -> PulseSequence:
         """The sequence as the spins saw it. Repeats that share a readout give it their mean drift."""
@@ -125,17 +174,19 @@ def check_options(options: ExchangeOptions, is_asked: bool) -> None:
     if options.pools is None and getattr(options, "nucleus", None) == "129Xe":
         raise CestError("Give `pools`, or choose `analysis='xenon_exchange'`, which needs none.")
     system = chosen_system(options)
-    if options.sequence is not None:
-        if _excites_itself(load_sequence(options.sequence)) and options.signal != "transverse":
-            raise CestError("The `sequence` excites water before each readout, so give `signal='transverse'`.")
-    elif is_fingerprinting(options):
-        raise CestError("Fingerprinting needs the `sequence` that was played.")
+    if options.sequence and _excites_itself(load_sequence(options.sequence)) and options.signal != "transverse":
+        raise CestError("The `sequence` excites water before each readout, so give `signal='transverse'`.")
     if options.free:
         FreeParameters.of(system, _named_free(system, options))
-    elif is_asked and len(system.solutes) > _MOST_SOLUTES_BY_DEFAULT:
+    elif is_asked and len(_substances(system)) > _MOST_SOLUTES_BY_DEFAULT:
         raise CestError(
             f"No scan determines all of {len(system.solutes)} pools at once: name the parameters to fit with `free`."
         )
+
+
+def _substances(system: SpinSystem) -> list[str]:
+    """The first line of each solute."""
+    return [pool for pool in system.solutes if pool in system.further_lines]
 
 
 def _excites_itself(sequence: PulseSequence) -> bool:
@@ -148,12 +199,14 @@ def plan_exchange(spectra: Spectra, options: ExchangeOptions) -> ExchangePlan:
     z, system = spectra.z, chosen_system(options)
     if system.hyperpolarized != (z.nucleus != "1H"):
         raise UnsupportedError(f"The scan is of {z.nucleus}, which the file of the `pools` is not.")
-    if options.signal == "transverse" or (is_fingerprinting(options) and options.pools in shipped_systems()):
+    signal = "transverse" if is_fingerprinting(options) and options.sequence is None else options.signal
+    if signal == "transverse" or (is_fingerprinting(options) and options.pools in shipped_systems()):
         system = replace(system, reset=False)
     if options.sequence is None:
-        sequence, readouts = _blocks_of(z), np.arange(len(z.offsets_ppm)) + 1
+        sequence = stated_sequence(z, is_fingerprinting(options))
+        readouts = np.arange(len(z.offsets_ppm)) + len(sequence.m0_frames)
         system = tuned(system, sequence, z.larmor_mhz)
-        notes = ["The saturation is taken to be one block pulse; give `sequence` if it is not."]
+        notes = [_saturation_note(z, sequence)]
     else:
         sequence, notes = _played(z, Path(options.sequence))
         system = tuned(system, sequence, z.larmor_mhz)
@@ -166,7 +219,7 @@ def plan_exchange(spectra: Spectra, options: ExchangeOptions) -> ExchangePlan:
         )
     if len(frames) < len(readouts):
         notes.append(f"Frames within {reach_ppm:.1f} ppm of water are left out, as shaped pulses scatter them.")
-    free = _named_free(system, options) or _usual_free(system, z.offsets_ppm[frames], z.b0_ppm is not None, options)
+    free = _named_free(system, options) or _usual_free(system, sequence, z.offsets_ppm[frames], spectra, options)
     typed = frozenset(typed_values(options))
     notes.append(f"The free parameters are {listed(free)}.")
     if spectra.t1_s is None and "water_t1" not in typed | free.keys() and not system.hyperpolarized:
@@ -174,7 +227,22 @@ def plan_exchange(spectra: Spectra, options: ExchangeOptions) -> ExchangePlan:
             f"T1 is the {system.pools['water'].t1:g} s of the pools, and fractions are wrong by as much as it is: "
             "give `t1_map`, or water_t1 in `pool_values`."
         )
-    return ExchangePlan(system, sequence, frames, readouts[frames], free, typed, options, (*system.notes, *notes))
+    if spectra.t2_s is None and "water_t2" not in typed | free.keys() and not system.hyperpolarized:
+        notes.append(
+            f"T2 is the {system.pools[WATER].t2:g} s of the pools: give `t2_map`, or water_t2 in `pool_values`."
+        )
+    all_notes = (*system.notes, *notes)
+    return ExchangePlan(system, sequence, frames, readouts[frames], free, typed, options, signal, all_notes)
+
+
+def _saturation_note(z: ZSpectra, sequence: PulseSequence) -> str:
+    if is_train(sequence.saturation["duration_s"], z.pulses, z.pulse_s, z.duty_cycle):
+        duty_cycle = np.median(sequence.saturation["duty_cycle"])
+        return f"The saturation is taken to be a train of {z.pulse_shape} pulses that fill {duty_cycle:.0%} of it."
+    return (
+        f"The saturation is taken to be one {z.pulse_shape or 'block'} pulse; give `sequence`, or `pulses`, "
+        "`duty_cycle` and `pulse_shape`, if it is not."
+    )
 
 
 def _named_free(system: SpinSystem, options: ExchangeOptions) -> dict[str, Bounds | None]:
@@ -201,37 +269,25 @@ def _fine_structure_ppm(system: SpinSystem, sequence: PulseSequence) -> float:
 
 
 def _usual_free(
-    system: SpinSystem, offsets_ppm: np.ndarray, has_b0: bool, options: ExchangeOptions
+    system: SpinSystem, sequence: PulseSequence, offsets_ppm: np.ndarray, spectra: Spectra, options: ExchangeOptions
 ) -> dict[str, Bounds | None]:
-    pools = system.solutes
-    names = [f"{pool}_{quantity}" for pool in pools for quantity in ("f", "k")]
+    """Only what the protocol can determine: any other parameter would take up what the model misses."""
+    pools, has_b0 = system.solutes, spectra.z.b0_ppm is not None
+    names = [f"{pool}_{quantity}" for pool in _substances(system) for quantity in ("f", "k")]
     if system.mt_line:
-        names.append(f"{list(system.pools)[-1]}_f")
+        powers, mt = sequence.b1_ut(system.hz_per_ut), list(system.pools)[-1]
+        names.append(f"{mt}_f")
+        if powers.max() >= _SPAN_OF_POWERS * powers[powers > 0].min(initial=np.inf):
+            names.append(f"{mt}_k")
     if len(pools) == 1 and len(np.unique(offsets_ppm)) >= _FEWEST_OFFSETS_FOR_A_SHIFT:
         names.append(f"{pools[0]}_dw")
-    if not system.hyperpolarized:
+    shows_t2 = not system.mt_line or abs(offsets_ppm).min() < _NEAR_WATER_PPM
+    if shows_t2 and spectra.t2_s is None and not system.hyperpolarized:
         names.append("water_t2")
     free: dict[str, Bounds | None] = dict.fromkeys(names)
     if has_b0 and not water_dip_problem(offsets_ppm):  # the flanks of the dip feel 0.01 ppm
         free["b0_ppm"] = (-_B0_CORRECTION_PPM, _B0_CORRECTION_PPM)
     return {name: bounds for name, bounds in free.items() if name not in typed_values(options)}
-
-
-def _blocks_of(z: ZSpectra) -> PulseSequence:
-    """One readout of M0, and then one for each frame."""
-    table, seconds = z.frame_table, saturation_times_s(z)
-    if missing := unknown_settings(b1_ut=table.b1_ut, saturation_s=seconds):
-        raise UnsupportedError(f"The saturation is unknown: give `sequence`, or {missing}.")
-    if is_train(z.pulse_s, seconds):
-        raise UnsupportedError("The saturation is a train of pulses, whose shape and pauses matter: give `sequence`.")
-    recovery_s = np.nan_to_num(table.recovery_s, nan=np.inf)
-    return block_sequence(
-        np.r_[0, z.offsets_ppm],
-        np.r_[0, table.b1_ut],
-        np.r_[seconds.max(), seconds],
-        recovery_s=np.r_[recovery_s.max(), recovery_s],
-        m0_frames=(0,),
-    )
 
 
 def _played(z: ZSpectra, path: Path) -> tuple[PulseSequence, list[str]]:
@@ -256,40 +312,3 @@ def _readouts(z: ZSpectra, system: SpinSystem, sequence: PulseSequence) -> np.nd
             return readouts_by_setting(z, system, sequence)
         except CestError:
             raise mismatch from None
-
-
-def rivals(plan: ExchangePlan, fit: ExchangeFit, spectra: Spectra) -> dict[str, np.ndarray]:
-    """By the reason, (x, y, z) where the solutes of the `plan`'s `fit` are in doubt."""
-    if fit.system.hyperpolarized or not fit.system.solutes:
-        return {}
-    is_background = _needs_no_pool(fit, plan.without_solutes().fit(spectra), spectra)
-    doubts, mapped = {_ONLY_MT: is_background}, spectra.mask & ~is_background & ~fit.failed
-    if fit.system.mt_line or not mapped.any():
-        return doubts
-    names = [name for name in fit.names if name.endswith(("_f", "_k"))]
-    for voxels in some_voxels(mapped, _VOXELS_TRIED_WITH_MT), mapped:  # most solutions are spared the second fit
-        with_mt = plan.with_mt().fit(replace(spectra, mask=voxels))
-        doubts[_LACKS_MT] = _is_overturned(fit, with_mt, names, spectra)
-        if not doubts[_LACKS_MT].any() or (voxels == mapped).all():
-            break
-    return doubts
-
-
-def _needs_no_pool(fit: ExchangeFit, without: ExchangeFit, spectra: Spectra) -> np.ndarray:
-    """(x, y, z): where a fit `without` the pools is a twin of the data too.
-
-    What the pools explain beyond it must exceed both the noise and what the model misses anyway.
-    """
-    explained = np.square(without.residual) - np.square(fit.residual)
-    return explained <= np.maximum(np.square(misfit(fit, spectra)), _by_chance(fit, spectra))
-
-
-def _is_overturned(fit: ExchangeFit, fuller: ExchangeFit, names: Sequence[str], spectra: Spectra) -> np.ndarray:
-    """(x, y, z): where a `fuller` model fits better beyond noise, and moves one of the named parameters far."""
-    is_better = np.square(fit.residual) - np.square(fuller.residual) > _by_chance(fit, spectra)
-    return is_better & np.any([abs(fit.maps[name] / fuller.maps[name] - 1) > _MOST_MOVED for name in names], axis=0)
-
-
-def _by_chance(fit: ExchangeFit, spectra: Spectra) -> np.ndarray:
-    """(x, y, z): the mean square that one more parameter may explain of noise alone."""
-    return (fit.point_noise / MOST_RELATIVE_ERROR) ** 2 / len(spectra.z.offsets_ppm)

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Self
 
 from pydantic import Field
 
 from cestkit.analyses.base import Analysis, Findings
-from cestkit.analyses.exchange.maps import PoolQuantities, judged
+from cestkit.analyses.exchange.maps import PoolQuantities, has_rate, judged, typical_value
 from cestkit.data.account import listed
 from cestkit.data.errors import UnsupportedError
 from cestkit.data.maps import Map
@@ -27,6 +27,8 @@ if TYPE_CHECKING:
 QUESP = PoolQuantities.of("quesp", "QUESP", rank=8)
 OMEGA = PoolQuantities.of("omega", "Omega plot", rank=60, place="viewer")
 _MOST_MODEL_ERROR, _MOST_DISAGREEMENT = 0.3, 0.15
+_FAINT = 20
+"""In errors of the fraction at a known rate. The rate itself is determined from about half of that on."""
 _BEYOND_REACH = (
     "the closed form would be off: the rate is far from the powers, the frames miss a narrow peak, or the background "
     "is too strong. `analysis='exchange'` allows for these."
@@ -66,6 +68,8 @@ class Quesp(Analysis):
     t1_s: float | None
     sequence: PulseSequence | None
     notes: tuple[str, ...]
+    held: dict[str, float | None] = field(default_factory=dict)
+    """By pool, the typical rate of the scan, which also holds for its noisy copies."""
 
     @classmethod
     def plan(cls, spectra: Spectra, options: QuespOptions) -> Self:
@@ -104,7 +108,15 @@ class Quesp(Analysis):
                 mask=spectra.mask,
             )
             is_beyond_reach = fit.model_error > _MOST_MODEL_ERROR
-            of_pool = QUESP.maps(fit, target.pool, "f", "k", target.mm_per_fraction, [is_beyond_reach])
+            is_known = has_rate(fit, "f", "k")
+            is_beyond_reach &= is_known
+            rate = self.held.setdefault(target.pool, typical_value(fit, "k", is_known & ~is_beyond_reach))
+            at_held_rate = None
+            if rate and not spectra.separate:  # only where the effect is faint: a strong one is beyond the closed form
+                at_held_rate = fit.fraction_at(rate)
+                at_held_rate[:, at_held_rate[0] > _FAINT * at_held_rate[1]] = np.nan
+                notes.append(f"Where {target.pool} is too faint for a rate, its fraction is that for {rate:.3g} /s.")
+            of_pool = QUESP.maps(fit, target.pool, "f", "k", target.mm_per_fraction, [is_beyond_reach], at_held_rate)
             found = judged(of_pool, fit, spectra, "QUESP fit")
             if share := round(is_beyond_reach[spectra.mask].mean(), 2):
                 notes.append(f"In {share:.0%} of the spectra, {_BEYOND_REACH}")

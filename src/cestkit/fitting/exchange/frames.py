@@ -4,15 +4,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from cestkit.data.errors import CestError
+from cestkit.data.errors import CestError, UnsupportedError
 from cestkit.data.offsets import unsaturated
 from cestkit.data.series import OffsetImages, ZSpectra
-from cestkit.physics.sequence import PulseSequence
+from cestkit.physics.sequence import PulseSequence, block_sequence
 from cestkit.physics.spin_system import SpinSystem
 
 _SAME_OFFSET_PPM, _SAME_OFFSET_SHARE = 0.01, 0.002
 _SAME_SETTING = 0.05  # but for a common factor: protocols state B1 as a mean or an RMS, with or without the pauses
-_ONE_PULSE = 0.9  # of the saturation time
 _FLAT = 0.1  # of the pulse's root mean square
 
 
@@ -28,10 +27,27 @@ def unknown_settings(**settings: np.ndarray) -> str:
     return " and ".join(f"`{name}`" for name, values in settings.items() if np.isnan(values).any())
 
 
-def is_train(pulse_s: float | None, times_s: np.ndarray) -> bool:
-    """Whether one pulse is known to be shorter than all of these saturation times, which are infinite if unknown."""
-    shortest_s = times_s[times_s > 0].min(initial=np.inf)
-    return pulse_s is not None and bool(pulse_s < _ONE_PULSE * shortest_s < np.inf)
+def stated_sequence(z: ZSpectra, as_fingerprint: bool = False) -> PulseSequence:
+    """What a scan says of its saturation, with a readout for each frame. Spectra get one of M0 before those."""
+    table, seconds = z.frame_table, saturation_times_s(z)
+    if as_fingerprint and np.isnan([*table.b1_ut, *seconds, *table.recovery_s, z.flip_deg or np.nan]).any():
+        raise CestError(
+            "Fingerprinting needs the `sequence` that was played, unless the scan's files state `flip_deg` and each "
+            "frame's power, saturation and recovery."
+        )
+    if missing := unknown_settings(b1_ut=table.b1_ut, saturation_s=seconds):
+        raise UnsupportedError(f"The saturation is unknown: give `sequence`, or {missing}.")
+    recovery_s, known = np.nan_to_num(table.recovery_s, nan=np.inf), {"larmor_mhz": z.larmor_mhz, **z.train}
+    if as_fingerprint:
+        return block_sequence(z.offsets_ppm, table.b1_ut, seconds, recovery_s=recovery_s, flip_deg=z.flip_deg, **known)
+    return block_sequence(
+        np.r_[0, z.offsets_ppm],
+        np.r_[0, table.b1_ut],
+        np.r_[seconds.max(), seconds],
+        recovery_s=np.r_[recovery_s.max(), recovery_s],
+        m0_frames=(0,),
+        **known,
+    )
 
 
 def is_block(pulse_levels: Sequence[float] | np.ndarray) -> bool:

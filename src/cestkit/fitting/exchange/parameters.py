@@ -75,7 +75,7 @@ class FreeParameters:
 
 def _bounds(system: SpinSystem, name: str, value: float, given: Bounds | None) -> Bounds:
     if given is None:
-        low, high = _default_bounds(name, value)
+        low, high = default_bounds(name, value)
         if name == "water_t2" and not system.hyperpolarized:
             high = min(high, max(_LONGEST_WATER_T2_S, value))
         return low, high
@@ -86,7 +86,7 @@ def _bounds(system: SpinSystem, name: str, value: float, given: Bounds | None) -
     return given
 
 
-def _default_bounds(name: str, value: float) -> Bounds:
+def default_bounds(name: str, value: float) -> Bounds:
     quantity = quantity_of(name)
     if quantity not in _FACTORS:
         reach = _B0_RANGE_PPM if name == "b0_ppm" else max(_LEAST_SHIFT_RANGE_PPM, _SHIFT_RANGE_SHARE * abs(value))
@@ -103,6 +103,6 @@ def known_map(name: str, given: ArrayLike, grid: tuple[int, ...], hyperpolarized
     filled = values[np.isfinite(values) & (values != 0)]
     typical = np.median(filled) if filled.size else values.flat[0]
     check_values(name, typical)
-    if name == "water_t1" and typical > _LONGEST_PROTON_T1_S and not hyperpolarized:
-        raise CestError(f"The known water_t1 is about {typical:.4g}: give it in seconds.")
+    if name in ("water_t1", "water_t2") and typical > _LONGEST_PROTON_T1_S and not hyperpolarized:
+        raise CestError(f"The known {name} is about {typical:.4g}: give it in seconds.")
     return values

@@ -14,7 +14,7 @@ from cestkit.data.casorati import to_casorati
 from cestkit.data.coverage import is_sampled
 from cestkit.data.errors import UnsupportedError
 from cestkit.data.series import ZSpectra, require_normalized
-from cestkit.fitting.exchange.frames import is_block, is_train
+from cestkit.fitting.exchange.frames import is_block, stated_sequence
 from cestkit.fitting.exchange.parameters import known_map
 from cestkit.fitting.voxels import Solved, VoxelFit, Voxels, shift_map, shifts_of
 from cestkit.numerics.interpolate import merge_repeats, rows_at, sample_rows
@@ -24,7 +24,7 @@ from cestkit.numerics.levenberg import MODEL
 from cestkit.numerics.matching import best_match
 from cestkit.numerics.regrid import takes_volumes
 from cestkit.numerics.simd import every
-from cestkit.physics.sequence import PulseSequence
+from cestkit.physics.sequence import PulseSequence, is_train
 
 _FEWEST_POWERS = 3
 _FRACTIONS, _RATES = (1e-7, 0.1), (1.0, 1e6)
@@ -93,6 +93,17 @@ class QuespFit(VoxelFit):
     omega_line: np.ndarray
     model_error: np.ndarray
 
+    def fraction_at(self, k: float) -> np.ndarray:
+        """(2, x, y, z): `f` and its error if the rate is `k`. Noise may take it below zero."""
+        problem = self.stages[0].problem
+        parameters = np.tile([0, np.log(k)], (np.count_nonzero(self.voxels.usable), 1))
+        shape = evaluate(exchange_term, problem.x, parameters, problem.constants, problem.known) * problem.weights
+        term, norm = np.nan_to_num(self.voxels.rows(self.measured)) * problem.weights, np.linalg.norm(shape, axis=1)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return np.array(
+                [self.image((shape * term).sum(1) / norm**2), self.point_noise / self.image(norm)], np.float32
+            )
+
 
 @dataclass(frozen=True)
 class _Saturation:
@@ -131,7 +142,7 @@ def fit_quesp(
     offset_ppm : where the pool resonates.
     t1_s : water's T1, as a number or (x, y, z).
     b1_rel : the relative B1, as a number or (x, y, z).
-    sequence : gives the shape and the duty cycle of pulses, whose RMS `b1_ut` then is. By default, one block pulse.
+    sequence : gives the shape and the duty cycle of pulses, whose RMS `b1_ut` then is. By default, the scan tells.
     mask : (x, y, z); by default every voxel.
 
     Returns
@@ -259,10 +270,10 @@ def _saturation(levels: list[ZSpectra], offset_ppm: float, sequence: PulseSequen
     first = levels[0]
     seconds = np.nan_to_num([level.frame_table.saturation_s[0] for level in levels], nan=np.inf)
     duty_cycle, pulse_levels = 1.0, np.ones(1)
+    if sequence is None and (first.pulse_shape or is_train(seconds, first.pulses, first.pulse_s, first.duty_cycle)):
+        sequence = stated_sequence(first)
     if sequence is not None:
         duty_cycle, pulse_levels = float(np.median(sequence.saturation["duty_cycle"])), np.array(sequence.pulse_levels)
-    elif is_train(first.pulse_s, seconds):
-        raise UnsupportedError("The saturation is a train of pulses, so QUESP needs their shape: give `sequence`.")
     nutation = 2 * np.pi * PROTON_MHZ_PER_T * np.array([level.frame_table.b1_ut[0] for level in levels])
     return _Saturation(nutation, seconds, 2 * np.pi * offset_ppm * (first.larmor_mhz or 0), duty_cycle, pulse_levels)
 

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from cestkit.data.options import PulseShape
 from cestkit.io.cells import Grid
 from cestkit.io.numbers import THOUSANDS, Comma, tidy, to_number
 
@@ -14,7 +15,17 @@ _NAMES = {  # a name counts only with its unit, which for times is added below
     "saturation_s": r"sat(uration)?[\s_]*(time|duration|length)|t[\s_]?sat",
     "recovery_s": r"recovery[\s_]*(time|delay)|t[\s_]?rec",
     "t1_s": r"t1(?!\s*(rho|ρ))",
-    "pulses": r"^(n|number) of pulses",
+    "pulses": r"^(n|no\.?|number)[\s_]*(of)?[\s_]*pulses",
+    "duty_cycle": r"^(dc|dcsat|duty[\s_-]*cycle)\b",
+    "pulse_s": r"^pulse[\s_]*(length|duration)",
+}
+_SHAPE_SETTING = re.compile(r"^(pulse|rf)[\s_]*shape", re.IGNORECASE)
+_SHAPES: dict[PulseShape, str] = {
+    "spin-lock": r"spin.?lock",
+    "sinc-gauss": r"sinc.?gauss(ian)?",
+    "gauss": r"(seq.?)?gauss(ian)?",
+    "hann": r"hann(ing)?",
+    "block": r"block|rect(angular)?|cw|bp\d*",
 }
 _SECONDS = {r"(?<![a-z])(s|sec|seconds)\W*$": 1.0, r"(?<![a-z])(ms|msec)\W*$": 1e-3}
 _B1_IN_NAME = re.compile(rf"(?:b1[\s=:_-]*)?(?<![\d.,])(\d+(?:[.,p]\d+)?)[\s_]*{_MICROTESLA}", re.IGNORECASE)
@@ -35,7 +46,7 @@ def condition_named(name: str) -> tuple[str, float] | None:
 
 
 def conditions_of(above: Grid, labels: Labels, comma: Comma = "decimal") -> dict[str, np.ndarray]:
-    """(spectrum,) for each of "b1_ut", "saturation_s", "recovery_s", "t1_s" and "pulses" that is given for them all.
+    """(spectrum,) for each of the `_NAMES` that is given for them all.
 
     `comma` is what a comma means in the table's spectra.
     """
@@ -51,10 +62,22 @@ def conditions_of(above: Grid, labels: Labels, comma: Comma = "decimal") -> dict
             columns["B1 (µT)"] = labels["column"]
     conditions = {}
     for name, texts in columns.items():
-        found, values = condition_named(name), [_value(text, comma) for text in texts]
+        found, values = condition_named(name), [_value(text.removesuffix("%"), comma) for text in texts]
         if found and all(value is not None and value > 0 for value in values):
             conditions[found[0]] = np.array(values) * found[1]
+    if "duty_cycle" in conditions and conditions["duty_cycle"].max() > 1:  # in percent
+        conditions["duty_cycle"] /= 100
     return conditions
+
+
+def shape_named(text: str) -> PulseShape | None:
+    """None for a shape that cestkit does not have."""
+    return next((shape for shape, name in _SHAPES.items() if re.fullmatch(name, tidy(text).lower().strip("'"))), None)
+
+
+def shape_above(above: Grid) -> PulseShape | None:
+    """The shape of the pulses, if a setting above the table names it."""
+    return next((shape_named(row[1]) for row in above if len(row) > 1 and _SHAPE_SETTING.match(tidy(row[0]))), None)
 
 
 def _value(text: str, comma: Comma) -> float | None:

@@ -11,7 +11,7 @@ from cestkit.data.errors import CestError
 from cestkit.io.cells import Grid, read_cells
 from cestkit.io.numbers import tidy, to_number
 from cestkit.io.stored import Protocol, Stored
-from cestkit.io.tables.conditions import condition_named, conditions_of
+from cestkit.io.tables.conditions import condition_named, conditions_of, shape_above
 from cestkit.io.tables.frames import columns_of, stacked_spectra
 from cestkit.io.tables.layout import FEWEST_OFFSETS, Block, find_block, layout_of
 from cestkit.io.text import blaming
@@ -59,7 +59,8 @@ def _parse_tables(grid: Grid, layout: str | None) -> Iterator[StoredTable]:
         return
     block, notes = _without_totals(block)
     for table in [_by_rows(block)] if (layout or layout_of(block)) == "rows" else _by_columns(block):
-        protocol = table.stored.protocol.over(Protocol(notes=notes)).over(_settings(block.above))
+        protocol = table.stored.protocol.over(_settings(block.above))
+        protocol = protocol.over(Protocol(pulse_shape=shape_above(block.above), notes=notes))
         conditions = conditions_of(block.above, table.labels, block.comma)
         yield StoredTable(replace(table.stored, protocol=protocol), table.labels, conditions)
 

@@ -62,7 +62,7 @@ def correct_b1(
 ) -> AtTarget | None:
     """The analyzed `levels` of these `spectra` at one B1. If that cannot be had, B1 gets a verdict."""
     are_analyzed = bool(analyses_by_reach(settings, levels[0].z.nucleus)[0])
-    has_powers = len({level.z.b1_ut for level in levels}) > 1
+    has_powers = are_analyzed and len({level.z.b1_ut for level in levels}) > 1  # a fingerprint has one for each frame
     if settings.b1_target_ut or (are_analyzed and (has_powers or b1_rel is not None)):
         with log.step("B1 correction", optional=True):
             return log.keep(_at_target(levels, spectra, b1_rel, mask.voxels, settings))

@@ -82,6 +82,7 @@ def _without_fat(spectra: Spectra, fat: Fat, voxels: np.ndarray) -> Spectra:
         before=None if spectra.before is None else fat.removed_from(spectra.before, voxels),
         mask=np.ones((voxels.sum(), 1, 1), bool),
         t1_s=rows(spectra.t1_s),
+        t2_s=rows(spectra.t2_s),
         b1_rel=rows(spectra.b1_rel),
     )
 

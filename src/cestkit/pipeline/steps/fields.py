@@ -13,7 +13,7 @@ from cestkit.data.brief import Brief
 from cestkit.data.errors import UnsupportedError
 from cestkit.data.geometry import Volume, same_grid
 from cestkit.data.maps import Map
-from cestkit.data.quantities import B0, B1, T1
+from cestkit.data.quantities import B0, B1, T1, T2
 from cestkit.data.references import cite
 from cestkit.data.series import OffsetImages, RecoverySeries, Series, ZSpectra
 from cestkit.fitting.t1 import fit_t1
@@ -37,7 +37,7 @@ _KIM = cite(
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Fields(Brief):
-    """(x, y, z) maps, None where unknown: ΔB0 in ppm, B1 over its nominal value, and T1 in seconds.
+    """(x, y, z) maps, None where unknown: ΔB0 in ppm, B1 over its nominal value, and T1 and T2 in seconds.
 
     `b0_after_ppm` is ΔB0 once more, at the end of the scan.
     """
@@ -46,6 +46,7 @@ class Fields(Brief):
     b1_rel: np.ndarray | None = None
     t1_s: np.ndarray | None = None
     b0_after_ppm: np.ndarray | None = None
+    t2_s: np.ndarray | None = None
 
     def over(self, weaker: "Fields") -> "Fields":
         """These maps, and those of `weaker` where these lack one."""
@@ -61,7 +62,7 @@ class Fields(Brief):
 
     def beside(self, z: ZSpectra, mask: np.ndarray, before: ZSpectra | None) -> Spectra:
         """What an analysis is given: these spectra, with the maps that it may use."""
-        return Spectra(z, mask, t1_s=self.t1_s, b1_rel=self.b1_rel, before=before)
+        return Spectra(z, mask, t1_s=self.t1_s, t2_s=self.t2_s, b1_rel=self.b1_rel, before=before)
 
     @property
     def _known(self) -> dict[str, np.ndarray]:
@@ -69,7 +70,7 @@ class Fields(Brief):
 
     @property
     def maps(self) -> list[Map]:
-        typed = ((B0, self.b0_ppm), (B1, self.b1_rel), (T1, self.t1_s))
+        typed = ((B0, self.b0_ppm), (B1, self.b1_rel), (T1, self.t1_s), (T2, self.t2_s))
         return [Map(quantity, values) for quantity, values in typed if values is not None]
 
 
@@ -84,7 +85,7 @@ class Target:
 
 def map_fields(given: Given, auxiliary: Auxiliary, target: Target, log: Log) -> Fields:
     """A given map wins over WASSR, and WASSR over WASABI."""
-    found = Fields(given.b0_map, given.b1_map, given.t1_map, given.b0_map_after)
+    found = Fields(given.b0_map, given.b1_map, given.t1_map, given.b0_map_after, given.t2_map)
     if auxiliary.wassr is not None:
         with log.step("WASSR"):
             found = found.over(log.keep(_from_wassr(auxiliary.wassr, target, found)))
