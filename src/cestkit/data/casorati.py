@@ -70,11 +70,16 @@ def some_rows(images: np.ndarray, mask: np.ndarray, about: int) -> np.ndarray:
 def from_casorati(rows: np.ndarray, mask: np.ndarray, outside: float | np.ndarray = np.nan) -> np.ndarray:
     """Rows put back as a new (x, y, z, ...) array, with `outside` (a value or whole images) in the other voxels."""
     images = np.full(mask.shape + rows.shape[1:], outside, rows.dtype)
-    if rows.ndim == 2 and _has_solid_rows(rows):
+    put_rows(images, mask, rows)
+    return images
+
+
+def put_rows(images: np.ndarray, mask: np.ndarray, rows: np.ndarray) -> None:
+    """Write rows into the masked voxels of the `images`."""
+    if rows.ndim == 2 and rows.dtype == images.dtype and _has_solid_rows(rows) and _has_solid_rows(images):
         _row_by_row(images)[mask] = _row_by_row(rows)
     else:
         images[mask] = rows
-    return images
 
 
 def first_rows(mask: np.ndarray) -> np.ndarray:

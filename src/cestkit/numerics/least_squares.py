@@ -65,7 +65,7 @@ class Problem:
     rows_per_task: int = 512
     tolerance: float = 2e-5
 
-    def of_rows(self, rows: np.ndarray) -> "Problem":
+    def of_rows(self, rows: np.ndarray | slice) -> "Problem":
         """The same problem for some of its rows."""
         by_row = {name: getattr(self, name) for name in ("shifts", "weights", "known")}
         return replace(self, **{name: values[rows] for name, values in by_row.items() if values is not None})

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from cestkit.data.casorati import first_rows, from_casorati, to_casorati
+from cestkit.data.casorati import first_rows, put_rows, to_casorati
 from cestkit.numerics.parallel import chunks, parallel_map
 
 _SLAB_BYTES = 2**23
@@ -32,7 +32,7 @@ def map_voxels(function: Callable[..., np.ndarray], columns: int, mask: np.ndarr
     def task(slab: slice) -> None:
         out[slab], inside = np.nan, mask[slab]
         if inside.any():
-            out[slab][inside] = function(*(to_casorati(one[slab], inside) for one in images))
+            put_rows(out[slab], inside, function(*(to_casorati(one[slab], inside) for one in images)))
 
     parallel_map(task, slabs(images[0]))
     return out
@@ -43,7 +43,8 @@ def with_rows(images: np.ndarray, mask: np.ndarray, rows: np.ndarray) -> np.ndar
     out, starts = np.empty_like(images), first_rows(mask)
 
     def task(slab: slice) -> None:
-        out[slab] = from_casorati(rows[starts[slab.start] : starts[slab.stop]], mask[slab], images[slab])
+        out[slab] = images[slab]
+        put_rows(out[slab], mask[slab], rows[starts[slab.start] : starts[slab.stop]])
 
     parallel_map(task, slabs(images))
     return out

@@ -1,7 +1,7 @@
 """The result of a Lorentzian fit: its curves, and how the noise of single frames reaches them."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -154,15 +154,13 @@ class _Stage:
 
     @classmethod
     def of(cls, fit: LorentzianFit, number: int, solved: Solved, rows: slice, noise: np.ndarray) -> "_Stage":
-        problem, parameters = solved.problem, solved.solution.parameters[rows]
+        problem, parameters = solved.problem.of_rows(rows), solved.solution.parameters[rows]
         from_water = problem.x.astype(np.float32)[None]
         weights = 1 / np.maximum(noise, 1e-9).astype(np.float32)[:, None]
         if problem.shifts is not None:
-            from_water = from_water - problem.shifts[rows, None]
-            problem = replace(problem, shifts=problem.shifts[rows])
+            from_water = from_water - problem.shifts[:, None]
         if problem.weights is not None:
-            weights = weights * problem.weights[rows]
-            problem = replace(problem, weights=problem.weights[rows])
+            weights = weights * problem.weights
         flats, covariance = np.asarray(problem.constants, np.float32), problem.covariance(parameters, noise)
         return cls(list(fit.model.stage(number)), flats, parameters, covariance, from_water, weights)
 
