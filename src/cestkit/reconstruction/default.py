@@ -22,7 +22,7 @@ from cestkit.reconstruction.settings import SETTINGS
 from cestkit.reconstruction.subspace import TOLERANCE, SubspaceFit, fit_subspace
 
 _FIT_SHARE = 0.8  # of the time
-_LEFT_BY_SAMPLING = 0.25
+_LEFT_BY_SAMPLING = 0.1
 """The denoiser's error, in units of the scan's `noise`, goes with this power of the sampled share. It is empirical."""
 _LEFT_BY_FIT, _LEFT_IN_REGIONS = 0.3, 0.1
 """Without the denoiser: of the noise along each spectral component, and in each frame. They are empirical too."""
