@@ -24,6 +24,8 @@ GroupFilter = Callable[[np.ndarray, np.ndarray], np.ndarray]
 _FULL_EFFORT_VOXELS, _MOST_GROUPS = 12_000, 1000
 """A larger scan gets fewer groupings, as each further one adds about 1 %. It also gets larger groups, since it has
 more voxels of each kind."""
+_FEWEST_WIENER_GROUPINGS = 5
+"""So that some are by place, which does more for fitted maps than for Z."""
 _SHAPE_COMPONENTS = 10
 _STRONG_COMPONENTS = 12
 """Only these have a mean of the nearest neighbors. Weaker ones show less detail, and
@@ -47,7 +49,7 @@ def filter_in_groups(
     )
     pilot, _ = _averaged(stacks, rank, lambda _, rows: _shrinker(rows, rank), groupings, portion(progress, 0, 0.5))
 
-    groupings = _groupings(pilot, place, GROUPED.wiener_groupings, stacks.shape[1], fewest=2)
+    groupings = _groupings(pilot, place, GROUPED.wiener_groupings, stacks.shape[1], fewest=_FEWEST_WIENER_GROUPINGS)
     pilot = stacker.stack(pilot)
     clean, matrix = _averaged(
         stacks, rank, lambda group, _: _wiener(pilot.take(group, 0), rank), groupings, portion(progress, 0.5, 1)
