@@ -1,5 +1,6 @@
 import hashlib
 import json
+import re
 import subprocess
 import sys
 import tomllib
@@ -23,7 +24,7 @@ def saved(small_scan, tmp_path):
 def test_run_writes_the_documented_files_and_its_settings_repeat_it(cli, saved, tmp_path, monkeypatch):
     save_nifti("t1.nii", 1000 / saved.head.properties["r1_hz"], saved.head.affine)
     out = cli("run cest.nii.gz -o out --brain --t1-map t1.nii --asym-ppm 3")
-    assert "T1 map was taken from its values: ms" in out and "\x1b" not in out
+    assert "T1 map was inferred from its values: ms" in out and "\x1b" not in out
     for name in (
         "mask",
         "tissue",
@@ -197,6 +198,13 @@ def test_help_loads_nothing_heavy():
         "--b1-target-ut"
         in subprocess.run([sys.executable, "-c", code], check=True, capture_output=True, text=True).stdout
     )
+
+
+def test_help_explains_the_most_used_options_and_names_the_rest(cli):
+    short, whole = cli("run --help"), cli("run --help-all")
+    assert short.index("--offsets") < short.index("--denoiser") < short.index("--wassr-offsets")
+    assert "Larmor" in short and "WASSR" not in short and "WASSR" in whole
+    assert set(re.findall(r"--(?!no-)[\w-]+", whole)) <= set(re.findall(r"--[\w-]+", short.replace("--no-", "--")))
 
 
 def test_a_terminal_gets_progress_bars(cli, saved, monkeypatch):

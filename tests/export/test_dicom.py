@@ -328,7 +328,7 @@ def test_only_an_unchanged_export_is_replaced(source, cli, tmp_path):
     own = Path("out/b0/values/0001.dcm")
     own.parent.mkdir(parents=True)
     own.write_text("mine")
-    assert "no result of cestkit's" in cli("export maps --dicom scan --map b0 -o out --overwrite", fails=True)
+    assert "cestkit did not write it" in cli("export maps --dicom scan --map b0 -o out --overwrite", fails=True)
     cli("export maps --dicom scan --map aptw.nii.gz -o out")
     assert "--overwrite" in cli("export maps --dicom scan --map aptw -o out", fails=True)
     cli("export maps --dicom scan --map aptw -o out --overwrite")

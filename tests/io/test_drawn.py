@@ -27,7 +27,7 @@ def region(label, *runs):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"kind": None}, "no file of regions"),
+        ({"kind": None}, "not a file of regions"),
         ({"format_version": 2}, "upgrade cestkit"),
         ({"grid": [4, 5]}, "damaged at grid"),
         ({"grid": [10**6] * 3}, "the limit is"),

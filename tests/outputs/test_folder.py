@@ -37,7 +37,7 @@ def test_results_are_replaced_only_on_request_and_nothing_stale_stays(tmp_path):
 @pytest.mark.parametrize("own", ["mask", "fit", "provenance.json"])
 def test_a_file_of_the_users_is_never_replaced(tmp_path, own, overwrite):
     (tmp_path / own).write_text("mine")
-    with pytest.raises(ck.CestError, match=f"{own} exists, and is no result"):
+    with pytest.raises(ck.CestError, match=f"{own} exists, and cestkit did not write it"):
         write(tmp_path, ["a", "mask", "fit/b"], overwrite=overwrite)
     assert listing(tmp_path) == [own] and (tmp_path / own).read_text() == "mine"
 

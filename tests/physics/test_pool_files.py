@@ -65,7 +65,7 @@ LAUGHS = "a0: &a0 {x: 1}\n" + "".join(f"a{i + 1}: &a{i + 1} {{<<: *a{i}, <<: *a{
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("t2: 62e-3}", "t2: 62e-3", "line 3 is no valid YAML"),
+        ("t2: 62e-3}", "t2: 62e-3", "line 3 is not valid YAML"),
         ("t1: 1.05, ", "", "The t1 of water_pool is missing"),
         ("t1: 1.05", "t1: 1,05", "'05' is no key of water_pool"),
         ("t1: 1.05", "t1: 1050 ms", "'1050 ms', which is not a number"),
@@ -83,7 +83,7 @@ LAUGHS = "a0: &a0 {x: 1}\n" + "".join(f"a{i + 1}: &a{i + 1} {{<<: *a{i}, <<: *a{
         ("b0: 7\n", LAUGHS, "more entries or levels"),
         ("b0: 7\n", "b0: &self {<<: *self}\n", "more entries or levels"),
         (FILE, "", "must hold keys"),
-        (FILE, "{a: " * 5000, "cannot be read as YAML|no valid YAML"),
+        (FILE, "{a: " * 5000, "cannot be read as YAML|not valid YAML"),
     ],
     ids=lambda text: text[:20],
 )

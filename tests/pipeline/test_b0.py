@@ -64,7 +64,7 @@ def test_a_pull_that_few_offsets_hide_in_each_voxel_is_taken_out():
 def test_a_pull_that_is_left_gets_a_verdict(b1_ut, grade):
     z, offsets = with_fast_amine(b1_ut)
     judged = run(ck.ZSpectra(z + np.zeros((*FIELD.shape, 1)), offsets, denoised=True))[1]["Water line"]
-    assert judged.grade == grade and ("lopsided" in judged.figure) == (grade == "check")
+    assert judged.grade == grade and ("asymmetric" in judged.figure) == (grade == "check")
 
 
 def test_no_shift_is_reported_beyond_the_offsets():
@@ -116,7 +116,10 @@ def test_a_correct_map_invents_no_change():
 def test_a_broken_earlier_scan_gives_no_change():
     never_saturated = replace(scan(), data=np.ones_like(scan().data))
     results = ck.run(scan(), before=never_saturated, analysis="change", change_ppm=[3.5])
-    assert "change_3.5ppm" not in results.maps and "`before` is broken" in results.steps["change from before"].notes[0]
+    assert (
+        "change_3.5ppm" not in results.maps
+        and "earlier scan cannot be used" in results.steps["change from before"].notes[0]
+    )
 
 
 def test_a_broken_scan_keeps_its_map_and_says_why_it_has_no_contrasts():

@@ -252,7 +252,7 @@ def test_a_wrong_scale_is_refused_or_flagged():
 def test_mislabeled_offsets_give_no_contrast(b0_map):
     x = np.arange(-4, 4.1, 0.25)
     results = ck.run(ck.ZSpectra(uniform(lorentzian_z(x[np.argsort(-abs(x))])), x), b0_map=b0_map)
-    assert set(results.maps) <= {"b0"} and "in doubt" in results.steps["MTRasym"].notes[0]
+    assert set(results.maps) <= {"b0"} and "anyway" in results.steps["MTRasym"].notes[0]
 
 
 def test_a_pending_shift_counts_as_a_given_map():

@@ -67,7 +67,7 @@ def test_a_scan_whose_saturation_never_played(offsets):
         (ALTERNATING[::-1], OFFSETS, "alternating in sign, from water outward"),
         (OFFSETS, ALTERNATING, "ascending or descending"),
         (LOPSIDED[::-1], LOPSIDED, "opposite order"),
-        (np.random.default_rng(0).permutation(OFFSETS), OFFSETS, "another scan's"),
+        (np.random.default_rng(0).permutation(OFFSETS), OFFSETS, "another scan"),
     ],
 )
 def test_offsets_in_the_wrong_order_are_named_and_give_no_contrast(played, listed, named):
@@ -95,7 +95,7 @@ def test_a_faulty_input_is_named_and_does_not_spoil_its_repeat():
 def test_fat_is_not_blamed_on_the_shim(rows, share):
     found = doubts(scan_of(with_fat_in(rows, share)))
     assert found["Fat"].figure == f"in {rows / 24:.0%} of voxels"
-    assert not any("Shim" in one.advice for one in found.values())
+    assert not any("shim" in one.advice for one in found.values())
     assert "Offsets" not in found
 
 

@@ -155,7 +155,7 @@ def test_a_poor_fit_and_an_unlike_tissue_get_verdicts_and_keep_their_maps():
 def test_a_broken_scan_gets_no_contrast_even_if_asked():
     shuffled = np.random.default_rng(0).permutation(OFFSETS)
     results = ck.run(ck.ZSpectra(uniform(lorentzian_z(OFFSETS)), shuffled), model="5pool-7t", **PLAIN)
-    assert not results.maps and "order of the offsets" in results.withheld["mtr_ld_amide"]
+    assert not results.maps and "wrong order" in results.withheld["mtr_ld_amide"]
 
 
 def test_a_run_says_what_it_wrote_and_no_more(cli):

@@ -66,7 +66,7 @@ def test_several_powers_are_tabled_and_plotted(cli):
     ("words", "message"),
     [
         ("--offsets -5:1:5 --b1-ut 1 --saturation-s 2", "all of --offsets, --larmor-mhz"),
-        ("--offsets 300 --larmor-mhz 128 --b1-ut 1 --saturation-s 2", "those of M0"),
+        ("--offsets 300 --larmor-mhz 128 --b1-ut 1 --saturation-s 2", "count as M0"),
         ("--offsets -5:1:5 --larmor-mhz 128 --b1-ut 0 --saturation-s 2", "b1_ut must be above 0"),
         ("--offsets -5:1:5 --larmor-mhz 128 --b1-ut 1 --saturation-s 2 --pools liver", "neither a file nor"),
         ("--offsets -5:1:5 --larmor-mhz 128 --b1-ut 1 --saturation-s 2 --pools xenon-cryptophane", "protons"),

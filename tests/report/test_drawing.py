@@ -112,7 +112,7 @@ def test_no_drawing_is_lost_without_a_question(opened, tmp_path):
     text = saved.read_text()
     of_0_2_0 = {key: value for key, value in json.loads(text).items() if key != "scan"}
     for content, answer in [
-        ("offsets", "no file of regions"),
+        ("offsets", "not a file of regions"),
         (json.dumps(json.loads(text) | {"grid": [8, 11, 2]}), "drawn on 8 x 11 x 2"),
         (text.replace("[2,8,10,0]", "[2,8,11,0]"), "not within the grid"),
         (json.dumps(json.loads(text) | {"scan": "0a"}), "Loaded 2 regions. They were drawn on another scan"),

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import cestkit as ck
+from cestkit.outputs.load import _region_rows
 from tests.builders import csv_rows, save_nifti
 
 AFFINE = np.diag([2.0, 3, 4, 1])
@@ -57,6 +58,31 @@ def test_loaded_results_are_what_the_run_gave(powers, tmp_path):
         assert read == pytest.approx(row | {"moved_by": row["moved_by"] or ""})
     with pytest.raises(KeyError, match="was not made"):
         stored.maps[next(iter(results.withheld))]
+
+
+def region_rows(tmp_path, text):
+    (tmp_path / "rois.csv").write_text(text, encoding="utf-8")
+    return list(_region_rows(tmp_path / "rois.csv"))
+
+
+def test_a_region_table_that_a_spreadsheet_saved_keeps_its_values(tmp_path):
+    saved = "Source;Label;Region;Map;Count;Mean;Measured SE;My note\nmask;1,0;all;b0;67.789;\u22120,125;;fine\n"
+    row = {"source": "mask", "label": 1, "region": "all", "map": "b0", "count": 67789, "mean": -0.125}
+    assert region_rows(tmp_path, saved) == [row | {"measured_se": None, "My note": "fine"}]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("", "header"),
+        ("Results\nsource,region,map,mean\nmask,all,b0,1", "header"),
+        ("source,region,map,mean\nmask,all,b0,1\nTotal,,,1", "Total"),
+        ("source,region,map,mean\nmask,all,b0,#DIV/0!", "mean has '#DIV/0!'"),
+    ],
+)
+def test_a_damaged_region_table_is_refused(tmp_path, text, cause):
+    with pytest.raises(ck.CestError, match=cause):
+        region_rows(tmp_path, text)
 
 
 def test_a_folder_without_whole_results_is_refused(tmp_path):

@@ -39,9 +39,13 @@ _LINE_FIT = (
 class AgentOptions(Options):
     """Hyper-CEST agents"""
 
-    agents_ppm: Numbers = Field((), description="Xenon: the agents' resonances. By default they are found in the data.")
+    agents_ppm: Numbers = Field(
+        (), description="Xenon: the agents' offsets in ppm. By default, they are found in the data."
+    )
     band_ppm: float | None = Field(
-        None, gt=0, description="Xenon: the width of the band that is integrated. By default each agent's line width."
+        None,
+        gt=0,
+        description="Xenon: the width in ppm over which the effect is integrated. By default, each agent's line width.",
     )
 
 

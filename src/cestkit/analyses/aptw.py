@@ -33,8 +33,9 @@ class Aptw(ProtocolAnalysis):
     protocol = _CONSENSUS
     by_default = True
     caption = (
-        "The scale is the consensus', -5 to 5%. Normal brain is near 0 (green), and high-grade tumor above about 2%. "
-        "Cysts and blood are bright too; fluid suppression dims what has little magnetization transfer."
+        "The color scale is that of the consensus recommendations, -5 to 5%. Normal brain is near 0 (green), and "
+        "high-grade tumor above about 2%. Cysts and blood are bright too; fluid suppression dims what has little "
+        "magnetization transfer."
     )
 
     def run(self, spectra: Spectra) -> Findings:

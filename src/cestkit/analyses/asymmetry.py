@@ -20,7 +20,7 @@ MTR_ASYM = Quantity("mtr_asym", "MTRasym", "fraction", rank=30, colors="RdBu_r",
 class AsymmetryOptions(Options):
     """MTRasym"""
 
-    asym_ppm: float = Field(3.5, gt=0, description="The offset of the MTRasym map.")
+    asym_ppm: float = Field(3.5, gt=0, description="The offset of the MTRasym map, in ppm.")
 
 
 @dataclass(frozen=True)
@@ -45,5 +45,5 @@ class Asymmetry(Analysis):
         return Findings(
             maps=[Map(MTR_ASYM, readings.image(reference - label), error=readings.error(1, -1))],
             notes=readings.notes,
-            methods=f"MTRasym was taken at {self.offset_ppm:g} ppm.",
+            methods=f"MTRasym was calculated at {self.offset_ppm:g} ppm.",
         )

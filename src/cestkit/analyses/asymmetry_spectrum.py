@@ -54,7 +54,7 @@ class AsymmetrySpectrum(Analysis):
         return Findings(
             maps=[],
             profiles=[Profile("mtr_asym_spectrum", "MTRasym", "fraction", Axis.of_offsets(offsets), values)],
-            methods=f"MTRasym spectra were taken from {offsets[0]:.2g} to {offsets[-1]:.3g} ppm.",
+            methods=f"MTRasym spectra were calculated from {offsets[0]:.2g} to {offsets[-1]:.3g} ppm.",
         )
 
 

@@ -129,6 +129,11 @@ class Analysis(ABC):
         return cls.name in options.analysis or bool(cls.named_by and getattr(options, cls.named_by))
 
     @classmethod
+    def offsets_allow(cls, z: ZSpectra, options: Any) -> bool:
+        """Whether it could run on these offsets if it were asked for. If not, no advice names it."""
+        return True
+
+    @classmethod
     def lines(cls, z: ZSpectra, options: Any) -> dict[str, Line]:
         """The pools that its maps are named for. Unasked, it gives only the maps that follow their pool."""
         return {}

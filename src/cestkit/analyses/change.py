@@ -32,7 +32,9 @@ _STRONGEST_SHARE = 0.02
 class ChangeOptions(Options):
     """Change from an earlier scan or a baseline"""
 
-    change_ppm: Numbers = Field((), description="The offsets of the maps of change. By default where Z falls most.")
+    change_ppm: Numbers = Field(
+        (), description="The offsets in ppm at which the change is mapped. By default, where Z falls most."
+    )
 
 
 @dataclass(frozen=True)
@@ -43,8 +45,9 @@ class Change(Analysis):
     quantities = (CHANGE, ASYMMETRY_CHANGE)
     by_default = True
     caption = (
-        "An agent lowers Z around its own offsets, and shows red. A change at all offsets is one of T1, MT or filling, "
-        "as of a bladder, and MTRasym cancels most of it. Paired red and blue rims are motion that is not rigid."
+        "An agent lowers Z around its own offsets, which shows in red. A change at all offsets comes from T1, MT "
+        "or a filling organ such as the bladder, and MTRasym cancels most of it. Paired red and blue rims come "
+        "from non-rigid motion."
     )
 
     offsets_ppm: tuple[float, ...]
@@ -79,7 +82,10 @@ class Change(Analysis):
         profile = Profile(
             "change_spectrum", "Z before - Z after", "fraction", Axis.of_offsets(offsets), from_casorati(rows, voxels)
         )
-        found = f"Z falls most at {signed(self.offsets_ppm)}, so the maps are read there; `change_ppm` takes others."
+        found = (
+            f"Z falls most at {signed(self.offsets_ppm)}, so the change is mapped there. For other offsets, give "
+            "`change_ppm`."
+        )
         return Findings(
             maps=maps,
             profiles=[profile],

@@ -16,6 +16,7 @@ from cestkit.data.references import cite
 
 if TYPE_CHECKING:
     from cestkit.analyses.spectra import Spectra
+    from cestkit.data.series import ZSpectra
 
 DIFFERENCE = Quantity("ld_{pool}", "Lorentzian difference at {pool}", "fraction", place="analysis", least_span=0.01)
 
@@ -29,7 +30,11 @@ _JONES = cite("Jones CK, et al. Magn Reson Med 2012;67(6):1579-1589.")
 class DifferenceOptions(Options):
     """Lorentzian difference"""
 
-    ld_ppm: Numbers = Field((), description="The offsets of its maps. By default 3.5, 2 and -3.5, where sampled.")
+    ld_ppm: Numbers = Field(
+        (),
+        description="The offsets in ppm at which the Lorentzian difference is mapped. By default 3.5, 2 and -3.5, "
+        "if they were acquired.",
+    )
 
 
 @dataclass(frozen=True)
@@ -41,8 +46,8 @@ class Difference(Analysis):
     by_default = True
     named_by = "ld_ppm"
     caption = (
-        "Each map is named by its offset, and for no pool: several add to it, and the two lines take up their broad "
-        "base. The difference spectrum should be near 0 at water and far from it."
+        "Each map is named by its offset, because several pools contribute to it. The fitted water and MT lines "
+        "absorb the broad base of their peaks. The difference spectrum should be near 0 at water and far from it."
     )
 
     offsets_ppm: tuple[float, ...]
@@ -50,15 +55,19 @@ class Difference(Analysis):
 
     @classmethod
     def suits(cls, spectra: Spectra, options: Any) -> bool:
+        return bool(options.ld_ppm) or cls.offsets_allow(spectra.z, options)
+
+    @classmethod
+    def offsets_allow(cls, z: ZSpectra, options: Any) -> bool:
         from cestkit.fitting.lorentzian.background import background_problem
 
-        return bool(options.ld_ppm or (_usual(spectra) and not background_problem(spectra.z.offsets_ppm)))
+        return bool(_usual(z)) and not background_problem(z.offsets_ppm)
 
     @classmethod
     def map_names(cls, spectra: Spectra, options: Any) -> dict[str, str]:
         from cestkit.contrasts.readings import offset_name
 
-        return {DIFFERENCE.name_for(offset_name(offset)): "" for offset in options.ld_ppm or _usual(spectra)}
+        return {DIFFERENCE.name_for(offset_name(offset)): "" for offset in options.ld_ppm or _usual(spectra.z)}
 
     @classmethod
     def require_suited(cls, reference: Spectra, options: Any) -> None:
@@ -66,14 +75,14 @@ class Difference(Analysis):
 
         if not (width := fit_background(reference.z, None).maps["water_width"].item()) <= _WIDEST_WATER_PPM:
             raise UnsupportedError(
-                f"At this power the water line is about {width:.1f} ppm wide, and covers the pools. "
-                "`analysis='difference'` makes it regardless."
+                f"At this power the water line is about {width:.1f} ppm wide, and hides the CEST peaks. To make "
+                "the maps anyway, give `analysis='difference'`."
             )
 
     @classmethod
     def plan(cls, spectra: Spectra, options: Any) -> Self:
-        if not (offsets := options.ld_ppm or _usual(spectra)):
-            raise UnsupportedError("The offsets sample none of 3.5, 2 and -3.5 ppm: give `ld_ppm`.")
+        if not (offsets := options.ld_ppm or _usual(spectra.z)):
+            raise UnsupportedError("No offset lies near 3.5, 2 or -3.5 ppm: give `ld_ppm`.")
         return cls(offsets, with_spectrum=cls.name in options.analysis)
 
     def run(self, spectra: Spectra) -> Findings:
@@ -108,8 +117,8 @@ class Difference(Analysis):
         )
 
 
-def _usual(spectra: Spectra) -> tuple[float, ...]:
+def _usual(z: ZSpectra) -> tuple[float, ...]:
     import numpy as np
 
-    nearest = [np.min(abs(spectra.z.offsets_ppm - offset)) for offset in _USUAL_PPM]
+    nearest = [np.min(abs(z.offsets_ppm - offset)) for offset in _USUAL_PPM]
     return tuple(offset for offset, distance in zip(_USUAL_PPM, nearest, strict=True) if distance <= _NEAR_PPM)

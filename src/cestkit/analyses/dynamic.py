@@ -36,9 +36,14 @@ class DynamicOptions(Options):
     """Time courses"""
 
     baseline_passes: int | None = Field(
-        None, ge=1, description="How many passes through the offsets, or inputs, come before the infusion."
+        None,
+        ge=1,
+        description="The number of baseline measurements before the infusion: passes through the offset list, or "
+        "input files.",
     )
-    pass_s: float | None = Field(None, gt=0, description="The time from one pass to the next, if no header gives it.")
+    pass_s: float | None = Field(
+        None, gt=0, description="The time from one pass to the next in seconds, if no header gives it."
+    )
 
 
 def is_time_course(settings: Any) -> bool:
@@ -53,8 +58,8 @@ class Dynamic(Analysis):
     quantities = (MEAN_CHANGE, AREA)
     across_levels = True
     caption = (
-        "The curves should be flat during the baseline; a slope there is drift, and goes on under the uptake. "
-        "Paired red and blue rims in the maps are motion."
+        "The curves should be flat during the baseline; a slope there is drift, which continues during the "
+        "uptake. Paired red and blue rims in the maps are motion."
     )
 
     offsets_ppm: tuple[float, ...]
@@ -74,7 +79,9 @@ class Dynamic(Analysis):
 
         z, count = spectra.z, options.baseline_passes
         if len(z.frame_table.levels()) > 1:
-            raise UnsupportedError("The passes differ in their saturation, so they are no time course.")
+            raise UnsupportedError(
+                "The passes differ in their saturation, so they cannot be analyzed as a time course."
+            )
         passes = z.frame_table.repeat.max() + 1
         if not z.frame_table.repeat.min() < count < passes:
             raise UnsupportedError(f"The scan has {passes} pass(es), so `baseline_passes` cannot be {count}.")
@@ -107,11 +114,11 @@ class Dynamic(Analysis):
             profiles.append(Profile(f"time_course_{pool}", f"Fall of Z at {offset:g} ppm", "fraction", axis, fall))
         notes = [f"{baseline.sum()} of {len(passes)} passes are the baseline; Z is read at {signed(self.offsets_ppm)}."]
         if not self.were_given:
-            notes.append("Z falls most there; `change_ppm` takes other offsets.")
+            notes.append("Z falls most there. For other offsets, give `change_ppm`.")
         if AREA not in sums:
-            notes.append("The times are unknown, so there is no area: give `pass_s`.")
+            notes.append("The times are unknown, so the area under the curve cannot be calculated: give `pass_s`.")
         if not follows_b0 and spectra.z.drift_ppm is None:
-            notes.append("B0 is not followed from pass to pass, so its drift counts as change.")
+            notes.append("B0 is not tracked from pass to pass, so a frequency drift would look like uptake.")
         return Findings(
             maps=maps,
             profiles=profiles,

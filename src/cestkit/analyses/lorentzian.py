@@ -49,10 +49,12 @@ class LorentzianOptions(Options):
     """Lorentzian fit"""
 
     model: File = Field(
-        None, description="5pool-7t, 2stage-3t or a TOML file. By default 2stage-3t below 200 MHz, else 5pool-7t."
+        None,
+        description="The Lorentzian model: 5pool-7t, 2stage-3t or a TOML file. By default, 2stage-3t below 200 "
+        "MHz and otherwise 5pool-7t.",
     )
     z_lab: Literal["fitted", "measured"] = Field(
-        "fitted", description="Whether MTR_LD, MTR_Rex and AREX take the label Z from the fit or the data."
+        "fitted", description="Whether MTR_LD, MTR_Rex and AREX use the fitted or the measured Z as the label value."
     )
 
 
@@ -67,8 +69,9 @@ class Lorentzian(Analysis):
     folder = "fit"
     prefix = ""
     caption = (
-        "The curve should follow the points, and each pool should sit under its own dip. A parameter on a bound is "
-        "common and no failure. The viewer's residual map shows where the model misses."
+        "The curve should follow the points, and each pool should sit under its own dip. It is common for a "
+        "parameter to reach a bound, and this does not mean that the fit failed. The residual map in the viewer "
+        "shows where the model fits poorly."
     )
 
     model: LorentzianModel
@@ -81,6 +84,12 @@ class Lorentzian(Analysis):
 
         if options.model:
             load_model(options.model)
+
+    @classmethod
+    def offsets_allow(cls, z: ZSpectra, options: LorentzianOptions) -> bool:
+        from cestkit.fitting.lorentzian.model import protocol_problem
+
+        return not protocol_problem(_model(z, options), z.offsets_ppm)
 
     @classmethod
     def lines(cls, z: ZSpectra, options: LorentzianOptions) -> dict[str, Line]:
@@ -112,7 +121,10 @@ class Lorentzian(Analysis):
         model = _model(spectra.z, options)
         note = f"The model is {model.name}."
         if options.model is None and spectra.z.larmor_mhz is None:
-            note = f"The frequency is unknown, so the model is {model.name}; below 200 MHz, give `larmor_mhz`."
+            note = (
+                f"The Larmor frequency is unknown, so the high-field model {model.name} was used. If it is below "
+                "200 MHz, give `larmor_mhz`."
+            )
         return cls(model, options.z_lab, (note,))
 
     def run(self, spectra: Spectra) -> Findings:

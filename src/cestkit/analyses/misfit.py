@@ -36,5 +36,8 @@ def fit_verdicts(title: str, fit: VoxelFit, spectra: Spectra) -> list[Verdict]:
         return []
     typical = float(np.median(missed))
     figure = f"a median residual of {typical:.3f} beyond noise"
-    advice = "The model does not describe these spectra, which biases its maps. The viewer shows where it misses."
+    advice = (
+        "The model does not describe these spectra, which biases its maps. The residual map in the report shows "
+        "where the fit is poor."
+    )
     return [Verdict.of(title[0].upper() + title[1:], typical, MISFIT_LIMITS, figure, advice)]

@@ -48,7 +48,9 @@ _CHEN = cite(
 class PlofOptions(Options):
     """PLOF"""
 
-    plof_model: File = Field(None, description="brain, muscle or a TOML file. By default that of the `sample`.")
+    plof_model: File = Field(
+        None, description="The PLOF model: brain, muscle or a TOML file. By default, the one for the `sample`."
+    )
 
 
 @dataclass(frozen=True, repr=False)
@@ -61,8 +63,9 @@ class Plof(Analysis):
     named_by = "plof_model"
     is_fallback = True
     caption = (
-        "Each map is by how much Z would be higher without that pool. Its level depends on the model, so compare "
-        "regions. The fit should follow the points. Voxels that do not fit, such as vessels, are empty."
+        "Each map shows how much higher Z would be without that pool. Its absolute values depend on the model, so "
+        "compare regions with each other. The fit should follow the points. Voxels that do not fit, such as "
+        "vessels, are empty."
     )
 
     model: PlofModel
@@ -77,6 +80,10 @@ class Plof(Analysis):
             load_plof_model(options.plof_model)
 
     @classmethod
+    def offsets_allow(cls, z: ZSpectra, options: PlofOptions) -> bool:
+        return not _model(z, options).problem_with(z.offsets_ppm)
+
+    @classmethod
     def lines(cls, z: ZSpectra, options: PlofOptions) -> dict[str, Line]:
         return {name: Line(pool.center[0]) for name, pool in _model(z, options).pools.items()}
 
@@ -87,17 +94,17 @@ class Plof(Analysis):
         z, notes = spectra.z, []
         model = _model(z, options)
         if problem := model.problem_with(z.offsets_ppm):
-            raise UnsupportedError(f"{problem} `plof_model` takes a model that suits the protocol.")
+            raise UnsupportedError(problem)
         if not options.plof_model:
-            notes.append(f"The model is {model.name}; `plof_model` takes another.")
+            notes.append(f"The model is {model.name}. For another, give `plof_model`.")
         if z.saturation_s is None:
             notes.append(
-                f"The saturation is taken to last {model.saturation_s:g} s: give `saturation_s`, which changes the "
-                "level of the pools nearest to water."
+                f"A saturation time of {model.saturation_s:g} s was assumed, which affects the pools nearest to "
+                "water: give `saturation_s`."
             )
         known = {"larmor_mhz": z.larmor_mhz, "b1_ut": z.b1_ut, "t1_map": spectra.t1_s}
         if unknown := [f"`{name}`" for name, value in known.items() if value is None]:
-            notes.append(f"Without {listed(unknown)} the fitted rates are nominal, which hardly changes the maps.")
+            notes.append(f"Without {listed(unknown)} the fit assumes typical values, which hardly changes the maps.")
         b0_from_peaks = not has_b0(z, options)
         if model.shared_shapes and not spectra.separate:
             z = _with_b0_settled(z, b0_from_peaks)
@@ -177,7 +184,7 @@ def _shift_verdict(b0_ppm: np.ndarray) -> Verdict:
 
     shift = float(np.nanmedian(b0_ppm))
     figure = f"the peaks lie {shift:+.2f} ppm from where the model has them"
-    advice = "Another peak may have been taken for the pool's: give `b0_map`, or a `plof_model` of this tissue."
+    advice = "Another peak may have been mistaken for the pool's: give `b0_map` or `plof_model`."
     return Verdict.of("PLOF peaks", abs(shift), _SHIFT_LIMITS_PPM, figure, advice)
 
 

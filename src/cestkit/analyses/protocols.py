@@ -46,7 +46,7 @@ class PublishedProtocol:
     def unknowns(self, z: ZSpectra) -> list[str]:
         """A note on what could not be checked."""
         if names := [f"`{name}`" for name in _UNITS if getattr(z, name) is None]:
-            return [f"The published protocol is {self.summary}; give {listed(names)} to have the scan's checked."]
+            return [f"The published protocol is {self.summary}; give {listed(names)} to check the scan against it."]
         return []
 
     def _departures(self, z: ZSpectra) -> list[str]:
@@ -85,6 +85,7 @@ def require_b0(z: ZSpectra, settings: Any) -> None:
     """Without it, a contrast on the flank of the water line is mostly a map of B0."""
     if not has_b0(z, settings):
         raise UnsupportedError(
-            "It needs B0, and the offsets do not sample the water dip: give `b0_map`, `wasabi` or `wassr`, "
-            "or `b0_correction=False` if the spectra are corrected already."
+            "This needs B0, which cannot be found from these offsets because they do not cover the water dip: "
+            "give `b0_map`, `wasabi` or `wassr`. If the spectra are already B0-corrected, give "
+            "`b0_correction=False`."
         )

@@ -49,7 +49,9 @@ class AnalysisOptions(Options):
     """Analyses"""
 
     analysis: Annotated[tuple[AnalysisName, ...], Listed] = Field(
-        (), description="An analysis to run; give it once for each. By default all that need no choice from you."
+        (),
+        description="An analysis to run. Repeat the option for several. By default, all that suit the protocol "
+        "and need no further input.",
     )
 
     @field_validator("analysis", mode="before")

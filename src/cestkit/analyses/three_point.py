@@ -34,7 +34,9 @@ class ThreePointOptions(Options):
     """Three-point contrasts"""
 
     three_point_ppm: Numbers = Field(
-        (), description="A flank, the peak and the other flank. By default those of amide and of NOE."
+        (),
+        description="Three offsets in ppm: one flank of a peak, its center, and the other flank. By default, the "
+        "published ones for amide and NOE.",
     )
 
     @field_validator("three_point_ppm")
@@ -54,15 +56,20 @@ class ThreePoint(Analysis):
     by_default = True
     named_by = "three_point_ppm"
     caption = (
-        "It needs no model, but shows only the tip of a peak, less the curvature of the background. So compare "
-        "regions, and not the values with those of a fit. A weak peak can come out below 0."
+        "This contrast needs no model, but measures only the tip of a peak, minus the curvature of the "
+        "background. Compare regions with each other, and do not compare its values with those of a fit. A weak "
+        "peak can come out below 0."
     )
 
     points: dict[str, Points]
 
     @classmethod
     def suits(cls, spectra: Spectra, options: Any) -> bool:
-        return bool(options.three_point_ppm or _resolved(spectra.z))
+        return bool(options.three_point_ppm) or cls.offsets_allow(spectra.z, options)
+
+    @classmethod
+    def offsets_allow(cls, z: ZSpectra, options: Any) -> bool:
+        return bool(_resolved(z))
 
     @classmethod
     def lines(cls, z: ZSpectra, options: Any) -> dict[str, Line]:
@@ -74,8 +81,8 @@ class ThreePoint(Analysis):
         """No simulation shows this, since published tissues have one narrow line of amide."""
         if (reference.z.larmor_mhz or 0) < _LEAST_MHZ:
             raise UnsupportedError(
-                "Below 7 T, the peaks of tissue reach far beyond the published flanks. "
-                "`analysis='three_point'` makes it regardless."
+                "Below 7 T, the peaks of tissue are much wider than the published three offsets assume. To make "
+                "the maps anyway, give `analysis='three_point'`."
             )
 
     @classmethod
@@ -87,7 +94,9 @@ class ThreePoint(Analysis):
             return cls({offset_name(options.three_point_ppm[1]): options.three_point_ppm})
         points = _resolved(spectra.z)
         if not points:
-            raise UnsupportedError("The offsets resolve neither 3 to 4.2 nor -5 to -2 ppm: give `three_point_ppm`.")
+            raise UnsupportedError(
+                "The offsets are too sparse both from 3 to 4.2 ppm and from -5 to -2 ppm: give `three_point_ppm`."
+            )
         return cls(points)
 
     def run(self, spectra: Spectra) -> Findings:

@@ -141,7 +141,7 @@ def _keys_and_rows(path: Path) -> tuple[list[str], list[Row]]:
         if key and keys.count(key) > 1:
             raise CestError(f"It has the column {key} twice.")
         if key not in JobSettings.model_fields and (close := get_close_matches(key, _OPTIONS_TO_SUGGEST, 1, 0.85)):
-            raise CestError(f"The column '{key}' is no option: did you mean '{close[0]}'?")
+            raise CestError(f"The column '{key}' is not an option: did you mean '{close[0]}'?")
     rows = [{key: cell for key, cell in zip(keys, cells, strict=True) if key and cell} for cells in grid[top + 1 :]]
     return keys, rows
 

@@ -9,6 +9,8 @@ class ClusterOptions(Options):
     """Cluster"""
 
     scheduler: str | None = Field(
-        None, description="The address of a running Dask scheduler. By default a local cluster."
+        None, description="The address of a running Dask scheduler. By default, this computer does the work."
     )
-    workers: int | None = Field(None, ge=1, description="Scans at a time on the local cluster. By default one a core.")
+    workers: int | None = Field(
+        None, ge=1, description="How many scans this computer processes at once. By default, one for each core."
+    )

@@ -6,11 +6,11 @@ from typing import Any
 
 from cestkit.batch.options import ClusterOptions
 from cestkit.cli.console import progress_display, say
-from cestkit.cli.flags import Config, Output, Overwrite, Threads, with_options
+from cestkit.cli.flags import FIRST_OF_A_RUN, Config, Output, Overwrite, Threads, with_options
 from cestkit.jobs.settings import JobSettings
 
 
-@with_options(ClusterOptions, JobSettings)
+@with_options(ClusterOptions, JobSettings, first=("workers", *FIRST_OF_A_RUN))
 def batch(
     source: Path,
     /,
@@ -21,12 +21,12 @@ def batch(
     overwrite: Overwrite = False,
     **options: Any,
 ) -> int:
-    """Process a cohort. A second call does only what is new, changed or failed.
+    """Process a cohort. If you run it again, only new, changed or failed scans are processed.
 
     Parameters
     ----------
     source
-        A table with a row for each scan, or a folder of NIfTI files with sidecars.
+        A table with a row for each scan, or a folder of NIfTI files with JSON sidecars.
     """
     from cestkit.batch.run import run_batch
 

@@ -12,7 +12,7 @@ _SHOWN, _MOST_ROWS = ("region", "map", "level", "group", "difference", "ci_low",
 
 @with_options(CompareOptions)
 def compare(cohort: Path, /, *, by: str, output: Output, overwrite: Overwrite = False, **options: Any) -> None:
-    """Compare a cohort's groups or visits, or regress on a number.
+    """Compare a cohort's groups or visits, or relate its maps to a number such as age.
 
     Parameters
     ----------
@@ -26,7 +26,11 @@ def compare(cohort: Path, /, *, by: str, output: Output, overwrite: Overwrite = 
     comparison = compare(cohort, by, output, overwrite=overwrite, **options)
     say(comparison.methods[0].replace(" [1]", ""))
     if tested := sorted((row for row in comparison.rows if not row["note"]), key=lambda row: row["p"]):
-        say(f"\nOf {len(comparison.rows)} rows, those with the smallest p:" if len(tested) > _MOST_ROWS else "")
+        say(
+            f"\nThese have the smallest p among the {len(comparison.rows)} comparisons:"
+            if len(tested) > _MOST_ROWS
+            else ""
+        )
         columns = [name for name in _SHOWN if any(row[name] != "" for row in tested)]
         show_table([{name: row[name] for name in columns} for row in tested[:_MOST_ROWS]])
     for title, reasons in (("Left out:", comparison.left_out), ("Missing from some rows:", comparison.gaps)):

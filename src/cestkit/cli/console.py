@@ -81,30 +81,35 @@ def _maps_written(results: "Results") -> list[tuple[str, str]]:
     names = dict.fromkeys(name for maps in results.maps_by_level().values() for name in maps)
     text = f"{', '.join(names)}." if names else ""
     if results.withheld:
-        text += " The report and provenance.json say which were not made, and why."
+        text += " The report and provenance.json list the maps that were not made, with the reasons."
     return [("maps", text.strip())] if text else []
 
 
 def summarize(results: "Results | TableResults", folder: Path) -> None:
     from cestkit.analyses.registry import ANALYSES
-    from cestkit.pipeline.quality.verdicts import verdicts
+    from cestkit.pipeline.quality.verdicts import CONTRASTS, verdicts
     from cestkit.pipeline.results import Results
 
     say()
     lines = []
     unasked = set()
-    if any(level.outcomes for level in results.levels):  # or else the user will want to know why there is nothing
+    flagged = [verdict for verdict in verdicts(results) if verdict.grade != "good"]
+    lacks_contrasts = any(verdict.topic == CONTRASTS for verdict in flagged)
+    if not lacks_contrasts and any(level.outcomes for level in results.levels):  # or else the user needs every reason
         unasked = {kind.title for kind in ANALYSES if not kind.is_asked_for(results.settings)}
     for step in results.steps.values():
         sentences = step.notes if step.ran else ["Left out.", *step.notes]
         if sentences and (step.ran or step.name not in unasked):
             lines.append((step.name, " ".join(sentences)))
     show_pairs([*lines, *_maps_written(results)] if isinstance(results, Results) else lines)
-    if doubts := [verdict for verdict in verdicts(results) if verdict.grade != "good"]:
+    if flagged:
         say()
-        show_pairs((f"{v.topic} ({v.grade})", f"{v.figure}. {v.advice}") for v in doubts)
+        show_pairs((f"{v.topic} ({v.grade})", f"{v.figure[0].upper()}{v.figure[1:]}. {v.advice}") for v in flagged)
     if isinstance(results, Results) and results.check:
-        say(f"\nThe share of a peak at {results.settings.check_ppm:g} ppm that denoising keeps:")
+        say(
+            f"\nThe fraction of a simulated lesion's peak at {results.settings.check_ppm:g} ppm that survives "
+            "denoising:"
+        )
         show_table([peak.row for peak in results.check])
         say(COLUMNS_EXPLAINED)
     to_open = [folder / name for name in ("report.html", "fit.csv") if (folder / name).exists()]

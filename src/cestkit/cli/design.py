@@ -9,7 +9,7 @@ from cestkit.reconstruction.options import DesignOptions
 
 @with_options(DesignOptions)
 def design(*, output: Output, overwrite: Overwrite = False, **options: Any) -> None:
-    """Write the lines and flip angles of a sub-sampled hyperpolarized scan as a table for the scanner."""
+    """Design an undersampled hyperpolarized scan: a table of k-space lines and flip angles for the scanner."""
     given = DesignOptions.checked(**options)
     from cestkit.io.cells import write_rows
     from cestkit.numerics.sampling import sampling_pattern

@@ -20,22 +20,22 @@ def export(
     trust_source: Annotated[bool, Parameter(negative=(), show_default=False)] = False,
     overwrite: Overwrite = False,
 ) -> None:
-    """Write maps as DICOM series of the source's study, with the patient's identity. For research only.
+    """Export maps as new DICOM series in the scan's study. They carry the patient's identity. For research only.
 
     Parameters
     ----------
     results
         A results folder.
     dicom
-        The folder of the series that the results were made from.
+        The folder of the original DICOM series, from which the results were made.
     output
         The folder to write.
     maps
-        A map's name, such as aptw; give it once for each. By default the contrasts and the field maps.
+        A map to export, such as aptw. Repeat the option for several. By default, the contrasts and the field maps.
     series
-        The source's number, if its folder holds several. By default the one that the run took.
+        The number of the original series, if its folder holds several. By default, the one that was processed.
     trust_source
-        Accept a source whose checksum is not that of the series which the run read.
+        Export even if the DICOM series cannot be verified as the one that was processed.
     """
     from cestkit.export.run import export_dicom
 

@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from textwrap import wrap
 from typing import Annotated, Any, get_origin
 
 from cyclopts import Group, Parameter
@@ -13,12 +14,34 @@ from cestkit.data.options import OneToAFlag, Options, described
 from cestkit.jobs.settings import typed_items
 
 Command = Callable[..., Any]
+HELP_ALL, _MOST_USED = "--help-all", "Most used"
+FIRST_OF_A_RUN = (
+    *("offsets", "m0", "larmor_mhz", "b1_ut", "saturation_s", "mask"),
+    *("brain", "rois", "b0_map", "b1_map", "analysis", "denoiser"),
+)
 _GENERAL = Group("General", sort_key=0)
-Inputs = Annotated[str, Parameter(name="INPUT", help="A file or folder; FILE.mat::NAME picks a variable.")]
+Inputs = Annotated[
+    str,
+    Parameter(
+        name="INPUT",
+        help="The scan: a DICOM or ParaVision folder, a NIfTI, PAR/REC, MATLAB or NumPy file, k-space, or a "
+        "table of spectra. FILE.mat::NAME picks a variable.",
+    ),
+]
 Output = Annotated[Path, Parameter(name=("--output", "-o"), group=_GENERAL, help="The results folder.")]
-Config = Annotated[Path | None, Parameter(group=_GENERAL, help="A TOML file of these options. Flags win over it.")]
-Threads = Annotated[int | None, Parameter(group=_GENERAL, help="The number of threads. By default one a core.")]
-Overwrite = Annotated[bool, Parameter(group=_GENERAL, negative=(), show_default=False, help="Replace earlier results.")]
+Config = Annotated[
+    Path | None,
+    Parameter(
+        group=_GENERAL,
+        help="A TOML file of options, such as the settings.toml of an earlier run. Options on the command line "
+        "override it.",
+    ),
+]
+Threads = Annotated[int | None, Parameter(group=_GENERAL, help="The number of threads. By default, one for each core.")]
+Overwrite = Annotated[
+    bool,
+    Parameter(group=_GENERAL, negative=(), show_default=False, help="Replace earlier results in the output folder."),
+]
 
 
 def declared(*models: type[Options]) -> Iterator[tuple[str, str, FieldInfo]]:
@@ -46,12 +69,12 @@ def help_of(field: FieldInfo) -> str:
 
 
 def with_options(
-    *models: type[Options], without: tuple[str, ...] = (), method: str = ""
+    *models: type[Options], without: tuple[str, ...] = (), method: str = "", first: tuple[str, ...] = ()
 ) -> Callable[[Command], Command]:
     """Give a command's `**options` a flag for each option. It receives only those that were typed.
 
     They arrive as text, so that the options' own checks judge a flag and a settings file alike.
-    `method` is the option that `--method` stands for.
+    `method` is the option that `--method` stands for. `--help` explains those that come `first`, and names the rest.
     """
 
     def decorate(command: Command) -> Command:
@@ -59,6 +82,9 @@ def with_options(
         groups: dict[str, Group] = {}
         parameters = [p for p in signature.parameters.values() if p.kind is not p.VAR_KEYWORD]
         fields = {name: (title, field) for title, name, field in declared(*models) if name not in without}
+        fields = {name: (_MOST_USED, fields[name][1]) for name in first if name in fields} | {
+            name: declaration for name, declaration in fields.items() if name not in first
+        }
         for name, (title, field) in fields.items():
             group = groups.setdefault(title, Group(title, sort_key=len(groups) + 1))
             aliases = ["--method"] if name == method else []
@@ -74,6 +100,29 @@ def with_options(
         return call
 
     return decorate
+
+
+class ShortHelp:
+    """Prints one help page. Groups that follow the most used options get one line each, with only their flags."""
+
+    def __init__(self) -> None:
+        self._is_past_most_used = False
+
+    def render_usage(self, console: Any, options: Any, usage: Any) -> None:
+        console.print("Usage:", usage)
+
+    def __call__(self, console: Any, options: Any, panel: Any) -> None:
+        from cyclopts.help import DefaultFormatter
+
+        if self._is_past_most_used:
+            line = f"{panel.title}: {' '.join(entry.names[0] for entry in panel.entries)}"
+            lines = wrap(line, console.width, initial_indent="  ", subsequent_indent="      ", break_on_hyphens=False)
+            console.print("\n".join(lines), highlight=False)
+            return
+        DefaultFormatter()(console, options, panel)
+        if panel.title == _MOST_USED:
+            self._is_past_most_used = True
+            console.print(f"Further options, which {HELP_ALL} explains:", highlight=False)
 
 
 def _keyword(name: str, field: FieldInfo, group: Group, aliases: list[str]) -> inspect.Parameter:

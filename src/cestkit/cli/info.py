@@ -10,7 +10,7 @@ from cestkit.jobs.settings import job_settings
 
 @with_options(ReadOptions)
 def info(*inputs: Inputs, config: Config = None, **options: Any) -> None:
-    """Show what was read, and how it was understood."""
+    """Show how a scan is read: its size, offsets, M0 and saturation. Nothing is processed."""
     settings = job_settings(options | ({"inputs": inputs} if inputs else {}), config)
     from cestkit.jobs.reading import are_tables, read_scans, read_tables
     from cestkit.pipeline.describe import describe

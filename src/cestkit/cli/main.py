@@ -15,7 +15,7 @@ from cestkit.cli.compare import compare
 from cestkit.cli.demo import demo
 from cestkit.cli.design import design
 from cestkit.cli.export import export
-from cestkit.cli.flags import Command
+from cestkit.cli.flags import HELP_ALL, Command, ShortHelp
 from cestkit.cli.info import info
 from cestkit.cli.plan import plan
 from cestkit.data.errors import CestError, as_flags
@@ -42,13 +42,16 @@ COMMANDS: tuple[Command, ...] = (
 app = App(
     name="cestkit",
     version=__version__,
-    help="CEST MRI from scanner files to maps.",
+    help="CEST MRI from scanner files to maps. To see what it does, try: cestkit demo",
+    help_flags=("--help", "-h", HELP_ALL),
     help_format="plaintext",
     result_action="return_value",
 )
 for _order, _command in enumerate(COMMANDS):
     app.command(_command, sort_key=_order)
-_simulate = App(name="simulate", help="Write a simulated scan and its truth.", sort_key=len(COMMANDS))
+_simulate = App(
+    name="simulate", help="Simulate a scan with known ground truth, or a Z-spectrum.", sort_key=len(COMMANDS)
+)
 app.command(_simulate)
 _simulate.command(simulate.brain)
 _simulate.command(simulate.xenon)
@@ -61,6 +64,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         _tune_own_process()
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(errors="replace")  # not every console has µ
+    app.help_formatter = None if HELP_ALL in (sys.argv if arguments is None else arguments) else ShortHelp()
     try:
         return app(arguments, exit_on_error=False, print_error=False) or 0
     except (CestError, CycloptsError) as error:
@@ -68,7 +72,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except OSError as error:  # a file or folder that the system will not let us read
         message = f"{error.filename} cannot be accessed: {error.strerror}." if error.filename else f"{error}."
     except MemoryError:
-        message = "There is not enough memory for this scan: it takes about 7 times its size in float32."
+        message = "There is not enough memory. Processing needs about 7 times the size of the scan, stored as float32."
     except KeyboardInterrupt:
         return INTERRUPTED
     print(f"cestkit: {as_flags(message)}", file=sys.stderr)  # noqa: T201

@@ -11,15 +11,18 @@ _SHOWN = ("map", "b1_ut", "saturation_s", "default", "specificity", "size", "err
 
 @with_options(PlanSettings, without=("power",))
 def plan(*, output: Output, overwrite: Overwrite = False, **options: Any) -> None:
-    """Before the scan: which maps a protocol gives, how well they follow their pools, and how noisy they are."""
+    """Simulate a protocol before you scan: which maps it gives, how specific they are, and how noisy."""
     settings = PlanSettings.checked(**options)
     from cestkit.jobs.plan import write_plan
 
     rows = write_plan(output, settings, overwrite=overwrite)
     show_table([{name: row[name] for name in _SHOWN} for row in rows])
     say(
-        f"\nThe error is that of one voxel without denoising, at an SNR of {settings.snr:g} in M0. Two regions of so "
-        f"many voxels show a change of 10 %.\nThe table, with the reasons, is {output / 'plan.csv'}"
+        "\ndefault: whether cestkit run makes this map without being asked.\nspecificity: above 1, the map "
+        "responds more to its own pool than to the rest of the tissue.\nsize: the map's value in the simulated "
+        f"tissue.\nerror: its standard deviation in one voxel without denoising, at an SNR of {settings.snr:g} in "
+        "M0.\nvoxels: how many each of two regions needs to show a difference of 10 %.\nThe full table is "
+        f"{output / 'plan.csv'}"
     )
     if (output / "plan.png").exists():
         say(f"The plot is {output / 'plan.png'}")

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from cestkit.cli.console import progress_display, summarize
-from cestkit.cli.flags import Config, Inputs, Output, Overwrite, Threads, with_options
+from cestkit.cli.flags import FIRST_OF_A_RUN, Config, Inputs, Output, Overwrite, Threads, with_options
 from cestkit.corrections.options import FieldOptions, MotionOptions
 from cestkit.denoising.options import CheckOptions, DenoiseOptions
 from cestkit.io.options import ReadOptions
@@ -49,16 +49,19 @@ def _command(name: str, summary: str) -> Any:
     return command
 
 
-run = with_options(JobSettings, method="denoiser")(
-    _command("run", "From scanner files to maps and a report. Several inputs are B1 levels or repeats.")
+run = with_options(JobSettings, method="denoiser", first=FIRST_OF_A_RUN)(
+    _command(
+        "run",
+        "Turn a CEST scan into maps and a report. Several inputs are taken as B1 levels or repeats of one examination.",
+    )
 )
-fit = with_options(JobSettings, without=_NOT_IN_FIT)(
-    _command("fit", "Fit images as they are, without motion correction or denoising, or a table of spectra.")
+fit = with_options(JobSettings, without=_NOT_IN_FIT, first=FIRST_OF_A_RUN)(
+    _command("fit", "Fit a table of Z-spectra, or fit images without motion correction and denoising.")
 )
 denoise = with_options(
     *_ONE_STEP, PresetOptions, DenoiseOptions, CheckOptions, without=_NOT_IN_ONE_STEP, method="denoiser"
-)(_command("denoise", "Denoise a series, or several of one examination jointly."))
-motion = with_options(*_ONE_STEP, without=_NOT_IN_ONE_STEP)(_command("motion", "Correct rigid motion."))
+)(_command("denoise", "Denoise a scan, or several scans of one examination together."))
+motion = with_options(*_ONE_STEP, without=_NOT_IN_ONE_STEP)(_command("motion", "Correct a scan for rigid motion."))
 recon = with_options(*_ONE_STEP, PresetOptions, ReconOptions, without=_NOT_IN_ONE_STEP, method="recon_method")(
-    _command("recon", "Reconstruct Cartesian k-space into a series that `run` reads with no options.")
+    _command("recon", "Reconstruct images from Cartesian k-space, ready for cestkit run.")
 )

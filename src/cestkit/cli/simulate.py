@@ -10,25 +10,25 @@ from cestkit.simulation.options import BrainOptions, XenonOptions
 
 @with_options(BrainOptions)
 def brain(*, output: Output, overwrite: Overwrite = False, **options: Any) -> None:
-    """A brain scan with lesions, motion, field errors and noise, and its truth."""
+    """Simulate a brain scan with lesions, motion, B0 and B1 errors and noise, and save the ground truth."""
     from cestkit.jobs.simulate import write_brain
 
     write_brain(output, options, overwrite=overwrite)
-    say(f"The scan is {output / 'cest.nii.gz'}, and its truth is in {output / 'truth'}")
+    say(f"The scan is {output / 'cest.nii.gz'}, and the ground truth is in {output / 'truth'}")
 
 
 @with_options(XenonOptions)
 def xenon(*, output: Output, overwrite: Overwrite = False, **options: Any) -> None:
-    """The k-space of Döpfert's two-compartment xenon phantom, and its truth."""
+    """Simulate the k-space of the two-compartment xenon phantom of Döpfert et al., and save the ground truth."""
     from cestkit.jobs.simulate import write_xenon
 
     write_xenon(output, XenonOptions.checked(**options).model_dump(), overwrite=overwrite)
-    say(f"The k-space is {output / 'kspace.cfl'}, and its truth is in {output / 'truth'}")
+    say(f"The k-space is {output / 'kspace.cfl'}, and the ground truth is in {output / 'truth'}")
 
 
 @with_options(SpectrumOptions)
 def spectrum(*, output: Output, overwrite: Overwrite = False, **options: Any) -> None:
-    """The spectrum that a sequence gives with a spin system, by the Bloch-McConnell equations."""
+    """Simulate a Z-spectrum with the Bloch-McConnell equations."""
     from cestkit.jobs.spectrum import write_spectrum
 
     for note in write_spectrum(output, SpectrumOptions.checked(**options), overwrite=overwrite):

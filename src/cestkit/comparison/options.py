@@ -15,24 +15,31 @@ class ModelOptions(Options):
 
     paired: bool = Field(False, description="The values of `by` are visits, and each subject is its own control.")
     subject: str | None = Field(
-        None, description="The column that tells whose scan it is. By default one named subject or participant_id."
+        None, description="The column that identifies the subject. By default, the one named subject or participant_id."
     )
-    reference: str | None = Field(None, description="The group or visit to compare with. By default the table's first.")
+    reference: str | None = Field(
+        None, description="The group or visit to compare with. By default, the first in the table."
+    )
     covariate: Names = Field(
-        (), description="A column to adjust for, or motion or snr as cestkit measured them; give it once for each."
+        (),
+        description="A column to adjust for, or motion or snr as cestkit measured them. Repeat the option for several.",
     )
-    categorical: Names = Field((), description="A column whose numbers stand for groups.")
-    continuous: Names = Field((), description="A column whose numbers are amounts, though few and repeated.")
+    categorical: Names = Field((), description="Treat the numbers in this column as names of groups.")
+    continuous: Names = Field(
+        (), description="Treat the numbers in this column as a continuous variable, even if they take few values."
+    )
     table: File = Field(None, description="A table with more or corrected columns, such as participants.tsv.")
 
 
 class ScanOptions(Options):
     """Which scans"""
 
-    where: Names = Field((), description="Take only these scans, as in visit=baseline; give it once for each value.")
-    exclude: Names = Field((), description="A scan or subject to leave out; give it once for each.")
+    where: Names = Field(
+        (), description="Use only the scans that match, as in visit=baseline. Repeat the option for several values."
+    )
+    exclude: Names = Field((), description="A scan or subject to leave out. Repeat the option for several.")
     exclude_grade: Literal["poor", "check"] | None = Field(
-        None, description="Leave out the scans of this grade or worse."
+        None, description="Leave out the scans with this quality grade or a worse one."
     )
     mixed_protocols: bool = Field(False, description="Compare scans even if their protocols differ.")
 
@@ -40,9 +47,13 @@ class ScanOptions(Options):
 class ValueOptions(Options):
     """Which values"""
 
-    map: Names = Field((), description="A map to compare; give it once for each. By default all contrasts.")
-    region: Names = Field((), description="A region to compare; give it once for each. By default all.")
-    statistic: Statistic = Field("mean", description="The column of each scan's rois.csv that stands for a region.")
+    map: Names = Field((), description="A map to compare. Repeat the option for several. By default, all contrasts.")
+    region: Names = Field((), description="A region to compare. Repeat the option for several. By default, all.")
+    statistic: Statistic = Field(
+        "mean",
+        description="Which value represents a region: the mean or the median of its voxels, or the contrast of "
+        "its mean spectrum before denoising (measured).",
+    )
 
 
 class CompareOptions(ValueOptions, ScanOptions, ModelOptions):

@@ -31,5 +31,8 @@ def both_sides(z: ZSpectra, offset_ppm: float, mask: ArrayLike | None) -> Readin
     """Z at -x and at +x."""
     require_spectra(z, "MTRasym")
     if not are_sampled(z.offsets_ppm, [-offset_ppm, offset_ppm]):
-        raise UnsupportedError(f"The offsets do not sample both +{offset_ppm:g} and -{offset_ppm:g} ppm (`asym_ppm`).")
+        raise UnsupportedError(
+            f"The offsets do not sample both +{offset_ppm:g} and -{offset_ppm:g} ppm. For MTRasym at another "
+            "offset, give `asym_ppm`."
+        )
     return Readings.of(z, [-offset_ppm, offset_ppm], mask)

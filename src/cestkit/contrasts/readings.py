@@ -76,8 +76,8 @@ class Readings:
 
 def _out_of_reach(offsets_ppm: Sequence[float], where: str) -> str:
     return (
-        f"B0 moves {signed(offsets_ppm)} out of the sampled offsets in {where}. "
-        "A correction takes offsets on both sides of each; `b0_correction=False` reads the frames as they are."
+        f"B0 moves {signed(offsets_ppm)} out of the sampled offsets in {where}. B0 correction needs neighboring "
+        "offsets on both sides. To use the images uncorrected, give `b0_correction=False`."
     )
 
 

@@ -43,7 +43,7 @@ def normalize(scan: Series, *, m0_drift: M0Drift = "smooth") -> ZSpectra:
     if m0_drift not in get_args(M0Drift):
         raise CestError(f"`m0_drift` must be smooth or voxel, not {m0_drift!r}.")
     choice, frames = require_m0(scan), np.flatnonzero(scan.saturated)
-    notes = [f"M0 is {choice.rule}."]
+    notes = [f"M0 was taken from {choice.rule}."]
     if scan.m0 is None:
         m0, weights = _m0_runs(scan, np.array(choice.frames), frames, notes)
     else:
@@ -92,7 +92,10 @@ def _m0_runs(
     for run in np.split(m0_frames, np.flatnonzero(np.diff(m0_frames) > 1) + 1):
         stack = as_real(scan.data[..., run])
         while len(run) > 1 and (departure := _departure(stack)):
-            notes.append(f"M0 frame {run[0]} is {departure:+.1%} off the next, so not in the steady state: left out.")
+            notes.append(
+                f"M0 frame {run[0]} is {departure:+.1%} away from the next one, so it was not yet in the steady "
+                "state and was left out."
+            )
             run, stack = run[1:], stack[..., 1:]
         times.append(run.mean())
         images.append(stack.mean(-1))

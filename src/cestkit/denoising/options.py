@@ -14,10 +14,18 @@ Center = Literal["spectrum", "voxel"]
 class DenoiseOptions(Options):
     """Denoising"""
 
-    denoiser: Literal[Method, "none"] = Field("grouped", description="The default denoiser, the papers' PCA, or none.")
-    rank: RankRule | PositiveInt = Field("malinowski", description="PCA: the number of components, or the rule for it.")
+    denoiser: Literal[Method, "none"] = Field(
+        "grouped",
+        description="The denoising method: within groups of similar voxels (grouped), by PCA of the whole image "
+        "as published (pca), or not at all.",
+    )
+    rank: RankRule | PositiveInt = Field(
+        "malinowski", description="PCA: the number of components to keep, or the criterion that chooses it."
+    )
     center: Center = Field(
-        "spectrum", description="PCA: remove the mean spectrum (Breitling) or each voxel's mean (Döpfert)."
+        "spectrum",
+        description="PCA: subtract the mean spectrum first, like Breitling et al., or each voxel's mean, like "
+        "Döpfert et al.",
     )
 
 
@@ -26,16 +34,16 @@ class CheckOptions(Options):
 
     check: bool = Field(
         False,
-        description="Plant small, wide, faint and clear lesions in the scan, and report how much denoising keeps.",
+        description="Add simulated lesions of several sizes and contrasts to a copy of the scan, and report how "
+        "much of each survives denoising.",
     )
-    check_ppm: float = Field(3.5, description="The offset of the planted peaks.")
+    check_ppm: float = Field(3.5, description="The offset of the simulated lesions' peak, in ppm.")
 
 
 DENOISE_DEFAULTS, CHECK_DEFAULTS = DenoiseOptions(), CheckOptions()
 COLUMNS_EXPLAINED = (
-    "Each row is a ball with a peak of that height in Z, planted in this scan. "
-    "The standard errors say how far the peak stands out in the ball's mean before denoising: under about 10, "
-    "a small ball loses much of it. "
-    "The last columns are the share of the peak that each denoiser keeps, where 1 is all."
+    "Each row is a spherical lesion with a peak of that height in Z, added to a copy of this scan. The standard "
+    "errors say how far the peak stands out in the lesion's mean before denoising; below about 10, a small lesion "
+    "loses much of it. The last columns are the fraction of the peak that each denoiser keeps."
 )
 """The caption of the lesion check's table."""

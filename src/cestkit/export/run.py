@@ -77,8 +77,8 @@ def export_dicom(
     for stored in chosen:
         one, affine = stored.read()
         laid_out.append(_as_shown(replace(one, values=source.laid_out(one.values, affine))))
-    doubts = _doubts(provenance)
-    exported = Exported({}, [*_check_origin(source, provenance, trust_source), *doubts])
+    warning = _quality_warning(provenance)
+    exported = Exported({}, [*_check_origin(source, provenance, trust_source), *warning])
 
     number = _FIRST_NUMBER + _NUMBERS_A_SOURCE * (source.number % _SOURCE_NUMBERS)
     record = {"command": "export", "maps": [stored.name for stored in chosen], "inputs": hashes([results / PROVENANCE])}
@@ -89,7 +89,7 @@ def export_dicom(
             if beyond := scale.count_beyond(one.values):
                 exported.notes.append(f"{stored.name}: {beyond} extreme lone voxels are stored as having no value.")
             made = f"CEST map {stored.name} [{one.quantity.unit}], made by cestkit {provenance['cestkit']}."
-            derivation = " ".join([made, *doubts])
+            derivation = " ".join([made, *warning])
             for kind, images in (
                 ("values", quantitative_series(one, limits, scale, source, number + 1, derivation)),
                 ("color", color_series(one, limits, source, number + 2, derivation)),
@@ -131,7 +131,7 @@ def _is_origin(source: Source, provenance: dict[str, Any]) -> bool:
     return is_same_input and settings.get("series") in (None, source.number)
 
 
-def _doubts(provenance: dict[str, Any]) -> list[str]:
+def _quality_warning(provenance: dict[str, Any]) -> list[str]:
     """The images leave their report behind, so they carry its poor verdicts."""
     poor = dict.fromkeys(verdict["topic"] for verdict in provenance.get("quality", []) if verdict["grade"] == "poor")
     return [f"Quality was judged poor: {', '.join(poor)}."] if poor else []

@@ -160,7 +160,9 @@ def water_dip(scan: OffsetImages, mask: ArrayLike | None) -> WaterDip:
 
     jagged = found & is_jagged(rows, line.misfit, line.error)
     if jagged.sum() > _MOST_SHARE_JAGGED * found.sum():
-        raise JaggedDipsError("Most water dips are too jagged to place B0, as pulses leave them in a fluid.")
+        raise JaggedDipsError(
+            "Most water dips are too jagged to find B0 from, as happens with pulsed saturation of a liquid."
+        )
     smooth = found & ~jagged
     shared = voxels.rows(_shared_pull(voxels.image(np.where(smooth, left_in, np.nan))))
     b0_ppm = mended(

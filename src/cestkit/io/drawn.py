@@ -63,7 +63,7 @@ def read_drawn(source: str | Path) -> Drawn:
 
 def _validated(content: dict[str, object]) -> _Drawing:
     if content.get("kind") != KIND:
-        raise CestError('It is no file of regions, as the report writes with "Save regions".')
+        raise CestError('It is not a file of regions, such as the report writes with "Save regions".')
     try:
         return _Drawing.model_validate(content)
     except ValidationError as error:

@@ -52,7 +52,8 @@ def load(
     with blaming(first_path(source)):
         if stored.data.ndim < 3 and first_path(source).suffix.lower() in ARRAY_SUFFIXES:
             raise CestError(
-                "It is a vector or a matrix, and no series: read spectra with `cestkit fit` or load_tables."
+                "It is a vector or a matrix rather than a series of images: read spectra with `cestkit fit` or "
+                "load_tables."
             )
         header = stored.protocol.over(Protocol(larmor_mhz=fallback_mhz))
         return _as_series(stored, settled_protocol(header, source, given, b1_ut), given)
@@ -173,7 +174,7 @@ def _with_separate_m0(scan: Series, protocol: Protocol, given: ReadOptions) -> S
 def array_as_table(stored: Stored, offset_count: int, layout: str | None) -> StoredTable:
     """The offsets run along the axis that is as long as their list. `layout` settles a square matrix."""
     if stored.data.ndim > 2:
-        raise CestError(f"It holds images of the shape {stored.data.shape}, and no table: read it with load.")
+        raise CestError(f"It holds images of the shape {stored.data.shape} rather than a table: read it with load.")
     matrix = np.atleast_2d(stored.data)
     candidates = {"rows": matrix, "columns": matrix.T}
     fitting = [name for name, spectra in candidates.items() if spectra.shape[1] == offset_count]

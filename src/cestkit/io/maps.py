@@ -170,9 +170,9 @@ def _positive_map(
             physical = [word for word, per in per_unit.items() if usual[0] <= typical / per <= usual[1]]
             if len(physical) != 1:
                 choices = " or ".join(per_unit)
-                raise CestError(f"Values around {typical:.4g} do not tell the unit: give {option} {choices}.")
+                raise CestError(f"Values around {typical:.4g} do not reveal the unit: give {option} {choices}.")
             chosen = physical[0]
-            notes.append(f"The unit of the {name} map was taken from its values: {chosen}.")
+            notes.append(f"The unit of the {name} map was inferred from its values: {chosen}.")
         if not usual[0] / _LEEWAY_OF_A_STATED_UNIT <= typical / per_unit[chosen] <= usual[1] * _LEEWAY_OF_A_STATED_UNIT:
             raise CestError(f"Values around {typical:.4g} cannot be {chosen} for {name}: check {option}.")
     data = np.where(np.isfinite(volume.data) & (volume.data > 0), volume.data / per_unit[chosen], np.nan)
@@ -204,7 +204,7 @@ def unit_of_values(values: np.ndarray, *, is_phase: bool) -> str:
     # A shimmed field lies on both sides of 0. Siemens' rescaled phase does too, but has no odd values.
     if _USUAL_HZ[0] <= typical <= _USUAL_HZ[1] and values.min() < 0 < values.max() and (values % 2).any():
         return "hz"
-    raise CestError(f"Values around {typical:.4g} do not tell the unit: give `b0_unit` {', '.join(NAMES)}.")
+    raise CestError(f"Values around {typical:.4g} do not reveal the unit: give `b0_unit` {', '.join(NAMES)}.")
 
 
 def in_ppm(

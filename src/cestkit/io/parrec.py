@@ -47,7 +47,7 @@ def read_parrec(path: Path, role: Role) -> Stored:
         if role == "b0":
             is_phase = np.isclose(volumes["rescale intercept"][chosen][0], _PHASE_INTERCEPTS, rtol=1e-3).any()
             if is_phase:
-                raise CestError("It holds the phase of one echo, which is no B0 map.")
+                raise CestError("It holds the phase of one echo, which is not a B0 map.")
             is_magnitude = volumes["image_type_mr"][chosen][0] == _MAGNITUDE
             return StoredB0(data, header.get_affine(), Protocol(patient=patient), unit=None if is_magnitude else "hz")
         notes = () if chosen.all() else (f"Of its {len(chosen)} volumes, the {chosen.sum()} magnitudes were read.",)

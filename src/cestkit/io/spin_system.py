@@ -25,7 +25,7 @@ def read_entries(path: Path) -> Entries:
             root = yaml.compose(text, yaml.BaseLoader)
         except yaml.MarkedYAMLError as error:
             line = error.problem_mark.line + 1 if error.problem_mark else 1
-            raise CestError(f"Its line {line} is no valid YAML: {error.problem}.") from None
+            raise CestError(f"Its line {line} is not valid YAML: {error.problem}.") from None
         if not isinstance(root, yaml.MappingNode):
             raise CestError("It must hold keys with values, such as water_pool: {t1: 1.3, t2: 0.08}.")
         return without_version(_entries(root, depth=1, seen=[]))

@@ -9,6 +9,7 @@ from cestkit.jobs.reading import are_tables, read_auxiliary, read_scans, read_ta
 from cestkit.numerics import parallel
 from cestkit.outputs.folder import check_free
 from cestkit.outputs.save import write_results
+from cestkit.pipeline.advice import with_fitting_advice
 from cestkit.pipeline.inputs import read
 from cestkit.pipeline.log import Log, StepProgress
 from cestkit.pipeline.results import Results, TableResults
@@ -68,5 +69,5 @@ def _image_results(job: Job, log: Log) -> Results:
             raise CestError(
                 f"`cestkit {job.command}` does not register: give a `mask` without `anatomy` or `template`."
             )
-        return SINGLE_STEPS[job.command](*read(handed, auxiliary, settings, log), settings, log)
+        return with_fitting_advice(SINGLE_STEPS[job.command](*read(handed, auxiliary, settings, log), settings, log))
     return run_chain(handed, auxiliary, settings, log, keep_images=False)

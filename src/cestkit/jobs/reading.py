@@ -120,5 +120,5 @@ def _calibration(
         return load(source, offsets=offsets, larmor_mhz=settings.larmor_mhz, fallback_mhz=scan_mhz, **known)
     except CestError as error:
         if "offset_unit" in error.options:  # that option is the scan's, and a calibration has none of its own
-            raise CestError(f"The unit of `{offsets_option}` is in doubt: put Hz or ppm in their first line.") from None
+            raise CestError(f"The unit of `{offsets_option}` is unclear: put Hz or ppm in their first line.") from None
         raise error.renamed(offsets=offsets_option) from None

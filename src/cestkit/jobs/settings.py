@@ -18,46 +18,76 @@ class InputOptions(Options):
     """Inputs"""
 
     inputs: Files = Field((), description="The scans: B1 levels or repeats of one examination.")
-    mask: File = Field(None, description="The voxels to process, even with `brain`. By default the foreground.")
+    mask: File = Field(
+        None,
+        description="A mask image of the voxels to process. It is used as it is, even with `brain`. By default, "
+        "the object is found automatically.",
+    )
 
 
 class RegionOptions(Options):
     """Regions"""
 
-    rois: File = Field(None, description="A label image, or regions saved in a report, for the region tables.")
-    roi_names: File = Field(None, description="A table of each label and its name.")
-    tissue: File = Field(None, description="Your own tissue classes: 1 CSF, 2 gray matter, 3 white matter.")
+    rois: File = Field(
+        None,
+        description="Regions of interest for the tables: a label image, or the file of regions that you drew in a "
+        "report.",
+    )
+    roi_names: File = Field(None, description="A table with the number and the name of each region in `rois`.")
+    tissue: File = Field(
+        None, description="A label image of your own tissue classes: 1 CSF, 2 gray matter, 3 white matter."
+    )
     anatomy: File = Field(
-        None, description="Another image of this subject, to register to. The mask and regions then lie in its space."
+        None,
+        description="An anatomical image of the same subject, to which the scan is registered. The mask and the "
+        "regions must then be in that image's space.",
     )
     template: File = Field(
-        None, description="Another head, as of an atlas, to register to. The mask and regions then lie in its space."
+        None,
+        description="A template, such as that of an atlas, to which the scan is registered. The mask and the "
+        "regions must then be in the template's space.",
     )
 
 
 class BeforeOptions(Options):
     """Before an injection"""
 
-    before: File = Field(None, description="An earlier scan with the same protocol, which is read as the inputs are.")
-    before_m0: File = Field(None, description="Its separate M0, if it has one.")
+    before: File = Field(
+        None,
+        description="A scan with the same protocol from before an injection, to map the change. The reading "
+        "options apply to it too.",
+    )
+    before_m0: File = Field(None, description="The M0 image of the `before` scan, if it is a separate file.")
 
 
 class CalibrationOptions(Options):
     """Field maps"""
 
-    b0_map: File = Field(None, description="Where water sits on the nominal offsets.")
-    b0_map_after: File = Field(None, description="The same at the end of the scan, to correct drift.")
-    b1_map: File = Field(None, description="B1 over its nominal value.")
-    t1_map: File = Field(None, description="T1, for AREX.")
+    b0_map: File = Field(
+        None,
+        description="A B0 map, positive where water resonates at a positive offset. By default, B0 is taken from "
+        "the water line of each Z-spectrum.",
+    )
+    b0_map_after: File = Field(None, description="A second B0 map from after the scan, to correct frequency drift.")
+    b1_map: File = Field(
+        None, description="A map of relative B1. B1 correction also needs scans at two or more B1 levels."
+    )
+    t1_map: File = Field(None, description="A T1 map, which AREX and the exchange fits need.")
     t2_map: File = Field(None, description="T2, for exchange fits.")
-    wasabi: File = Field(None, description="A WASABI scan, for B0 and B1.")
-    wasabi_offsets: FileOrList = Field(None, description="Its offsets in ppm, or its .seq file.")
-    wasabi_tp_s: float | None = Field(None, gt=0, description="The length of its pulse, if no .seq file gives it.")
-    wasabi_b1_ut: float | None = Field(None, gt=0, description="Its nominal amplitude, if no .seq file gives it.")
-    wassr: File = Field(None, description="A WASSR scan, for B0.")
-    wassr_offsets: FileOrList = Field(None, description="Its offsets in ppm, or its .seq file.")
-    t1_series: File = Field(None, description="A saturation- or inversion-recovery series, for T1.")
-    t1_delays_s: FileOrList = Field(None, description="Its delays, or its .seq file.")
+    wasabi: File = Field(None, description="A WASABI scan, from which B0 and B1 are mapped.")
+    wasabi_offsets: FileOrList = Field(None, description="The offsets of that scan in ppm, or its Pulseq file.")
+    wasabi_tp_s: float | None = Field(
+        None, gt=0, description="The duration of the WASABI pulse in seconds, if no Pulseq file gives it."
+    )
+    wasabi_b1_ut: float | None = Field(
+        None, gt=0, description="The nominal B1 of the WASABI pulse in µT, if no Pulseq file gives it."
+    )
+    wassr: File = Field(None, description="A WASSR scan, from which B0 is mapped.")
+    wassr_offsets: FileOrList = Field(None, description="The offsets of that scan in ppm, or its Pulseq file.")
+    t1_series: File = Field(None, description="A saturation- or inversion-recovery series, from which T1 is mapped.")
+    t1_delays_s: FileOrList = Field(
+        None, description="The recovery delays of that series in seconds, or its Pulseq file."
+    )
 
 
 class JobSettings(

@@ -42,11 +42,6 @@ def read_provenance(folder: Path) -> dict[str, Any]:
     return _manifest(folder / PROVENANCE)
 
 
-def is_as_written(path: Path) -> bool:
-    """Whether a checksum proves that cestkit wrote this file of a results folder, and that nobody has changed it."""
-    return read_provenance(path.parent).get("crc32", {}).get(path.name) == _checksum(path)
-
-
 def check_free(folder: Path, overwrite: bool, names: Iterable[str] = (), inputs: Iterable[Path] = ()) -> set[str]:
     """Refuse a folder in which new results would cost a file that cestkit may not replace.
 
@@ -79,9 +74,7 @@ def check_free(folder: Path, overwrite: bool, names: Iterable[str] = (), inputs:
         if path.resolve() in protected:
             raise CestError(f"{path} is an input, and the results would replace it: choose another folder.")
         if name not in earlier and (obstacle := _in_the_way(folder, name)):
-            raise CestError(
-                f"{obstacle} exists, and is no result of cestkit's: move it away, or choose another folder."
-            )
+            raise CestError(f"{obstacle} exists, and cestkit did not write it: move it away, or choose another folder.")
         if name in checksums and path.is_file() and _checksum(path) != checksums[name]:
             raise CestError(f"{path} was changed after cestkit wrote it: move it away, or choose another folder.")
     return earlier
@@ -118,7 +111,7 @@ def replacing(
 
 def _check_is_no_file(folder: Path) -> None:
     if any(path.exists() and not path.is_dir() for path in (folder, *folder.parents)):
-        raise CestError(f"{folder} is a file or lies under one, and the results need a folder.")
+        raise CestError(f"{folder} is a file, or part of its path is, but the results need a folder.")
 
 
 @contextmanager

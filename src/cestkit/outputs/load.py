@@ -1,5 +1,6 @@
 """A results folder back in memory, whichever release wrote it."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
@@ -8,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from cestkit.analyses.registry import typed_map
+from cestkit.data.account import listed
 from cestkit.data.brief import Table
 from cestkit.data.errors import CestError
 from cestkit.data.geometry import as_map
@@ -15,14 +17,17 @@ from cestkit.data.maps import Map, MapsByName, arrays_by_name
 from cestkit.io.cells import read_rows
 from cestkit.io.map_sidecar import read_map_sidecar
 from cestkit.io.nifti import read_nifti, stored_shape
+from cestkit.io.numbers import Comma, comma_meaning, tidy, to_number
 from cestkit.io.sidecar import sidecar_path
-from cestkit.io.text import blaming, read_json, reading, without_version
+from cestkit.io.text import blaming, key_name, read_json, reading, without_version
 from cestkit.outputs.folder import PROVENANCE, read_provenance
 from cestkit.pipeline.results import Maps, joined_with_errors
 
 _SUFFIX = ".nii.gz"
 _LABEL_IMAGES = ("mask", "tissue", "rois")
 _TEXT_COLUMNS, _WHOLE_COLUMNS = ("source", "region", "level", "map", "moved_by"), ("label", "count", "on_bound")
+_MEASURE_COLUMNS = ("mean", "sd", "median", "q1", "q3", "measured", "measured_se", "specificity")
+_NEEDED_COLUMNS, _SOURCES = {"source", "region", "map", "mean"}, ("mask", "tissue", "rois")
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -58,7 +63,7 @@ def load_results(folder: str | Path) -> StoredResults:
     """
     folder = Path(folder).expanduser()
     if not (provenance := read_provenance(folder)):
-        raise CestError(f"{folder} holds no finished results: it has no {PROVENANCE} of cestkit's.")
+        raise CestError(f"{folder} holds no finished results: it has no {PROVENANCE} that cestkit wrote.")
     with blaming(PROVENANCE):
         provenance = without_version(provenance)
     files = provenance["files"]
@@ -98,10 +103,32 @@ def _images(folder: Path, files: Sequence[str]) -> dict[str, dict[str, Map]]:
 
 
 def _region_rows(path: Path) -> Table:
-    def value(column: str, cell: str) -> object:
-        if column in _TEXT_COLUMNS:
-            return cell
-        return (int if column in _WHOLE_COLUMNS else float)(cell) if cell else None
-
+    """A spreadsheet may have saved the table again, with its own way of writing numbers and with further columns."""
     with reading(path, "a region table"):
-        return Table({column: value(column, cell) for column, cell in row.items()} for row in read_rows(path))
+        rows = [{_column_name(name): cell for name, cell in row.items()} for row in read_rows(path)]
+        if not rows or not rows[0].keys() >= _NEEDED_COLUMNS:
+            raise CestError(f"It must start with a header that has {listed(sorted(_NEEDED_COLUMNS))}, and have rows.")
+        comma = comma_meaning(tidy(cell) for row in rows for name, cell in row.items() if name in _MEASURE_COLUMNS)
+        for row in rows:
+            if row["source"].lower() not in _SOURCES:
+                raise CestError(f"Its row with the source '{row['source']:.40}' does not describe a region: remove it.")
+            row["source"] = row["source"].lower()
+        return Table({name: _value(name, cell, comma) for name, cell in row.items()} for row in rows)
+
+
+def _column_name(name: str) -> str:
+    """Ours in any spelling. A column that the user added keeps its name."""
+    return key_name(name) if key_name(name) in (*_TEXT_COLUMNS, *_WHOLE_COLUMNS, *_MEASURE_COLUMNS) else name
+
+
+def _value(column: str, cell: str, comma: Comma) -> object:
+    if column not in (*_WHOLE_COLUMNS, *_MEASURE_COLUMNS):
+        return cell
+    if cell.lower() in ("", "nan"):
+        return None
+    if column in _WHOLE_COLUMNS:  # where a separator before three digits can only mark thousands
+        cell = re.sub(r"[,.\s](?=\d{3}\b)", "", cell)
+    number = float(cell) if cell in ("inf", "-inf") else to_number(cell, comma)
+    if number is None or (column in _WHOLE_COLUMNS and not number.is_integer()):
+        raise CestError(f"Its column {column} has '{cell:.40}' in place of a number.")
+    return int(number) if column in _WHOLE_COLUMNS else number

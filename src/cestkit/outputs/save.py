@@ -96,7 +96,7 @@ def write_results(
             provenance["withheld"] = {name: as_flags(reason) for name, reason in results.withheld.items()}
             provenance["withheld_in_python"] = dict(results.withheld)
         provenance["quality"] = quality(verdicts(results))
-        provenance |= record(log.record())
+        provenance |= record(log.record() | dict(results.steps))  # the log adds the time of writing
 
 
 def _write_table(results: TableResults, stage: Path, figure: bool) -> None:

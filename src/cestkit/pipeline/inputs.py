@@ -86,6 +86,11 @@ class Auxiliary(Brief):
     template: Volume | None = None
 
     @property
+    def names(self) -> frozenset[str]:
+        """Of those that were given."""
+        return frozenset(name for name, value in vars(self).items() if value is not None and name != "roi_names")
+
+    @property
     def is_registered(self) -> bool:
         """Whether the `labels` lie in the space of another image."""
         return self.anatomy is not None or self.template is not None
@@ -181,7 +186,7 @@ def _understood(scans: Scans, auxiliary: Auxiliary, settings: Settings) -> tuple
     for name in () if auxiliary.is_registered else ("mask", "rois"):
         drawn = getattr(auxiliary, name)
         if isinstance(drawn, Volume) and drawn.identity.series not in (None, *checksums):
-            notes.append(f"The regions of `{name}` were drawn on another scan: check that they fit this one.")
+            notes.append(f"The regions in `{name}` were drawn on another scan: check that they fit this one.")
     facts = {"series_checksums": checksums}  # by which an export knows its source, and drawn regions their scan
     return with_b1(listed, settings.b1_ut), Account(notes=notes, facts=facts, methods=_done_before(own[0]))
 
@@ -209,7 +214,8 @@ def _check_one_protocol(scan: OffsetImages, before: OffsetImages) -> None:
         now, then = getattr(scan, name), getattr(before, name)
         if isinstance(now, float) and isinstance(then, float) and abs(now - then) > _SAME_SETTING * now:
             raise CestError(
-                f"The scan has {now:g} {unit} and `before` has {then:g} {unit}, so their difference is not an agent's."
+                f"The scan has {now:g} {unit} and `before` has {then:g} {unit}, so their difference would not show "
+                "the agent alone."
             )
 
 

@@ -21,7 +21,10 @@ from cestkit.pipeline.outcome import Outcome
 from cestkit.pipeline.steps.b0_field import B0Field
 from cestkit.pipeline.steps.fields import Fields
 
-FAULTY = "The saturation or the order of the offsets is in doubt; `b0_correction=False` goes on regardless."
+FAULTY = (
+    "The saturation seems to be missing, or the offsets to be in the wrong order. To analyze the scan anyway, "
+    "give `b0_correction=False`."
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

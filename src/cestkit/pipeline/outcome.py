@@ -145,7 +145,7 @@ def _failures(findings: Findings) -> list[Verdict]:
     if findings.fit is None:
         return []
     share = float(findings.fit.failed.sum() / (findings.fit.status != OUTSIDE).sum())
-    advice = "These voxels are NaN. They are usually fat, bone or background."
+    advice = "The fit failed in these voxels, so they are empty (NaN). They are usually fat, bone or background."
     return [Verdict.of(FIT_FAILURES, share, _FAILED_SHARE_LIMITS, f"{share:.1%} of voxels", advice)]
 
 
@@ -155,7 +155,10 @@ def _on_bounds(maps: Sequence[Map]) -> list[Verdict]:
         return []
     pool = max(shares, key=shares.__getitem__)
     figure = f"{shares[pool]:.0%} of voxels for {pool_label(pool)}"
-    advice = "There the map shows the bound, not the pool. Either the pool is absent, or the model needs wider bounds."
+    advice = (
+        "In these voxels the amplitude reached a limit of the fit, so the map shows that limit. Either the pool "
+        "is absent, or the model needs wider bounds."
+    )
     return [Verdict.of(ON_A_BOUND, shares[pool], _ON_BOUND_LIMITS, figure, advice)]
 
 
@@ -165,5 +168,8 @@ def _unspecific(maps: Sequence[Map]) -> list[Verdict]:
     if not weak:
         return []
     figure = f"under {LEAST_SPECIFICITY:g} for {listed(map(pool_label, dict.fromkeys(weak)))}"
-    advice = "Under this protocol, those maps follow the rest of the tissue more than their own pool."
+    advice = (
+        "With this protocol, those maps respond more to the rest of the tissue than to the pool that they are "
+        "named for."
+    )
     return [Verdict.fault(SPECIFICITY, "check", figure, advice)]

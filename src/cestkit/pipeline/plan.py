@@ -30,6 +30,7 @@ from cestkit.physics.pool_files import load_spin_system, typed_values
 from cestkit.physics.pulseq import load_sequence
 from cestkit.physics.sequence import block_sequence
 from cestkit.physics.simulate import tuned
+from cestkit.pipeline.advice import Adviser
 from cestkit.pipeline.log import Log
 from cestkit.pipeline.outcome import analyze, check_analyses, suited
 from cestkit.pipeline.results import Row
@@ -46,7 +47,7 @@ _ERRORS_APART = 2.8
 """A difference of so many standard errors is found at p < 0.05 in four studies of five."""
 _MOST_PROTOCOLS = 200
 _M0_PPM = -300.0
-_ONLY_IF_TOLD = "A run makes it only if it is told more, as by `b0_map`, `sample` or `analysis`."
+_ONLY_IF_TOLD = "A run does not make it by default. To get it, give `b0_map`, `sample` or `analysis`."
 
 
 @with_keywords(PlanSettings, without=("power",))
@@ -125,7 +126,7 @@ def _frames(stated: Stated, larmor_mhz: float) -> Series:
     offsets_ppm = np.asarray(stated.offsets, float)
     frames = series(offsets_ppm, b1_ut=stated.b1_ut, saturation_s=stated.saturation_s, m0_frames=stated.m0_frames)
     if not frames.saturated.any():
-        raise CestError("All offsets are those of M0.")
+        raise CestError("All offsets are so far from water that they count as M0.")
     if frames.m0_choice is not None:
         return frames
     known = {name: getattr(frames, name) for name in ("b1_ut", "saturation_s") if np.ndim(getattr(frames, name)) == 0}
@@ -146,6 +147,7 @@ def _rows(scan: _PlannedScan, snr: float, settings: Settings) -> Iterator[Row]:
     in_run = suited(every, copies, settings)
     choices, _ = chosen_maps(in_run, copies, copies.z.offsets_ppm, settings)
     written, withheld = _maps(in_run, copies, choices, settings)
+    adviser = Adviser(settings, (), [copies.z])
 
     if copies.z.b0_ppm is None:  # as from a map
         copies = replace(copies, z=copies.z.with_shift(np.zeros(_COPIES)))
@@ -155,7 +157,7 @@ def _rows(scan: _PlannedScan, snr: float, settings: Settings) -> Iterator[Row]:
     settings = settings.model_copy(update={"analysis": tuple(kind.name for kind in allowed)})
     maps, _ = _maps(allowed, copies, choose_maps(allowed, protocol, settings), settings)
     for name, one in maps.items():
-        reason = "" if name in written else withheld.get(name, _ONLY_IF_TOLD)
+        reason = "" if name in written else adviser.text(withheld.get(name, _ONLY_IF_TOLD))
         yield {
             "map": name,
             "b1_ut": protocol.b1_ut,

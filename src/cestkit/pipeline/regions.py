@@ -35,7 +35,7 @@ def find_regions(
         if image is not None:
             labels, values = np.unique(image[image > 0]).tolist(), image.take(inside)
             if len(labels) > _MOST_REGIONS:
-                raise CestError(f"`rois` has {len(labels)} different values, so it is no label image.")
+                raise CestError(f"`rois` has {len(labels)} different values, which is too many for a label image.")
             # With the labels that this scan lacks, so that a region has one name in all scans of a study.
             named = {n: f"region {n}" for n in labels} | {n: name for n, name in known.items() if n > 0}
             unique = unique_names(named, taken=[region.name for region in regions])

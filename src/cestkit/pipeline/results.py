@@ -145,6 +145,7 @@ class Results(Maps):
     fits : the fit of each analysis that has one, by its name, such as "lorentzian".
     steps : by name, what each did, or why it was left out.
     inputs : for each scan, how it was understood.
+    auxiliary_names : which masks, maps and further scans were given, such as "b0_map".
     reference, mask, tissue : (x, y, z) an anatomical image, the voxels that were processed, and their classes.
     rois : (x, y, z) the labels of `rois` as they were used, on the scan's grid.
     registrations : as `register` gives them, under "anatomy" and "template".
@@ -169,6 +170,7 @@ class Results(Maps):
     motion: Sequence[Motion]
     denoising: Sequence[Denoised]
     check: Sequence[PlantedPeak]
+    auxiliary_names: frozenset[str] = frozenset()
     rois: np.ndarray | None = None
     registrations: Mapping[str, "Registration"] = field(default_factory=dict)
     series: Sequence[OffsetImages] = ()
@@ -255,6 +257,7 @@ def results_of(prepared: Prepared, maps: Iterable[Map], settings: Settings, log:
         motion=prepared.motion,
         denoising=prepared.denoising,
         check=prepared.check,
+        auxiliary_names=prepared.origin.auxiliary.names,
         rois=prepared.origin.given.rois,
         registrations=prepared.origin.registrations,
     )

@@ -12,6 +12,7 @@ from cestkit.data.quantities import B0, FAT_FRACTION
 from cestkit.data.series import OffsetImages, RecoverySeries
 from cestkit.numerics import parallel
 from cestkit.numerics.heap import release_freed_memory
+from cestkit.pipeline.advice import with_fitting_advice
 from cestkit.pipeline.analysis import analyze_level, outcomes_of, withheld_at
 from cestkit.pipeline.images import Prepared, require_normalizable
 from cestkit.pipeline.inputs import Auxiliary, MapLike, Scans, followed_by, read
@@ -113,7 +114,7 @@ def run_chain(scans: Scans, auxiliary: Auxiliary, settings: Settings, log: Log, 
     if not keep_images:
         spectra = replace(spectra, prepared=spectra.prepared.in_shown_slice())
     release_freed_memory()
-    return _analyzed(spectra, settings, log)
+    return with_fitting_advice(_analyzed(spectra, settings, log))
 
 
 def _prepared(inputs: Scans, auxiliary: Auxiliary, settings: Settings, log: Log) -> Prepared:

@@ -35,21 +35,25 @@ class PresetOptions(Options):
     """Presets"""
 
     preset: Literal["breitling2019", "doepfert2014"] | None = Field(
-        None, description="A paper's own order and methods. Other options that are given win over it."
+        None, description="Use the processing steps of a published paper. Options that you give override the preset."
     )
 
 
 class PatientOptions(Options):
     """Patient"""
 
-    same_patient: bool = Field(False, description="The scans belong together, though their files name other patients.")
+    same_patient: bool = Field(
+        False, description="Process the inputs together even though their headers name different patients."
+    )
 
 
 class OrderOptions(Options):
     """Order of steps"""
 
     denoise_on: Literal["raw", "corrected"] = Field(
-        "raw", description="Denoise the raw signal, or as Breitling does the normalized, B0-corrected spectra."
+        "raw",
+        description="Whether to denoise the raw images or, like Breitling et al., the normalized and B0-corrected "
+        "Z-spectra.",
     )
 
 

@@ -28,7 +28,7 @@ from cestkit.pipeline.steps import b0_field, levels
 from cestkit.pipeline.steps.denoising import with_noise
 from cestkit.pipeline.steps.levels import NORMALIZATION, Grouping, Groups, means_of
 
-OVER_RMS = "Fingerprints are matched up to a factor, so each is divided by its root mean square."
+OVER_RMS = "Fingerprints have no M0, so each was divided by its root mean square."
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -56,7 +56,7 @@ def make_spectra(prepared: Prepared, settings: Settings, log: Log) -> Normalized
     before, *others = _spectra_of(prepared.part(np.s_[-1:]), monte_carlo, averaged, log, spectra.levels[0]).levels
     if others or len({level.z.b1_ut for level in spectra.levels}) > 1:
         raise CestError("With `before`, both scans must have one level of saturation: run each level by itself.")
-    refusal = before.refusal and f"The scan `before` is broken. {before.refusal}"
+    refusal = before.refusal and f"The earlier scan cannot be used. {before.refusal}"
     with_before = [replace(level, before=before, refusal=level.refusal or refusal) for level in spectra.levels]
     return replace(spectra, levels=with_before)
 

@@ -17,6 +17,7 @@ from cestkit.data.options import with_keywords
 from cestkit.data.series import ZSpectra
 from cestkit.data.table import SpectrumTable
 from cestkit.io.tables.conditions import sample_labels
+from cestkit.pipeline.advice import with_fitting_advice
 from cestkit.pipeline.analysis import analyze_level
 from cestkit.pipeline.corrections import CORRECTIONS
 from cestkit.pipeline.describe import describe
@@ -35,7 +36,7 @@ _OF_TRAINS = {"pulses": int, "pulse_s": float, "duty_cycle": float}
 Labels = Mapping[str, Sequence[str]]
 _LABELS_IN_TITLE = 2
 _UNUSABLE = "It has missing values, or no positive M0."
-_NO_B0 = "It has no clear water dip between the offsets, and so no B0 and no contrasts."
+_NO_B0 = "It has no clear water dip within the offsets, so it gets no B0 and no contrasts."
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,7 +88,8 @@ def run_tables(tables: Sequence[SpectrumTable], settings: Settings, log: Log) ->
         rows += rows_of(parts)
         levels += [part.level for part in parts]
         titles += [title for part in parts for title in titles_of(part)]
-    return TableResults(settings, log.record(), [describe(table.spectra) for table in tables], rows, titles, levels)
+    inputs = [describe(table.spectra) for table in tables]
+    return with_fitting_advice(TableResults(settings, log.record(), inputs, rows, titles, levels))
 
 
 def _parts(table: SpectrumTable, settings: Settings, log: Log) -> list[Part]:
@@ -311,7 +313,7 @@ def _notes(part: Part) -> list[str]:
 
 def _remarks(maps: Sequence[Map], ruined: Mapping[str, np.ndarray], row: int) -> Iterator[str]:
     if by_fat := [name for name, rows in ruined.items() if rows.flat[row]]:
-        yield f"Fat ruins {listed(by_fat)}."
+        yield f"Fat distorts {listed(by_fat)}."
     if empty := [one.name for one in maps if np.isnan(one.values.flat[row]) and one.name not in by_fat]:
         yield f"The fit failed, or the data do not determine {listed(empty)}."
     for pool in dict.fromkeys(one.pool for one in maps if one.on_bound is not None and one.on_bound.flat[row]):

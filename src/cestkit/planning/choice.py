@@ -70,7 +70,7 @@ def choose_maps(analyses: Sequence[type[Analysis]], protocol: Protocol, options:
 
 
 def _ask_for(kind: type[Analysis]) -> str:
-    return f"`analysis='{kind.name}'` makes it regardless."
+    return f"To make it anyway, give `analysis='{kind.name}'`."
 
 
 def _whole(kind: type[Analysis], lines: Mapping[str, Line], protocol: Protocol, options: Any) -> Choice:
@@ -88,7 +88,9 @@ def _specific_part(
     if not lines:
         return Choice()
     if protocol.sample == "liquid":
-        raise UnsupportedError(f"In a liquid, a tissue's model finds pools that are not there. {_ask_for(kind)}")
+        raise UnsupportedError(
+            f"The sample is a liquid, in which a model of tissue would find pools that are not there. {_ask_for(kind)}"
+        )
     found, withheld = specificities(kind, protocol, options), {}
     for name, pool in names.items():
         if reason := _unreached(pool, lines[pool], protocol):
@@ -113,6 +115,6 @@ def _unspecific(pool: str, specificity: Specificity | None, protocol: Protocol) 
     if specificity.value >= LEAST_SPECIFICITY:
         return ""
     return (
-        f"At {protocol} it follows {pool_label(pool)} less than the rest of the tissue: "
-        f"its specificity is {specificity}, under {LEAST_SPECIFICITY:g}."
+        f"At {protocol} this map responds less to {pool_label(pool)} than to the rest of the tissue: its "
+        f"specificity is {specificity}, below {LEAST_SPECIFICITY:g}."
     )

@@ -17,11 +17,14 @@ class SampleOptions(Options):
 
     sample: Sample | None = Field(
         None,
-        description="What was scanned, which is simulated to choose the maps. By default a liquid if the spectra show "
-        "no MT, muscle if the offsets suit only phosphocreatine, and else brain.",
+        description="The kind of sample. It is simulated to decide which maps are specific enough to make. By "
+        "default, a liquid if the spectra show no MT, muscle if the offsets cover only "
+        "phosphocreatine, and otherwise brain.",
     )
     power: Power | None = Field(
-        None, description="Stands in for an unknown B1 when the maps are chosen. By default the water line tells."
+        None,
+        description="Whether the saturation power was low or high, for that simulation, if B1 is unknown. By "
+        "default, it is judged from the width of the water line.",
     )
 
 
@@ -31,12 +34,18 @@ class PlanOptions(TrainOptions):
     offsets: str | Numbers | None = Field(
         None, description="The offsets in ppm: a list such as -6:0.25:6, or a file of one. M0 may be among them."
     )
-    larmor_mhz: float | None = Field(None, gt=0, description="The scanner's frequency.")
-    b1_ut: Numbers = Field((), description="The amplitude of the saturation. Give several to compare them.")
-    saturation_s: Numbers = Field((), description="Its length. Give several to compare them.")
-    sequence: File = Field(None, description="A Pulseq file, in place of the offsets, the amplitude and the length.")
-    pools: File = Field(
-        None, description="The tissue: a shipped one such as muscle or tumor, or a YAML file. By default gray matter."
+    larmor_mhz: float | None = Field(
+        None, gt=0, description="The Larmor frequency in MHz, such as 128 at 3 T or 298 at 7 T."
     )
-    pool_values: Words = Field((), description="Values that replace those of the tissue, each as in water_t1=1.5.")
-    snr: float = Field(100, ge=5, le=1e5, description="The signal of M0 over the noise of one image, in one voxel.")
+    b1_ut: Numbers = Field((), description="The saturation B1 in µT. Give several values to compare them.")
+    saturation_s: Numbers = Field(
+        (), description="The saturation time in seconds. Give several values to compare them."
+    )
+    sequence: File = Field(None, description="A Pulseq file, in place of the offsets, B1 and the saturation time.")
+    pools: File = Field(
+        None,
+        description="The tissue to simulate: a built-in one such as muscle or tumor, or a YAML file. By default, "
+        "gray matter.",
+    )
+    pool_values: Words = Field((), description="Change values of the tissue, each written as in water_t1=1.5.")
+    snr: float = Field(100, ge=5, le=1e5, description="The signal-to-noise ratio of one voxel in the M0 image.")

@@ -107,7 +107,8 @@ def assumptions(z: ZSpectra, protocol: Protocol, answers: Answers) -> list[str]:
     }
     if not (unknown := [name for name in assumed if getattr(z, name) is None]):
         return []
-    return [f"That assumes {listed(assumed[name] for name in unknown)}: give {listed(f'`{n}`' for n in unknown)}."]
+    values, options = listed(assumed[name] for name in unknown), listed(f"`{name}`" for name in unknown)
+    return [f"The simulation assumed {values}: give {options}."]
 
 
 def likeness(spectra: Spectra, protocol: Protocol) -> list[Verdict]:
@@ -122,7 +123,7 @@ def likeness(spectra: Spectra, protocol: Protocol) -> list[Verdict]:
     if distance > _LIKENESS_LIMITS[0]:
         figure = f"the spectra differ by {distance:.2f} in Z from simulated {protocol.sample}"
     advice = (
-        "So the maps may follow their pools less well than their specificity says. Check B1, the saturation time and "
-        "M0; `cestkit plan` tells the specificity in a tissue of your own."
+        "The specificity of the maps was calculated for that tissue, and may be lower in this sample. Check B1, "
+        "the saturation time and M0. The command cestkit plan calculates it for a pool model of your own."
     )
     return [Verdict.of(LIKENESS, distance, _LIKENESS_LIMITS, figure, advice)]

@@ -12,7 +12,9 @@ class ReconOptions(Options):
     """Reconstruction"""
 
     recon_method: Literal["subspace", "svt", "fft"] = Field(
-        "subspace", description="From k-space: the default, Döpfert's singular value thresholding, or zero filling."
+        "subspace",
+        description="How k-space is reconstructed: in a spectral subspace learned from the scan (subspace), by "
+        "the singular value thresholding of Döpfert et al. (svt), or by zero filling (fft).",
     )
 
 

@@ -7,9 +7,9 @@ from cestkit.report.data_sets import DataSet
 from cestkit.report.panels import Section
 
 _CAPTION = (
-    "A map's specificity is its response to its own pool, over its responses to all other pools and to T2 together, in "
-    "simulations of this protocol. From 1 up, the pool matters more than the rest. Beside it stands what else moves "
-    "the map most: 0.50 means half as much as the same relative change of its own pool."
+    "A map's specificity is its response to its own pool, divided by its combined response to all other pools and "
+    "to T2, in simulations of this protocol. Above 1, its own pool matters more than all the rest. The table also "
+    "lists what else affects the map most: 0.50 means half as much as the same relative change of its own pool."
 )
 
 

@@ -13,9 +13,13 @@ class SegmentOptions(Options):
     """Segmentation"""
 
     brain: bool = Field(
-        False, description="A head: keep only the brain, and in a human label CSF, gray and white matter."
+        False,
+        description="The scan is of a head: remove the scalp and, in a human, segment CSF, gray matter and white "
+        "matter.",
     )
-    species: Species = Field("auto", description="Whose head it is, if the images leave it in doubt. Implies `brain`.")
+    species: Species = Field(
+        "auto", description="The species, if it is not recognized from the images. This implies `brain`."
+    )
 
     @property
     def wants_brain(self) -> bool:

@@ -72,7 +72,8 @@ def transfer_of(z: ZSpectra, voxels: np.ndarray) -> np.ndarray:
     wings = (abs(z.offsets_ppm) >= _MT_PPM[0] - 0.05) & (abs(z.offsets_ppm) <= _MT_PPM[1] + 0.05)
     if not wings.any():
         raise UnsupportedError(
-            f"Tissue classes need `t1_map`, or offsets {_MT_PPM[0]:g} to {_MT_PPM[1]:g} ppm from water."
+            f"Tissue segmentation needs a T1 map, or offsets {_MT_PPM[0]:g} to {_MT_PPM[1]:g} ppm from water: give "
+            "`t1_map`."
         )
     in_wings = np.mean([to_casorati(z.data[..., frame], voxels) for frame in np.flatnonzero(wings)], axis=0)
     transfer = 1 / np.maximum(in_wings, 0.05) - 1

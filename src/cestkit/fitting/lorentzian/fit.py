@@ -51,8 +51,8 @@ def fit_lorentzian(
     offset_count = len(np.unique(z.offsets_ppm))
     if offset_count < len(model.parameters):
         raise UnsupportedError(
-            f"The model {model.name} has {len(model.parameters)} parameters, more than the "
-            f"{offset_count} offsets: give `model` a smaller one."
+            f"The model {model.name} has {len(model.parameters)} parameters, more than the {offset_count} offsets: "
+            "choose a smaller `model`."
         )
     voxels = Voxels.of(z, mask)
     shifts = None if z.b0_ppm is None else voxels.rows(z.b0_ppm)

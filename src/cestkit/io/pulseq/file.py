@@ -63,7 +63,7 @@ class PulseqFile:
         parts = _HEADING.split(re.sub(r"#.*", "", text))[1:]
         self.sections = {name.upper(): body for name, body in zip(parts[::2], parts[1::2], strict=True)}
         if "BLOCKS" not in self.sections:
-            raise CestError("It has no [BLOCKS] section, so it is no Pulseq file, or one that was cut short.")
+            raise CestError("It has no [BLOCKS] section, so it is not a Pulseq file, or it was cut short.")
         self.definitions = self._keyed("DEFINITIONS")
 
     def _keyed(self, section: str) -> dict[str, list[str]]:
@@ -89,7 +89,7 @@ class PulseqFile:
         version = self._keyed("VERSION")
         stated = ".".join(version.get(part, ["?"])[0] for part in ("major", "minor"))
         if stated not in ("1.3", "1.4", "1.5"):
-            raise CestError(f"Its Pulseq version is {stated[:20]}, and only 1.3 to 1.5 can be played.")
+            raise CestError(f"Its Pulseq version is {stated[:20]}, and only 1.3 to 1.5 are supported.")
         return int(stated[-1])
 
     @cached_property

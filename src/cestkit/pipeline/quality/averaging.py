@@ -25,9 +25,10 @@ _MOST_CHANGED_SHARE = 0.5
 """Of the mask. Where the passes differ in more, they are no repeats with a restless spot."""
 _ROWS_FOR_MEDIAN = 2000
 _NO_REPEATS = (
-    "The inputs or passes count as repeats, but their spectra differ: give each its own `b1_ut`, or `repeats='apart'`."
+    "The inputs or passes were taken for repeats, but their spectra differ. If their B1 differs, list it for each "
+    "in `b1_ut`; otherwise give `repeats='apart'`."
 )
-_EACH_PASS = "`repeats='apart'` or `analysis='dynamic'` shows each pass"
+_EACH_PASS = "To see each pass, give `repeats='apart'` or `baseline_passes`"
 _PATCH, _SCALES = 3, 2
 """Patches are 3 voxels wide for a small tube, and 9 for a region whose mean shows a faint change."""
 _LEAST_COVER = 0.66  # the share of a patch that must be in the mask
@@ -75,11 +76,11 @@ def unlike_levels(
     may_part : False to average whatever differs.
     """
     unlike, verdicts = set(faulty), []
-    advice = "They were averaged as you asked, which hides this."
+    advice = "They were averaged as you asked, so the maps hide this difference."
     if may_part:
         advice = (
-            "They are no repeats, so each has its own folder. Give the earlier as `before` to map the change, "
-            "or `repeats='pooled'` to average them regardless."
+            "They differ by more than noise, so each was analyzed separately and has its own folder. To map the "
+            "change, give `before` with the earlier scan. To average them anyway, give `repeats='pooled'`."
         )
     for name, parts in groups.items():
         if name in faulty:
@@ -104,9 +105,12 @@ def steady_voxels(
     faulty : the levels that get no contrasts anyway.
     may_drop : False if the mean over time is what was asked for.
     """
-    advice = f"The maps there are of the mean over time. {_EACH_PASS}."
+    advice = f"In those voxels the maps show the mean over time. {_EACH_PASS}."
     if may_drop:
-        advice = f"Their mean mixes states, so it was left out there. {_EACH_PASS}; `repeats='pooled'` keeps the mean."
+        advice = (
+            f"The signal changed during the scan, so those voxels were left out. {_EACH_PASS}. To average them "
+            "anyway, give `repeats='pooled'`."
+        )
     changed, verdicts = np.zeros_like(mask), []
     for name, parts in groups.items():
         for z in parts:
@@ -122,9 +126,11 @@ def steady_voxels(
     if rois is not None and rois[changed].any():
         regions = regions_kept(steady, rois)
         if regions.grade != "good":
-            regions = replace(regions, advice="The passes differ there: see that verdict.")
+            regions = replace(
+                regions, advice="The signal changed during the scan in those voxels: see the verdict on the passes."
+            )
         verdicts.append(regions)
-    note = f"In {changed.sum()} voxels the passes differ beyond noise, and these left the mask."
+    note = f"In {changed.sum()} voxels the passes differ by more than noise, so they were removed from the mask."
     return steady, Account(notes=[note], facts={"changed_voxels": int(changed.sum())}, verdicts=verdicts)
 
 
@@ -141,7 +147,7 @@ def _averaging(groups: Groups, unlike: Collection[str]) -> Account:
         means += sum(repeat_labels(one).max() + 1 for one in offsets)
     if means == frames:
         return Account(notes=notes)
-    notes.append(f"{frames} frames were averaged to {means}.")
+    notes.append(f"Repeats were averaged, from {frames} frames to {means}.")
     return Account(notes=notes, methods="Repeated measurements were averaged.")
 
 

@@ -21,7 +21,7 @@ _UNCHECKED = (
     "The scan cannot show whether the B0 map has the right sign: it must be positive where water lies at a positive "
     "offset. With the wrong sign, the error of B0 is doubled."
 )
-_SET_ASIDE = "The scan contradicts the B0 map, which was set aside; `b0_check=False` uses it regardless."
+_SET_ASIDE = "The scan contradicts the B0 map, so the map was not used. To use it anyway, give `b0_check=False`."
 
 
 def is_usable(
@@ -46,7 +46,7 @@ def is_usable(
                 verdicts = []
             verdicts.insert(0, sign)
     elif (ratio := _unevenness_over_flipped(z, given_ppm, known)) is not None:
-        facts, verdicts = {}, [_sign_verdict(ratio, "an even asymmetry")]
+        facts, verdicts = {}, [_sign_verdict(ratio, "a uniform MTRasym")]
     else:
         facts, verdicts, notes = {}, [], [_UNCHECKED]
     if may_reject and any(verdict.grade == "poor" for verdict in verdicts):
@@ -57,18 +57,22 @@ def is_usable(
 
 def _distance_verdict(distance_ppm: float, own: WaterLine) -> Verdict:
     """The water line speaks against a map only by more than it may be wrong itself."""
-    figure, unexplained = f"the map's pattern is a median {distance_ppm:.3f} ppm from the water line's", distance_ppm
+    figure, unexplained = (
+        f"the map differs from the position of the water line by a median of {distance_ppm:.3f} ppm",
+        distance_ppm,
+    )
     if not own.is_sure:
-        figure += f", which is itself unsure by {own.error_ppm:.3f} ppm"
+        figure += f", and that position is itself uncertain by {own.error_ppm:.3f} ppm"
         unexplained = max(distance_ppm - _ERRORS_ALLOWED * own.error_ppm, 0)
-    advice = "The map's unit may be wrong, or the scan was shimmed anew after it."
+    advice = "The map's unit may be wrong, or the shim was changed between the map and the scan."
     return Verdict.of(B0_MAP, unexplained, _DISAGREEMENT_LIMITS_PPM, figure, advice)
 
 
 def _sign_verdict(ratio: float, witness: str) -> Verdict:
     figure = f"the map is {ratio:.2g} times as far from {witness} as its negative"
     advice = (
-        "It must be positive where the dip lies at a positive offset: negate it, or check the calibration's offsets."
+        "The B0 map seems to have the wrong sign. It must be positive where the water dip lies at a positive "
+        "offset. Negate it, or check the offsets of the WASABI or WASSR scan."
     )
     return Verdict.of(B0_SIGN, ratio, _SIGN_LIMITS, figure, advice)
 

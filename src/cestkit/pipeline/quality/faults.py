@@ -32,7 +32,7 @@ _OFF_CENTER_PPM = 0.8
 _MOST_Z_OF_TISSUE = (1, 2), (0.95, 0.88)
 """For these B1 in µT. A brain is far lower, even after a short saturation."""
 _JUMPS = "the spectrum jumps up and down"
-_WRONG_ORDER = "The offsets most likely are in the wrong order, or are another scan's. Check `offsets`."
+_WRONG_ORDER = "The offsets are most likely in the wrong order, or belong to another scan. Check the list of offsets."
 _LEAST_SATURATION = 0.02
 
 
@@ -115,10 +115,15 @@ def _of_series(z: ZSpectra, subject: Subject) -> Iterator[Verdict]:
     if is_unsaturated(z.offsets_ppm, rows, has_dip=has_dip):
         figure = f"none: Z is {np.median(rows):.2f} at every offset"
         if z.nucleus == "1H":
-            advice = "The saturation most likely never played. Check that it is on in the protocol, and its power."
+            advice = (
+                "Most likely no saturation was applied. Check that it is switched on in the protocol, and check "
+                "its power."
+            )
             yield Verdict.fault(SATURATION, "poor", figure, advice)
         else:  # the right maps of a sample without an agent are zero
-            yield Verdict.fault(SATURATION, "check", figure, "It never played, or no agent lies at these offsets.")
+            yield Verdict.fault(
+                SATURATION, "check", figure, "Either no saturation was applied, or no agent resonates at these offsets."
+            )
     elif has_dip:
         yield _offsets(z, rows, subject.is_brain)
     elif z.nucleus != "1H":
@@ -139,12 +144,17 @@ def _offsets(z: ZSpectra, rows: np.ndarray, is_brain: bool) -> Verdict:
         figure = _JUMPS
     if shape.is_jagged or abs(shape.dip_ppm) > _OFF_CENTER_PPM:
         if order := likeliest_order(offsets, spectrum, error):
-            advice = f"The offsets are most likely in the wrong order: the frames fit them {order}. Correct `offsets`."
+            advice = (
+                f"The offsets are most likely in the wrong order: the frames fit them {order}. Correct the list of "
+                "offsets."
+            )
             return Verdict.fault(OFFSETS, "poor", figure, advice)
         if not (shape.is_water or shape.is_fat):
             return Verdict.fault(OFFSETS, "poor", figure, _WRONG_ORDER)
     if is_brain and is_mirrored(offsets, spectrum):
-        advice = "The offsets are most likely in the opposite order, or of the opposite sign. Check `offsets`."
+        advice = (
+            "The offsets are most likely in the opposite order, or of the opposite sign. Check the list of offsets."
+        )
         return Verdict.fault(OFFSETS, "check", "the NOE of this brain lies at positive offsets", advice)
     return _in_order(figure)
 
@@ -173,7 +183,10 @@ def _snr(noise: float, repeats: int, nucleus: str) -> Verdict:
     limits, effects = _NOISE_LIMITS, "Effects of a few percent"
     if nucleus != "1H":
         limits, effects = _XENON_NOISE_LIMITS, "Even strong effects"
-    advice = f"{effects} need more: use larger voxels or {remedy}, and compare regions, not voxels."
+    advice = (
+        f"{effects} need a higher SNR. Use larger voxels or {remedy}, and compare the means of regions rather than "
+        "single voxels."
+    )
     return Verdict.of(SNR, noise, limits, f"{figure}, before denoising", advice)
 
 
@@ -182,7 +195,10 @@ def _m0_scale(offsets_ppm: np.ndarray, rows: np.ndarray) -> Iterator[Verdict]:
     far = abs(offsets_ppm) >= _FAR_PPM
     if far.any():
         typical = float(np.median(rows[:, far]))
-        advice = "Unless the power is very high, M0 has another scale than the scan, and so has every contrast."
+        advice = (
+            "Z should be near 1 there, unless the power is very high. M0 seems to be scaled differently from the "
+            "scan, which scales every contrast too."
+        )
         yield Verdict.of(M0_SCALE, abs(1 - typical), _FAR_LIMITS, f"Z is {typical:.2f} far from water", advice)
 
 
@@ -192,7 +208,8 @@ def _not_a_brain(z: ZSpectra, rows: np.ndarray) -> Iterator[Verdict]:
     most_z = np.interp(np.mean(z.b1_ut or 0), *_MOST_Z_OF_TISSUE)
     if upfield.any() and (typical := float(np.median(rows[:, upfield]))) > most_z:
         advice = (
-            "This is most likely a phantom, of which the removal of the scalp may have cut parts: leave out `brain`."
+            "This is most likely a phantom, and scalp removal may have cut off parts of it. To switch that off, "
+            "give `brain=False`."
         )
         yield Verdict.fault(BRAIN, "check", f"Z is {typical:.2f} where a brain has NOE and MT", advice)
 
@@ -201,7 +218,10 @@ def _xenon_m0_scale(rows: np.ndarray) -> Iterator[Verdict]:
     """Xenon has no background of saturation, so a whole spectrum returns to 1 beside its agents."""
     if rows.shape[1] >= _FEWEST_FOR_TOP:
         top = float(np.median(rows, 0).max())
-        advice = "M0 has another scale, as when the delivery fades, or no offset is clear of the agents' lines."
+        advice = (
+            "Either M0 is scaled differently from the scan, as when the xenon delivery fades, or every offset "
+            "lies on an agent's line."
+        )
         yield Verdict.of(M0_SCALE, abs(1 - top), _XENON_TOP_LIMITS, f"Z reaches {top:.2f} beside the agents", advice)
 
 
@@ -212,9 +232,15 @@ def _signal_in_dip(z: ZSpectra, rows: np.ndarray, noise: float, subject: Subject
     if max(_RAYLEIGH_MEAN * noise, subject.background) > left / 2:
         advice = "This is the noise floor of magnitude images. It flattens the dip and biases fits: raise the SNR."
     elif not can_show_fat(z.offsets_ppm):
-        advice = "Fat, or saturation that is short or fades before the readout, leaves it. Each lowers the contrasts."
+        advice = (
+            "The signal at water should be near 0. It remains if there is fat, or if the saturation is short or "
+            "fades before the readout. Each of these lowers the contrasts."
+        )
     else:
-        advice = "The saturation is short or weak, or fades before the readout. That lowers the contrasts too."
+        advice = (
+            "The signal at water should be near 0. The saturation is short or weak, or fades before the readout, "
+            "which lowers the contrasts too."
+        )
     yield Verdict.of(WATER_DIP, left, _LEFT_LIMITS, f"Z is {left:.2f} at its bottom", advice)
 
 

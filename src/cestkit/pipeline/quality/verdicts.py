@@ -1,4 +1,4 @@
-"""The verdicts on a run: those of its steps, put down to their likeliest cause, with advice that fits the run."""
+"""A run's quality verdicts: those of its steps, without the ones that only follow from a more basic fault."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -7,22 +7,23 @@ import numpy as np
 
 from cestkit.data.account import Verdict, listed, worst_by_topic
 from cestkit.data.geometry import radius_mm
+from cestkit.pipeline.advice import Adviser
 from cestkit.pipeline.outcome import FIT_FAILURES, ON_A_BOUND, Outcome
 from cestkit.pipeline.quality.b0_map import B0_MAP, B0_SIGN
 from cestkit.pipeline.quality.faults import BRAIN, FAT, M0_SCALE, OFFSETS, SATURATION, SNR, WATER_DIP
 from cestkit.pipeline.results import Results, TableResults
-from cestkit.pipeline.steps.b0_field import B0_RANGE, GIVE_A_MAP, WATER_LINE, WELL_SHIMMED_PPM
+from cestkit.pipeline.steps.b0_field import B0_RANGE, WATER_LINE, WELL_SHIMMED_PPM
 from cestkit.pipeline.steps.motion import MOTION_TOPIC
 from cestkit.planning.sample import LIKENESS
 
-_CONTRASTS = "Contrasts"
+CONTRASTS = "Contrasts"
 _NEED_VALID_SPECTRA = (
     *(B0_RANGE, B0_MAP, B0_SIGN, WATER_LINE, WATER_DIP, FAT, M0_SCALE, BRAIN),
-    *(MOTION_TOPIC, LIKENESS, ON_A_BOUND, FIT_FAILURES, _CONTRASTS),
+    *(MOTION_TOPIC, LIKENESS, ON_A_BOUND, FIT_FAILURES, CONTRASTS),
 )
 """The topics that go wrong in any scan without saturation, or with mislabeled frames."""
 _ADVICE_FOR_TABLES = {
-    B0_RANGE: "Large shifts move the peaks to coarsely sampled offsets. Distrust the rows with a large b0_ppm.",
+    B0_RANGE: "A large B0 shift moves the peaks to where the offsets are sparse. Treat those rows with caution.",
     SNR: "Small effects are lost in this noise: average more spectra.",
     FIT_FAILURES: "These rows have no fitted values.",
 }
@@ -30,17 +31,19 @@ _HUMAN_HEAD_MM = (55, 115)  # radius
 
 
 def verdicts(results: Results | TableResults) -> list[Verdict]:
-    """One for each topic: the worst among the levels and series. A fault that explains others stands for them."""
+    """The worst verdict on each topic, among all levels and series. A fault that explains others replaces them."""
     of_steps = [verdict for step in results.steps.values() for verdict in step.verdicts]
     if isinstance(results, TableResults):
-        return [_for_table(verdict) for verdict in _without_consequences([*of_steps, *_contrasts_of_rows(results)])]
-    return _with_mask_advice(_without_consequences([*of_steps, *_contrasts(results)]), results)
+        found = [_for_table(verdict) for verdict in _without_consequences([*of_steps, *_contrasts_of_rows(results)])]
+    else:
+        found = _with_mask_advice(_without_consequences([*of_steps, *_contrasts(results)]), results)
+    return list(map(Adviser.of(results).verdict, found))
 
 
 def _without_consequences(every: list[Verdict]) -> list[Verdict]:
     found = worst_by_topic(every)
     if any(one.topic == FAT and one.grade == "poor" for one in found):  # it fills the dip, and empties the maps
-        found = [one for one in found if one.topic not in (WATER_DIP, _CONTRASTS)]
+        found = [one for one in found if one.topic not in (WATER_DIP, CONTRASTS)]
     causes = [one for one in found if one.topic in (SATURATION, OFFSETS) and one.grade == "poor"]
     if not causes:
         return found
@@ -50,21 +53,25 @@ def _without_consequences(every: list[Verdict]) -> list[Verdict]:
 
 def _with_mask_advice(found: list[Verdict], results: Results) -> list[Verdict]:
     """Voxels of fat, or whose fit fails, are best left out. Fat also explains the failures, and some shifts."""
-    doubts = {one.topic: one for one in found if one.grade != "good"}
-    advice = {topic: f"{doubts[topic].advice} {_mask_advice(results)}" for topic in doubts.keys() & {FAT, FIT_FAILURES}}
-    if FAT in doubts:
+    flagged = {one.topic: one for one in found if one.grade != "good"}
+    advice = {
+        topic: f"{flagged[topic].advice} {_mask_advice(results)}" for topic in flagged.keys() & {FAT, FIT_FAILURES}
+    }
+    if FAT in flagged:
         by_fat = {FIT_FAILURES}
         if _only_a_few_lie_upfield(results):
             by_fat.add(B0_RANGE)
-        advice |= dict.fromkeys(doubts.keys() & by_fat, "The likeliest cause is the fat: see that verdict first.")
+        advice |= dict.fromkeys(flagged.keys() & by_fat, "The likeliest cause is fat: see the verdict on fat first.")
     return [replace(one, advice=advice.get(one.topic, one.advice)) for one in found]
 
 
 def _for_table(verdict: Verdict) -> Verdict:
     """A table has no voxels, and takes no field map."""
-    advice = verdict.advice.replace(GIVE_A_MAP, "If the spectra are centered already, give `b0_correction=False`.")
+    advice = verdict.advice
     if verdict.grade != "good":
         advice = _ADVICE_FOR_TABLES.get(verdict.topic, advice)
+        if verdict.topic == WATER_LINE:
+            advice += " If the spectra are centered already, give `b0_correction=False`."
     return replace(verdict, figure=verdict.figure.replace("voxels", "spectra"), advice=advice)
 
 
@@ -80,7 +87,7 @@ def _contrasts(results: Results) -> Iterator[Verdict]:
     empty = [one.name for one in results.levels if not has_any(one.outcomes)]
     if empty:
         figure = f"none at {listed(empty)}" if all(empty) else "none"
-        yield Verdict.fault(_CONTRASTS, "poor", figure, "No analysis gave a map. The notes of the steps say why.")
+        yield Verdict.fault(CONTRASTS, "poor", figure, "No analysis gave a map. The notes of the steps say why.")
 
 
 def _contrasts_of_rows(results: TableResults) -> Iterator[Verdict]:
@@ -90,12 +97,12 @@ def _contrasts_of_rows(results: TableResults) -> Iterator[Verdict]:
         has_contrast += np.any(known, axis=0).ravel().tolist()
     if lacking := has_contrast.count(False):
         grade = "check" if any(has_contrast) else "poor"
-        advice = "The column note and the notes of the steps say why."
-        yield Verdict.fault(_CONTRASTS, grade, f"none for {lacking} of {len(has_contrast)} spectra", advice)
+        advice = "The column 'note' of fit.csv and the notes of the steps say why."
+        yield Verdict.fault(CONTRASTS, grade, f"none for {lacking} of {len(has_contrast)} spectra", advice)
 
 
 def _where_known(outcomes: Mapping[str, Outcome], asked: Sequence[str]) -> Iterator[np.ndarray]:
-    """(x, y, z) for each contrast. A profile counts only if its analysis was `asked` for, not if it came along."""
+    """(x, y, z) for each contrast. A spectrum or time course counts only if its analysis was `asked` for."""
     for name, outcome in outcomes.items():
         for one in outcome.maps:
             yield np.isfinite(one.values)
@@ -114,6 +121,8 @@ def _only_a_few_lie_upfield(results: Results) -> bool:
 
 def _mask_advice(results: Results) -> str:
     radius = radius_mm(results.mask, results.affine)
-    if not results.settings.wants_brain and radius and _HUMAN_HEAD_MM[0] <= radius <= _HUMAN_HEAD_MM[1]:
-        return "Leave these voxels out with `mask`, or in a head with `brain=True`."
-    return "Leave these voxels out with a tighter `mask`."
+    advice = "A tighter mask would leave these voxels out; to use your own, give `mask`."
+    may_remove_scalp = not results.settings.wants_brain and "mask" not in results.auxiliary_names
+    if may_remove_scalp and radius and _HUMAN_HEAD_MM[0] <= radius <= _HUMAN_HEAD_MM[1]:
+        return f"{advice} If this is a head, give `brain=True` to remove the scalp."
+    return advice

@@ -19,9 +19,15 @@ from cestkit.pipeline.steps.b0_field import B0Field, WaterLine
 from cestkit.pipeline.steps.fields import Fields
 
 B0_CORRECTION = "B0 correction"
-_NO_DIP = "Without a water dip at 0 ppm the scan is in doubt; `b0_correction=False` goes on regardless."
-_JAGGED = "B0 is unknown, since the water dips are jagged; `b0_correction=False` goes on without it."
-_MAP_REJECTED = "B0 is unknown, since the scan contradicts the map; `b0_check=False` uses the map regardless."
+_NO_DIP = (
+    "The spectra have no water dip near 0 ppm, so the scan or its offsets are probably faulty. To analyze it "
+    "anyway, give `b0_correction=False`."
+)
+_JAGGED = (
+    "B0 is unknown, because the water dips are too jagged to locate. To analyze the scan without B0 correction, "
+    "give `b0_correction=False`."
+)
+_MAP_REJECTED = "B0 is unknown, because the scan contradicts the B0 map. To use the map anyway, give `b0_check=False`."
 _VOXELS_FOR_CHECK = 3000
 
 

@@ -25,9 +25,14 @@ _BROAD_PPM = 4.0
 _UNSEEN_BIAS = 0.005
 """Of the line's width. With it, 95 % of simulated tissues and liquids at 0.5 to 5 µT lie within the tolerance."""
 _NOTABLE_JAGGED_SHARE, _MOST_PULL_PPM = 0.1, 0.035
-GIVE_A_MAP = "Give `wasabi`, `wassr` or `b0_map`."
-_JAGGED_ADVICE = f"Pulses in a fluid do this, or heavy noise. Such dips give no B0, and so no contrasts. {GIVE_A_MAP}"
-_LOPSIDED_ADVICE = f"At high power, fast pools and MT do this. The error in B0 biases MTRasym. {GIVE_A_MAP}"
+GIVE_A_MAP = "To take B0 from a separate measurement, give `wasabi`, `wassr` or `b0_map`."
+_JAGGED_ADVICE = (
+    "Pulsed saturation causes this in liquids, and so does heavy noise. B0 cannot be found from such dips, so "
+    f"those spectra get no contrasts. {GIVE_A_MAP}"
+)
+_LOPSIDED_ADVICE = (
+    f"Fast-exchanging pools and MT cause this at high power. The resulting error in B0 biases MTRasym. {GIVE_A_MAP}"
+)
 MOSTLY_JAGGED = Verdict.fault(WATER_LINE, "poor", "most dips are jagged", _JAGGED_ADVICE)
 _METHODS = "Each voxel's offsets were shifted by ΔB0 from {}."
 FIELD_DRIFT = "field drift"
@@ -118,7 +123,7 @@ def water_line(z: ZSpectra, mask: np.ndarray) -> WaterLine:
     if z.nucleus != "1H":
         return WaterLine(problem=f"A {z.nucleus} scan has no water line to take B0 from.")
     if problem := water_dip_problem(z.offsets_ppm):
-        return WaterLine(problem=problem)
+        return WaterLine(problem=f"{problem} {GIVE_A_MAP}")
     try:
         dip = water_dip(z, mask)
     except JaggedDipsError as error:
@@ -127,23 +132,25 @@ def water_line(z: ZSpectra, mask: np.ndarray) -> WaterLine:
         return WaterLine(problem=str(error), is_missing=True)
     own = WaterLine(**vars(dip))
     if own.weighed_error_ppm > _LINE_ERROR_LIMITS_PPM[1]:
-        return WaterLine(problem=f"The water dips place B0 only to {dip.error_ppm:.2f} ppm.", is_jagged=True)
+        return WaterLine(problem=f"The water dips determine B0 only to within {dip.error_ppm:.2f} ppm.", is_jagged=True)
     return own
 
 
 def from_water_line(own: WaterLine, dip_time: float, mask: np.ndarray) -> tuple[B0Field, Account]:
     if own.b0_ppm is None:
         raise UnsupportedError(own.problem)
-    advice = f"The dip is too noisy or too broad, so B0 scatters, and the contrasts with it. {GIVE_A_MAP}"
-    figure = f"it places B0 to {own.error_ppm:.3f} ppm"
+    advice = (
+        f"The water dip is too noisy or too broad for a precise B0, which adds noise to the contrasts. {GIVE_A_MAP}"
+    )
+    figure = f"it determines B0 to within {own.error_ppm:.3f} ppm"
     verdict = Verdict.of(WATER_LINE, own.weighed_error_ppm, _LINE_ERROR_LIMITS_PPM, figure, advice)
     if verdict.grade == "good" and own.bias_ppm > _MOST_PULL_PPM:
-        figure = f"the dip is lopsided, which moves it by about {own.bias_ppm:.2f} ppm"
+        figure = f"the dip is asymmetric, which shifts its center by about {own.bias_ppm:.2f} ppm"
         verdict = Verdict.fault(WATER_LINE, "check", figure, _LOPSIDED_ADVICE)
     if own.jagged_share > _NOTABLE_JAGGED_SHARE:
         verdict = Verdict.fault(WATER_LINE, "check", f"{own.jagged_share:.0%} of the dips are jagged", _JAGGED_ADVICE)
     return B0Field(own.b0_ppm, dip_time, error_ppm=own.bias_ppm, line=own, is_mapped=False), Account(
-        notes=["B0 is from the water line.", *_gaps(own.b0_ppm, mask)],
+        notes=["B0 is from the water line of each spectrum.", *_gaps(own.b0_ppm, mask)],
         facts={"source": "water line", "error_ppm": own.error_ppm, "pull_ppm": own.bias_ppm},
         verdicts=[*_range(own.b0_ppm), verdict],
         methods=_METHODS.format("a Lorentzian fit to its water line"),
@@ -159,8 +166,11 @@ def from_map(
     notes, gaps = ["B0 is from the given map or calibration scan."], mask & z.valid & np.isnan(field.b0_ppm)
     methods = _METHODS.format("a field map")
     if step:
-        notes.append(f"The water line is {step:+.3f} ppm from it, which was added as a new setting of the frequency.")
-        methods += " A step of the frequency between the map and the scan was taken from the water line."
+        notes.append(
+            f"The water line is {step:+.3f} ppm from the map. This was added to the map, since scanners readjust "
+            "their frequency between series."
+        )
+        methods += " A change of the center frequency between the map and the scan was estimated from the water line."
     if gaps.any() and (own_ppm := water_line(z, gaps).b0_ppm) is not None:
         field = replace(field, b0_ppm=np.where(gaps, own_ppm, field.b0_ppm))
         notes.append(
@@ -195,7 +205,7 @@ def _gaps(b0_ppm: np.ndarray, mask: np.ndarray) -> list[str]:
     count = np.isnan(b0_ppm[mask]).sum()
     if not count:
         return []
-    return [f"{count} of the spectra have no clear water dip between the offsets, and so no B0 and no contrasts."]
+    return [f"{count} of the spectra have no clear water dip within the offsets, so they get no B0 and no contrasts."]
 
 
 def _range(b0_ppm: np.ndarray) -> list[Verdict]:
@@ -203,7 +213,10 @@ def _range(b0_ppm: np.ndarray) -> list[Verdict]:
     if not len(known):
         return []
     low, high = np.percentile(known, [5, 95]).tolist()
-    advice = "Large shifts move the peaks to coarsely sampled offsets. Shim again, and distrust those areas."
+    advice = (
+        "A large B0 shift moves the peaks to where the offsets are sparse. Treat those areas with caution, and "
+        "improve the shim if you can."
+    )
     figure = f"{low:+.2f} to {high:+.2f} ppm in 90% of voxels"
     return [Verdict.of(B0_RANGE, max(-low, high), _RANGE_LIMITS_PPM, figure, advice)]
 
@@ -247,7 +260,7 @@ def between_maps(before: np.ndarray, after: np.ndarray | None, time: float) -> B
 def account_of(field: B0Field) -> Account:
     return Account(
         notes=[
-            f"The field drifted by {field.drift_ppm:+.3f} ppm, by the field maps before and after the scan. "
+            f"The field drifted by {field.drift_ppm:+.3f} ppm, according to the field maps before and after the scan. "
             "Each frame was corrected for it."
         ],
         facts={"drift_ppm": field.drift_ppm},

@@ -79,9 +79,11 @@ def _at_target(
 ) -> tuple[AtTarget, Account]:
     nominal = [float(level.z.b1_ut or 0) for level in levels]
     if len(set(nominal)) < 2:
-        raise UnsupportedError("It takes two or more B1 levels, so the maps are not corrected for B1.")
+        raise UnsupportedError(
+            "B1 correction needs scans at two or more B1 levels, so the maps are not corrected for B1."
+        )
     if b1_rel is None:
-        raise UnsupportedError("There is no B1 map (`b1_map` or `wasabi`), so each level's maps are uncorrected.")
+        raise UnsupportedError("There is no B1 map, so each level's maps are uncorrected: give `b1_map` or `wasabi`.")
     if len(FrameTable.joined([replace(level.z, b1_ut=None).frame_table for level in levels]).levels()) > 1:
         raise UnsupportedError("The levels differ in their timing too, so each level's maps are uncorrected.")
     if len(set(nominal)) < len(nominal):
@@ -89,8 +91,8 @@ def _at_target(
     interpolation = B1Interpolation.of(nominal, b1_rel, settings.b1_target_ut)
     if np.isnan(interpolation.line_weights[0][mask]).all():
         raise UnsupportedError(
-            f"No voxel saw a B1 near {interpolation.target_ut:g} µT, so each level's maps are uncorrected: "
-            "check `b1_target_ut` and the B1 map."
+            f"No voxel saw a B1 near {interpolation.target_ut:g} µT, so each level's maps are uncorrected: check "
+            "the target B1 and the B1 map."
         )
     monte_carlo = spectra[0].monte_carlo
     assert monte_carlo is not None
@@ -120,8 +122,10 @@ def _uncorrected(levels: Sequence[Level], b1_rel: np.ndarray | None, mask: Mask)
     needs = ["a B1 map (`b1_map` or `wasabi`)"] if b1_rel is None else []
     if len({level.z.b1_ut for level in levels}) < 2:
         needs.append("a second level of B1")
-    remedy = f"Correcting it takes {listed(needs)}." if needs else "The note on the B1 correction says why it remains."
-    advice = f"The contrasts follow B1, so compare only places with a like B1. {remedy}"
+    remedy = (
+        f"Correcting this needs {listed(needs)}." if needs else "The note on the B1 correction says why it remains."
+    )
+    advice = f"The contrasts depend on B1, so compare only places with a similar B1. {remedy}"
     if b1_rel is not None and np.isfinite(b1_rel[mask.voxels]).any():
         low, high = np.nanpercentile(b1_rel[mask.voxels], [5, 95]).tolist()
         figure = f"{low:.2f} to {high:.2f} of nominal in 90% of voxels, uncorrected"
@@ -146,7 +150,9 @@ def _unmapped(z: ZSpectra, mask: Mask, advice: str) -> Verdict | None:
     except UnsupportedError:
         if radius is None or z.larmor_mhz is None or is_low_field:
             return None
-        return Verdict.fault("B1", "check", "not mapped, and seldom even in so large an object at this field", advice)
+        return Verdict.fault(
+            "B1", "check", "not mapped, and rarely uniform in an object of this size at this field strength", advice
+        )
     figure = f"not mapped; MT varies smoothly by a factor of {high / low:.1f}, most likely with B1"
     return Verdict.of("B1", _spread(np.sqrt(low), np.sqrt(high)), _SPREAD_LIMITS, figure, advice)
 
@@ -181,7 +187,10 @@ def _account(interpolation: B1Interpolation, nominal: list[float], mask: np.ndar
     target, beyond = interpolation.target_ut, abs(interpolation.extrapolation[mask])
     share, far_share = float(np.mean(beyond != 0)), float(np.mean(~(beyond <= _FAR_EXTRAPOLATION)))
     figure = f"{share:.0%} of voxels, {far_share:.0%} by more than a quarter"
-    advice = "Choose a `b1_target_ut` that more voxels saw, or acquire levels that are farther apart."
+    advice = (
+        "In those voxels the target B1 lies outside the range of B1 that they experienced. Acquire levels that "
+        "are farther apart, or choose another target. To set it, give `b1_target_ut`."
+    )
     what = "contrasts" if on == "maps" else "spectra"
     levels = listed(f"{b1_ut:g}" for b1_ut in nominal)
     return Account(

@@ -99,7 +99,7 @@ def denoised(
     }
     if options.denoiser == "grouped":
         facts["settings"] = asdict(GROUPED)
-    note = f"The method {options.denoiser} kept {first.rank} spectral components; the noise level is {noise:.3g}."
+    note = f"The denoiser ({options.denoiser}) kept {first.rank} components. The noise level is {noise:.3g}."
     methods = _pca_methods(first.rank, options) if options.denoiser == "pca" else _grouped_methods(first)
     verdicts = [verdict for one in found for verdict in _verdicts(one)]
     return found, Account(notes=[note], facts=facts, verdicts=verdicts, methods=methods)
@@ -116,15 +116,15 @@ def _verdicts(found: Denoised) -> Iterator[Verdict]:
     removed = removed_signal(found)
     if removed is None:
         return
-    advice = "The maps lack this signal. "
+    advice = "Denoising removed real signal, which the maps now lack. "
     if found.method == "pca":
-        advice += "Use the default `denoiser`, or give a higher `rank`."
+        advice += "Keep more components, or use the default denoiser: give `denoiser='grouped'`."
     else:
-        advice += "Compare them with those of `denoiser='none'`."
-    contrast = f"a regional contrast of {removed.contrast_errors:.1f} errors at {removed.offset_ppm:.3g} ppm"
+        advice += "To compare them with maps without denoising, give `denoiser='none'`."
+    contrast = f"a regional contrast of {removed.contrast_errors:.1f} standard errors at {removed.offset_ppm:.3g} ppm"
     for value, limits, figure in (
-        (removed.contrast_errors, _CONTRAST_ERRORS, f"removed at most {contrast}"),
-        (removed.anatomy, _ANATOMY_OVER_NOISE, f"removed structure of {removed.anatomy:.1f} times the noise"),
+        (removed.contrast_errors, _CONTRAST_ERRORS, f"it removed at most {contrast}"),
+        (removed.anatomy, _ANATOMY_OVER_NOISE, f"it removed structure of {removed.anatomy:.1f} times the noise"),
     ):
         yield Verdict.of(DENOISING_TOPIC, value, limits, figure, advice)
 

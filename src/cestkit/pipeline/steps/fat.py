@@ -25,8 +25,8 @@ _SHARE_LIMITS = (0.05, 0.3)
 _MOST_CHANGE = 0.25
 """Of a value, or of the map's typical one if that is larger."""
 _METHODS = (
-    "Fat was found by signal that remained at water and was saturated at -3.4 ppm. "
-    f"Values that changed by over {_MOST_CHANGE:.0%} on subtracting it were left out."
+    "Fat was detected as signal that remained at water and was saturated at -3.4 ppm. Values that changed by over "
+    f"{_MOST_CHANGE:.0%} on subtracting it were left out."
 )
 Result = TypeVar("Result", Map, Profile)
 
@@ -37,7 +37,10 @@ def found_fat(level: str, spectra: Spectra) -> tuple[Fat | None, Account]:
     if fat is None:
         return None, Account()
     share = float(fat.voxels.sum() / np.isfinite(fat.fraction).sum())
-    advice = "Fat mimics NOE and lowers MTRasym, so the values that it ruins are empty. Suppress it in the readout."
+    advice = (
+        "Fat mimics NOE and lowers MTRasym, so the values that it distorts were left empty. Use fat suppression "
+        "in the readout."
+    )
     verdict = Verdict.of(FAT, share, _SHARE_LIMITS, f"in {share:.0%} of voxels", advice)
     return fat if share else None, Account(verdicts=[in_level(verdict, level)])
 
@@ -62,7 +65,9 @@ def without_ruined(outcomes: Mapping[str, Outcome], spectra: Spectra, fat: Fat) 
     names = [name for outcome in kept.values() for name in outcome.ruined]
     if not names:
         return kept, Account()
-    return kept, Account(notes=[f"In voxels where fat ruins them, these are empty: {listed(names)}."], methods=_METHODS)
+    return kept, Account(
+        notes=[f"These maps are empty in the voxels where fat distorts them: {listed(names)}."], methods=_METHODS
+    )
 
 
 def with_ruined(outcome: Outcome, ruined: Mapping[str, np.ndarray]) -> Outcome:

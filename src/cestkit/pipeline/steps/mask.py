@@ -96,7 +96,7 @@ def _outlined(scan: OffsetImages, given: np.ndarray | None, rois: np.ndarray | N
         found = Outline(anatomy, object_in(scan, anatomy, rois), was_found=True)
         notes = ["The mask is the foreground, found automatically."]
         if isinstance(scan, Series) and (faint := faint_outside(anatomy, found.voxels)):
-            notes.append(f"{faint} faint voxels were left out as ghosts or too noisy: `mask` or `rois` keeps them.")
+            notes.append(f"{faint} faint voxels were left out as ghosts or noise. To keep them, give `mask` or `rois`.")
         return found, Account(notes=notes)
     return Outline(anatomy, voxels, was_found=False), Account(notes=[note])
 
@@ -106,9 +106,9 @@ def _brain_only(scan: OffsetImages, head: Outline, species: Species) -> tuple[Ou
     brain, found = brain_in(head.anatomy, voxels, scan.affine, species, check_size=head.was_found)
     notes, methods = [], "The scalp was removed by morphological opening."
     if species == "auto" and (found == "rodent" or scan.affine is None):
-        notes.append(f"The head was taken for a {found}'s; if it is not, give `species`.")
+        notes.append(f"The head was recognized as that of a {found}. If that is wrong, give `species`.")
     if found == "rodent":
-        notes.append("A rodent's skull is faint, so look at the mask.")
+        notes.append("A rodent's skull is hard to see, so check the mask in the report.")
         methods = "The brain was outlined in each slice by dynamic programming along its edge."
     account = Account(notes=notes, facts={"species": found}, methods=methods)
     return replace(head, voxels=brain, brain_of=found), account
@@ -118,7 +118,7 @@ def _given_brain(scan: OffsetImages, brain: Outline, species: Species) -> tuple[
     """A given mask is final. Whose brain it is shows in the head around it."""
     if species == "auto":
         species = brain_in(brain.anatomy, object_in(scan, brain.anatomy), scan.affine, species, check_size=False)[1]
-    note = f"The given mask was taken for a {species}'s brain, and not cut further."
+    note = f"Your mask was used unchanged, as the brain of a {species}."
     return replace(brain, brain_of=species), Account(notes=[note], facts={"species": species})
 
 
@@ -138,9 +138,15 @@ def _usable(scans: Sequence[OffsetImages], outline: Outline, rois: np.ndarray | 
 
     notes, broken = [], int((meant & ~valid).sum())
     if broken:
-        notes.append(f"{broken} voxel(s) with NaN, infinite or absent values, or without a positive M0, left the mask.")
+        notes.append(
+            f"{broken} voxel(s) with NaN, infinite or absent values, or without a positive M0, were removed from "
+            "the mask."
+        )
     if left_slab.any():
-        notes.append(f"{left_slab.sum()} voxel(s) moved out of the imaged volume during the scan, and left the mask.")
+        notes.append(
+            f"{left_slab.sum()} voxel(s) moved out of the imaged volume during the scan, and were removed from the "
+            "mask."
+        )
     facts = {"unusable_voxels": broken, "voxels": int(voxels.sum())}
     verdicts = [] if rois is None else [regions_kept(voxels, rois)]
     return Mask(outline, voxels, left_slab), Account(notes=notes, facts=facts, verdicts=verdicts)
@@ -162,5 +168,7 @@ def regions_kept(voxels: np.ndarray, rois: np.ndarray) -> Verdict:
     if worst:
         named = listed(f"{lost[index]:.0%} of region {labels[index]}" for index in worst[:_MOST_REGIONS_NAMED])
         figure = f"{len(worst)} partly or wholly outside the mask: {named}"
-    advice = "Those voxels have no signal, or lie outside the given mask or the brain. Check that `rois` fits the scan."
+    advice = (
+        "Those voxels have no signal, or lie outside the given mask or the brain. Check that the regions fit the scan."
+    )
     return Verdict.of("Regions", float(lost.max()), _LOST_SHARE_LIMITS, figure, advice)

@@ -102,7 +102,9 @@ def without_corrupt_frames(scans: Sequence[Images], log: Log) -> list[Images]:
             notes.append(f"{goes.sum()} corrupt frame(s) of series {number} were left out, at {offsets} ppm.")
             scan, dropped = scan.frames(~goes), dropped + int(goes.sum())
         elif scan.processing.corrupt_frames:
-            notes.append(f"Those of series {number} were kept: they are its only M0, or too many to be faults.")
+            notes.append(
+                f"Those of series {number} were kept: they are its only M0, or there are too many to leave out."
+            )
         kept.append(scan)
     if notes:
         methods = f"{dropped} corrupt frame(s) were left out." if dropped else ""
@@ -119,5 +121,8 @@ def _verdict(found: Sequence[Motion], worst: float) -> Verdict:
     if corrupt:  # each counts as a voxel beyond good
         voxels = max(voxels, _LIMITS_VOXELS[0] + corrupt)
         figure += f"; {corrupt} corrupt frame(s)"
-    advice = "Motion also changes B0 and the coil's view. Distrust rims in the maps, and pad the subject better."
+    advice = (
+        "Motion also changes B0 and the coil sensitivity, which registration cannot undo. Treat bright or dark "
+        "rims in the maps with caution, and use more padding in the next scan."
+    )
     return Verdict.of(MOTION_TOPIC, voxels, _LIMITS_VOXELS, figure, advice)

@@ -27,19 +27,25 @@ def chosen_maps(
     choices = choose_maps(analyses, protocol, settings)
     facts = {"protocol": protocol_key(spectra.z, protocol.offsets_ppm), "answers": asdict(answers)}
     if answers.sample == "liquid":
-        note = "The sample is taken for a liquid, which unasked gets no maps of pools; `sample` says otherwise."
+        note = (
+            "The sample is treated as a liquid, so tissue pools such as amide and NOE are not mapped by default. "
+            "If it is tissue, give `sample`."
+        )
         return choices, Account(notes=[note], facts=facts)
     if not any(choice.specificity for choice in choices.values()):
         return choices, Account(facts=facts)
-    notes = [f"The maps of pools were tried on simulated {answers.sample}.", *assumptions(spectra.z, protocol, answers)]
+    notes = [
+        f"The protocol was simulated in {answers.sample} tissue to find which pools it can map specifically.",
+        *assumptions(spectra.z, protocol, answers),
+    ]
     if not any(choice.specificity and choice.runs for choice in choices.values()):
         return choices, Account(notes=notes, facts=facts)
     methods = (
-        f"The specificity of each pool's map was taken from Bloch-McConnell simulations of the protocol in {TISSUES} "
-        f"variants of {answers.sample} tissue"
+        "The specificity of each pool's map was calculated from Bloch-McConnell simulations of the protocol in "
+        f"{TISSUES} variants of {answers.sample} tissue"
     )
     if any(choice.specificity and choice.withheld for choice in choices.values()):
-        methods += f", and maps under {LEAST_SPECIFICITY:g} were not made"
+        methods += f", and maps with a specificity below {LEAST_SPECIFICITY:g} were not made"
     return choices, Account(notes=notes, facts=facts, verdicts=likeness(spectra, protocol), methods=f"{methods}.")
 
 

@@ -55,7 +55,7 @@ def _notes(found: Reconstruction) -> list[str]:
 
 def _fit_verdicts(found: Reconstruction) -> list[Verdict]:
     if found.zero_filled:
-        advice = "The images are blurred or folded: leave `recon_method` at its default."
+        advice = "The images are blurred or folded: give `recon_method='subspace'`, which is the default."
         return [Verdict.of(_TOPIC, 2 * _EXCESS_LIMITS[1], _EXCESS_LIMITS, f"zero filling: {_missing(found)}", advice)]
     if not (found.history or found.denoised):
         return []

@@ -28,7 +28,8 @@ def classify_tissue(
             raise UnsupportedError(refusal)
         if mask.outline.brain_of == "rodent":
             raise UnsupportedError(
-                "A rodent's white matter is thinner than a voxel: give `rois`, or your own `tissue`."
+                "A rodent's white matter is thinner than a voxel, so it is not segmented. For regions of your "
+                "own, give `rois` or `tissue`."
             )
         strongest = levels[-1].z  # which has the most magnetization transfer
         labels = label_tissue(strongest, mask.voxels, b1_rel=fields.b1_rel, t1_s=fields.t1_s)

@@ -32,7 +32,7 @@ function parsed(text) {
 }
 
 function checkHeader(file) {
-  need(file?.kind === data.regionFile.kind, 'It is no file of regions, as "Save regions" writes.');
+  need(file?.kind === data.regionFile.kind, 'It is not a file of regions, such as "Save regions" writes.');
   need(file.format_version === data.regionFile.format_version, "It has a newer format: make the report again with a newer cestkit.");
   need(String(file.grid) === String(data.grid), `It was drawn on ${String(file.grid).replaceAll(",", " x ")} voxels, and this scan has ${data.grid.join(" x ")}.`);
   const isHere = !file.affine || !data.affine
