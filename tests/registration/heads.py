@@ -86,3 +86,16 @@ def error_mm(transform, scan, true_mm, scale=1):
     brain = sampled(tissues(0)[..., :3].sum(-1), true_mm) > 0.5
     found = transform.moved(places(scan.grid, scan.affine)) / scale
     return np.linalg.norm(found - true_mm, axis=-1)[brain].mean()
+
+
+RODENT_SCALE = 1 / 14
+
+
+def rodent(contrast, mm, *, head=0, coil_mm=130):
+    """At a human's size: the brain lies on top of jaw muscles, behind a thin skull, and under a surface coil."""
+    brain = sampled(tissues(head)[..., :3] @ np.array(SIGNAL[contrast][:3], np.float32), mm)
+    is_head = np.linalg.norm((mm - [0, 0, -40]) / [100, 170, 115], axis=-1) < 1
+    is_muscle = is_head & (np.linalg.norm(mm / [66, 82, 60], axis=-1) > 1.04)
+    fibers = 1 + 0.15 * smooth_field(mm, 35, np.random.default_rng(head))
+    signal = (brain + SIGNAL[contrast][3] * is_muscle * fibers) * np.exp((mm[..., 2] - 60) / coil_mm)
+    return 500 * abs(signal + 0.01 * np.random.default_rng(coil_mm).standard_normal(signal.shape))

@@ -46,12 +46,20 @@ def test_a_scan_is_found_in_another_contrast(slices, contrast, motion):
     assert found.verdict.grade == "good" and heads.error_mm(found.transform, scan, true_mm) < 0.5
 
 
-def test_a_head_of_a_mouses_size_in_unrelated_coordinates(t1):
-    scan, true_mm = heads.slab(3, NOD)
-    small = heads.moved(scale=1 / 14)
-    scan = restated(scan, heads.moved(mm=[20, -15, 9]) @ small)
-    found = ck.register(scan, anatomy=restated(t1, small))["anatomy"]
-    assert found.verdict.grade == "good" and heads.error_mm(found.transform, scan, true_mm, 1 / 14) < 0.5
+@pytest.mark.parametrize(
+    ("slices", "option", "most_mm"), [(1, "anatomy", 0.05), (5, "template", 3 * heads.RODENT_SCALE)]
+)
+def test_coronal_slices_of_a_rodent_in_unrelated_coordinates(slices, option, most_mm, atlas):
+    shape, small = (90, 90, slices), heads.moved(scale=heads.RODENT_SCALE)
+    header = heads.moved([90, 0, 0]) @ heads.grid(shape, (3, 3, 7), (0, -35, -10))
+    true_mm = heads.places(shape, (NOD if option == "anatomy" else OTHER_PLACE) @ header)
+    frames = [heads.rodent(name, true_mm) for name in ("m0", "saturated")]
+    scan = ck.Series(np.stack(frames, -1), [-300, 7], heads.moved(mm=[20, -15, 9]) @ small @ header)
+    grid = heads.grid((80, 70, 90), (3, 3, 3), (0, 0, -35))
+    image = ck.Volume(heads.rodent("t2", heads.places((80, 70, 90), grid), coil_mm=90), grid)
+    found = ck.register(scan, **{option: restated(image if option == "anatomy" else atlas, small)})[option]
+    assert not found.has_failed
+    assert heads.RODENT_SCALE * heads.error_mm(found.transform, scan, true_mm, heads.RODENT_SCALE) < most_mm
 
 
 def test_a_slice_that_is_stored_across_another_axis(t1):
@@ -139,6 +147,8 @@ def test_images_that_cannot_be_registered_are_refused(t1):
     ):
         with pytest.raises(ck.CestError, match=message):
             ck.register(scan, anatomy=anatomy)
+    with pytest.raises(ck.CestError, match="500 voxels"):
+        ck.register(replace(scan, data=scan.data[35:50, 40:60]), template=t1)
 
 
 def measured_pair(name, folder):

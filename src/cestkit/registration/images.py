@@ -16,6 +16,7 @@ from cestkit.segmentation.foreground import foreground
 from cestkit.segmentation.options import Species
 
 _DIMMEST = 0.15  # of the bright level: what is darker is background
+_STEP_IN_SIGMAS, _FEWEST_TO_THIN = 1.7, 16
 _BOX_SIGMA = 12**-0.5
 """The standard deviation of a box, over its width."""
 
@@ -74,12 +75,12 @@ class Image:
     def blurred(self, sigma: np.ndarray, *, thinned: bool = False) -> "Image":
         """With its signal spread by `sigma` (3,) mm in all. If `thinned`, voxels that then add nothing are dropped."""
         added = np.sqrt(np.maximum(sigma**2 - self.sigma**2, 0)) / self.size
-        steps = np.where(thinned & (self.grid > 16), np.maximum(1.5 * sigma / self.size, 1), 1).astype(int)
-        contrasts = self.contrasts
-        for axis in np.flatnonzero(added > 0.1):
+        contrasts, steps = self.contrasts, np.ones(3, int)
+        for axis in np.flatnonzero(added):
+            if thinned and self.grid[axis] > _FEWEST_TO_THIN:
+                steps[axis] = max(round(_STEP_IN_SIGMAS * sigma[axis] / self.size[axis]), 1)
             contrasts = ndimage.gaussian_filter1d(contrasts, added[axis], axis + 1, mode="nearest", truncate=3)
             contrasts = contrasts.take(range(0, self.grid[axis], steps[axis]), axis + 1)
-        steps[added <= 0.1] = 1
         return Image(contrasts, self.affine @ np.diag([*steps, 1]), np.maximum(sigma, self.sigma))
 
     def as_blurred_as(self, other: "Image") -> "Image":

@@ -111,10 +111,14 @@ class _Pair:
         self.radius = disc_radius(self.brain, scan.size)
         # An atlas often has no scalp. The brain's outline, as one more contrast, lets the scan look like that.
         self.scan = replace(scan, contrasts=np.concatenate([scan.contrasts, self.brain[None]]))
+        # Patches lie within slices, so a whole brain needs more of them than a slice does.
+        more = 1 + self.brain.any((0, 1)).sum() * scan.size[2] / self.radius if settings.affine else 1
         (spacing, count, _), *finer = settings.levels
         self.levels = [Patches.of(self.scan, self.target, scan.object, spacing * head_radius, count)]
         for spacing, count, _ in finer:
-            self.levels.append(Patches.of(self.scan, self.target, self.brain, spacing * self.radius, count))
+            self.levels.append(
+                Patches.of(self.scan, self.target, self.brain, spacing * self.radius, round(more * count))
+            )
 
     def searched(self) -> np.ndarray:
         stated = Pose(np.eye(4), np.zeros(6), self.scan.center)

@@ -48,10 +48,11 @@ class Patches:
         `inner` ones keep clear of its outline, as far as there is room.
         """
         strides = np.maximum(np.round(spacing / scan.size), 1).astype(int)
-        if inner:
-            inside = ndimage.uniform_filter(where.astype(np.float32), (*_SIDE * strides[:2], 1), mode="nearest")
-            where = where & (inside >= min(_INNER, np.quantile(inside[where], 1 - _LEAST_INNER_SHARE)))
         spacing = float((strides * scan.size)[:2].mean())
+        if inner:
+            reach = np.ceil(_SIDE * spacing / scan.size).astype(int)
+            inside = ndimage.uniform_filter(where.astype(np.float32), reach, mode="nearest")
+            where = where & (inside >= min(_INNER, np.quantile(inside[where], 1 - _LEAST_INNER_SHARE)))
         scan = scan.blurred(np.full(3, _BLUR * spacing))
         centers = np.argwhere(where.T)[:, ::-1]
         golden = np.arange(count) * (5**0.5 - 1) / 2 % 1  # even steps could fall in step with the rows

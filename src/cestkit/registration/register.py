@@ -18,6 +18,9 @@ from cestkit.registration.match import Match, match_one_head, match_two_heads
 from cestkit.registration.transform import Grid, Transform, carried
 from cestkit.segmentation.options import Species
 
+_FEWEST_VOXELS = 500
+"""With fewer, the patches overlap so much that they agree with each other on any match."""
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Registration(Brief):
@@ -111,6 +114,8 @@ def register(
         raise CestError("`anatomy` or `template` must be a Volume: load_map reads one.")
     affine = _shared_affine(scan, images)
     own, source = Grid(scan.grid, affine), Image.of(contrasts_of(scan), affine)
+    if source.object.sum((0, 1)).max() < _FEWEST_VOXELS:
+        raise CestError(f"The scan cannot be registered: no slice has {_FEWEST_VOXELS} voxels of the object.")
     found: dict[str, Registration] = {}
     steps: tuple = ()
     for name, image in images.items():

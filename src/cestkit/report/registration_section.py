@@ -66,4 +66,5 @@ def _edges(plane: np.ndarray) -> np.ndarray:
 
 
 def _borders(labels: np.ndarray) -> np.ndarray:
-    return np.asarray(ndimage.maximum_filter(labels, 3) != labels)
+    """Two pixels wide, since the page shows about every second one."""
+    return np.asarray(ndimage.maximum_filter(labels, 3) != ndimage.minimum_filter(labels, 3))
