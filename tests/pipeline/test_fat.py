@@ -76,7 +76,7 @@ def test_a_tables_row_says_what_fat_ruins():
     assert [(one.grade, one.figure) for one in verdicts(results) if one.topic == "Fat"] == [
         ("poor", "in 50% of spectra")
     ]
-    assert np.isnan(oily["aptw"]) and oily["note"].startswith("Fat ruins aptw") and oily["fat"] > 0.08
+    assert np.isnan(oily["aptw"]) and oily["note"].startswith("Fat distorts aptw") and oily["fat"] > 0.08
     assert np.isfinite(lean["aptw"]) and not lean["note"]
 
 

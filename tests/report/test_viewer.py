@@ -160,7 +160,7 @@ def test_unmapped_pools_bounds_and_failed_fits_are_marked(opened):
     report.click(2, 2)
     assert "Lorentzian fit failed here" in report.text("#remarks") and report.entry("water_width").endswith("none")
     np.testing.assert_allclose(report.trace("measured")[1], spectra[2, 2, 0], atol=1e-4)
-    assert "maps under 1 were not made" in report.text("#methods")
+    assert "specificity below 1 were not made" in report.text("#methods")
     report.click(3, 3)
     assert "on a bound" in report.entry("mtr_ld_amide") and "on a bound" not in report.entry("mtr_ld_noe")
 
