@@ -135,7 +135,7 @@ class Analysis(ABC):
 
     @classmethod
     def lines(cls, z: ZSpectra, options: Any) -> dict[str, Line]:
-        """The pools that its maps are named for. Unasked, it gives only the maps that follow their pool."""
+        """The pools that its maps are named for. By default, only maps that are specific to their pool are made."""
         return {}
 
     @classmethod

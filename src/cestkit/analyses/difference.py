@@ -23,7 +23,7 @@ DIFFERENCE = Quantity("ld_{pool}", "Lorentzian difference at {pool}", "fraction"
 _USUAL_PPM, _NEAR_PPM = (3.5, 2.0, -3.5), 0.3
 """Each gets a map if the scan has an offset this near to it."""
 _WIDEST_WATER_PPM = 2.5
-"""A wider line has swallowed the pools near water, and overlaps MT so much that the two no longer add."""
+"""A wider water line hides the nearby pools, and overlaps MT so much that the two are no longer additive."""
 _JONES = cite("Jones CK, et al. Magn Reson Med 2012;67(6):1579-1589.")
 
 

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from cestkit.fitting.voxels import VoxelFit
 
 MISFIT_LIMITS = (0.012, 0.02)
-"""In Z, beyond the noise. Fits of measured phantoms stay under the first, and the second exceeds many CEST effects."""
+"""Limits of the residual in Z beyond noise. Measured phantoms stay below the first; the second exceeds many effects."""
 _LEFT_BY_DENOISING = 0.5  # of the noise, at most
 
 

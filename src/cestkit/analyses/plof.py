@@ -38,7 +38,7 @@ _PARAMETERS = (
 )
 
 _SHIFT_LIMITS_PPM = (0.2, 0.3)
-"""Of the median. A shim leaves less, and more means that another peak was taken for the pool's."""
+"""Limits of the median peak shift. More than a poor shim explains means that the wrong peak was fitted."""
 _CHEN = cite(
     "Chen L, Wei Z, Cai S, et al. High-resolution creatine mapping of mouse brain at 11.7 T using non-steady-state "
     "chemical exchange saturation transfer. NMR Biomed 2019;32:e4168. doi 10.1002/nbm.4168."

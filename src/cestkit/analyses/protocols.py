@@ -82,7 +82,7 @@ def has_b0(z: ZSpectra, settings: Any) -> bool:
 
 
 def require_b0(z: ZSpectra, settings: Any) -> None:
-    """Without it, a contrast on the flank of the water line is mostly a map of B0."""
+    """Without B0, a contrast on the flank of the water line is mostly a map of B0."""
     if not has_b0(z, settings):
         raise UnsupportedError(
             "This needs B0, which cannot be found from these offsets because they do not cover the water dip: "

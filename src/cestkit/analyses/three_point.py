@@ -78,7 +78,7 @@ class ThreePoint(Analysis):
 
     @classmethod
     def require_suited(cls, reference: Spectra, options: Any) -> None:
-        """No simulation shows this, since published tissues have one narrow line of amide."""
+        """Refuse low fields. The simulation would not, since published tissue models have one narrow amide line."""
         if (reference.z.larmor_mhz or 0) < _LEAST_MHZ:
             raise UnsupportedError(
                 "Below 7 T, the peaks of tissue are much wider than the published three offsets assume. To make "

@@ -88,7 +88,7 @@ def numbers_in(column: str, scans: Iterable[Scan]) -> dict[str, float]:
     cells = groups_in(column, scans)
     if name := next((name for name, cell in cells.items() if not is_number(cell)), ""):
         raise CestError(
-            f"The {column} of {name} is '{cells[name]}', which is no number: correct it with `table`, or give "
+            f"The {column} of {name} is '{cells[name]}', which is not a number: correct it with `table`, or give "
             f"`categorical={column}` if the column holds groups."
         )
     with blaming(f"The column {column}"):
@@ -106,8 +106,8 @@ def holds_numbers(column: str, scans: Sequence[Scan], subjects: Mapping[str, str
     are_few = len(subjects_with) <= _MOST_CODES and min(subjects_with.values()) > 1
     if are_few and all((to_number(cell) or 0) % 1 == 0 for cell in numbers):
         raise CestError(
-            f"The column {column} has only {some_of(subjects_with)}: give `categorical={column}` if these stand for "
-            f"groups, or `continuous={column}` if they are amounts."
+            f"The column {column} has only {some_of(subjects_with)}: give `categorical={column}` if these stand "
+            f"for groups, or `continuous={column}` if they are a continuous variable."
         )
     return True
 

@@ -298,8 +298,8 @@ def _only_pairs(design: Design, scans: Sequence[Scan]) -> tuple[Design, list[Sca
     kept = {index for pairs in design.pairs.values() for index in pairs.flat}
     if not kept:
         raise CestError(
-            f"No subject has a scan at the {design.by} {design.groups[0]} and at another: give `subject` the column "
-            "that tells whose scan it is."
+            f"No subject has a scan at the {design.by} {design.groups[0]} and at another: give `subject` with the "
+            "column that identifies the subject."
         )
     reasons: dict[str, str] = {}
     for index, sample in enumerate(design.samples):

@@ -64,7 +64,7 @@ def cautions(design: Design, tests: Sequence[dict[str, Any]]) -> Iterator[str]:
         if len(names) > 1:
             yield f"{some_of(names)} have the very same values: is one scan listed more than once?"
     if repeated := dict.fromkeys(sample.subject for sample in design.samples if len(sample.scans) > 1):
-        yield f"Each subject is one sample, so the scans of {some_of(repeated)} were averaged. `where` picks one."
+        yield f"Each subject counts once, so the scans of {some_of(repeated)} were averaged. `where` picks one."
     visit = first_among(VISIT_COLUMNS, columns_of(design.scans))
     has_no_subjects = all(sample.subject == sample.scans[0].name for sample in design.samples)
     if has_no_subjects and len(set(groups_in(visit, design.scans).values())) > 1:

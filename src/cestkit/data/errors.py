@@ -33,7 +33,7 @@ class CestError(ValueError):
 
 
 class UnsupportedError(CestError):
-    """The input is valid but cannot carry this step. A whole run leaves the step out and says why."""
+    """The input is valid, but this step cannot run on it. A whole run leaves the step out and says why."""
 
 
 def options_in(sentence: str) -> tuple[str, ...]:

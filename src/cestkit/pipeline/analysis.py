@@ -1,4 +1,4 @@
-"""The analyses of one level: which maps it gets, where fat ruins them, and their true errors."""
+"""The analyses of one level: which maps it gets, where fat distorts them, and their standard errors."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace

@@ -46,7 +46,7 @@ class Prepared(Brief):
 
 
 def require_normalizable(scans: Sequence[OffsetImages], given: Given, settings: Settings) -> None:
-    """Refuse at once what the slow steps would only lead up to."""
+    """Refuse a scan that cannot be normalized, before the slow steps run."""
     for scan in scans:
         if isinstance(scan, ZSpectra):
             check_scale(scan, given.mask, by_user=True)

@@ -48,7 +48,7 @@ _OF_THE_PATIENT = (
 """The other inputs that were measured in the same patient. Masks, regions and templates may come from anyone."""
 _SETTINGS = {"larmor_mhz": "MHz", "b1_ut": "µT", "saturation_s": "s", "recovery_s": "s"}
 _SAME_SETTING = 0.02
-"""The share by which a header's rounding or a new adjustment may change a setting."""
+"""The relative difference between two scans' settings that rounding or a scanner's adjustment can explain."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)

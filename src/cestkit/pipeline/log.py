@@ -54,7 +54,7 @@ class Log:
     def step(self, name: str, *, optional: bool = False) -> Iterator[None]:
         """Time the enclosed step, and report its progress.
 
-        If the scan cannot carry it, an `optional` one is left out with the reason, and any other ends the run.
+        If the scan does not support it, an `optional` one is left out with the reason, and any other ends the run.
         """
         outer, self._current, start = self._current, name, time.perf_counter()
         self.progress(0)

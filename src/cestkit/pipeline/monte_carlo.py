@@ -17,7 +17,7 @@ from cestkit.data.series import Images, Series, ZSpectra, as_real
 VOXELS, COPIES = 48, 12
 """The first copy of each voxel gets no noise."""
 _ANY_NOISE = 0.003
-"""Of the brightest frame, for a scan that is too small to show its own. Only the ratio to the errors then counts."""
+"""Assumed noise, relative to the brightest frame, if the scan is too small to show it. Its size cancels out."""
 Before = TypeVar("Before")
 After = TypeVar("After")
 

@@ -130,7 +130,7 @@ def analyze(
 def _analyzed(
     kind: type[Analysis], spectra: Spectra, choice: Choice, settings: Settings, first: Outcome | None
 ) -> tuple[Outcome, Account]:
-    """The account is the analysis' own, with the verdicts that hold for any."""
+    """Run one analysis, and add to its own verdicts those that apply to every analysis."""
     analysis = kind.plan(spectra, settings)
     if first is not None:
         analysis = analysis.named_like(first.analysis)

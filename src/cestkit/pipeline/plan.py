@@ -44,7 +44,7 @@ _COPIES = (20, 20, 1)
 """Their standard deviation is right to 4 %."""
 _CHANGE = 0.1
 _ERRORS_APART = 2.8
-"""A difference of so many standard errors is found at p < 0.05 in four studies of five."""
+"""A difference of this many standard errors is detected at p < 0.05 with a power of 80 %."""
 _MOST_PROTOCOLS = 200
 _M0_PPM = -300.0
 _ONLY_IF_TOLD = "A run does not make it by default. To get it, give `b0_map`, `sample` or `analysis`."

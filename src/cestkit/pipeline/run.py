@@ -57,7 +57,7 @@ def run(
 ) -> Results:
     """The whole pipeline, in memory, for one scan or for the B1 levels and repeats of one examination.
 
-    A step that the scan cannot carry is left out, and `Results.steps` says why. Each mask or map is an (x, y, z)
+    A step that does not suit the scan is left out, and `Results.steps` says why. Each mask or map is an (x, y, z)
     array on the scan's grid, or a `Volume` on any grid.
 
     Parameters

@@ -15,11 +15,11 @@ from cestkit.planning.protocol import Protocol, reference_tissue
 from cestkit.planning.specificity import specificities
 
 LEAST_SPECIFICITY = 1.0
-"""The map's own pool matters more than all the rest together."""
+"""At 1, a map responds as much to its own pool as to all the rest of the tissue together."""
 _FLANKS_PPM = np.array([-0.5, 0.0, 0.5])
 """The offsets must show the top of a peak, and both its flanks."""
 _BROAD_LINE_REACH_PPM = 19.5
-"""MT is some 40 ppm wide. Offsets that end inside that leave its height open."""
+"""MT is some 40 ppm wide. Offsets that stay within that width cannot determine its amplitude."""
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class Choice:
 
 
 def choose_maps(analyses: Sequence[type[Analysis]], protocol: Protocol, options: Any) -> dict[str, Choice]:
-    """By name. An analysis that is asked for gives all its maps, and any other those that follow their pool."""
+    """For each analysis, the maps to make: all if the user asked for it, and otherwise only the specific ones."""
     choices: dict[str, Choice] = {}
     mapped: dict[str, str] = {}
     reference = protocol.spectra()

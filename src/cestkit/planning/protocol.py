@@ -18,11 +18,11 @@ from cestkit.planning.options import Sample
 
 T2, T1, B1 = "T2", "T1", "B1"
 TISSUES = 32
-"""So many stand for the subjects of a study. With fewer, the local minima of a fit decide too much."""
+"""The number of simulated tissue variants. With fewer, the local minima of a fit decide too much."""
 STEP = 0.3
-"""By this much each cause is raised in turn, as a natural logarithm."""
+"""The step by which each tissue parameter is raised in turn, as the natural logarithm of a factor."""
 _SPREAD, _SPREAD_OF_B1 = 0.4, 0.15
-"""The tissues lie within so much of the reference, as natural logarithms."""
+"""How far the variants' parameters lie from the reference tissue, as natural logarithms of factors."""
 _BUFFER = Pool(t1=3.0, t2=2.0)
 _FURTHER_LINE = re.compile(r"_\d+$")
 

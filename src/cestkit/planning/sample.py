@@ -20,14 +20,14 @@ from cestkit.planning.protocol import Protocol, reference_tissue, varied_spectra
 LIKENESS = "Reference tissue"
 _USUAL_MHZ, _USUAL_S = 298.0, 2.0
 _B1_UT: dict[Power, float] = {"low": 0.7, "high": 3.5}
-"""Each is usual for its kind of study. A water line as wide as that of their geometric mean parts them."""
+"""Typical values. A scan has high power if its water line is wider than simulated at their geometric mean."""
 _NEAR_PPM = 10.5
 _LEAST_MT_SHARE = 0.2
-"""Of the reference's broad saturation. A tumor has about half of it, and a liquid none."""
+"""A liquid has less than this fraction of the reference tissue's MT. A tumor has about half."""
 _M0_ERROR = 0.02
-"""M0 can be off by this share, so a liquid may show that much, and at very low power tissue none."""
+"""The relative error that M0 may have. It can fake this much MT in a liquid, or hide as much in tissue."""
 _LIKENESS_LIMITS = (0.1, np.inf)
-"""In Z. White matter and tumor stay well within it of the gray matters that are simulated."""
+"""The allowed RMS difference in Z from simulated gray matter. White matter and tumor differ by much less."""
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Answers:
 
 
 def protocol_of(spectra: Spectra, offsets_ppm: np.ndarray, answers: Answers) -> Protocol:
-    """Its numbers are rounded, since headers differ in their last digits from one subject to the next."""
+    """The protocol to simulate, with rounded numbers, since subjects' headers differ in their last digits."""
     z = spectra.z
     return Protocol(
         tuple(np.unique(offsets_ppm.round(2)).tolist()),

@@ -9,7 +9,7 @@ from cestkit.data.maps import Specificity, pool_label
 from cestkit.planning.protocol import B1, STEP, T1, Protocol, varied_spectra
 
 _LEAST_RESPONSE = 1e-3
-"""In Z. Artifacts move a region's mean by this much, so a map that responds less to its pool does not follow it."""
+"""The smallest response in Z that counts, since artifacts change a region's mean by about this much."""
 _SAME_LINE_PPM = 0.5
 
 

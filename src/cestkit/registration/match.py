@@ -76,7 +76,7 @@ def match_one_head(scan: Image, target: Image, option: str, species: Species) ->
     verdict = _graded(agreement, option, ONE_HEAD)
     mirrored = pair.best_of(mirror_images(matrix, pair.scan))
     if pair.agreement(patches, mirrored) > max(ONE_HEAD.good, agreement + ONE_HEAD.mirror_margin):
-        advice = "One of the two seems to be stored backwards along an axis, against its header: convert it again."
+        advice = "One of the two images seems to be flipped along an axis, contrary to its header: convert it again."
         verdict = Verdict.fault(TOPIC, "poor", f"the mirror image fits `{option}` better", advice)
     return Match(Transform((matrix,)), agreement, pair.displacement(matrix), verdict)
 
@@ -151,7 +151,7 @@ class _Pair:
 def _graded(agreement: float, option: str, settings: MatchSettings) -> Verdict:
     figure = f"{agreement:.0%} of the patches fit `{option}` best where they were put"
     advice = (
-        "Look at the outlines. Check that it is the right image and covers the scan, "
-        "and that both headers have the true voxel size and orientation."
+        "Look at the outlines in the report. Check that it is the right image and that it covers the scan, and "
+        "that both headers have the true voxel size and orientation."
     )
     return Verdict.of(TOPIC, 1 - agreement, (1 - settings.good, 1 - settings.failed), figure, advice)

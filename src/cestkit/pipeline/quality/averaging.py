@@ -1,4 +1,4 @@
-"""Whether what is averaged into a level is alike: its inputs, and the passes of each."""
+"""Checks that repeats agree before they are averaged: the inputs of one B1 level, and the passes within each."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
@@ -22,7 +22,7 @@ AVERAGING = "averaging"
 _MOST_REPEAT_DIFFERENCE = 0.025
 """In Z, at the median offset of the median spectrum."""
 _MOST_CHANGED_SHARE = 0.5
-"""Of the mask. Where the passes differ in more, they are no repeats with a restless spot."""
+"""If the passes differ in a larger fraction of the mask, they are different measurements and not repeats."""
 _ROWS_FOR_MEDIAN = 2000
 _NO_REPEATS = (
     "The inputs or passes were taken for repeats, but their spectra differ. If their B1 differs, list it for each "
@@ -38,7 +38,7 @@ _LEAST_DIFFERENCE = 0.01
 """In Z. A scanner is no steadier than this."""
 _DRIFT_PPM = 0.1
 _SHIFT_VOXELS = 0.5
-"""What registration may leave, in tissue that is not rigid."""
+"""The misalignment that can remain after registration, in tissue that is not rigid."""
 _FEWEST_OFFSETS = 5
 _RIM = np.ones((5, 5, 1), bool)
 """A strong change seldom ends where its small patches do."""
@@ -68,7 +68,7 @@ class Difference:
 def unlike_levels(
     groups: Groups, mask: np.ndarray, faulty: Collection[str], may_part: bool
 ) -> tuple[set[str], Account]:
-    """The levels whose inputs are no repeats of one another. Refuses those that were evidently saturated differently.
+    """The levels whose inputs differ too much to be repeats. Refuses those that were evidently saturated differently.
 
     Parameters
     ----------
@@ -161,7 +161,7 @@ def _from_first(repeats: Sequence[ZSpectra], mask: np.ndarray) -> Difference | N
 
 
 def _verdict(topic: str, what: str, difference: Difference, advice: str) -> Verdict:
-    """Never poor: a subject may change, and the rest of it is measured well."""
+    """The grade is never poor, since a local change leaves the rest of the scan valid."""
     figure = f"the {what} agree"
     if difference.excess > 1:
         place = f"{difference.offset_ppm:.3g} ppm around voxel {difference.voxel}"

@@ -1,4 +1,4 @@
-"""Whether the scan itself bears out a given B0 map."""
+"""Checks a given B0 map against the scan itself."""
 
 from dataclasses import replace
 
@@ -13,9 +13,9 @@ from cestkit.pipeline.steps.b0_field import WaterLine
 B0_MAP, B0_SIGN = "B0 map", "B0 sign"
 _DISAGREEMENT_LIMITS_PPM = (0.06, 0.15)
 _ERRORS_ALLOWED = 3
-"""An unsure dip errs by more than its standard error, which takes the misfit for noise."""
+"""Standard errors of the water line that are tolerated. Its error is too low where the misfit is systematic."""
 _LEAST_TELLING_PPM = 0.03
-"""The sign of a map that varies less does not show in MTRasym."""
+"""A B0 map must vary by this much for its sign to be testable with MTRasym."""
 _SIGN_LIMITS = (1.1, 1.5)
 _UNCHECKED = (
     "The scan cannot show whether the B0 map has the right sign: it must be positive where water lies at a positive "
@@ -56,7 +56,7 @@ def is_usable(
 
 
 def _distance_verdict(distance_ppm: float, own: WaterLine) -> Verdict:
-    """The water line speaks against a map only by more than it may be wrong itself."""
+    """Only the part of the difference that exceeds the water line's own error counts against the map."""
     figure, unexplained = (
         f"the map differs from the position of the water line by a median of {distance_ppm:.3f} ppm",
         distance_ppm,

@@ -23,14 +23,14 @@ FAT, WATER_DIP, BRAIN = "Fat", "Water dip", "Brain"
 _ROWS = 2000
 _NOISE_LIMITS = (0.02, 0.05)
 _XENON_NOISE_LIMITS = (0.4, 0.8)
-"""Its effects are tens of percent, which denoising recovers at the SNR of 3 that Döpfert et al. worked with."""
+"""Xenon's effects are tens of percent, which denoising recovers at the SNR of 3 that Döpfert et al. worked with."""
 _FAR_PPM, _FAR_LIMITS = 75, (0.15, 0.3)
 _XENON_TOP_LIMITS, _FEWEST_FOR_TOP = (0.3, np.inf), 8
 _LEFT_LIMITS = (0.1, 0.3)
 _RAYLEIGH_MEAN = np.sqrt(np.pi / 2)
 _OFF_CENTER_PPM = 0.8
 _MOST_Z_OF_TISSUE = (1, 2), (0.95, 0.88)
-"""For these B1 in µT. A brain is far lower, even after a short saturation."""
+"""B1 in µT, and the highest Z that tissue can have there at the NOE offset, even after a short saturation."""
 _JUMPS = "the spectrum jumps up and down"
 _WRONG_ORDER = "The offsets are most likely in the wrong order, or belong to another scan. Check the list of offsets."
 _LEAST_SATURATION = 0.02

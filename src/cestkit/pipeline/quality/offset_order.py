@@ -1,4 +1,4 @@
-"""Whether spectra have the shape that their offsets promise, and which other order of them would give it."""
+"""Checks that the offsets are in the right order, and finds the likeliest order if they are not."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass

@@ -80,7 +80,7 @@ def _skips_dip(level: LevelSpectra) -> bool:
 
 
 def _with_own_field(level: LevelSpectra, mask: np.ndarray, maps: Fields, may_reject: bool, log: Log) -> LevelSpectra:
-    """From a map that the level bears out, or else from its water line."""
+    """B0 from the given map if the spectra agree with it, and otherwise from their water line."""
     z, dip_time = level.z, b0_field.time_of_dip(level.z.offsets_ppm, level.times)
     given = maps.b0_ppm
     if given is None and z.b0_ppm is not None:
@@ -109,7 +109,7 @@ def _with_own_field(level: LevelSpectra, mask: np.ndarray, maps: Fields, may_rej
 
 
 def _refusal(line: WaterLine, *, is_map_rejected: bool) -> str:
-    """Why a level that rests on its water line gets no contrasts. One that never aimed at the dip is not broken."""
+    """Why a level without a usable B0 gets no contrasts, or "". Offsets that skip the dip are not a fault."""
     if line.is_missing:
         return _NO_DIP
     if line.is_jagged:

@@ -23,7 +23,7 @@ _LINE_ERROR_LIMITS_PPM = (0.025, 0.1)
 _BROAD_PPM = 4.0
 """A broader line makes flatter spectra, in which a shift matters that much less."""
 _UNSEEN_BIAS = 0.005
-"""Of the line's width. With it, 95 % of simulated tissues and liquids at 0.5 to 5 µT lie within the tolerance."""
+"""Undetectable bias of B0, as a fraction of the line width. It covers 95 % of simulated samples at 0.5 to 5 µT."""
 _NOTABLE_JAGGED_SHARE, _MOST_PULL_PPM = 0.1, 0.035
 GIVE_A_MAP = "To take B0 from a separate measurement, give `wasabi`, `wassr` or `b0_map`."
 _JAGGED_ADVICE = (
@@ -69,7 +69,7 @@ class WaterLine(Brief):
 
     @property
     def weighed_error_ppm(self) -> float:
-        """The error for a line of ordinary width that would matter as much."""
+        """The error of B0, scaled down for a broad water line, where a shift matters less."""
         return self.error_ppm / max(1, self.width_ppm / _BROAD_PPM)
 
     @property
@@ -196,7 +196,7 @@ def _at_frequency_of(own: WaterLine, mapped: B0Field, dip_time: float) -> B0Fiel
 
 
 def _noise_of(b0_ppm: np.ndarray) -> float:
-    """A field is smooth, so what bends an (x, y, z) map from voxel to voxel is mostly its noise."""
+    """The noise of an (x, y, z) B0 map, from its second differences, since the true field is smooth."""
     bends = np.diff(b0_ppm, 2, axis=0)
     return float(np.nan_to_num(noise_in(bends[np.isfinite(bends)]))) / math.sqrt(6)
 

@@ -30,7 +30,7 @@ from cestkit.segmentation.tissue import transfer_of, transfer_shading
 _FAR_EXTRAPOLATION = 0.25
 _FAR_SHARE_LIMITS = (0.1, 0.3)
 _SPREAD_LIMITS = (0.12, 0.5)
-"""Half the range of B1 over its middle. Contrasts go with about its square, so 12 % is a quarter of them."""
+"""Half the range of B1, relative to its center. Contrasts scale with about B1², so 12 % changes them by 25 %."""
 _HIGH_FIELD_MHZ, _LARGE_RADIUS_MM = 200, 50
 """From here on, the wavelength in tissue is about as short as the object is wide."""
 _WINDSCHUH = cite(
@@ -106,7 +106,7 @@ def _at_target(
         found = AtTarget(interpolation, spectra=LevelSpectra("", measured, z, copies, monte_carlo, refusal))
     else:
         maps = corrected_maps([level.typed_maps for level in levels], interpolation)
-        # After a joint denoising, the levels err alike, which only their copies show.
+        # Joint denoising correlates the errors of the levels, which only the Monte Carlo copies capture.
         tried = [{one.name: one for own in level.outcomes.values() for one in own.of_copies} for level in levels]
         found = AtTarget(interpolation, scaled_by(maps, corrected_maps(tried, of_copies)))
         if not found.maps:

@@ -23,7 +23,7 @@ from cestkit.pipeline.quality.faults import FAT, in_level
 FAT_CHECK = "fat"
 _SHARE_LIMITS = (0.05, 0.3)
 _MOST_CHANGE = 0.25
-"""Of a value, or of the map's typical one if that is larger."""
+"""The most that fat may change a value, relative to that value or, if larger, to the map's typical one."""
 _METHODS = (
     "Fat was detected as signal that remained at water and was saturated at -3.4 ppm. Values that changed by over "
     f"{_MOST_CHANGE:.0%} on subtracting it were left out."

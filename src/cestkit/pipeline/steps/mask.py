@@ -21,7 +21,7 @@ from cestkit.segmentation.options import Species
 
 _MASK = "mask"
 _LOST_SHARE_LIMITS = (0.25, 0.9)
-"""Of a named region. A drawn outline takes in some of the background."""
+"""The fraction of a region that may lie outside the mask. A drawn outline always includes some background."""
 _MOST_REGIONS_NAMED = 5
 
 
@@ -115,7 +115,7 @@ def _brain_only(scan: OffsetImages, head: Outline, species: Species) -> tuple[Ou
 
 
 def _given_brain(scan: OffsetImages, brain: Outline, species: Species) -> tuple[Outline, Account]:
-    """A given mask is final. Whose brain it is shows in the head around it."""
+    """A given mask is used unchanged. The species is recognized from the head around it."""
     if species == "auto":
         species = brain_in(brain.anatomy, object_in(scan, brain.anatomy), scan.affine, species, check_size=False)[1]
     note = f"Your mask was used unchanged, as the brain of a {species}."

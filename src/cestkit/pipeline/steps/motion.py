@@ -20,7 +20,7 @@ _LIMITS_VOXELS = (1.5, 4)
 _IN_PLANE_FACTOR = 2
 """Where only in-plane motion can be seen, as much again is likely to go through the slice."""
 _MOST_CORRUPT_SHARE = 0.25
-"""More is likelier to be an unusual contrast than so many faults."""
+"""If a larger fraction of the frames looks corrupt, the likelier cause is an unusual contrast."""
 
 
 def correct_motion(

@@ -57,7 +57,7 @@ def protocol_key(z: ZSpectra, offsets_ppm: Sequence[float]) -> str:
 
 
 def acquired_offsets(frames: FrameTable, z: ZSpectra) -> np.ndarray:
-    """The offsets of a level as they were acquired, since a frame that one subject lost must not change her maps."""
+    """The offsets of a level as they were acquired, so that a dropped frame does not change the choice of maps."""
     for rows in frames.levels().values():
         own, level = frames[rows], z.frame_table
         theirs, ours = [own.b1_ut[0], own.saturation_s[0]], [level.b1_ut[0], level.saturation_s[0]]

@@ -59,7 +59,7 @@ def _account(found: dict[str, "Registration"], options: list[str]) -> Account:
         distance = found["anatomy"].match.displacement
         notes.append(f"The scan lies {distance:.2g} mm on average from where the headers place it in `anatomy`.")
     if last.has_failed:
-        notes.append(f"The registration to `{last.name}` failed, so no map was written in its space.")
+        notes.append(f"The registration to `{last.name}` failed, so no maps were written in its space.")
         notes += [f"The run went on without {named}."] if options else []
     elif options:
         notes.append(f"The labels of {named} were brought from the space of `{last.name}` onto the scan's grid.")
