@@ -130,3 +130,15 @@ def test_two_standard_errors_cover_the_noise_free_fit(scan, denoised):
 def test_protocols_that_cannot_carry_the_model(offsets, problem):
     assert any(word in protocol_problem(ck.load_model("5pool-7t"), offsets) for word in problem.split("|"))
     assert protocol_problem(ck.load_model("5pool-7t"), OFFSETS) is None
+
+
+@pytest.mark.parametrize(("pools", "b1_ut"), [("gray-matter-3t", 0.6), ("white-matter-7t", 0.6)])
+def test_amide_and_noe_follow_their_pools_where_the_offsets_end_at_5_ppm(pools, b1_ut):
+    system, rng, offsets = ck.load_spin_system(pools), np.random.default_rng(4), np.linspace(-5, 5, 41)
+    names = ("amide_f", "noe_f", "mt_f", "water_t2")
+    vary = {name: system.parameters[name] * np.exp(rng.normal(0, 0.15, 100)) for name in names}
+    z = ck.bloch_mcconnell(system, ck.block_sequence(offsets, b1_ut, 3), vary=vary) + rng.normal(0, 0.001, (100, 41))
+    fit = ck.fit_lorentzian(ck.ZSpectra(z.reshape(10, 10, 1, -1), offsets, larmor_mhz=system.larmor_mhz))
+    assert fit.model.name == "5pool-narrow"
+    for pool in ("amide", "noe"):
+        assert np.corrcoef(ck.mtr_ld(fit, pool).ravel(), vary[f"{pool}_f"])[0, 1] > 0.85

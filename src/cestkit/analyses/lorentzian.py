@@ -50,8 +50,8 @@ class LorentzianOptions(Options):
 
     model: File = Field(
         None,
-        description="The Lorentzian model: 5pool-7t, 2stage-3t or a TOML file. By default, 2stage-3t below 200 "
-        "MHz and otherwise 5pool-7t.",
+        description="The Lorentzian model: 5pool-7t, 2stage-3t, 5pool-narrow or a TOML file. By default, the preset "
+        "that suits the field strength and the range of the offsets.",
     )
     z_lab: Literal["fitted", "measured"] = Field(
         "fitted", description="Whether MTR_LD, MTR_Rex and AREX use the fitted or the measured Z as the label value."
@@ -179,4 +179,4 @@ class Lorentzian(Analysis):
 def _model(z: ZSpectra, options: LorentzianOptions) -> LorentzianModel:
     from cestkit.fitting.lorentzian.model import default_model, load_model
 
-    return load_model(options.model or default_model(z.larmor_mhz))
+    return load_model(options.model or default_model(z.larmor_mhz, z.offsets_ppm))

@@ -35,7 +35,7 @@ def describe(scan: OffsetImages | KSpace) -> dict[str, str]:
     if isinstance(scan, Series):
         text["M0"] = _m0(scan)
     if scan.nucleus == "1H":
-        model = load_model(default_model(scan.larmor_mhz))
+        model = load_model(default_model(scan.larmor_mhz, offsets))
         problem = protocol_problem(model, offsets)
         text["Default model"] = f"none. {problem}" if problem else model.name
     if scan.notes:

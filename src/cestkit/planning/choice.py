@@ -11,6 +11,7 @@ from cestkit.analyses.base import Analysis, Line
 from cestkit.data.coverage import is_sampled
 from cestkit.data.errors import UnsupportedError
 from cestkit.data.maps import Specificity, pool_label
+from cestkit.fitting.lorentzian.model import BROAD_LINE_REACH_PPM
 from cestkit.planning.protocol import Protocol, reference_tissue
 from cestkit.planning.specificity import specificities
 
@@ -18,8 +19,6 @@ LEAST_SPECIFICITY = 1.0
 """At 1, a map responds as much to its own pool as to all the rest of the tissue together."""
 _FLANKS_PPM = np.array([-0.5, 0.0, 0.5])
 """The offsets must show the top of a peak, and both its flanks."""
-_BROAD_LINE_REACH_PPM = 19.5
-"""MT is some 40 ppm wide. Offsets that stay within that width cannot determine its amplitude."""
 
 
 @dataclass(frozen=True)
@@ -102,8 +101,8 @@ def _specific_part(
 
 def _unreached(pool: str, line: Line, protocol: Protocol) -> str:
     offsets_ppm = np.array(protocol.offsets_ppm)
-    if line.is_broad and abs(offsets_ppm).max() < _BROAD_LINE_REACH_PPM:
-        return f"{pool_label(pool)} needs an offset at least {_BROAD_LINE_REACH_PPM:.0f} ppm from water."
+    if line.is_broad and abs(offsets_ppm).max() < BROAD_LINE_REACH_PPM:
+        return f"{pool_label(pool)} needs an offset at least {BROAD_LINE_REACH_PPM:.0f} ppm from water."
     if not line.is_broad and not is_sampled(offsets_ppm, line.offset_ppm + _FLANKS_PPM).all():
         return f"The offsets do not cover the peak of {pool_label(pool)}, around {line.offset_ppm:g} ppm."
     return ""

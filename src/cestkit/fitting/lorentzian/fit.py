@@ -34,7 +34,8 @@ def fit_lorentzian(
     Parameters
     ----------
     z : the spectra. A pending B0 shift moves each voxel's offsets, so they are never interpolated.
-    model : a preset's name, a TOML file or a model. By default `2stage-3t` below 200 MHz, else `5pool-7t`.
+    model : a preset's name, a TOML file or a model. By default `2stage-3t` below 200 MHz and `5pool-7t` above,
+        or `5pool-narrow` where the offsets end too near water to show MT.
     mask : (x, y, z); by default every voxel.
     progress : called with the share that is done.
 
@@ -47,7 +48,7 @@ def fit_lorentzian(
     >>> width = ck.fit_lorentzian(z, model="5pool-7t", mask=mask).maps["amide_width"]
     """
     require_spectra(z, "A fit")
-    model = load_model(model or default_model(z.larmor_mhz))
+    model = load_model(model or default_model(z.larmor_mhz, z.offsets_ppm))
     offset_count = len(np.unique(z.offsets_ppm))
     if offset_count < len(model.parameters):
         raise UnsupportedError(

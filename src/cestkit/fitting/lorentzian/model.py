@@ -18,6 +18,10 @@ WATER = "water"
 _BROAD_PPM = 10
 HIGH_FIELD_MHZ = 200
 """Below it, the lines overlap too much for a joint fit."""
+BROAD_LINE_REACH_PPM = 19.5
+"""MT is some 40 ppm wide. Offsets that end inside that leave its height and width open."""
+_BEYOND_POOLS_PPM = 8.0
+"""Two stages fit MT on its own, and so need offsets at which the other pools have ended."""
 
 
 def _ordered(values: tuple[float, ...]) -> tuple[float, ...]:
@@ -122,10 +126,11 @@ def load_model(model: str | Path | LorentzianModel) -> LorentzianModel:
     return read_model(LorentzianModel, model, PRESETS, "model")
 
 
-def default_model(larmor_mhz: float | None) -> str:
-    if larmor_mhz is not None and larmor_mhz < HIGH_FIELD_MHZ:
-        return "2stage-3t"
-    return "5pool-7t"
+def default_model(larmor_mhz: float | None, offsets_ppm: np.ndarray) -> str:
+    """The preset for the field, if the offsets reach far enough for it to fit MT's shape."""
+    is_low_field = larmor_mhz is not None and larmor_mhz < HIGH_FIELD_MHZ
+    preset, needed_ppm = ("2stage-3t", _BEYOND_POOLS_PPM) if is_low_field else ("5pool-7t", BROAD_LINE_REACH_PPM)
+    return preset if abs(offsets_ppm).max(initial=0) >= needed_ppm else "5pool-narrow"
 
 
 def protocol_problem(model: LorentzianModel, offsets_ppm: np.ndarray) -> str | None:
