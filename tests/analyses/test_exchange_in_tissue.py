@@ -118,3 +118,27 @@ def test_far_from_water_t2_is_not_fitted_but_taken_from_its_map(tmp_path):
     np.testing.assert_allclose(found.maps["exchange_rate_mt"], 27, rtol=0.01)
     without = ck.run(scan, **given).steps["exchange fit"]
     assert without.facts["free"] == ["mt_f", "mt_k"] and "give `t2_map`" in " ".join(without.notes)
+
+
+def test_a_fingerprint_needs_no_file_if_the_scan_states_its_schedule():
+    rng, arginine = np.random.default_rng(0), replace(ck.load_spin_system("arginine", larmor_mhz=400), reset=False)
+    ppm, stated = (
+        np.full(20, 3.0),
+        {"b1_ut": rng.uniform(0.3, 5, 20), "saturation_s": 3, "recovery_s": 1, "flip_deg": 60},
+    )
+    signal = ck.bloch_mcconnell(
+        arginine.with_values(arginine_k=200), ck.block_sequence(ppm, **stated), signal="transverse"
+    )
+    scan = ck.Series(np.tile(500 * signal, (2, 2, 1, 1)), ppm, larmor_mhz=400, **stated)
+    maps = ck.run(scan, pools="arginine", fingerprint=True, mask=np.ones(scan.grid), **QUICK).maps
+    np.testing.assert_allclose(maps["exchange_rate_arginine"], 200, rtol=0.02)
+
+
+def test_spectra_that_were_divided_by_a_saturated_frame(tmp_path):
+    (tmp_path / "pools.yaml").write_text(POOLS)
+    ppm, b1_ut = (values.ravel() for values in np.meshgrid([3, 6, 12, 25, 60], [1, 4]))
+    system = ck.load_spin_system(tmp_path / "pools.yaml", larmor_mhz=128).with_values(mt_f=0.12)
+    z = ck.bloch_mcconnell(system, ck.block_sequence(ppm, b1_ut, 2)).reshape(2, -1)
+    scan = ck.ZSpectra(np.tile((z / z[:, -1:]).ravel(), (2, 2, 1, 1)), ppm, b1_ut=b1_ut, saturation_s=2, larmor_mhz=128)
+    maps = ck.run(scan, pools=tmp_path / "pools.yaml", mask=np.ones(scan.grid), b0_correction=False, **QUICK).maps
+    np.testing.assert_allclose(maps["fraction_mt"], 0.12, rtol=0.01)

@@ -52,6 +52,20 @@ def test_there_is_no_ph_outside_the_range_or_without_the_agent(calibration):
     assert np.isnan(ph_of(samples([8.2, 6.9], millimolar=[20, 0]), calibration)).all()
 
 
+def test_a_calibration_ends_where_its_ratio_stops_rising(tmp_path):
+    known = np.arange(6.05, 8.2, 0.16).round(2)
+    with pytest.raises(ck.CestError, match="turns back"):
+        ck.calibrate_ph(table(samples(known), pH=known))
+    known = known[known < 7.7]
+    calibration = ck.calibrate_ph(table(samples(known), pH=known)).calibration
+    calibration.write(tmp_path / "wide.json")
+    assert 6.8 < calibration.ph_range[1] < 7.1
+    rows = ck.fit_tables(table(samples(known)), ph_calibration=tmp_path / "wide.json").rows
+    found, errors = np.array([(row["ph"], row["ph_se"]) for row in rows]).T
+    assert np.isfinite(found).sum() >= 4 and np.nanmax(abs(found - known)) < 0.15
+    assert np.nanmin(errors) >= 0.99 * calibration.left_out_rms > 0
+
+
 def test_an_earlier_scan_takes_the_tissue_away(calibration):
     grid, agent = (30, 30, 1), np.indices((30, 30, 1))[0] < 15
     tissue = 1 / lorentzian_z(OFFSETS, {"amide": (0.1, 1.5, 3.5), "mt": (0.35, 40, -2)}) - 1
@@ -72,10 +86,12 @@ def test_an_earlier_scan_takes_the_tissue_away(calibration):
     ("change", "message"),
     [({"b1_ut": 3.5}, "2 µT and the scan at 3.5 µT"), ({"larmor_mhz": 400}, "300 MHz"), ({"b1_ut": None}, "`b1_ut`")],
 )
-def test_another_protocol_is_refused(calibration, change, message):
+def test_another_protocol_gets_the_ratio_and_no_ph(calibration, change, message):
     z = replace(table(samples(6.9)).spectra, **change)
     results = ck.fit_tables(SpectrumTable(z, {}), ph_calibration=calibration)
-    assert "ph" not in results.rows[0] and message in results.steps["ratiometric pH"].notes[0]
+    assert "ph" not in results.rows[0] and message in results.steps["ratiometric pH"].verdicts[0].advice
+    row = results.rows[0]
+    assert row["ph_ratio"] == pytest.approx(row["ph_peak_4.2ppm"] / row["ph_peak_5.5ppm"], rel=1e-4)
 
 
 @pytest.mark.parametrize(
@@ -103,4 +119,5 @@ def test_the_commands_with_decimal_commas_and_a_sample_of_unknown_ph(cli):
     cli("fit tubes.csv --normalized --larmor-mhz 300 --analysis ph --ph-calibration cal --no-report -o out")
     # The peaks' share levels off above pH 7.1. The parabola through the others is 0.08 too high here, noise or not.
     assert float(csv_rows(Path("out/fit.csv"))[4]["ph"]) == pytest.approx(KNOWN_PH[4], abs=0.09)
-    assert "--ph-calibration" in cli("fit tubes.csv --normalized --analysis ph -o other", fails=True)
+    assert "--ph-calibration" in cli("fit tubes.csv --normalized --analysis ph --no-report -o other")
+    assert all(row["ph_ratio"] for row in csv_rows(Path("other/fit.csv")))

@@ -245,3 +245,15 @@ def test_the_method_file_is_named_only_if_its_offsets_are_used(tmp_path):
     folder = files.write_bruker(tmp_path / "3", DATA, {"Cest_Offsets": np.multiply(OFFSETS, 123.25)})
     assert ck.load(folder).notes[0] == "The offsets are Cest_Offsets of the method file."
     assert ck.load(folder, offsets=OFFSETS).notes == ()
+
+
+@pytest.mark.parametrize("key", ["Fp_SatOffset", "Fp_SatOffsetHz"])
+def test_a_bruker_schedule_and_its_train(tmp_path, key):
+    method = {"Fp_SatOffset": [3] * 5, "Fp_SatPows": [0, 1, 2, 3, 4], "Fp_SatDur": [100] * 5, "Fp_FlipAngle": [60] * 5}
+    method |= {key: [369.75] * 5, "Fp_TRDels": [9, 1, 1, 1, 2], "PVM_MagTransPulsNumb": 10}
+    method |= {"PVM_MagTransInterDelay": 25, "PVM_MagTransPulse1Enum": "<gauss>"}
+    method["PVM_MagTransPulse1"] = "(100, 27.4, 1200, No, 3, 2740, 0.41, 0.29, 0, 50, 0.03, <gauss.exc>)"
+    scan = ck.load(files.write_bruker(tmp_path / "3", DATA, method))
+    np.testing.assert_allclose([scan.offsets_ppm, scan.b1_ut, scan.recovery_s], [[3] * 5, range(5), [9, 1, 1, 1, 2]])
+    assert (scan.saturation_s, scan.pulses, scan.duty_cycle, scan.flip_deg) == pytest.approx((1.225, 10, 0.8, 60))
+    assert scan.pulse_shape == "gauss" and scan.m0_choice.frames == (0,)

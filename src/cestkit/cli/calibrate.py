@@ -32,6 +32,7 @@ def calibrate(*inputs: Inputs, output: Output, overwrite: Overwrite = False, **o
         found.calibration.write(stage / FILE_NAME)
         write_rows(stage / "samples.csv", found.rows)
     calibration = found.calibration
-    say(f"{calibration.samples} of {len(found.rows)} samples show both peaks, and cover {calibration.conditions}.")
+    say(f"{calibration.samples} of {len(found.rows)} samples show both peaks, in a ratio that follows pH steadily.")
+    say(f"They cover {calibration.conditions}.")
     say(f"Left out in turn, they are missed by {calibration.left_out_rms:.3f} RMS in pH.")
     say(f"The calibration is {output / FILE_NAME}")

@@ -114,6 +114,7 @@ class FitTablesKeywords(TypedDict, total=False):
     ld_ppm: Any
     change_ppm: Any
     ph_calibration: Any
+    ph_agent: Any
     baseline_passes: int | None
     pass_s: float | None
     pools: Any
@@ -121,6 +122,7 @@ class FitTablesKeywords(TypedDict, total=False):
     sequence: Any
     signal: Literal["longitudinal", "transverse"] | str
     free: Any
+    beyond_ppm: float
     exact: bool
     fingerprint: bool
     quesp_ppm: Any

@@ -105,6 +105,7 @@ class Map:
     error : (x, y, z) the standard error, which is written as NAME_se.
     specificity : for a map that is named for a pool of tissue, how well it follows that pool.
     on_bound : (x, y, z) where the fitted amplitude that it rests on ended on a bound, if it rests on one.
+    systematic_error : the part of `error`, in quadrature, that is the same in all voxels and not from noise.
 
     Examples
     --------
@@ -118,6 +119,7 @@ class Map:
     error: np.ndarray | None = None
     specificity: Specificity | None = None
     on_bound: np.ndarray | None = None
+    systematic_error: float = 0.0
 
     def __repr__(self) -> str:
         return f"<Map {self.name} in {self.quantity.unit}, {' x '.join(map(str, self.values.shape))}>"

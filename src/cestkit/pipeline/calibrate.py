@@ -28,6 +28,8 @@ _SHARE_SCATTER = 0.02
 """How far samples scatter about the curve for other reasons than noise, lest the cleanest one decide alone."""
 _WORST_OVER_SPREAD = 0.7
 """A curve that misses left-out samples by this much of their standard deviation tells next to nothing."""
+_MOST_AMBIGUOUS = 0.4
+"""Samples with one ratio may lie so far apart in pH. That is twice the miss of a usual calibration."""
 _TEMPERATURE = re.compile(r"temp(erature)?\b", re.IGNORECASE)
 _MOST_TEMPERATURE_SPREAD_C = 2.0
 
@@ -80,6 +82,13 @@ def calibrate_ph(tables: SpectrumTable | Sequence[SpectrumTable], **options: Unp
             f"A calibration needs {_FEWEST_SAMPLES} samples at {_FEWEST_VALUES} values of pH in which both peaks of "
             f"{agent.name} stand above their errors, and there are {len(used)} at {len(np.unique(ph[used]))}."
         )
+    steady = used[_is_steady(share[used], ph[used])]
+    if len(steady) < _FEWEST_SAMPLES or len(np.unique(ph[steady])) < _FEWEST_VALUES:
+        raise CestError(
+            "The ratio of the peaks hardly follows pH: it levels off or turns back, so that one ratio stands for two "
+            "values. Calibrate only over the range that your subjects can have."
+        )
+    used = steady
 
     def curve_of(samples: np.ndarray) -> Polynomial:
         return _curve(share[samples], error[samples], ph[samples])
@@ -141,6 +150,25 @@ def _temperature_c(tables: Sequence[SpectrumTable]) -> float | None:
     if np.ptp(values) > _MOST_TEMPERATURE_SPREAD_C:
         raise CestError(f"The samples are at {min(values):g} to {max(values):g} °C, and a calibration holds for one.")
     return float(np.mean(values))
+
+
+def _is_steady(share: np.ndarray, ph: np.ndarray) -> np.ndarray:
+    """(sample,): all but those at either end of the range whose share no longer tells their pH.
+
+    Where the share levels off or turns back, the samples that have the same share on the way there go too. So a
+    spectrum from beyond the turn falls outside what is left, and is not misread.
+    """
+    values, which = np.unique(ph, return_inverse=True)
+    means = np.array([np.median(share[which == index]) for index in range(len(values))])
+    rising = means * np.sign(np.corrcoef(values, means)[0, 1])
+    is_kept = np.ones(len(values), bool)
+    for end in (1, -1):
+        toward_end = end * rising
+        beyond_top = end * values >= end * values[toward_end.argmax()]
+        is_alike = toward_end >= toward_end[beyond_top].min() - _SHARE_SCATTER
+        if np.ptp(values[is_alike]) > _MOST_AMBIGUOUS:
+            is_kept &= end * values < (end * values[is_alike]).min()
+    return is_kept[which]
 
 
 def _curve(share: np.ndarray, error: np.ndarray, ph: np.ndarray) -> Polynomial:

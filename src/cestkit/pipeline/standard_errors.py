@@ -68,12 +68,23 @@ def _a_few_with_values(maps: Sequence[Map], voxels: np.ndarray) -> np.ndarray:
 
 
 def _scaled(maps: Sequence[Map], factors: Mapping[str, float]) -> list[Map]:
-    return [one if one.error is None else replace(one, error=one.error * factors[one.name]) for one in maps]
+    return [
+        one
+        if (error := _by_noise(one)) is None
+        else replace(one, error=np.hypot(error * factors[one.name], one.systematic_error))
+        for one in maps
+    ]
+
+
+def _by_noise(one: Map) -> np.ndarray | None:
+    if one.error is None or not one.systematic_error:
+        return one.error
+    return np.sqrt(np.maximum(np.square(one.error) - one.systematic_error**2, 0))
 
 
 def _factors(maps: Sequence[Map], of_copies: Sequence[Map]) -> dict[str, float]:
     """A map that has values in too few of the copies, as pH may, takes the factor of those that it was made with."""
-    factors = {one.name: factor for one in of_copies if (factor := _factor(one.values, one.error))}
+    factors = {one.name: factor for one in of_copies if (factor := _factor(one.values, _by_noise(one)))}
     usual = float(np.median(list(factors.values()) or 1))
     return {one.name: factors.get(one.name, usual) for one in maps}
 

@@ -102,5 +102,5 @@ def surrogate_notes(fit: ExchangeFit) -> list[str]:
     return [
         f"In {share:.1%} of the voxels, polynomials stood in for the equations, and missed them by at most "
         f"{max(part.checked_error for part in parts):.2f} of the noise where that was checked. The frames that they "
-        f"follow least count less, which widens errors up to {largest.growth:.1f} times; `exact` avoids that, slowly."
+        f"follow least count less, which makes the typical error {largest.growth:.1f} times that with `exact`."
     ]

@@ -35,6 +35,7 @@ _MOST_SOLUTES_BY_DEFAULT = 3
 _FEWEST_OFFSETS_FOR_A_SHIFT = 7
 _B0_CORRECTION_PPM = 0.25
 _LONG_T2_S = 0.2
+_ROUNDING = 1e-3  # of Z in a table
 _PEAKS_OF_REACH = 1.4  # how far from water shaped pulses leave a fine structure, in their peak amplitudes
 _ANY_MT, _MT_FRACTIONS = Pool(t1=1.0, t2=2e-5, f=0.01, k=40), (1e-6, 0.3)
 """A Lorentzian line between those of gels and of tissues, from none at all to that of white matter and beyond."""
@@ -53,6 +54,7 @@ class ExchangePlan:
     Attributes
     ----------
     frames, readouts : (frame,) the frames that are fitted, and their places in the sequence.
+    divided_by : (frame,) as for `fit_exchange`.
     typed : the parameters that the user has set.
     surrogates, held : what the first fits of the scan have learned, for its noisy copies: the polynomials by what was
         fitted, and by pool the values that are held where its rate is not determined.
@@ -62,6 +64,7 @@ class ExchangePlan:
     sequence: PulseSequence
     frames: np.ndarray
     readouts: np.ndarray
+    divided_by: np.ndarray
     free: dict[str, Bounds | None]
     typed: frozenset[str]
     options: ExchangeOptions
@@ -136,6 +139,7 @@ class ExchangePlan:
             signal=self.signal,
             noisy_m0=True,
             readouts=self.readouts,
+            divided_by=self.divided_by,
             surrogates=None if self.options.exact else self.surrogates.get(key, ()),
             progress=spectra.progress,
         )
@@ -212,12 +216,14 @@ def plan_exchange(spectra: Spectra, options: ExchangeOptions) -> ExchangePlan:
         system = tuned(system, sequence, z.larmor_mhz)
         readouts = _readouts(z, system, sequence)
     reach_ppm = 0.0 if is_fingerprinting(options) else _fine_structure_ppm(system, sequence)
-    frames = np.flatnonzero(abs(z.offsets_ppm) >= reach_ppm)
+    frames = np.flatnonzero(abs(z.offsets_ppm) >= max(reach_ppm, options.beyond_ppm))
+    if options.beyond_ppm > abs(z.offsets_ppm).max():
+        raise CestError(f"No frame lies {options.beyond_ppm:g} ppm from water: lower `beyond_ppm`.")
     if not len(frames):
         raise UnsupportedError(
             "All frames lie where a train of shaped pulses acts on water in a way that no fit follows."
         )
-    if len(frames) < len(readouts):
+    if len(frames) < len(readouts) and reach_ppm > options.beyond_ppm:
         notes.append(f"Frames within {reach_ppm:.1f} ppm of water are left out, as shaped pulses scatter them.")
     free = _named_free(system, options) or _usual_free(system, sequence, z.offsets_ppm[frames], spectra, options)
     typed = frozenset(typed_values(options))
@@ -231,8 +237,19 @@ def plan_exchange(spectra: Spectra, options: ExchangeOptions) -> ExchangePlan:
         notes.append(
             f"T2 is the {system.pools[WATER].t2:g} s of the pools: give `t2_map`, or water_t2 in `pool_values`."
         )
-    all_notes = (*system.notes, *notes)
-    return ExchangePlan(system, sequence, frames, readouts[frames], free, typed, options, signal, all_notes)
+    places, all_notes = (readouts[frames], _references(spectra, readouts)[frames]), (*system.notes, *notes)
+    return ExchangePlan(system, sequence, frames, *places, free, typed, options, signal, all_notes)
+
+
+def _references(spectra: Spectra, readouts: np.ndarray) -> np.ndarray:
+    """If every level of every spectrum is 1 at its farthest offset, it was divided by that frame, saturated as it is."""
+    z, references = spectra.z, np.full(len(readouts), -1)
+    for frames in z.frame_table.levels().values():
+        farthest = frames[abs(z.offsets_ppm[frames]).argmax()]
+        if not (abs(z.data[..., farthest][spectra.mask] - 1) < _ROUNDING).all():
+            return np.full(len(readouts), -1)
+        references[frames] = readouts[farthest]
+    return references
 
 
 def _saturation_note(z: ZSpectra, sequence: PulseSequence) -> str:

@@ -101,6 +101,7 @@ def fit_exchange(
     signal: Signal = "longitudinal",
     noisy_m0: bool = False,
     readouts: ArrayLike | None = None,
+    divided_by: ArrayLike | None = None,
     surrogates: Sequence[Surrogate] | None = (),
     progress: Progress = silent,
 ) -> ExchangeFit:
@@ -120,6 +121,7 @@ def fit_exchange(
     signal : "longitudinal" for Mz, or "transverse" for |Mxy|, where the sequence plays its own excitation.
     noisy_m0 : whether the M0 that `ZSpectra` were divided by is as noisy as a frame. Its true value is then fitted too.
     readouts : (frame,) the readout of each frame, if they are not in order.
+    divided_by : (frame,) for spectra that were normalized by a saturated frame, its readout; else -1.
     surrogates : many voxels are fitted with polynomials that are made from exact spectra, and checked against them.
         Give an earlier fit's to reuse them, if only the data differ; or None for the exact equations alone.
     progress : called with the share that is done.
@@ -141,7 +143,9 @@ def fit_exchange(
     given = _known(scan, system, parameters, known or {})
     voxels = _voxels(scan, mask, given)
     data = as_real(voxels.rows(scan.data))
-    comparison = _comparison(scan, system, sequence, readouts, noisy_m0, _are_magnitudes(data, scan.denoised))
+    comparison = _comparison(
+        scan, system, sequence, readouts, divided_by, noisy_m0, _are_magnitudes(data, scan.denoised)
+    )
 
     units = np.ones(len(data), np.float32)
     if comparison.unit_rms:
@@ -212,14 +216,18 @@ def _comparison(
     system: SpinSystem,
     sequence: PulseSequence,
     readouts: ArrayLike | None,
+    divided_by: ArrayLike | None,
     noisy_m0: bool,
     magnitude: bool,
 ) -> Comparison:
     chosen = readouts_in_order(scan, system, sequence) if readouts is None else np.asarray(readouts)
     if chosen.shape != scan.offsets_ppm.shape or not np.isin(chosen, np.arange(len(sequence))).all():
         raise CestError(f"`readouts` must name one of the {len(sequence)} readouts for each frame, counted from 0.")
+    references = np.full(len(chosen), UNITY) if divided_by is None else np.asarray(divided_by)
+    if references.shape != chosen.shape or not np.isin(references, np.arange(UNITY, len(sequence))).all():
+        raise CestError(f"`divided_by` must name one of the {len(sequence)} readouts, or -1, for each frame.")
     if isinstance(scan, Series):
-        return Comparison(chosen, (), magnitude, unit_rms=True)
+        return Comparison(chosen, (), references, magnitude, unit_rms=True)
     if noisy_m0:
-        chosen = np.r_[chosen, UNITY]
-    return Comparison(chosen, m0_readouts(scan, system, sequence), magnitude, unit_rms=False)
+        chosen, references = np.r_[chosen, UNITY], np.r_[references, UNITY]
+    return Comparison(chosen, m0_readouts(scan, system, sequence), references, magnitude, unit_rms=False)

@@ -39,12 +39,14 @@ class Comparison:
     ----------
     readouts : (point,) the readout of each point, or `UNITY`.
     m0_readouts : the signal is divided by their mean, if there are any.
+    references : (point,) a readout that divides the point in their place, or `UNITY`.
     magnitude : whether the data have lost their sign.
     unit_rms : whether curves and data are scaled to a root mean square of 1.
     """
 
     readouts: np.ndarray
     m0_readouts: tuple[int, ...]
+    references: np.ndarray
     magnitude: bool
     unit_rms: bool
 
@@ -121,7 +123,7 @@ class Equations:
             np.column_stack([list(map(system.index, self.free.names)), self.free.is_log, self.free.usual_fraction]),
             list(map(system.index, self.known_names)),
             np.reshape(ties, (-1, 3)),
-            comparison.readouts,
+            [comparison.readouts, comparison.references],
             comparison.m0_readouts,
             (len(self.sequence), comparison.magnitude, comparison.unit_rms),
         ).view(np.float32)
@@ -129,7 +131,8 @@ class Equations:
 
 @subroutine()
 def _curve(packed: np.ndarray, values: np.ndarray, room: np.ndarray, signals: np.ndarray, out: np.ndarray) -> None:
-    readouts, m0_readouts = unpack(packed, _READOUTS)[0], unpack(packed, _M0)[0]
+    readouts, references = unpack(packed, _READOUTS)[0], unpack(packed, _READOUTS)[1]
+    m0_readouts = unpack(packed, _M0)[0]
     _, magnitude, unit_rms = unpack(packed, _SWITCHES)[0]
     play(unpack(packed, _PROGRAM)[0], values, room, signals)
     m0 = 0.0 if len(m0_readouts) else 1.0
@@ -137,7 +140,8 @@ def _curve(packed: np.ndarray, values: np.ndarray, room: np.ndarray, signals: np
         m0 += signals[int(readout)] / len(m0_readouts)
     squares = 0.0
     for i in range(len(out)):
-        value = 1.0 if readouts[i] == UNITY else signals[int(readouts[i])] / m0
+        divisor = m0 if references[i] == UNITY else signals[int(references[i])]
+        value = 1.0 if readouts[i] == UNITY else signals[int(readouts[i])] / divisor
         out[i] = abs(value) if magnitude else value
         squares += value * value
     if unit_rms:
