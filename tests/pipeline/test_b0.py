@@ -5,6 +5,7 @@ from functools import cache
 
 import numpy as np
 import pytest
+from scipy.io import loadmat
 
 import cestkit as ck
 from cestkit.pipeline.quality.verdicts import verdicts
@@ -255,6 +256,15 @@ def test_jagged_dips_give_the_right_b0_or_none(tmp_path_factory, fluid_columns, 
     else:
         assert np.nanmax(abs(results.maps["b0"] - field)) < 0.06
         assert np.isfinite(results.maps["b0"][3:-3]).all() == (grade == "good")
+
+
+def test_b0_is_continued_between_the_jagged_ventricles_of_the_measured_brain(measured):
+    stored = loadmat(measured / "brain7t/Example_data.mat", simplify_cells=True)
+    scan = ck.Series(stored["Mz_stack"], stored["P"]["SEQ"]["w"], m0=stored["M0_stack"])
+    scan = scan.frames(np.flatnonzero(abs(scan.offsets_ppm) <= 4.5))
+    results = ck.run(scan, brain=True, motion=False, analysis="asymmetry")
+    assert np.isfinite(results.maps["b0"][results.mask]).all()
+    assert abs(results.maps["b0"][..., 0] - stored["dB0_stack_ext"])[58:72, 48:60].max() < 0.1
 
 
 def test_the_measured_fluid_gets_its_b0_from_wasabi_alone(siemens):

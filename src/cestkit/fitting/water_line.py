@@ -1,6 +1,7 @@
 """B0 from the direct saturation of water, in a CEST scan or a WASSR scan."""
 
 from dataclasses import dataclass, replace
+from itertools import chain, repeat
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -258,10 +259,13 @@ def mended(b0_ppm: np.ndarray, jagged: np.ndarray) -> np.ndarray:
     is_amid_jagged = _window_mean(jagged) > np.maximum(_window_mean(has_dip), _LEAST_COVER) / 2
     smooth = has_dip & ~jagged & ~is_amid_jagged
     b0_ppm = np.where(smooth, b0_ppm, np.nan)
-    for least_cover in (_LEAST_COVER, _PINHOLE_COVER):
+    for least_cover in chain([_LEAST_COVER], repeat(_PINHOLE_COVER)):
         is_known = np.isfinite(b0_ppm)
         cover, total = _window_mean(is_known), _window_mean(np.where(is_known, b0_ppm, 0))
-        np.divide(total, cover, out=b0_ppm, where=has_dip & ~is_known & (cover > least_cover))
+        is_reached = has_dip & ~is_known & (cover > least_cover)
+        if not is_reached.any():
+            break
+        np.divide(total, cover, out=b0_ppm, where=is_reached)
     return b0_ppm
 
 
