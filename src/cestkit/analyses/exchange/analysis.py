@@ -6,7 +6,15 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Self
 
 from cestkit.analyses.base import Analysis, Findings
-from cestkit.analyses.exchange.maps import PoolQuantities, determined, judged, quantity, sizes, spectra_chart
+from cestkit.analyses.exchange.maps import (
+    PoolQuantities,
+    determined,
+    judged,
+    quantity,
+    sizes,
+    spectra_chart,
+    where_faint,
+)
 from cestkit.analyses.exchange.options import ExchangeOptions, is_fingerprinting
 from cestkit.data.account import Verdict, listed
 from cestkit.data.errors import CestError
@@ -90,6 +98,8 @@ class Exchange(Analysis):
                 notes.append(f"Where the rate of {pool} is not determined, its fraction is that for {rate}.")
                 if of_held.system.pools[pool].k == system.pools[pool].k:
                     verdicts.append(Verdict.fault("Exchange rate", "check", f"{rate} is assumed for {pool}", _ASSUMED))
+                else:
+                    where_held = where_faint(where_held)
             maps += OF_POOLS.maps(fit, pool, *names, mm_per_fraction, doubted.get(pool, ()), where_held)
         found = judged(maps, fit, spectra, "Exchange fit")
         return Findings(

@@ -14,6 +14,7 @@ from cestkit.fitting.exchange.fit import ExchangeFit
 
 _ONLY_MT = "water and MT alone fit as well, so no solute is mapped."
 _LACKS_MT = "a fit with MT is better and finds other values, so no solute is mapped: add an MT pool to the `pools`."
+_MT_STOPPED = "the size of the MT pool ended on its upper bound, so no solute is mapped."
 _VOXELS_TRIED_WITH_MT = 24
 _MOST_MOVED = 0.25
 
@@ -37,6 +38,9 @@ def rivals(
 ) -> dict[str, np.ndarray]:
     """By the reason, (x, y, z) where the solutes of the `plan`'s `fit`, and of those `at_held_rate`, are in doubt."""
     if not plan.may_hide_mt:
+        mt_f = f"{list(fit.system.pools)[-1]}_f"
+        if fit.system.mt_line and mt_f in fit.names:
+            return {_MT_STOPPED: fit.on_bound(mt_f) & (fit.maps[mt_f] > fit.system.parameters[mt_f])}
         return {}
     is_plain = np.any([has_rate(fit, f"{pool}_f", f"{pool}_k") for pool in _fitted_solutes(fit)], axis=0)
     is_plain = np.broadcast_to(is_plain, spectra.mask.shape) & np.isfinite(fit.residual)

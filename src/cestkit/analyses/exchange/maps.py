@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 
 MOST_RELATIVE_ERROR = 1 / 3
 """Beyond it, a value is within three errors of nothing, and its linearized error is no longer to be trusted."""
+_FAINT = 20
+"""In errors of a fraction at a known rate. The rate itself is determined from about half of that on."""
 _FEWEST_DETERMINED = 0.02
 _REMEDY = "Determining them takes more powers, or fewer free parameters."
 
@@ -97,6 +99,13 @@ def typical_value(fit: VoxelFit, name: str, where: np.ndarray) -> float | None:
     if where.sum() <= _FEWEST_DETERMINED * np.isfinite(fit.residual).sum():
         return None
     return float(np.median(fit.maps[name][where]))
+
+
+def where_faint(found: np.ndarray) -> np.ndarray:
+    """Fractions and errors (2, x, y, z) at the rate of other voxels. A strong effect without a rate has another one."""
+    import numpy as np
+
+    return np.where(found[0] > _FAINT * found[1], np.nan, found)
 
 
 def sizes(fit: VoxelFit, f: str) -> np.ndarray:

@@ -242,7 +242,7 @@ def plan_exchange(spectra: Spectra, options: ExchangeOptions) -> ExchangePlan:
 
 
 def _references(spectra: Spectra, readouts: np.ndarray) -> np.ndarray:
-    """If every level of every spectrum is 1 at its farthest offset, it was divided by that frame, saturated as it is."""
+    """If each level of every spectrum is 1 at its farthest offset, it was divided by that saturated frame."""
     z, references = spectra.z, np.full(len(readouts), -1)
     for frames in z.frame_table.levels().values():
         farthest = frames[abs(z.offsets_ppm[frames]).argmax()]

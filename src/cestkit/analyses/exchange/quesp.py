@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Self
 from pydantic import Field
 
 from cestkit.analyses.base import Analysis, Findings
-from cestkit.analyses.exchange.maps import PoolQuantities, has_rate, judged, typical_value
+from cestkit.analyses.exchange.maps import PoolQuantities, has_rate, judged, typical_value, where_faint
 from cestkit.data.account import listed
 from cestkit.data.errors import UnsupportedError
 from cestkit.data.maps import Map
@@ -27,8 +27,6 @@ if TYPE_CHECKING:
 QUESP = PoolQuantities.of("quesp", "QUESP", rank=8)
 OMEGA = PoolQuantities.of("omega", "Omega plot", rank=60, place="viewer")
 _MOST_MODEL_ERROR, _MOST_DISAGREEMENT = 0.3, 0.15
-_FAINT = 20
-"""In errors of the fraction at a known rate. The rate itself is determined from about half of that on."""
 _BEYOND_REACH = (
     "the closed form would be off: the rate is far from the powers, the frames miss a narrow peak, or the background "
     "is too strong. `analysis='exchange'` allows for these."
@@ -112,9 +110,8 @@ class Quesp(Analysis):
             is_beyond_reach &= is_known
             rate = self.held.setdefault(target.pool, typical_value(fit, "k", is_known & ~is_beyond_reach))
             at_held_rate = None
-            if rate and not spectra.separate:  # only where the effect is faint: a strong one is beyond the closed form
-                at_held_rate = fit.fraction_at(rate)
-                at_held_rate[:, at_held_rate[0] > _FAINT * at_held_rate[1]] = np.nan
+            if rate and not spectra.separate:
+                at_held_rate = where_faint(fit.fraction_at(rate))
                 notes.append(f"Where {target.pool} is too faint for a rate, its fraction is that for {rate:.3g} /s.")
             of_pool = QUESP.maps(fit, target.pool, "f", "k", target.mm_per_fraction, [is_beyond_reach], at_held_rate)
             found = judged(of_pool, fit, spectra, "QUESP fit")

@@ -96,6 +96,7 @@ class QuespFit(VoxelFit):
     def fraction_at(self, k: float) -> np.ndarray:
         """(2, x, y, z): `f` and its error if the rate is `k`. Noise may take it below zero."""
         problem = self.stages[0].problem
+        assert problem.weights is not None
         parameters = np.tile([0, np.log(k)], (np.count_nonzero(self.voxels.usable), 1))
         shape = evaluate(exchange_term, problem.x, parameters, problem.constants, problem.known) * problem.weights
         term, norm = np.nan_to_num(self.voxels.rows(self.measured)) * problem.weights, np.linalg.norm(shape, axis=1)

@@ -142,5 +142,6 @@ def _weights(errors: np.ndarray, noise: np.ndarray | float) -> np.ndarray:
 
 def _are_within(found: np.ndarray, problem: Problem, exact: Equations) -> np.ndarray:
     """(row,): whether no parameter was stopped where the samples end, unless its own bound is there."""
-    lower, upper, least, most = np.float32([problem.lower, problem.upper, exact.problem.lower, exact.problem.upper])
+    bounds = [problem.lower, problem.upper, exact.problem.lower, exact.problem.upper]
+    lower, upper, least, most = np.array(bounds, np.float32)
     return (((found > lower) | (lower <= least)) & ((found < upper) | (upper >= most))).all(1)
