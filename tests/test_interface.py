@@ -59,7 +59,7 @@ def test_results_have_short_reprs(small_scan):
 def test_the_librarys_notes_name_options_that_exist(small_scan):
     results = ck.run(ck.Series(small_scan.series.data, small_scan.series.offsets_ppm), b1_target_ut=1, asym_ppm=120)
     notes = " ".join(note for step in results.steps.values() for note in step.notes)
-    assert {"larmor_mhz", "asym_ppm"} <= set(options_in(notes)) <= set(JobSettings.model_fields) and "--" not in notes
+    assert {"larmor_mhz", "b1_ut"} <= set(options_in(notes)) <= set(JobSettings.model_fields) and "--" not in notes
 
 
 @pytest.fixture(scope="module")

@@ -99,8 +99,8 @@ def test_another_protocol_gets_the_ratio_and_no_ph(calibration, change, message)
     [
         ({"acidity": KNOWN_PH}, "no column 'pH'"),
         ({"pH": [7.0] * 9}, "at 1\\."),
-        ({"pH": KNOWN_PH[[4, 0, 8, 2, 6, 1, 7, 3, 5]]}, "hardly follows"),
-        ({"pH": ["neutral"] * 9}, "no pH"),
+        ({"pH": KNOWN_PH[[4, 0, 8, 2, 6, 1, 7, 3, 5]]}, "hardly depends"),
+        ({"pH": ["neutral"] * 9}, "not a pH"),
         ({"pH": KNOWN_PH, "Temp (°C)": [22] * 4 + [37] * 5}, "22 to 37"),
     ],
 )

@@ -45,7 +45,7 @@ _LONGO = cite(
 class PhOptions(Options):
     """pH"""
 
-    ph_calibration: File = Field(None, description="The ph_calibration.json that cestkit calibrate wrote.")
+    ph_calibration: File = Field(None, description="The file ph_calibration.json from cestkit calibrate, for pH maps.")
     ph_agent: File = Field(None, description="Without one, a TOML file with the peaks of another agent than iopamidol.")
 
 
@@ -143,13 +143,16 @@ class Ph(Analysis):
 
     def _notes(self, calibration: PhCalibration, spectra: Spectra, with_peaks: int, with_ph: int) -> list[str]:
         notes = [
-            f"Of {spectra.mask.sum()} spectra, {with_peaks} show both peaks and {with_ph} get a pH. The calibration is "
-            f"for {calibration.conditions}, and missed samples left out of it by {calibration.left_out_rms:.2f}."
+            f"Of {spectra.mask.sum()} spectra, {with_peaks} show both peaks and {with_ph} get a pH. The "
+            f"calibration is for {calibration.conditions}, and has a leave-one-out error of "
+            f"{calibration.left_out_rms:.2f}."
         ]
         if spectra.b1_rel is not None:
             notes.append(f"There is no pH where B1 is over {_MOST_B1_ERROR:.0%} from its nominal value.")
         if not self.on_difference and not spectra.separate:
-            notes.append("Tissue has peaks of its own, so it gets a pH only with `before`.")
+            notes.append(
+                "Tissue has CEST peaks of its own, so its pH needs a scan from before the injection: give `before`."
+            )
         return notes
 
 
@@ -161,7 +164,7 @@ def _mismatch(calibration: PhCalibration, z: ZSpectra) -> str:
             return f"The calibration holds only at {made:.3g} {unit}, so give the scan's `{name}`."
         if own is not None and made is not None and abs(own - made) > tolerance * made:
             return (
-                f"The calibration is refused: it was made at {made:.3g} {unit} and the scan at {own:.3g} {unit}, "
-                "which changes the ratio of the peaks. Calibrate with the scan's protocol."
+                f"The calibration cannot be used: it was made at {made:.3g} {unit} and the scan at {own:.3g} "
+                f"{unit}, which changes the ratio of the peaks. Calibrate with the scan's protocol."
             )
     return ""

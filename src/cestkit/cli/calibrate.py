@@ -34,5 +34,5 @@ def calibrate(*inputs: Inputs, output: Output, overwrite: Overwrite = False, **o
     calibration = found.calibration
     say(f"{calibration.samples} of {len(found.rows)} samples show both peaks, in a ratio that follows pH steadily.")
     say(f"They cover {calibration.conditions}.")
-    say(f"Left out in turn, they are missed by {calibration.left_out_rms:.3f} RMS in pH.")
+    say(f"The leave-one-out RMS error is {calibration.left_out_rms:.3f} pH units.")
     say(f"The calibration is {output / FILE_NAME}")

@@ -85,7 +85,7 @@ def calibrate_ph(tables: SpectrumTable | Sequence[SpectrumTable], **options: Unp
     steady = used[_is_steady(share[used], ph[used])]
     if len(steady) < _FEWEST_SAMPLES or len(np.unique(ph[steady])) < _FEWEST_VALUES:
         raise CestError(
-            "The ratio of the peaks hardly follows pH: it levels off or turns back, so that one ratio stands for two "
+            "The ratio of the peaks hardly depends on pH: it levels off or turns back, so that one ratio stands for two "
             "values. Calibrate only over the range that your subjects can have."
         )
     used = steady
@@ -97,7 +97,7 @@ def calibrate_ph(tables: SpectrumTable | Sequence[SpectrumTable], **options: Unp
     left_out[used] = [curve_of(used[used != sample])(share[sample]) for sample in used]
     rms = float(np.sqrt(np.mean(np.square(left_out - ph)[used])))
     if rms > _WORST_OVER_SPREAD * ph[used].std():
-        raise CestError(f"The ratio of the peaks hardly follows pH: it misses samples that are left out by {rms:.2f}.")
+        raise CestError(f"The ratio of the peaks hardly depends on pH: the leave-one-out error is {rms:.2f}.")
     calibration = PhCalibration.checked(
         agent=agent,
         larmor_mhz=larmor_mhz,
@@ -136,7 +136,7 @@ def _known_ph(table: SpectrumTable, column: str) -> np.ndarray:
         raise CestError(f"The table has no column '{column}', only {', '.join(table.labels)}: give `ph_column`.")
     for text in table.labels[name]:
         if text and not 0 < (to_number(text) or 0) < 14:
-            raise CestError(f"The column '{name}' holds '{text}', which is no pH.")
+            raise CestError(f"The column '{name}' holds '{text}', which is not a pH value.")
     return np.array([to_number(text) if text else np.nan for text in table.labels[name]], float)
 
 

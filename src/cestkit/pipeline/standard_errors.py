@@ -138,8 +138,9 @@ def with_field_errors(
         widened[name] = replace(outcome, findings=replace(outcome.findings, maps=maps))
         if by_drift[0] >= _WORTH_SAYING:
             notes.append(
-                f"In this order of offsets, a drift that was not measured may change {maps[0].label} by "
-                f"{by_drift[0]:.3f}, which its error includes. To correct it, give `b0_map` and `b0_map_after`."
+                f"With the offsets in this order, an unmeasured frequency drift may change {maps[0].label} by "
+                f"{by_drift[0]:.3f}. Its standard error includes this. To correct it, give `b0_map` and "
+                "`b0_map_after`."
             )
     return widened, Account(notes=notes[:1])
 
