@@ -13,7 +13,7 @@ from cestkit.io.nifti import write_nifti
 from cestkit.simulation.coils import acquire
 
 sys.path.append(str(Path(__file__).resolve().parents[1]))
-from tests import pulseq_files, scanner_files  # the tests know how to write the scanners' formats
+from tests import cohorts, pulseq_files, scanner_files  # the tests know how to write these formats
 
 GRIDS = {
     "slice": ((104, 128, 1), (1.7, 1.7, 3.0)),
@@ -90,6 +90,14 @@ class Brain:
         scanner_files.write_parrec(Path("cest.PAR"), volumes)
         pulseq_files.spectrum_protocol(self.scan.offsets_ppm, MHZ, b1_ut=0.6, FREQ=MHZ).write(Path("cest.seq"))
 
+    def write_other_images(self) -> None:
+        """T1-weighted images at 1 mm and 6 mm off: anatomy.nii.gz of this head, and template.nii.gz of another."""
+        for name, seed in (("anatomy", SEED), ("template", SEED + 1)):
+            head = ck.make_head((176, 216, 130), (1.0, 1.0, 1.0), seed=seed)
+            affine = head.affine.copy()
+            affine[:3, 3] += (4, -4, 2)
+            write_nifti(Path(f"{name}.nii.gz"), head.m0 * (1 - np.exp(-0.6 * head.properties["r1_hz"])), affine)
+
     def write_dicom(self) -> None:
         scanner_files.write_classic(Path("dicom"), self.scan.data.round(), ImagingFrequency=MHZ)
 
@@ -106,6 +114,14 @@ class Brain:
 
 def line(ppm: np.ndarray, center: float, width: float) -> np.ndarray:
     return 1 / (1 + 4 * np.square((ppm - center) / width))
+
+
+def write_cohort(subjects: int) -> None:
+    """The folder cohort: two groups, with 8 maps in 6 regions."""
+    rng, regions = np.random.default_rng(SEED), [("rois", label, f"region {label}") for label in range(1, 7)]
+    rows = [(region, name) for region in regions for name in (cohorts.AMIDE, *(f"ld_{ppm}ppm" for ppm in range(1, 8)))]
+    values = [{row: rng.normal(0.03, 0.003) for row in rows} for _ in range(subjects)]
+    cohorts.write_cohort(Path("cohort"), cohorts.scans_of(values, group=["control", "patient"] * (subjects // 2)))
 
 
 def xenon_powers(size: int) -> ck.ZSpectra:

@@ -17,7 +17,7 @@ from pathlib import Path
 
 import numpy as np
 import peers
-from inputs import MHZ, SEED, Brain, xenon_powers
+from inputs import MHZ, SEED, Brain, write_cohort, xenon_powers
 from tables import show
 from timing import COMMAND, command, seconds
 
@@ -142,9 +142,8 @@ def analyses(brain: Brain) -> Column:
         "dynamic": "passes.nii.gz --baseline-passes 2 --pass-s 60",
         "ph": "iopamidol.nii.gz --ph-calibration calibration/ph_calibration.json",
         "quesp": "creatine.nii.gz --pools creatine",
+        "exchange": "creatine.nii.gz --pools creatine",
     }
-    if brain.size == "slice":  # a slab would take a minute
-        inputs["exchange"] = inputs["quesp"]
     titles = {analysis.name: analysis.title for analysis in ANALYSES}
     for names, given in inputs.items():
         chosen = " ".join(f"--analysis {name}" for name in names.split())
@@ -178,6 +177,26 @@ def files(brain: Brain) -> Column:
     if brain.size == "slice":
         ck.write_kspace("kspace.cfl", kspace)
         yield "`cestkit recon`, the same", command("recon kspace.cfl -o out", 1).seconds
+
+
+def registration(brain: Brain) -> Column:
+    brain.write_other_images()
+    for name in ("anatomy", "template"):
+        image = ck.load_map(f"{name}.nii.gz")
+        yield f"`register`, {name}", seconds(partial(ck.register, brain.scan, **{name: image}), 1)
+        line = f"fit cest.nii.gz --{name} {name}.nii.gz --analysis asymmetry --no-report -o out"
+        yield f"`cestkit fit --{name}`, with MTRasym", command(line, 1).seconds
+
+
+def studies(powers: int, subjects: int) -> Column:
+    offsets, b1_ut = "-100,-50,-20,-6:0.25:6,20,50,100", np.linspace(0.6, 3, powers).round(2).tolist()
+    # Once only, since a second call would find the simulated tissues in memory.
+    yield "`plan`", seconds(lambda: ck.plan(offsets, larmor_mhz=MHZ, b1_ut=b1_ut, saturation_s=2), 1)
+    line = f"plan --offsets={offsets} --larmor-mhz {MHZ} --b1-ut {','.join(map(str, b1_ut))} --saturation-s 2"
+    yield "`cestkit plan`", command(f"{line} -o out").seconds
+    write_cohort(subjects)
+    yield "`compare`", seconds(lambda: ck.compare("cohort", "group"))
+    yield "`cestkit compare`, with its page", command("compare cohort --by group -o out").seconds
 
 
 def xenon(size: int) -> Column:
@@ -221,6 +240,7 @@ def measured(sections: list[str], sizes: list[str], release: str | None) -> dict
         "analyses": analyses,
         "files": files,
         "library": library,
+        "registration": registration,
     }
     tables: dict[str, dict[str, dict[str, object]]] = defaultdict(dict)
     for size in sizes if by_brain.keys() & sections else ():
@@ -232,6 +252,9 @@ def measured(sections: list[str], sizes: list[str], release: str | None) -> dict
     if "growth" in sections:
         with scratch():
             tables["run"]["ten slabs"] = dict(whole_run(Brain("ten slabs"), None))
+    for powers, subjects in ((1, 12), (6, 500)) if "studies" in sections else ():
+        with scratch():
+            tables["studies"][f"{powers} B1, {subjects} subjects"] = dict(studies(powers, subjects))
     for size in (32, 64, 256) if "xenon" in sections else ():
         with scratch():
             tables["xenon"][f"{size} x {size}"] = dict(xenon(size))
@@ -249,7 +272,8 @@ def scratch() -> Iterator[None]:
 
 
 if __name__ == "__main__":
-    all_sections = ["run", "growth", "peers", "commands", "analyses", "files", "library", "xenon", "start"]
+    all_sections = ["run", "growth", "peers", "commands", "analyses", "files", "library"]
+    all_sections += ["registration", "studies", "xenon", "start"]
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("sections", nargs="*", default=all_sections, help=", ".join(all_sections))
     parser.add_argument("--sizes", nargs="+", choices=SIZES, default=SIZES)
