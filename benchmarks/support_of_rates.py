@@ -58,7 +58,9 @@ def errors(
         if (name := f"{kind}_{agent}") not in maps:
             continue
         truths = rates if kind.endswith("rate") else FRACTIONS
-        for values, stated, truth in zip(maps[name], maps[f"{name}_se"], truths, strict=True):
+        rate = name.replace("_fraction", "_rate").replace("fraction", "exchange_rate")
+        with_rates = np.where(np.isfinite(maps[rate]), maps[name], np.nan)  # any other fraction assumes a rate
+        for values, stated, truth in zip(with_rates, maps[f"{name}_se"], truths, strict=True):
             if np.isfinite(values).sum() >= FEWEST_VOXELS:
                 yield kind, abs(np.nanmedian(values) / truth - 1), np.nanmedian(stated) / truth
 

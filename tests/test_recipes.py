@@ -68,6 +68,12 @@ def test_muscle(recipe):
         assert np.isfinite(found[muscle]).mean() > 0.9
 
 
+def test_muscle_in_mm(recipe):
+    recipe("Muscle in mM")
+    quartiles = np.nanpercentile(nifti("calf_mm/concentration_pcr.nii.gz"), [25, 50, 75])
+    assert quartiles == pytest.approx([44, 49, 53], rel=0.1)
+
+
 def test_ph(recipe, tmp_path):
     recipe("pH")
     assert sum(bool(row["ph"]) for row in csv_rows(Path("ph/fit.csv"))) >= 21
@@ -105,3 +111,10 @@ def test_workbook(recipe):
     gray = rows["GM_7T", "0.6"]
     assert float(gray["arex_noe"]) == pytest.approx(float(gray["mtr_rex_noe"]) / 1.7917, rel=1e-5)
     assert [key for key, row in rows.items() if row["aptw"]] == [("GM_3T", "2"), ("WM_3T", "2")]
+
+
+def test_mt_and_amide_of_the_workbook(recipe):
+    recipe("MT and amide from a workbook")
+    rows = {row["sheet"]: row for row in csv_rows(Path("workbook_mt/fit.csv"))}
+    found = [float(rows[sheet][f"fraction_{pool}"]) for pool in ("mt", "amide") for sheet in ("GM_3T", "WM_3T")]
+    assert found == pytest.approx([0.086, 0.137, 0.0032, 0.0038], rel=0.1)

@@ -85,8 +85,8 @@ def calibrate_ph(tables: SpectrumTable | Sequence[SpectrumTable], **options: Unp
     steady = used[_is_steady(share[used], ph[used])]
     if len(steady) < _FEWEST_SAMPLES or len(np.unique(ph[steady])) < _FEWEST_VALUES:
         raise CestError(
-            "The ratio of the peaks hardly depends on pH: it levels off or turns back, so that one ratio stands for two "
-            "values. Calibrate only over the range that your subjects can have."
+            "The ratio of the peaks hardly depends on pH: it levels off or turns back, so that one ratio stands for "
+            "two values. Calibrate only over the range that your subjects can have."
         )
     used = steady
 

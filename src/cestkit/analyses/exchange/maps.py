@@ -20,8 +20,8 @@ if TYPE_CHECKING:
 
 MOST_RELATIVE_ERROR = 1 / 3
 """Beyond it, a value is within three errors of nothing, and its linearized error is no longer to be trusted."""
-_FAINT = 20
-"""In errors of a fraction at a known rate. The rate itself is determined from about half of that on."""
+_FAINT = 10
+"""In errors of a fraction at a known rate. From about there on, the rate itself is determined."""
 _FEWEST_DETERMINED = 0.02
 _REMEDY = "Determining them takes more powers, or fewer free parameters."
 

@@ -164,10 +164,10 @@ def _omega_maps(fit: QuespFit, of_quesp: list[Map], target: _Target) -> list[Map
     if np.isnan(fit.omega_k).all():
         return []
     values = fit.omega_k, fit.omega_f, fit.omega_f * (target.mm_per_fraction or np.nan)
-    maps = []
+    maps, has_values = [], np.all([np.isfinite(one.values) for one in of_quesp], axis=0)
     for one in of_quesp:
         index = QUESP.all.index(one.quantity)
-        own = np.where(abs(values[index] / one.values - 1) <= _MOST_DISAGREEMENT, values[index], np.nan)
+        own = np.where(has_values & (abs(values[index] / one.values - 1) <= _MOST_DISAGREEMENT), values[index], np.nan)
         error = None if one.error is None else own / one.values * one.error
         maps.append(Map(OMEGA.all[index], own, one.pool, error))
     return maps

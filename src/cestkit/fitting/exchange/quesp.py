@@ -97,13 +97,12 @@ class QuespFit(VoxelFit):
         """(2, x, y, z): `f` and its error if the rate is `k`. Noise may take it below zero."""
         problem = self.stages[0].problem
         assert problem.weights is not None
-        parameters = np.tile([0, np.log(k)], (np.count_nonzero(self.voxels.usable), 1))
+        parameters = np.tile([0, np.log(k)], (len(problem.weights), 1))
         shape = evaluate(exchange_term, problem.x, parameters, problem.constants, problem.known) * problem.weights
         term, norm = np.nan_to_num(self.voxels.rows(self.measured)) * problem.weights, np.linalg.norm(shape, axis=1)
+        noise = np.fmax(self.point_noise, np.nanmedian(self.point_noise))  # a few powers hardly show a voxel's own
         with np.errstate(divide="ignore", invalid="ignore"):
-            return np.array(
-                [self.image((shape * term).sum(1) / norm**2), self.point_noise / self.image(norm)], np.float32
-            )
+            return np.array([self.image((shape * term).sum(1) / norm**2), noise / self.image(norm)], np.float32)
 
 
 @dataclass(frozen=True)
