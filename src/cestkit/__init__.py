@@ -13,6 +13,6 @@ The examples of all functions go on from this one, with files such as "mask.nii"
 
 import lazy_loader
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 # The public names are listed in __init__.pyi. They load on first use, so that `import cestkit` stays quick.
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
