@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 from pathlib import Path
@@ -7,6 +8,7 @@ from hypothesis import HealthCheck, settings
 
 import cestkit as ck
 from cestkit.cli.main import main
+from cestkit.numerics.heap import reuse_freed_memory
 
 settings.register_profile(
     "seeded",
@@ -17,6 +19,20 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow, HealthCheck.function_scoped_fixture],
 )
 settings.load_profile("seeded")
+
+
+def pytest_configure():
+    """The tests share the cores among themselves, so one that is about threads asks for them.
+
+    Memory is handled as in the command's own process, which saves a fifth of the time.
+    """
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
+    gc.set_threshold(100_000)
+    reuse_freed_memory()
+
+
+def pytest_collection_finish():
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")
@@ -57,6 +73,16 @@ def small_scan():
 @pytest.fixture(scope="session")
 def slab():
     return ck.make_head((70, 86, 8), (2.5, 2.5, 3), seed=1)
+
+
+@pytest.fixture
+def scheduler():
+    """The address of a cluster in this process, which starts at once."""
+    distributed = pytest.importorskip("distributed")
+    loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "worker_dashboard_address": "127.0.0.1:0"}
+    options = {"processes": False, "protocol": "tcp://", "scheduler_kwargs": {"dashboard": False}}
+    with distributed.LocalCluster(n_workers=1, threads_per_worker=1, **options, **loopback) as cluster:
+        yield cluster.scheduler_address
 
 
 @pytest.fixture

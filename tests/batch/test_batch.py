@@ -36,7 +36,7 @@ def statuses(folder):
     return {row["scan"]: row["status"] for row in csv_rows(folder / "status.csv")}
 
 
-def test_a_bad_scan_fails_alone_and_a_second_call_redoes_only_what_changed(cli, small_scan, tmp_path):
+def test_a_bad_scan_fails_alone_and_a_second_call_redoes_only_what_changed(cli, small_scan, scheduler, tmp_path):
     head, out = small_scan.head, tmp_path / "out"
     for name, noise in (("a", 0.01), ("b", 0.06)):
         ck.write_series(f"{name}.nii", head.scan(noise=noise, motion=0).series)
@@ -46,22 +46,22 @@ def test_a_bad_scan_fails_alone_and_a_second_call_redoes_only_what_changed(cli, 
     )
     Path("settings.toml").write_text("brain = true")
     command = ["batch", "scans.csv", "-o", "out", "--config", "settings.toml"]
-    assert main(command) == 1
+    cli("run a.nii --brain -o single --no-report")  # first, or both workers would compile the same kernels
+    assert main([*command, "--threads", "2"]) == 1
     assert statuses(out) == {"'=SUM(1)": "processed", "<script>": "processed", "broken": "failed"}
     page = (out / "index.html").read_text()
     assert (
         page.index("truncated") < page.index("&lt;script&gt;") < page.index('"_SUM_1_/report.html"')
         and str(tmp_path) not in page
     )
-    cli("run a.nii --brain -o single --no-report")
     own = [row for row in csv_rows(out / "rois.csv") if row["group"] == "x"]
     assert [{key: row[key] for key in list(row)[2:]} for row in own] == csv_rows(Path("single/rois.csv"))
 
     ck.write_series("c.nii", small_scan.series)
     ck.write_series("b.nii", small_scan.series)
-    cli(" ".join(command))
+    cli(" ".join(command), "--scheduler", scheduler)
     assert list(statuses(out).values()) == ["unchanged", "processed", "processed"]
-    cli(" ".join(command), "--no-report", "--workers", 1)
+    cli(" ".join(command), "--no-report", "--scheduler", scheduler)
     assert set(statuses(out).values()) == {"processed"} and not list(out.glob("*/report.html"))
 
 
@@ -144,15 +144,6 @@ def test_a_subjects_visits_are_examinations_of_their_own(tmp_path):
 @pytest.mark.parametrize("folder", ["/data/Jane Doe/", "C:\\data\\Jane Doe\\", "\\\\server\\Jane Doe\\"])
 def test_a_cause_names_no_folder(folder):
     assert failure(Member("a", {}), ck.CestError(f"{folder}a.nii is lost.")).cause == "a.nii is lost."
-
-
-@pytest.fixture
-def scheduler():
-    """The address of a cluster in this process, which starts at once."""
-    loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "worker_dashboard_address": "127.0.0.1:0"}
-    options = {"processes": False, "protocol": "tcp://", "scheduler_kwargs": {"dashboard": False}}
-    with distributed.LocalCluster(n_workers=1, threads_per_worker=1, **options, **loopback) as cluster:
-        yield cluster.scheduler_address
 
 
 def test_a_batch_replaces_only_what_a_batch_wrote(cli, scheduler, monkeypatch):
@@ -251,7 +242,7 @@ def opened_by_a_reader(pipe, process):
     raise AssertionError(process.stderr.read())
 
 
-def test_scans_of_one_protocol_get_the_same_maps(cli):
+def test_scans_of_one_protocol_get_the_same_maps(cli, scheduler):
     """B1 is not told, and the last subject's water line is so wide that alone it would pass for high power."""
     system, sequence = ck.load_spin_system("gray-matter-3t"), ck.block_sequence(OFFSETS, 1.2, 2)
     for name, t2_s in (("a", 0.1), ("b", 0.09), ("c", 0.025)):
@@ -260,7 +251,7 @@ def test_scans_of_one_protocol_get_the_same_maps(cli):
     assert "mtr_ld_amide" in ck.run(ck.load("c.nii")).withheld
     Path("scans.csv").write_text("name,input\na,a.nii\nb,b.nii\nc,c.nii")
     for status in ("processed", "unchanged"):
-        cli("batch scans.csv -o out --no-report --workers 1")
+        cli("batch scans.csv -o out --no-report --scheduler", scheduler)
         assert set(statuses(Path("out")).values()) == {status}
     rows = csv_rows(Path("out/rois.csv"))
     assert [row["scan"] for row in rows if row["map"] == "mtr_ld_amide"] == ["a", "b", "c"]

@@ -22,15 +22,14 @@ def dataset(tmp_path):
     return tmp_path / "raw"
 
 
-def test_a_bids_cohort_gives_a_derivative_that_follows_its_scans(dataset, small_scan):
-    pytest.importorskip("distributed")
+def test_a_bids_cohort_gives_a_derivative_that_follows_its_scans(dataset, small_scan, scheduler):
     good, broken = (dataset / f"sub-{n}/ses-a/cest/sub-{n}_ses-a_run-2_cest.nii.gz" for n in ("01", "02"))
     for path in (good, broken):
         path.parent.mkdir(parents=True)
         ck.write_series(path, small_scan.series)
     broken.write_bytes(b"")
     out = dataset / "derivatives/cestkit"
-    options = {"workers": 1, "motion": False, "denoiser": "none", "report": False, "analysis": ["asymmetry"]}
+    options = {"scheduler": scheduler, "motion": False, "denoiser": "none", "report": False, "analysis": ["asymmetry"]}
     assert [outcome.status for outcome in ck.run_batch(dataset, out, **options)] == ["processed", "failed"]
 
     description = json.loads((out / "dataset_description.json").read_text())

@@ -50,7 +50,7 @@ def test_the_other_matlab_scans(cli, measured, name, images, offsets, more, pres
 
 def test_the_bruker_mouse_needs_no_option_and_gets_no_amide_map(cli, measured):
     out = cli("run -o out", measured / "bruker7t/4")
-    assert "b0, fat, mtr_asym." in out and "164 frames were averaged to 41" in out
+    assert "b0, fat, mtr_asym." in out and "from 164 frames to 41" in out
     assert not list(Path("out").glob("mtr_*_amide*")) and Path("out/mtr_asym.nii.gz").exists()
 
 
@@ -70,7 +70,7 @@ def test_the_siemens_phantom(cli, siemens):
 
 
 def test_the_spectrum_tables(cli, measured):
-    cli("fit -o brain", measured / "spectra/XLS_qCEST_MultiB0B1.xlsx")
+    cli("fit -o brain --no-report", measured / "spectra/XLS_qCEST_MultiB0B1.xlsx")
     rows = {(row["sheet"], row["column"]): row for row in csv_rows(Path("brain/fit.csv"))}
     assert len(rows) == 28
     assert float(rows["WM_7T", "0.9"]["mtr_ld_mt"]) > float(rows["GM_7T", "0.9"]["mtr_ld_mt"]) > 0.02

@@ -212,7 +212,7 @@ def test_a_cohort_of_release_0_2_0(tmp_path):
     assert comparison.left_out == {"x": "It failed: No file."} and list(comparison.gaps) == ["=s0"]
 
 
-def test_a_real_batch_of_visits(cli, small_scan):
+def test_a_real_batch_of_visits(cli, small_scan, scheduler):
     """What a comparison reads must be what a batch writes: names, labels, motion, SNR and corrupt frames."""
     lines = ["subject,visit,sample,input"]
     for n in range(4):
@@ -222,7 +222,7 @@ def test_a_real_batch_of_visits(cli, small_scan):
         ck.write_series(f"{n}.nii", series)
         lines.append(f"p{n // 2},{('pre', 'post')[n % 2]},B{n},{n}.nii")
     Path("scans.csv").write_text("\n".join([*lines, "p2,pre,B4,lost.nii"]))
-    ck.run_batch("scans.csv", "cohort", workers=1, analysis="asymmetry", denoiser="none", report=False)
+    ck.run_batch("scans.csv", "cohort", scheduler=scheduler, analysis="asymmetry", denoiser="none", report=False)
     offsets = [json.loads(Path(f"cohort/p0_{visit}/z.json").read_text())["offsets_ppm"] for visit in ("pre", "post")]
     assert len(offsets[0]) == len(offsets[1]) - 1
     comparison = ck.compare("cohort", "visit", paired=True)

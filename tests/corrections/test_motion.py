@@ -16,7 +16,10 @@ def worst_error_mm(found, true, head):
 
 
 def drawn_head(poses, offsets, affine, grid):
-    """A head made of formulas, which are evaluated anew at each frame's moved positions. Nothing is resampled."""
+    """A head made of formulas, which are evaluated anew at each frame's moved positions. Nothing is resampled.
+
+    Each pose has an offset, or a list of them.
+    """
     rng = np.random.default_rng(0)
     waves, phases = rng.normal(0, 0.22, (3, 24)).astype(np.float32), rng.uniform(0, 7, 24).astype(np.float32)
     world = np.c_[np.indices(grid).reshape(3, -1).T, np.ones(np.prod(grid))] @ affine.T
@@ -25,10 +28,15 @@ def drawn_head(poses, offsets, affine, grid):
         at = (world @ np.linalg.inv(pose).T)[:, :3].astype(np.float32)
         inside = expit(30 * (1 - np.linalg.norm(at / [60, 72, 70], axis=1)))
         white = expit(0.8 * np.cos(at @ waves + phases).sum(1))
-        from_water = float(offset) - 0.3 * np.sin(at[:, 0] / 50 + at[:, 1] / 70)
+        from_water = np.float32(offset).reshape(-1, 1) - 0.3 * np.sin(at[:, 0] / 50 + at[:, 1] / 70)
         gray_z, white_z = (lorentzian_z(from_water, POOLS | {"mt": (mt, 35, -2.2)}) for mt in (0.08, 0.18))
-        frames.append(inside * (1000 * (1 - white) * gray_z + 750 * white * white_z))
+        frames.extend(inside * (1000 * (1 - white) * gray_z + 750 * white * white_z))
     return np.stack(frames, -1).reshape(*grid, -1), world[:, :3]
+
+
+def shifted(images, voxels):
+    """Frame by frame, which is several times as fast as in four dimensions."""
+    return np.stack([ndimage.shift(frame, voxels, mode="nearest") for frame in np.moveaxis(images, -1, 0)], -1)
 
 
 @pytest.mark.parametrize("size", [1, 4])
@@ -39,7 +47,7 @@ def test_poses_are_found_through_the_water_dip(size):
     path = size * (progress * [0.5, -0.4, 0.3, 0.3, -0.2, 0.6] + (progress > 0.6) * [-0.2, 0.3, 0.2, 0, 0.2, -0.2])
     poses = [nib.affines.from_matvec(nib.eulerangles.euler2mat(*np.radians(row[3:])), row[:3]) for row in path]
     moved, world = drawn_head(poses, offsets, affine, grid)
-    still, _ = drawn_head([np.eye(4)] * len(offsets), offsets, affine, grid)
+    still, _ = drawn_head([np.eye(4)], [offsets], affine, grid)
     noisy = np.hypot(moved + rng.normal(0, 7, moved.shape), rng.normal(0, 7, moved.shape))
 
     found = ck.correct_motion(ck.Series(noisy, offsets, affine))
@@ -61,7 +69,7 @@ def test_a_still_head_is_left_untouched(slab):
 
 def test_one_slice_without_geometry_is_registered_in_voxels_to_an_m0_that_comes_last(scan):
     data = scan.series.data[..., ::-1].copy()
-    data[..., :20] = ndimage.shift(data[..., :20], (1.5, -0.5, 0, 0), mode="nearest")
+    data[..., :20] = shifted(data[..., :20], (1.5, -0.5, 0))
     found = ck.correct_motion(ck.Series(data, scan.series.offsets_ppm[::-1]))
     assert (found.unit, found.in_plane) == ("voxels", True)
     np.testing.assert_allclose(found.shifts[:20], [[1.5, -0.5, 0]] * 20, atol=0.1)
@@ -70,7 +78,7 @@ def test_one_slice_without_geometry_is_registered_in_voxels_to_an_m0_that_comes_
 
 def test_series_are_registered_to_the_first_and_voxels_that_left_are_marked(slab):
     first, second = slab.scan(0.6, motion=0).series, slab.scan(0.9, motion=0, seed=1).series
-    second = replace(second, data=ndimage.shift(second.data, (0.6, 0, 0.7, 0), mode="nearest"))
+    second = replace(second, data=shifted(second.data, (0.6, 0, 0.7)))
     _, found = ck.correct_motion_jointly([first, second])
     np.testing.assert_allclose(found.shifts, [[1.5, 0, 2.1]] * 55, atol=0.2)
     assert found.left_slab[5:-5, 5:-5, -1].all()

@@ -81,12 +81,12 @@ def test_a_failed_registration_gives_no_region_values(visit, files, cli):
     assert not (files / "out/anatomy").exists() and not (files / "out/rois.nii.gz").exists()
 
 
-def test_a_cohorts_table_names_each_anatomy_and_it_may_be_a_series(visit, files, cli):
+def test_a_cohorts_table_names_each_anatomy_and_it_may_be_a_series(visit, files, cli, scheduler):
     head, scan, _, _ = visit
     frames = [seen_after(MOVED, frame, head.affine, 1) for frame in np.moveaxis(scan.data, -1, 0)]
     save_nifti(files / "earlier.nii", np.stack(frames, -1), head.affine)
     (files / "scans.csv").write_text("name,input,anatomy\na,cest.nii,earlier.nii\n")
-    cli(f"batch scans.csv {QUICK} --rois lesions.nii --no-report --workers 1 -o cohort")
+    cli(f"batch scans.csv {QUICK} --rois lesions.nii --no-report --scheduler {scheduler} -o cohort")
     assert dice(nib.load(files / "cohort/a/rois.nii.gz").get_fdata() == 1, head.lesions == 1) > 0.85
 
 

@@ -9,13 +9,13 @@ from tests.cohorts import AMIDE, WHITE, scans_of, with_lesion, write_cohort
 from tests.report.browsing import HOSTILE
 
 
-def test_the_cohort_compares_groups_and_links_both_ways(opened, cli, tmp_path):
+def test_the_cohort_compares_groups_and_links_both_ways(opened, cli, scheduler, tmp_path):
     amplitudes = {"anna": 0.02, "bo <b>": 0.03, "cy": 0.06}
     for number, amplitude in enumerate(amplitudes.values()):
         z = lorentzian_z(OFFSETS, {"water": (0.8, 1, 0), "amide": (amplitude, 1, 3.5)})
         ck.write_series(f"{number}.nii", ck.ZSpectra(uniform(z), OFFSETS))
     Path("scans.csv").write_text("name,input,age,group\nanna,0.nii,30,well\nbo <b>,1.nii,40,well\ncy,2.nii,50,ill\n")
-    ck.run_batch("scans.csv", "out", workers=1, analysis="asymmetry", denoiser="none", b0_correction=False)
+    ck.run_batch("scans.csv", "out", scheduler=scheduler, analysis="asymmetry", denoiser="none", b0_correction=False)
     report = opened(tmp_path / "out/index.html")
     assert report.text("#groups-caption") == "MTRasym in whole mask, each scan's mean, by group"
     groups = dict(report.page.evaluate("groups.data.filter((t) => t.name).map((t) => [t.name, t.y])"))

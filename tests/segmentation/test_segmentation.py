@@ -27,19 +27,18 @@ def test_dim_tissue_is_not_taken_for_background():
     assert ck.foreground(ck.Series(data, np.r_[-300, OFFSETS])).all()
 
 
-@pytest.mark.parametrize("with_b1", [False, True])
-def test_scalp_removal_and_tissue_classes(slab, with_b1):
+def test_scalp_removal_and_tissue_classes(slab):
     series = slab.scan(motion=0).series
     brain = ck.brain_mask(series)
     assert brain[slab.brain].mean() > 0.99
     assert not brain[slab.fractions[..., 3:].sum(-1) > 0.5].any()
-    labels = ck.label_tissue(
-        ck.normalize(ck.denoise(series, mask=brain).series), brain, b1_rel=slab.b1_rel if with_b1 else None
-    )
+    z = ck.normalize(ck.denoise(series, mask=brain).series)
     pure = brain & (slab.fractions[..., :3].max(-1) > 0.8)
-    for label in (1, 2, 3):
-        found, true = labels[pure] == label, slab.tissue[pure] == label
-        assert 2 * (found & true).sum() / (found.sum() + true.sum()) > 0.93
+    for b1_rel in (None, slab.b1_rel):
+        labels = ck.label_tissue(z, brain, b1_rel=b1_rel)
+        for label in (1, 2, 3):
+            found, true = labels[pure] == label, slab.tissue[pure] == label
+            assert 2 * (found & true).sum() / (found.sum() + true.sum()) > 0.93
 
 
 def test_the_measured_brain_has_t1_values_that_suit_its_classes(measured):

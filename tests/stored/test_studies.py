@@ -8,7 +8,6 @@ from pathlib import Path
 import numpy as np
 import pydicom
 import pytest
-from distributed import Client
 
 import cestkit as ck
 from cestkit.contrasts.ph import load_ph_agent
@@ -80,11 +79,10 @@ def test_a_cohort_is_compared_as_it_is(study, cli):
     assert float(row["difference"]) == pytest.approx(0.02, abs=0.002)
 
 
-def test_a_cohort_is_brought_up_to_date_once(study, cli):
-    with Client(processes=False, n_workers=1, threads_per_worker=1, dashboard_address=None) as client:
-        batch = f"batch cohort.csv --config results/settings.toml -o cohort --scheduler {client.scheduler.address}"
-        assert "4 processed" in cli(batch)
-        assert "4 unchanged" in cli(batch)
+def test_a_cohort_is_brought_up_to_date_once(study, cli, scheduler):
+    batch = f"batch cohort.csv --config results/settings.toml -o cohort --scheduler {scheduler}"
+    assert "4 processed" in cli(batch)
+    assert "4 unchanged" in cli(batch)
     assert np.mean(ck.load_results(study / "cohort/b1").maps["mtr_ld_amide"]) == pytest.approx(0.06, abs=0.002)
 
 
