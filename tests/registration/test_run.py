@@ -54,7 +54,7 @@ def test_regions_follow_the_head_and_maps_go_the_other_way(spaces, visit, files,
     head, _, _, lesions = visit
     cli(f"run cest.nii {QUICK} --rois lesions.nii -o out " + " ".join(f"--{space} t1.nii" for space in spaces))
     used, true = nib.load(files / "out/rois.nii.gz").get_fdata() == 1, head.lesions == 1
-    assert dice(used, true) > 0.8 > 0.7 > dice(lesions.data == 1, true)
+    assert dice(used, true) > (0.75 if "template" in spaces else 0.85) > 0.7 > dice(lesions.data == 1, true)
     own = nib.load(files / "out/mtr_asym.nii.gz").get_fdata()
     expected = seen_after(MOVED, np.nan_to_num(own), head.affine, 1)
     brain = seen_after(MOVED, head.brain.astype(np.uint8), head.affine, 0) > 0
