@@ -51,7 +51,11 @@ def threads(count: int | None = None) -> Iterator[None]:
         raise CestError(f"The number of threads must be at least 1, not {count}.")
     token = _limit.set(count or _limit.get())
     with _blas_lock:  # the BLAS limit is global: only the last user to leave restores it
-        _blas_users.append(_blas_users[0] if _blas_users else _blas().limit(limits=1).restore_original_limits)
+        if _blas_users:
+            _blas_users.append(_blas_users[0])
+        else:
+            _blas_users.append(_blas().limit(limits=1).restore_original_limits)
+            _release_blas()
     try:
         yield
     finally:
@@ -60,11 +64,18 @@ def threads(count: int | None = None) -> Iterator[None]:
             restore = _blas_users.pop()
             if not _blas_users:
                 restore()
+                _release_blas()
 
 
 @cache
 def _blas() -> ThreadpoolController:
     return ThreadpoolController().select(user_api="blas")
+
+
+def _release_blas() -> None:
+    """Once a thread has set a limit, threadpoolctl 3.8 ignores all others until that one leaves a `with` block."""
+    with _blas().limit(limits=None):
+        pass
 
 
 def parallel_map(
