@@ -23,7 +23,7 @@ def saved(small_scan, tmp_path):
 
 def test_run_writes_the_documented_files_and_its_settings_repeat_it(cli, saved, tmp_path, monkeypatch):
     save_nifti("t1.nii", 1000 / saved.head.properties["r1_hz"], saved.head.affine)
-    out = cli("run cest.nii.gz -o out --brain --t1-map t1.nii --asym-ppm 3")
+    out = cli("run cest.nii.gz -o out --brain --t1-map t1.nii --asym-ppm 3 --threads 2")
     assert "T1 map was inferred from its values: ms" in out and "\x1b" not in out
     for name in (
         "mask",

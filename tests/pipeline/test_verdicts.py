@@ -162,11 +162,11 @@ def test_no_contrast_is_never_good():
     assert Outcome("unjudged", "unjudged", "unchanged").grade == "check"
 
 
-def test_the_cohort_names_the_scan_without_saturation(cli, tmp_path):
+def test_the_cohort_names_the_scan_without_saturation(cli, scheduler, tmp_path):
     (tmp_path / "scans").mkdir()
     for name, z in (("sound", tissue()), ("unsaturated", np.ones(len(OFFSETS)))):
         ck.write_series(tmp_path / f"scans/{name}.nii", scan_of(z))
-    cli("batch scans -o out --workers 1 --no-report --no-motion --denoiser none --analysis asymmetry")
+    cli("batch scans -o out --no-report --no-motion --denoiser none --analysis asymmetry --scheduler", scheduler)
     sound, unsaturated = csv_rows(tmp_path / "out/status.csv")
     assert (sound["quality"], sound["doubts"], unsaturated["quality"]) == ("good", "", "poor")
     assert unsaturated["doubts"].startswith("Saturation (poor)")
