@@ -3,7 +3,7 @@ BIN := .venv/bin
 LOWEST := .venv/lowest
 PYTEST_FLAGS ?= -n auto
 
-.PHONY: demo test test-lowest lint
+.PHONY: demo docs test test-lowest lint
 
 demo: .venv/.product
 	$(BIN)/cestkit demo demo --overwrite
@@ -19,6 +19,10 @@ test-lowest:
 	NUMBA_CACHE_DIR=$(LOWEST)/numba $(LOWEST)/bin/pytest \
 		-W ignore::pyparsing.warnings.PyparsingDeprecationWarning $(PYTEST_FLAGS)
 
+docs: .venv/.docs
+	$(BIN)/python docs/make_site.py
+	@echo "Open site/index.html"
+
 lint: .venv/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -32,4 +36,8 @@ lint: .venv/.dev
 
 .venv/.dev: .venv/.product
 	$(BIN)/pip install --quiet --editable ".[dev]"
+	touch $@
+
+.venv/.docs: .venv/.product
+	$(BIN)/pip install --quiet --editable ".[docs]"
 	touch $@

@@ -1,4 +1,4 @@
-"""Measures what the default denoiser gains and loses, and prints the Markdown tables of docs/denoising.md.
+"""Measures what the default denoiser gains and loses, and prints the figures of docs/methods/denoising.md.
 
     python benchmarks/denoising.py [measured] [simulated] [sizes] [stages] [lesions] [errors]
 

@@ -1,4 +1,4 @@
-"""Measures the default reconstruction beside BART, and prints the Markdown tables of docs/reconstruction.md.
+"""Measures the default reconstruction beside BART, and prints the figures of docs/methods/reconstruction.md.
 
     python benchmarks/reconstruction.py [coils] [sources] [xenon] [patterns] [faint]
                                         [lesions] [living] [carbon] [speed]

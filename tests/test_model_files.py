@@ -12,7 +12,7 @@ from cestkit.fitting.lorentzian.model import LorentzianModel, Pool, SecondStage
 from cestkit.fitting.plof.model import Background, PlofModel, PlofPool
 from tests.builders import OFFSETS, lorentzian_z, uniform
 
-PAGE = (Path(__file__).parents[1] / "docs/models.md").read_text(encoding="utf-8")
+PAGE = (Path(__file__).parents[1] / "docs/reference/models.md").read_text(encoding="utf-8")
 EXAMPLES = dict(re.findall(r"```toml\n# (\S+)\n(.*?)```", PAGE, re.DOTALL))
 SECTIONS = {section.split("\n")[0]: section for section in PAGE.split("\n## ")[1:]}
 

@@ -1,4 +1,4 @@
-"""The recipes of the manual, run as they are written on the public scans."""
+"""The examples of the guide, run as they are written on the public scans."""
 
 import re
 from dataclasses import replace
@@ -12,10 +12,10 @@ from scipy.io import loadmat
 import cestkit as ck
 from tests.builders import csv_rows, nifti
 
-PAGE = (Path(__file__).parents[1] / "docs/recipes.md").read_text(encoding="utf-8")
+GUIDE = "\n## ".join(page.read_text("utf-8") for page in sorted(Path(__file__).parents[1].glob("docs/guide/*.md")))
 RECIPES = {
-    section.split("\n")[0]: re.findall(r"^cestkit (.*)", section.replace("\\\n", " "), re.MULTILINE)
-    for section in PAGE.split("\n## ")[1:]
+    heading: re.findall(r"^cestkit (.*)", section.replace("\\\n", " "), re.MULTILINE)
+    for heading, section in re.findall(r"^## Example: (.*?)\n(.*?)(?=^## |\Z)", GUIDE, re.MULTILINE | re.DOTALL)
 }
 
 
@@ -33,11 +33,12 @@ def recipe(cli, measured, tmp_path):
 
 def test_every_recipe_is_run_here():
     source = Path(__file__).read_text(encoding="utf-8")
-    assert [heading for heading in RECIPES if f'recipe("{heading}")' not in source] == []
+    elsewhere = ["from DICOM to the archive"]  # in the tests of the export
+    assert [heading for heading in RECIPES if f'recipe("{heading}")' not in source] == elsewhere
 
 
 def test_brain(recipe):
-    said = recipe("Pool maps of a brain")
+    said = recipe("a human brain at 7 T")
     theirs = loadmat("brain7t/Example_data.mat")["dB0_stack_ext"]
     assert np.nanmedian(abs(nifti("brain/b0.nii.gz")[..., 0] - theirs)) == pytest.approx(0.011, abs=0.003)
     medians = [np.nanmedian(nifti(f"brain/mtr_ld_{pool}.nii.gz")) for pool in ("amide", "noe")]
@@ -46,7 +47,7 @@ def test_brain(recipe):
 
 
 def test_stroke(recipe):
-    recipe("Stroke")
+    recipe("stroke, with offsets on one side")
     theirs, lesion, mirror = loadmat("stroke9t/stroke.mat"), np.s_[26:34, 37:44], np.s_[26:34, 20:27]
     for pool, (low, high) in {"amide": (0.7, 0.85), "guan": (0.45, 0.7), "amine": (1.5, 2.5)}.items():
         found = nifti(f"stroke/plof_{pool}.nii.gz")[..., 0]
@@ -58,7 +59,7 @@ def test_stroke(recipe):
 
 
 def test_muscle(recipe):
-    recipe("Muscle")
+    recipe("a calf at 3 T")
     muscle = ndimage.binary_erosion(nifti("calf/mask.nii.gz")[..., 0] > 0, iterations=3)
     for pool, typical in {"pcr": 0.016, "cr": 0.021}.items():
         found = np.where(muscle, nifti(f"calf/plof_{pool}.nii.gz")[..., 0], np.nan)
@@ -69,13 +70,13 @@ def test_muscle(recipe):
 
 
 def test_muscle_in_mm(recipe):
-    recipe("Muscle in mM")
+    recipe("phosphocreatine in mM")
     quartiles = np.nanpercentile(nifti("calf_mm/concentration_pcr.nii.gz"), [25, 50, 75])
     assert quartiles == pytest.approx([44, 49, 53], rel=0.1)
 
 
 def test_ph(recipe, tmp_path):
-    recipe("pH")
+    recipe("calibrating pH")
     assert sum(bool(row["ph"]) for row in csv_rows(Path("ph/fit.csv"))) >= 21
     (table,) = ck.load_tables("spectra/TableofData_SatP2SatT6002.csv", larmor_mhz=300)
 
@@ -94,8 +95,8 @@ def test_ph(recipe, tmp_path):
 
 
 def test_before_and_after(recipe):
-    recipe("pH", count=1)
-    said = recipe("Before and after an injection")
+    recipe("calibrating pH", count=1)
+    said = recipe("a mouse after iopamidol")
     assert "made at 2 µT and the scan at 3.5 µT" in said and not Path("injection/ph.nii.gz").exists()
     fall = nifti("injection/change_4.25ppm.nii.gz")[..., 0]
     patches, _ = ndimage.label(fall > 0.15)

@@ -340,7 +340,7 @@ def test_only_an_unchanged_export_is_replaced(source, cli, tmp_path):
 def test_the_manuals_recipe_gives_an_aptw_series_of_the_siemens_phantom(siemens, cli, tmp_path):
     for path in siemens.iterdir():
         (tmp_path / path.name).symlink_to(path)
-    page = (Path(__file__).parents[2] / "docs/export.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[2] / "docs/guide/aptw.md").read_text(encoding="utf-8")
     run, export = re.findall(r"^cestkit ((?:run|export) .*)", page, re.MULTILINE)
     cli(run)
     cli(export)
