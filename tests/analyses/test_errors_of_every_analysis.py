@@ -109,7 +109,7 @@ def test_errors_are_the_scatter_between_scans(name, tmp_path):
         assert with_errors
         for one in with_errors:
             scatter = root_mean_square((one.values - second.maps[one.name]) / np.sqrt(2))
-            stated = root_mean_square(one.error)
+            stated = np.sqrt(root_mean_square(one.error) ** 2 - one.systematic_error**2)  # both scans share that part
             if denoiser == "none":
                 assert stated > 0.75 * scatter, one.name
                 # Contrasts at fixed offsets also allow for a drift of the field, which these scans do not have.

@@ -77,7 +77,8 @@ COURSE = {"baseline_passes": 2, "change_ppm": [3.5], "pass_s": 60}
 POOLS = {"pools": "creatine", "pool_values": ["water_t1=3", "water_t2=0.2"]}
 FITS, RATES = ("lorentzian", "three_point", "difference", "plof"), ("exchange", "quesp")
 CHANGE, WIDE = {"change_ppm": [3.5]}, outside_in(*np.arange(0, 8.1, 0.25), 10, 12)
-AT_3T, AT_7T, CREATINE, IOPAMIDOL = brain(128), brain(298), shipped("creatine", 400), shipped("iopamidol", 300)
+AT_3T, AT_7T, CREATINE = brain(128), brain(298), shipped("creatine", 400)
+IOPAMIDOL = shipped("iopamidol", 300).with_values(amide_42_k=400, amide_55_k=1200)  # pH 6.5
 XENON = ck.load_spin_system("xenon-cryptophane", larmor_mhz=110.7).with_values(bound_k=300, bound_f=1e-3)
 PROTOCOLS = {
     "3 T, full": Protocol(AT_3T, FULL, (2,), 2, READINGS),
@@ -140,7 +141,7 @@ SOURCES = {
 
 @pytest.fixture(scope="module")
 def ph_calibration(tmp_path_factory):
-    protocol, ph = PROTOCOLS["pH, full"], np.arange(6.2, 7.25, 0.1).round(1)
+    protocol, ph = PROTOCOLS["pH, full"], np.arange(5.9, 6.95, 0.1).round(1)  # above, the ratio turns back
     rates = {"amide_42_k": 1000 * 10 ** (ph - 6.9), "amide_55_k": 3000 * 10 ** (ph - 6.9)}
     z = ck.bloch_mcconnell(protocol.system, ck.block_sequence(protocol.offsets, 2, 6), vary=rates)[:, None, None]
     table = SpectrumTable(as_scan(protocol, 2, protocol.offsets, z), {"pH": tuple(map(str, ph))})
@@ -186,7 +187,8 @@ def test_the_same_tissue_gives_the_same_value_or_none(name, source, ph_calibrati
         is_compared = np.isfinite(found.values + reference.values)
         assert is_compared.sum() >= protocol.fewest, map_name
         if is_compared.any():
-            allowed = 2 * found.error + protocol.misfit * abs(reference.values)
+            by_noise = np.sqrt(found.error**2 - found.systematic_error**2)
+            allowed = 2 * by_noise + protocol.misfit * abs(reference.values)
             assert (abs(found.values - reference.values) <= allowed)[is_compared].all(), map_name
 
 
