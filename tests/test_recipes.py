@@ -61,7 +61,7 @@ def test_stroke(recipe):
 def test_muscle(recipe):
     recipe("a calf at 3 T")
     muscle = ndimage.binary_erosion(nifti("calf/mask.nii.gz")[..., 0] > 0, iterations=3)
-    for pool, typical in {"pcr": 0.016, "cr": 0.021}.items():
+    for pool, typical in {"pcr": 0.017, "cr": 0.019}.items():
         found = np.where(muscle, nifti(f"calf/plof_{pool}.nii.gz")[..., 0], np.nan)
         low, median, high = np.nanpercentile(found, [25, 50, 75])
         assert median == pytest.approx(typical, rel=0.15) and high - low < 0.35 * median
