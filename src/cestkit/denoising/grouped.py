@@ -93,7 +93,7 @@ def _real(
     if len(distinct) < _FEWEST_FRAMES or len(rows) < max(FEWEST_VOXELS, 2 * len(distinct)):
         raise UnsupportedError(
             f"{len(distinct)} distinct frames of {len(rows)} voxels are too few to tell noise from signal: "
-            f"it takes {_FEWEST_FRAMES} frames and {max(FEWEST_VOXELS, 2 * len(distinct))} voxels."
+            f"denoising needs {_FEWEST_FRAMES} frames and {max(FEWEST_VOXELS, 2 * len(distinct))} voxels."
         )
     if len(distinct) == len(first):
         return _stages(rows, region, axis, progress, noise_blur)

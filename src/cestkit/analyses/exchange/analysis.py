@@ -41,7 +41,7 @@ OTHERS = {  # by the end of a parameter's name
     "b1_rel": quantity("b1_rel", "Fitted B1", "relative", place="viewer"),
 }
 _ASSUMED = (
-    "The data do not determine it, and the fraction is wrong by about as much as it is. Scan at more powers, or give "
+    "The data do not determine it, and any error in it carries over to the fraction. Scan at more powers, or give "
     "the rate in `pool_values`."
 )
 _MCCONNELL = cite("McConnell HM. Reaction rates by nuclear magnetic resonance. J Chem Phys 1958;28:430-431.")
@@ -64,7 +64,7 @@ class Exchange(Analysis):
     @classmethod
     def check(cls, options: Any) -> None:
         if is_fingerprinting(options) and options.analysis not in ((), (cls.name,)):
-            raise CestError("Fingerprints are no spectra, so the only `analysis` for them is exchange.")
+            raise CestError("Fingerprints are not Z-spectra, so the only `analysis` for them is exchange.")
         if options.pools or options.free or is_fingerprinting(options) or cls.name in options.analysis:
             from cestkit.analyses.exchange.plan import check_options
 
@@ -84,11 +84,11 @@ class Exchange(Analysis):
         system, free = fit.system, self.choices.free
         rest = replace(spectra, progress=silent)
         held = {pool: at_held_rate(self.choices, fit, rest, pool) for pool in self.choices.pools_with_rates}
-        notes, doubts = [*self.choices.notes, *surrogate_notes(fit)], rivals(self.choices, fit, held, rest)
-        for reason, voxels in doubts.items():
+        notes, by_reason = [*self.choices.notes, *surrogate_notes(fit)], rivals(self.choices, fit, held, rest)
+        for reason, voxels in by_reason.items():
             if share := round(voxels[spectra.mask].mean(), 2):
                 notes.append(f"In {share:.0%} of the spectra, {reason}")
-        doubted = dict.fromkeys(system.solutes, tuple(doubts.values()))
+        unreliable = dict.fromkeys(system.solutes, tuple(by_reason.values()))
         maps, verdicts = [], []
         for pool in system.pools:
             names, mm_per_fraction = (f"{pool}_f", f"{pool}_k"), system.mm_per_fraction(pool)
@@ -100,7 +100,7 @@ class Exchange(Analysis):
                     verdicts.append(Verdict.fault("Exchange rate", "check", f"{rate} is assumed for {pool}", _ASSUMED))
                 else:
                     where_held = where_faint(where_held)
-            maps += OF_POOLS.maps(fit, pool, *names, mm_per_fraction, doubted.get(pool, ()), where_held)
+            maps += OF_POOLS.maps(fit, pool, *names, mm_per_fraction, unreliable.get(pool, ()), where_held)
         found = judged(maps, fit, spectra, "Exchange fit")
         return Findings(
             maps=found.maps,

@@ -45,16 +45,16 @@ def rivals(
     is_plain = np.any([has_rate(fit, f"{pool}_f", f"{pool}_k") for pool in _fitted_solutes(fit)], axis=0)
     is_plain = np.broadcast_to(is_plain, spectra.mask.shape) & np.isfinite(fit.residual)
     is_background = _is_mt(plan, fit, held, is_plain, spectra)
-    doubts, mapped = {_ONLY_MT: is_background}, is_plain & ~is_background
+    by_reason, mapped = {_ONLY_MT: is_background}, is_plain & ~is_background
     if fit.system.mt_line or not mapped.any():
-        return doubts
+        return by_reason
     names = [name for name in fit.names if name.endswith(("_f", "_k"))]
     for voxels in some_voxels(mapped, _VOXELS_TRIED_WITH_MT), mapped:  # most solutions are spared the second fit
         with_mt = plan.with_mt().fit(replace(spectra, mask=voxels))
-        doubts[_LACKS_MT] = _is_overturned(fit, with_mt, names, spectra)
-        if not doubts[_LACKS_MT].any() or (voxels == mapped).all():
+        by_reason[_LACKS_MT] = _is_overturned(fit, with_mt, names, spectra)
+        if not by_reason[_LACKS_MT].any() or (voxels == mapped).all():
             break
-    return doubts
+    return by_reason
 
 
 def _fitted_solutes(fit: ExchangeFit) -> list[str]:

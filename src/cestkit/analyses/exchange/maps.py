@@ -60,25 +60,25 @@ class PoolQuantities:
         f: str,
         k: str,
         mm_per_fraction: float | None,
-        doubted: Sequence[np.ndarray] = (),
+        unreliable: Sequence[np.ndarray] = (),
         at_held_rate: np.ndarray | None = None,
     ) -> list[Map]:
-        """Those of a pool whose parameters are named `f` and `k`, as far as they were fitted, and NaN in `doubted`.
+        """Those of a pool whose parameters are named `f` and `k`, as far as they were fitted, and NaN in `unreliable`.
 
         The two trade off against each other, so a bound on one, or a large error, leaves both in doubt. There the
         fraction and its error are those `at_held_rate` (2, x, y, z), if it is given.
         """
         import numpy as np
 
-        is_doubted = np.any([fit.failed, *doubted], axis=0)
+        is_unreliable = np.any([fit.failed, *unreliable], axis=0)
         maps = []
         if k in fit.names:
-            maps.append(determined(self.rate, pool, fit, k, [is_doubted, ~has_rate(fit, f, k)]))
+            maps.append(determined(self.rate, pool, fit, k, [is_unreliable, ~has_rate(fit, f, k)]))
         if f in fit.names:
             found = sizes(fit, f)
             if k in fit.names:
                 found = np.where(has_rate(fit, f, k), found, np.nan if at_held_rate is None else at_held_rate)
-            values, errors = np.where(is_doubted, np.nan, found)
+            values, errors = np.where(is_unreliable, np.nan, found)
             maps.append(Map(self.fraction, values, pool, errors))
             if mm_per_fraction is not None:
                 maps.insert(0, Map(self.concentration, values * mm_per_fraction, pool, errors * mm_per_fraction))
@@ -130,13 +130,13 @@ def _is_precise(fit: VoxelFit, name: str) -> np.ndarray:
 
 
 def determined(
-    kind: Quantity, pool: str, fit: VoxelFit, name: str, doubted: Sequence[np.ndarray] = (), factor: float = 1.0
+    kind: Quantity, pool: str, fit: VoxelFit, name: str, unreliable: Sequence[np.ndarray] = (), factor: float = 1.0
 ) -> Map:
-    """A parameter times a factor. It is NaN on a bound, where its error is too large, and in the `doubted` masks."""
+    """A parameter times a factor. It is NaN on a bound, where its error is too large, and in the `unreliable` masks."""
     import numpy as np
 
     values, errors = fit.maps[name], fit.errors[name]
-    is_known = _is_precise(fit, name) & ~np.any([fit.on_bound(name), *doubted], axis=0)
+    is_known = _is_precise(fit, name) & ~np.any([fit.on_bound(name), *unreliable], axis=0)
     return Map(kind, np.where(is_known, values * factor, np.nan), pool, np.where(is_known, errors * factor, np.nan))
 
 

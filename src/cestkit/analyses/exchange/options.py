@@ -12,13 +12,15 @@ class ExchangeOptions(SpinOptions):
 
     free: Words = Field(
         (),
-        description="A parameter to fit, as in amine_k or amine_k=10:2e4; give it once for each. By default each "
-        "pool's f and k, water's T2 and B0, as far as the protocol can tell them.",
+        description="A parameter to fit, as in amine_k or amine_k=10:2e4. Repeat the option for several. By "
+        "default, each pool's f and k, water's T2 and B0, as far as the protocol determines them.",
     )
-    beyond_ppm: float = Field(0, ge=0, description="Fit only the frames that lie at least so far from water.")
+    beyond_ppm: float = Field(0, ge=0, description="Fit only the frames that lie at least this many ppm from water.")
     exact: bool = Field(False, description="Fit each voxel with the exact equations, however long that takes.")
     fingerprint: bool = Field(
-        False, description="Match each voxel's frames up to a factor, with no M0. A transverse signal implies it."
+        False,
+        description="Fit the images as a fingerprint, with a free scale factor in place of M0. A transverse "
+        "signal implies this.",
     )
 
 

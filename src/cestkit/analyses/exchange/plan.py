@@ -202,7 +202,7 @@ def _excites_itself(sequence: PulseSequence) -> bool:
 def plan_exchange(spectra: Spectra, options: ExchangeOptions) -> ExchangePlan:
     z, system = spectra.z, chosen_system(options)
     if system.hyperpolarized != (z.nucleus != "1H"):
-        raise UnsupportedError(f"The scan is of {z.nucleus}, which the file of the `pools` is not.")
+        raise UnsupportedError(f"The scan is of {z.nucleus}, but the `pools` are for another nucleus.")
     signal = "transverse" if is_fingerprinting(options) and options.sequence is None else options.signal
     if signal == "transverse" or (is_fingerprinting(options) and options.pools in shipped_systems()):
         system = replace(system, reset=False)
@@ -230,12 +230,13 @@ def plan_exchange(spectra: Spectra, options: ExchangeOptions) -> ExchangePlan:
     notes.append(f"The free parameters are {listed(free)}.")
     if spectra.t1_s is None and "water_t1" not in typed | free.keys() and not system.hyperpolarized:
         notes.append(
-            f"T1 is the {system.pools['water'].t1:g} s of the pools, and fractions are wrong by as much as it is: "
-            "give `t1_map`, or water_t1 in `pool_values`."
+            f"T1 is the {system.pools['water'].t1:g} s of the pool model, and any error in it carries over to the "
+            "fractions. Set the measured value as water_t1 in `pool_values`. To use a map, give `t1_map`."
         )
     if spectra.t2_s is None and "water_t2" not in typed | free.keys() and not system.hyperpolarized:
         notes.append(
-            f"T2 is the {system.pools[WATER].t2:g} s of the pools: give `t2_map`, or water_t2 in `pool_values`."
+            f"T2 is the {system.pools[WATER].t2:g} s of the pool model. Set the measured value as water_t2 in "
+            "`pool_values`. To use a map, give `t2_map`."
         )
     places, all_notes = (readouts[frames], _references(spectra, readouts)[frames]), (*system.notes, *notes)
     return ExchangePlan(system, sequence, frames, *places, free, typed, options, signal, all_notes)

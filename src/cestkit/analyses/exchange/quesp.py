@@ -28,8 +28,8 @@ QUESP = PoolQuantities.of("quesp", "QUESP", rank=8)
 OMEGA = PoolQuantities.of("omega", "Omega plot", rank=60, place="viewer")
 _MOST_MODEL_ERROR, _MOST_DISAGREEMENT = 0.3, 0.15
 _BEYOND_REACH = (
-    "the closed form would be off: the rate is far from the powers, the frames miss a narrow peak, or the background "
-    "is too strong. `analysis='exchange'` allows for these."
+    "the closed form would be off: the rate is far from the powers, the frames miss a narrow peak, or the "
+    "background is too strong. For a full fit, which allows for these, give `analysis='exchange'`."
 )
 _ZAISS = cite(
     "Zaiss M, et al. QUESP and QUEST revisited - fast and accurate quantitative CEST experiments. "
@@ -40,7 +40,9 @@ _ZAISS = cite(
 class QuespOptions(SpinOptions):
     """QUESP"""
 
-    quesp_ppm: Numbers = Field((), description="Where a pool resonates, for QUESP. By default the peak of each pool.")
+    quesp_ppm: Numbers = Field(
+        (), description="The offset in ppm at which QUESP is evaluated. By default, the peak of each pool."
+    )
 
 
 @dataclass(frozen=True)
@@ -80,9 +82,11 @@ class Quesp(Analysis):
         notes = [f"It was taken at {_listed_offsets(targets)} ppm."]
         if t1_s is None and spectra.t1_s is None:
             if system is None:
-                raise UnsupportedError("QUESP needs T1: give `t1_map`, or a value in `pool_values` as in water_t1=2.8.")
+                raise UnsupportedError(
+                    "QUESP needs T1. Set it in `pool_values`, as in water_t1=2.8. To use a map, give `t1_map`."
+                )
             t1_s = system.pools["water"].t1
-            notes.append(f"T1 is the {t1_s:g} s of the pools, and fractions are wrong by as much as it is.")
+            notes.append(f"T1 is the {t1_s:g} s of the pool model, and any error in it carries over to the fractions.")
         if spectra.z.saturation_s is None:
             notes.append("The steady state is assumed; give `saturation_s` if it lasted under five times T1.")
         sequence = load_sequence(options.sequence) if options.sequence else None
