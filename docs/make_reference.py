@@ -53,9 +53,9 @@ names of regions, and the unit of a map.
 """
 THRESHOLDS = """# Thresholds
 
-These are the numbers that the [methods](../methods/overview.md) use, with the notes that they have in the source. They
-are the same for every scan, and are not options. Each stands under its file in `src/cestkit`, where you can see how it
-is used. The limits of the checks are on the page of [verdicts](verdicts.md).
+These are the numbers of the [methods](../methods/overview.md) that have a note in the source. They are the same for
+every scan, and are not options. Each stands under its file in `src/cestkit`, where you can see how it is used. The
+limits of the checks are on the page of [verdicts](verdicts.md).
 
 This page is made from the code, by `python docs/make_reference.py`.
 """
