@@ -38,6 +38,7 @@ def restore_regional_means(
     measured, clean : (voxel, frame), real or complex, in single precision. The noise should be about even.
     line_filter : (frame, frame), passes the spectra that tissue can have. A region in a volume is narrower than one
         of as many voxels in a slice, and the detail between the two widths then comes back only through this filter.
+        A frame that it stops altogether does not come back at any width.
     """
     frequency = _frequencies(region)
     depth = min(*region.mask.shape, np.sqrt(voxels))
@@ -56,7 +57,7 @@ def restore_regional_means(
         patterns *= gain
     else:
         wide = _gain(frequency, wide_cutoff)
-        patterns = wide * patterns + (gain - wide) * (patterns @ line_filter.astype(np.float32))
+        patterns = wide * line_filter.any(0) * patterns + (gain - wide) * (patterns @ line_filter.astype(np.float32))
 
     def give_back(frames: slice) -> None:
         clean[:, frames] += to_casorati(_transformed(patterns[..., frames], [one.T for one in cosines]), region.mask)

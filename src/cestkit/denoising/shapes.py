@@ -74,7 +74,8 @@ def smooth_sweeps(sweeps: tuple[Sweep, ...], brightness: np.ndarray) -> tuple[Sw
 def line_filter(axis: FrameAxis) -> np.ndarray:
     """(frame, frame): passes the lines of tissue, MT, and the far lines that several offsets sample.
 
-    It stops what is rougher. Frames outside the sweeps pass whole.
+    It stops what is rougher. It also stops M0, whose noise would scale the whole spectrum, and whose brightness all
+    other frames tell. Frames outside the sweeps pass whole.
     """
     passed = np.eye(len(axis.order))
     for sweep in axis.sweeps:
