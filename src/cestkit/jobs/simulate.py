@@ -10,7 +10,7 @@ from cestkit.io.nifti import write_nifti
 from cestkit.io.write import write_kspace, write_series
 from cestkit.outputs.folder import replacing
 from cestkit.simulation.brain import make_head, simulate_brain
-from cestkit.simulation.head import Head
+from cestkit.simulation.head import SATURATION_S, Head
 from cestkit.simulation.options import BrainOptions
 from cestkit.simulation.xenon import simulate_xenon
 
@@ -47,7 +47,8 @@ def write_demo_inputs(folder: Path, *, overwrite: bool) -> dict[str, Any]:
         _write_truth(stage / "truth", head)
     files = {"b1_map": "b1.nii.gz", "rois": "lesions.nii.gz", "roi_names": "lesions.csv"}
     inputs = [folder / f"{name}.nii.gz" for name in _DEMO_LEVELS_UT]
-    return {"inputs": inputs, "brain": True} | {option: folder / "truth" / name for option, name in files.items()}
+    settings = {"inputs": inputs, "brain": True, "saturation_s": SATURATION_S}
+    return settings | {option: folder / "truth" / name for option, name in files.items()}
 
 
 def _write_truth(folder: Path, head: Head) -> None:
