@@ -78,7 +78,7 @@ def write_a_users_files(folder):
     head = ck.make_head((52, 64, 1), (3.4, 3.4, 3))
     t1_s, x = 1 / np.maximum(head.properties["r1_hz"], 0.2), np.linspace(-2, 2, 31)
     recovery = 1 - np.exp(-np.array([0.1, 0.5, 1, 2, 6]) / t1_s[..., None])
-    for name, values in {"mask": head.brain, "b0": head.b0_ppm, "b1": head.b1_rel, "t1": t1_s}.items():
+    for name, values in {"mask": head.brain, "b0": head.b0_ppm, "b1": head.b1_rel, "t1": t1_s, "t2": t1_s / 40}.items():
         save_nifti(folder / f"{name}.nii", values, head.affine)
     save_nifti(folder / "recovery.nii", recovery, head.affine)
     ck.write_series(folder / "cest.nii", head.scan().series)

@@ -1,7 +1,7 @@
 """What denoising removed should be noise. Here it is searched for regional contrast and for anatomy.
 
 Contrast is smooth along the offsets. Noise and artifacts are as strong in the curvature of a spectrum as in any line,
-so the curvature is the yardstick, however they are correlated in space.
+so the curvature measures them, however they are correlated in space.
 """
 
 from dataclasses import dataclass

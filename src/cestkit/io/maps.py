@@ -150,7 +150,7 @@ def load_t2_map(source: str | Path, *, unit: T1Unit | None = None) -> Volume:
 
     Examples
     --------
-    >>> t2_s = ck.load_t2_map("t1.nii")
+    >>> t2_s = ck.load_t2_map("t2.nii")
     """
     return _positive_map(source, "T2", unit, {"s": 1, "ms": 1000}, (0.005, 4))
 
