@@ -18,14 +18,15 @@ from cestkit.numerics.parallel import chunks, parallel_map
 
 Grouping = tuple[float, float]
 """The voxels of a group, over the length of a stack; and the weight of their place against their spectral shape."""
-GroupFilter = Callable[[np.ndarray, np.ndarray], np.ndarray]
-"""From a group's row numbers and its stacks, less their mean, to the matrix (column, component) that cleans those."""
+GroupFilter = Callable[["_Batch", np.ndarray], np.ndarray]
+"""From some groups and their centered stacks to the matrices (group, column, component) that clean those."""
 
 _FULL_EFFORT_VOXELS, _MOST_GROUPS = 12_000, 1000
 """A larger scan gets fewer groupings, as each further one adds about 1 %. It also gets larger groups, since it has
 more voxels of each kind."""
 _FEWEST_WIENER_GROUPINGS = 5
 """So that some are by place, which does more for fitted maps than for Z."""
+_BATCH_ROWS = 4096
 _SHAPE_COMPONENTS = 10
 _STRONG_COMPONENTS = 12
 """Only these have a mean of the nearest neighbors. Weaker ones show less detail, and
@@ -47,13 +48,17 @@ def filter_in_groups(
     groupings = _groupings(
         stacker.nearest_mean(stacks, rank), place, GROUPED.shrinkage_groupings, stacks.shape[1], fewest=1
     )
-    pilot, _ = _averaged(stacks, rank, lambda _, rows: _shrinker(rows, rank), groupings, portion(progress, 0, 0.5))
+    pilot, _ = _averaged(
+        stacks, rank, lambda batch, rows: _shrinker(rows, batch.sizes, rank), groupings, portion(progress, 0, 0.5)
+    )
 
     groupings = _groupings(pilot, place, GROUPED.wiener_groupings, stacks.shape[1], fewest=_FEWEST_WIENER_GROUPINGS)
     pilot = stacker.stack(pilot)
-    clean, matrix = _averaged(
-        stacks, rank, lambda group, _: _wiener(pilot.take(group, 0), rank), groupings, portion(progress, 0.5, 1)
-    )
+
+    def wiener(batch: _Batch, _: np.ndarray) -> np.ndarray:
+        return _wiener(batch.centered(pilot)[0], batch.sizes, rank)
+
+    clean, matrix = _averaged(stacks, rank, wiener, groupings, portion(progress, 0.5, 1))
     return clean, stacker.mixing(rank)[:rank] @ matrix
 
 
@@ -63,18 +68,56 @@ def _averaged(
     """The filtered scores, and the filter's matrix, each as a mean over all groupings."""
     total, total_matrix = np.zeros((len(stacks), rank), np.float32), np.zeros((stacks.shape[1], rank))
 
-    def add(group: np.ndarray) -> np.ndarray:
-        rows = stacks.take(group, 0)
-        mean = _center(rows)
-        matrix = filter_of(group, rows)
-        total[group] += rows @ matrix.astype(np.float32) + mean[:rank]
-        return len(group) * matrix
+    def add(groups: list[np.ndarray]) -> np.ndarray:
+        batch = _Batch.of(groups)
+        rows, means = batch.centered(stacks)
+        matrices = filter_of(batch, rows)
+        clean = rows @ matrices.astype(np.float32)
+        clean += means[..., :rank]
+        clean += total.take(batch.members, 0)
+        total[batch.members[batch.is_member]] = clean[batch.is_member]
+        return (batch.sizes * matrices).sum(0)
 
     for done, groups in enumerate(groupings, 1):
-        total_matrix += sum(parallel_map(add, groups))
+        total_matrix += sum(parallel_map(add, _batches(groups)))
         progress(done / len(groupings))
     total /= len(groupings)
     return total, total_matrix / (len(groupings) * len(stacks))
+
+
+def _batches(groups: list[np.ndarray]) -> list[list[np.ndarray]]:
+    """Groups of about one size together. One by one, threads would mostly wait for each other in Python."""
+    waiting, batches = sorted(groups, key=len, reverse=True), []
+    while waiting:
+        count = 1 + _BATCH_ROWS // len(waiting[0])
+        batches.append(waiting[:count])
+        del waiting[:count]
+    return batches
+
+
+@dataclass(frozen=True, eq=False)
+class _Batch:
+    """Some groups, padded to one length. `members` (group, place) are row numbers, and `sizes` is (group, 1, 1)."""
+
+    members: np.ndarray
+    is_member: np.ndarray
+    sizes: np.ndarray
+
+    @classmethod
+    def of(cls, groups: list[np.ndarray]) -> "_Batch":
+        sizes = np.array([len(group) for group in groups])
+        is_member = np.arange(sizes.max()) < sizes[:, None]
+        members = np.zeros(is_member.shape, int)
+        members[is_member] = np.concatenate(groups)
+        return cls(members, is_member, sizes[:, None, None])
+
+    def centered(self, stacks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """(group, place, column): their stacks less their mean, and 0 in the padding. Then those means."""
+        rows = stacks.take(self.members, 0)
+        means = (self.is_member[:, None] / self.sizes).astype(np.float32) @ rows
+        rows -= means
+        rows[~self.is_member] = 0
+        return rows, means
 
 
 def _groupings(
@@ -109,36 +152,31 @@ def _standardized(features: np.ndarray) -> np.ndarray:
     return features / np.float32(np.sqrt(np.square(features).sum(dtype=float) / len(features) + 1e-20))
 
 
-def _center(rows: np.ndarray) -> np.ndarray:
-    """Take their mean from `rows`, and return it."""
-    mean = np.full(len(rows), 1 / len(rows), rows.dtype) @ rows  # several times quicker than `mean`
-    rows -= mean
-    return mean
+def _center(rows: np.ndarray) -> None:
+    rows -= np.full(len(rows), 1 / len(rows), rows.dtype) @ rows  # several times quicker than `mean`
 
 
-def _shrinker(stacks: np.ndarray, rank: int) -> np.ndarray:
+def _shrinker(stacks: np.ndarray, sizes: np.ndarray, rank: int) -> np.ndarray:
     """The optimal shrinkage of Gavish and Donoho (doi 10.1109/TIT.2017.2653801)."""
-    samples = max(len(stacks) - 1, 1)
+    columns, samples = stacks.shape[-1], np.maximum(sizes - 1, 1)
     values, vectors = np.linalg.eigh(_scatter(stacks) / samples)
-    above_noise = values > noise_edge(len(values), samples)
-    values, vectors, aspect = values[above_noise], vectors[:, above_noise], len(values) / samples
+    # At the edge of the noise, the gain is zero.
+    values, aspect = np.maximum(values[:, None], noise_edge(columns, samples)), columns / samples
     gain = np.sqrt(np.maximum((values - aspect - 1) ** 2 - 4 * aspect, 0)) / values
-    return (vectors * gain) @ vectors[:rank].T
+    return (vectors * gain) @ vectors[:, :rank].mT
 
 
-def _wiener(pilot_stacks: np.ndarray, rank: int) -> np.ndarray:
+def _wiener(pilot_stacks: np.ndarray, sizes: np.ndarray, rank: int) -> np.ndarray:
     """The Wiener filter for unit noise, and a signal with the covariance of the first estimate."""
-    _center(pilot_stacks)
-    identity = np.eye(pilot_stacks.shape[1])
+    identity = np.eye(pilot_stacks.shape[-1])
     own = identity[:, :rank]
-    signal = _scatter(pilot_stacks) / len(pilot_stacks)
-    return own - np.linalg.solve(signal + identity, own)
+    return own - np.linalg.solve(_scatter(pilot_stacks) / sizes + identity, own)
 
 
 def _scatter(rows: np.ndarray) -> np.ndarray:
     """In double precision, as the strongest component may be 100,000 times the noise."""
     rows = rows.astype(float)
-    return rows.T @ rows
+    return rows.mT @ rows
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,8 +1,12 @@
 """Eigen-analysis of tall matrices, and what pure noise does to it."""
 
+from typing import TypeVar
+
 import numpy as np
 
 from cestkit.numerics.parallel import chunks, parallel_map
+
+Count = TypeVar("Count", float, np.ndarray)
 
 
 def second_moments(rows: np.ndarray, center: np.ndarray | float = 0.0) -> np.ndarray:
@@ -35,6 +39,6 @@ def orthonormal_span(columns: np.ndarray, least: float = 0.2) -> np.ndarray:
     return columns @ (vectors[:, strong] / np.sqrt(values[strong]))
 
 
-def noise_edge(dimensions: float, samples: float) -> float:
+def noise_edge(dimensions: float, samples: Count) -> Count:
     """The largest eigenvalue that white noise of unit variance gives (Marchenko-Pastur)."""
-    return float((1 + np.sqrt(dimensions / samples)) ** 2)
+    return (1 + (dimensions / samples) ** 0.5) ** 2
