@@ -4,7 +4,7 @@ from pathlib import Path
 
 from cestkit.cli.console import say
 from cestkit.cli.flags import Overwrite, Threads
-from cestkit.cli.process import run_job
+from cestkit.cli.process import compile_simulator_ahead, run_job
 
 
 def demo(folder: Path = Path("demo"), /, *, threads: Threads = None, overwrite: Overwrite = False) -> None:
@@ -20,4 +20,5 @@ def demo(folder: Path = Path("demo"), /, *, threads: Threads = None, overwrite: 
     from cestkit.outputs.folder import check_free
 
     check_free(folder, overwrite)
+    compile_simulator_ahead(threads)
     run_job("run", write_demo_inputs(folder / "input", overwrite=overwrite), folder, None, threads, overwrite)

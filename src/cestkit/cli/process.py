@@ -26,12 +26,23 @@ def run_job(
     settings = job_settings(values, config)
     if name == "fit":
         settings = settings.model_copy(update={"motion": False, "denoiser": "none"})
+    if name in ("run", "fit"):
+        compile_simulator_ahead(threads)
     from cestkit.jobs.job import Job
     from cestkit.jobs.process import process
 
     with progress_display() as progress:
         results = process(Job(settings, name, config), output, overwrite=overwrite, threads=threads, progress=progress)
     summarize(results, output)
+
+
+def compile_simulator_ahead(threads: int | None) -> None:
+    """It is half of what a first run compiles, and is not needed before the choice of maps."""
+    from cestkit.numerics.parallel import thread_count
+    from cestkit.physics.playing import play_each
+
+    if (threads or thread_count()) > 1:
+        play_each.compile_ahead()
 
 
 def _command(name: str, summary: str) -> Any:

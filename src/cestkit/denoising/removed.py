@@ -8,12 +8,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cestkit.data.casorati import some_rows, to_casorati
+from cestkit.data.casorati import some_rows
 from cestkit.data.coverage import DIP_PPM
 from cestkit.denoising.denoise import Denoised
 from cestkit.denoising.region import Region
 from cestkit.denoising.settings import GROUPED
 from cestkit.numerics.filters import gaussian_matrix
+from cestkit.numerics.slabs import map_rows
 
 _FEWEST_FRAMES = 8
 _LEAST_SNR = 3.0
@@ -63,10 +64,14 @@ def removed_signal(found: Denoised) -> RemovedSignal | None:
 
 def _removed(found: Denoised, frames: np.ndarray) -> np.ndarray:
     """(voxel, frame), in units of the noise, and without the Rician floor."""
-    measured, clean = (to_casorati(one.data, found.mask)[:, frames] for one in (found.original, found.series))
-    noise = np.maximum(to_casorati(found.noise, found.mask), np.finfo(np.float32).tiny)[:, None]
-    if np.iscomplexobj(measured):
-        return ((measured - clean) * np.exp(-1j * np.angle(clean))).real / noise
-    if found.is_rician_corrected:
-        return (measured - np.hypot(clean, noise)) / noise * (clean > _LEAST_SNR * noise)
-    return (measured - clean) / noise
+
+    def of_rows(measured: np.ndarray, clean: np.ndarray, noise: np.ndarray) -> np.ndarray:
+        measured, clean = measured.take(frames, 1), clean.take(frames, 1)
+        noise = np.maximum(noise, np.finfo(np.float32).tiny)[:, None]
+        if np.iscomplexobj(measured):
+            return ((measured - clean) * np.exp(-1j * np.angle(clean))).real / noise
+        if found.is_rician_corrected:
+            return (measured - np.hypot(clean, noise)) / noise * (clean > _LEAST_SNR * noise)
+        return (measured - clean) / noise
+
+    return map_rows(of_rows, found.mask, found.original.data, found.series.data, found.noise)

@@ -1,7 +1,10 @@
 """How every Numba kernel is compiled: when it is first used, and into a cache on disk."""
 
+import subprocess
+import sys
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from numba.core.compiler_lock import global_compiler_lock
@@ -16,11 +19,24 @@ class _Declared(CPUDispatcher):
     """A kernel with one signature. `numba.njit` would compile it at import, even for a run that never calls it."""
 
     signature: Any
+    _other_process: subprocess.Popen[bytes] | None = None
+
+    def compile_ahead(self) -> None:
+        """If the cache lacks this kernel, have another process put it there: threads can only compile in turn."""
+        cache = self.stats.cache_path
+        if self._other_process or cache is None or any(Path(cache).glob(f"*.{self.__name__}-*.nbi")):
+            return
+        program = f"from {self.__module__} import {self.__name__} as kernel; kernel.compile(None)"
+        self._other_process = subprocess.Popen(
+            [sys.executable, "-P", "-c", program], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+        )
 
     @global_compiler_lock
     def compile(self, _: Any) -> "_Declared":
         """Whatever types Numba asks for, it gets the kernel itself, which from now on converts or refuses them."""
         if not self.overloads:
+            if self._other_process:
+                self._other_process.wait()
             super().compile(self.signature)
             self.disable_compile()
         return self

@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+from numba import types
 
 from cestkit.numerics.jit import kernel, subroutine
 from cestkit.numerics.packing import unpack
@@ -37,7 +38,7 @@ def play(program: np.ndarray, values: np.ndarray, room: np.ndarray, out: np.ndar
     _follow(unpack(program, ACTIONS), settings, room, states, out)
 
 
-@kernel()
+@kernel(types.float64[:, ::1](types.float64[::1], types.float64[:, ::1], types.int64))
 def play_each(program: np.ndarray, variants: np.ndarray, readouts: int) -> np.ndarray:
     """(variant, readout) for a vector of values in each row of `variants`."""
     room, out = workspace(program), np.empty((len(variants), readouts))

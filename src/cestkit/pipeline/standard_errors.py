@@ -68,12 +68,13 @@ def _a_few_with_values(maps: Sequence[Map], voxels: np.ndarray) -> np.ndarray:
 
 
 def _scaled(maps: Sequence[Map], factors: Mapping[str, float]) -> list[Map]:
-    return [
-        one
-        if (error := _by_noise(one)) is None
-        else replace(one, error=np.hypot(error * factors[one.name], one.systematic_error))
-        for one in maps
-    ]
+    def scaled(one: Map) -> Map:
+        if (error := _by_noise(one)) is None:
+            return one
+        error = error * factors[one.name]
+        return replace(one, error=np.hypot(error, one.systematic_error) if one.systematic_error else error)
+
+    return list(map(scaled, maps))
 
 
 def _by_noise(one: Map) -> np.ndarray | None:
