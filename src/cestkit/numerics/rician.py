@@ -37,6 +37,9 @@ def _tables() -> tuple[np.ndarray, np.ndarray]:
 def _correct(means: np.ndarray, levels: np.ndarray, squared_signal: np.ndarray, variance: np.ndarray) -> None:
     for row in range(len(means)):
         level = spread = levels[row]
+        lowest = np.inf
+        for mean in means[row]:  # an array's `min` takes half a second to compile
+            lowest = min(lowest, mean)
         for _ in range(8):
             share = 0.0
             for mean in means[row]:
@@ -45,7 +48,7 @@ def _correct(means: np.ndarray, levels: np.ndarray, squared_signal: np.ndarray, 
             if level < 1.02 * before:
                 break
         # No expected magnitude lies much under the noise level. Where one seems to, that level counts artifacts too.
-        level = min(level, max(means[row].min(), _LEAST_THERMAL_SHARE * level))
+        level = min(level, max(lowest, _LEAST_THERMAL_SHARE * level))
         levels[row] = level
         for column, mean in enumerate(means[row]):
             position = max(mean / level, 0) * _TABLE_STEPS
