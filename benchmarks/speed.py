@@ -19,7 +19,7 @@ import numpy as np
 import peers
 from inputs import MHZ, SEED, Brain, write_cohort, xenon_powers
 from tables import show
-from timing import COMMAND, command, seconds
+from timing import COMMAND, command, in_turns, seconds
 
 import cestkit as ck
 from cestkit.analyses.registry import ANALYSES
@@ -39,7 +39,7 @@ def versus(theirs: float, ours: float) -> str:
 def whole_run(brain: Brain, release: str | None) -> Column:
     """The command beside SciPy's fits of the same voxels, and beside the other release."""
     megabytes = brain.scan.data.nbytes / 1e6
-    ours = command(RUN, 3)
+    ours, *others = in_turns(RUN, [COMMAND, release] if release else [COMMAND], 5)
     yield "Brain voxels", f"{brain.mask.sum():,}"
     yield "The series, MB", megabytes
     yield "`cestkit run --brain`, seconds", ours.seconds
@@ -47,8 +47,7 @@ def whole_run(brain: Brain, release: str | None) -> Column:
     yield "Its report, MB", f"{Path('out/report.html').stat().st_size / 1e6:.0f}"
     if brain.size in SIZES:
         yield "SciPy's fits alone, seconds", versus(scipy_seconds(brain, tuned=False), ours.seconds)
-    if release and brain.size in SIZES:
-        theirs = command(RUN, 3, release)
+    for theirs in others:
         yield "The other release, seconds", versus(theirs.seconds, ours.seconds)
         yield "Its own peak memory, MB", f"{theirs.megabytes:.0f}"
 

@@ -43,3 +43,9 @@ def command(line: str, repeats: int = 2, program: str = COMMAND, **environment: 
         kibibytes = int(subprocess.check_output(arguments, env=os.environ | environment))
         costs.append(Cost(time.perf_counter() - start, kibibytes * 1024 / 1e6))
     return min(costs)
+
+
+def in_turns(line: str, programs: list[str], rounds: int) -> list[Cost]:
+    """Each program's best cost. They take turns, since a shared machine's speed changes from minute to minute."""
+    costs = [[command(line, 1, program) for program in programs] for _ in range(rounds)]
+    return [min(of_one) for of_one in zip(*costs, strict=True)]
