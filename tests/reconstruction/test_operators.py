@@ -61,7 +61,7 @@ def test_the_priors_gradient_is_that_of_its_cost(partitions):
     prior = learned_edges(random(5, partitions, 3, 6, seed=2).real.copy(), np.array([1, 0.1, 0.01]))
 
     def cost(u):
-        differences = np.stack([np.roll(u, -1, axis) - u for axis in prior.axes])
+        differences = np.stack([np.roll(u, -step, (0, 1, 3)) - u for step in prior.steps])
         return np.einsum("dyzax,yzabx,dyzbx", prior.weights * differences, prior.precision, differences) / 2
 
     gradient = np.zeros_like(images)

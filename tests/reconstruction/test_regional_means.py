@@ -21,15 +21,15 @@ def line(offsets_ppm, center, width):
     return 1 / (1 + 4 * ((offsets_ppm - center) / width) ** 2)
 
 
-def without_and_with(series, region, dip, sampled, coils, noise):
+def without_and_with(series, region, dip, sampled, coils, noise, seed=0):
     """Two scans, the second with Z lower by `dip` (frame,) in the `region`."""
     planted = replace(series, data=series.data - region[..., None] * dip * series.data[..., :1])
     sampled = np.broadcast_to(sampled, (series.grid[1], 1, len(dip)))
-    return [acquire(one, sampled, coils=coils, noise=noise) for one in (series, planted)]
+    return [acquire(one, sampled, coils=coils, noise=noise, seed=seed) for one in (series, planted)]
 
 
-def brain_scans(dip, sampled, coils, noise):
-    return without_and_with(SERIES, DISC, dip, sampled, coils, noise * SERIES.data[HEAD.brain][:, 0].mean())
+def brain_scans(dip, sampled, coils, noise, seed=0):
+    return without_and_with(SERIES, DISC, dip, sampled, coils, noise * SERIES.data[HEAD.brain][:, 0].mean(), seed)
 
 
 def kept(scans, series, region, dip):
@@ -55,8 +55,10 @@ def test_a_tenth_of_amide_in_100_voxels(sampled, coils, noise):
 
 @pytest.mark.parametrize("depth", [0.001, 0.01])
 def test_a_line_that_one_offset_samples(depth):
+    """The share of so faint a dip scatters by 0.07 with the noise, so it is averaged."""
     dip = depth * (SERIES.offsets_ppm == -4)
-    assert kept(brain_scans(dip, RANDOM, 6, 0.01), SERIES, DISC, dip) == pytest.approx(1, abs=0.25)
+    shares = [kept(brain_scans(dip, RANDOM, 6, 0.01, seed), SERIES, DISC, dip) for seed in range(4)]
+    assert np.mean(shares) == pytest.approx(1, abs=0.25)
 
 
 def test_the_mean_spectrum_of_the_whole_brain():

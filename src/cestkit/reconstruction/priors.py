@@ -10,36 +10,38 @@ from scipy import fft
 
 from cestkit.numerics.filters import along_axis, gaussian_matrix
 from cestkit.numerics.jit import kernel
-from cestkit.reconstruction.images import IN_PLANE, SPACE, blurred, inverted, weighted
+from cestkit.reconstruction.images import SPACE, blurred, inverted, weighted
 from cestkit.reconstruction.settings import SETTINGS
 
+_IN_SLICE, _ACROSS_SLICES = [(1, 0, 0), (0, 0, 1), (1, 0, 1), (-1, 0, 1)], [(0, 1, 0)]
+"""Steps (y, z, x) to a voxel's neighbors. With the diagonal ones, an oblique edge can be smoothed along its course."""
 _FAINTEST = 0.1  # the signal of the background
 _OBJECT = 0.2  # of the bright voxels' signal
 
 
 @dataclass(frozen=True, eq=False)
 class EdgePrior:
-    """The cost Σ w gᵀ W g / 2 over voxels and `axes`, where g holds the forward differences of all components.
+    """The cost Σ w gᵀ W g / 2 over voxels and `steps` (direction, 3), where g holds the components' differences.
 
     W is the inverse of their local covariance, as `precision` (y, z, component, component, x), and the `weights`
-    (axis, y, z, 1, x) w tell the axes apart. An edge is thus cheap where an earlier estimate had one, and cheapest
-    with the direction and the spectrum that it had there.
+    (direction, y, z, 1, x) w tell the directions apart. An edge is thus cheap where an earlier estimate had one, and
+    cheapest with the direction and the spectrum that it had there.
     """
 
-    axes: tuple[int, ...]
+    steps: np.ndarray
     precision: np.ndarray
     weights: np.ndarray
 
     def add_gradient(self, images: np.ndarray, out: np.ndarray) -> None:
         """Add the gradient of the cost at `images` to `out`."""
-        _add_gradient(images, self.precision, self.weights, np.array(self.axes), out)
+        _add_gradient(images, self.precision, self.weights, self.steps, out)
 
     def curvature(self) -> np.ndarray:
         """(y, z, component, component, x): the cost's second derivatives within each voxel."""
         total = self.weights.sum(0)[:, :, None] * self.precision
-        for axis, weights in zip(self.axes, self.weights, strict=True):
+        for step, weights in zip(self.steps, self.weights, strict=True):
             for row in range(total.shape[2]):  # to keep the temporaries small
-                total[:, :, row] += np.roll(weights * self.precision[:, :, row], 1, axis)
+                total[:, :, row] += np.roll(weights * self.precision[:, :, row], step, SPACE)
         return total
 
 
@@ -49,44 +51,42 @@ def learned_edges(images: np.ndarray, power: np.ndarray, *, rough: bool = False)
     Of a `rough` estimate, only the places of the edges are believed, and not their spectra.
     """
     ny, nz, rank, nx = images.shape
-    axes = SPACE if nz > 1 else IN_PLANE
+    steps = np.array(_IN_SLICE + _ACROSS_SLICES * (nz > 1))
     sigma, flat = SETTINGS.edge_width, SETTINGS.flat_variance
-    differences = np.stack([np.roll(images, -1, axis) - images for axis in axes])
-    by_axis = np.stack([blurred(np.square(one).sum(2, keepdims=True), sigma) for one in differences])
-    activity = by_axis.mean(0)
+    differences = np.stack([np.roll(images, -step, SPACE) - images for step in steps])
+    by_step = np.stack([blurred(np.square(one).sum(2, keepdims=True), sigma) for one in differences])
+    activity = by_step.mean(0)
 
     covariance = np.zeros((ny, nz, rank, rank, nx), np.float32)
     if not rough:
         for a in range(rank):  # row by row, since the whole is the largest array of a reconstruction
-            products = np.einsum("dyzx,dyzbx->yzbx", differences[..., a, :] / len(axes), differences[..., a:, :])
+            products = np.einsum("dyzx,dyzbx->yzbx", differences[..., a, :] / len(steps), differences[..., a:, :])
             covariance[:, :, a, a:] = covariance[:, :, a:, a] = blurred(products, sigma)
     strength = (power**SETTINGS.component_exponent).astype(np.float32)[:, None]
     diagonal = np.arange(rank)
     covariance[:, :, diagonal, diagonal] += ((1 if rough else SETTINGS.any_spectrum) * activity + flat) * strength
-    weights = 2 / len(axes) * (by_axis + flat) ** (SETTINGS.edge_exponent - 1) * (activity + flat)
-    return EdgePrior(axes, inverted(covariance), weights.astype(np.float32))
+    weights = 2 / len(steps) * (by_step + flat) ** (SETTINGS.edge_exponent - 1) * (activity + flat)
+    return EdgePrior(steps, inverted(covariance), weights.astype(np.float32))
 
 
 @kernel(fastmath=True)
 def _add_gradient(
-    images: np.ndarray, precision: np.ndarray, weights: np.ndarray, axes: np.ndarray, out: np.ndarray
+    images: np.ndarray, precision: np.ndarray, weights: np.ndarray, steps: np.ndarray, out: np.ndarray
 ) -> None:
     ny, nz, rank, nx = images.shape
     differences, pull = np.empty((rank, nx), np.float32), np.empty(nx, np.float32)
     for y in range(ny):
         for z in range(nz):
-            for number, axis in enumerate(axes):
-                next_y, next_z = (y + (axis == 0)) % ny, (z + (axis == 1)) % nz
+            for number in range(len(steps)):
+                next_y, next_z = (y + steps[number, 0]) % ny, (z + steps[number, 1]) % nz
+                shift = int(steps[number, 2] > 0)
                 for a in range(rank):
-                    if axis >= 0:
-                        for x in range(nx):
-                            differences[a, x] = images[next_y, next_z, a, x] - images[y, z, a, x]
-                    else:
-                        for x in range(nx - 1):
-                            differences[a, x] = images[y, z, a, x + 1] - images[y, z, a, x]
-                        differences[a, nx - 1] = images[y, z, a, 0] - images[y, z, a, nx - 1]
+                    for x in range(nx - shift):
+                        differences[a, x] = images[next_y, next_z, a, x + shift]
+                    for x in range(shift):
+                        differences[a, nx - shift + x] = images[next_y, next_z, a, x]
                     for x in range(nx):
-                        differences[a, x] *= weights[number, y, z, 0, x]
+                        differences[a, x] = (differences[a, x] - images[y, z, a, x]) * weights[number, y, z, 0, x]
                 for a in range(rank):
                     for x in range(nx):
                         pull[x] = 0
@@ -95,13 +95,10 @@ def _add_gradient(
                             pull[x] += precision[y, z, a, b, x] * differences[b, x]
                     for x in range(nx):
                         out[y, z, a, x] -= pull[x]
-                    if axis >= 0:
-                        for x in range(nx):
-                            out[next_y, next_z, a, x] += pull[x]
-                    else:
-                        for x in range(nx - 1):
-                            out[y, z, a, x + 1] += pull[x]
-                        out[y, z, a, 0] += pull[nx - 1]
+                    for x in range(nx - shift):
+                        out[next_y, next_z, a, x + shift] += pull[x]
+                    for x in range(shift):
+                        out[next_y, next_z, a, x] += pull[nx - shift + x]
 
 
 @dataclass(frozen=True, eq=False)

@@ -53,7 +53,7 @@ class SubspaceSettings:
     """The fit's grid over the scan's, within the slice. On it, a sharp edge's ringing is not taken for variation."""
     finer_up_to: int = 500_000
     """Voxels times components squared. Larger scans keep their grid: the gain is least where components are many."""
-    edge_width: float = 0.6
+    edge_width: float = 0.5
     """The window that the edges' covariance is learned in."""
     flat_variance: float = 0.02
     """That of the differences between neighbors, where the estimate shows none."""
@@ -61,7 +61,7 @@ class SubspaceSettings:
     """The share of an edge's or a patch's power that is granted to spectra that the estimate does not show there."""
     component_exponent: float = 0.4
     """Weak components are expected to vary less, by their power to this exponent."""
-    edge_exponent: float = 0.1
+    edge_exponent: float = 0.05
     """The prior's weight grows with an edge's power to this exponent, so that strong edges are not quite free."""
 
     # The texture of faint scans
