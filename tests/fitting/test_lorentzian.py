@@ -1,5 +1,7 @@
 import numpy as np
 import pytest
+from scipy import ndimage
+from scipy.io import loadmat
 from scipy.optimize import least_squares
 
 import cestkit as ck
@@ -102,6 +104,7 @@ def test_two_stages_match_scipy_with_a_flat_top():
     assert fit.model.name == "2stage-3t"
     inside = ((OFFSETS > -8) & (OFFSETS < -1.5)) | ((OFFSETS > 1.5) & (OFFSETS < 6))
     ranges = np.array(list(fit.model.parameters.values())).T
+    ranges[2] += 1e-9  # SciPy takes no fixed parameter
     one = least_squares(lambda p: (first(p) - data)[~inside], ranges[0, :7], bounds=ranges[1:, :7]).x
     two = least_squares(
         lambda p: (first(one) - second(p) - data)[inside], ranges[0, 7:], bounds=ranges[1:, 7:], gtol=1e-14
@@ -132,13 +135,29 @@ def test_protocols_that_cannot_carry_the_model(offsets, problem):
     assert protocol_problem(ck.load_model("5pool-7t"), OFFSETS) is None
 
 
-@pytest.mark.parametrize(("pools", "b1_ut"), [("gray-matter-3t", 0.6), ("white-matter-7t", 0.6)])
-def test_amide_and_noe_follow_their_pools_where_the_offsets_end_at_5_ppm(pools, b1_ut):
+@pytest.mark.parametrize(
+    ("pools", "model"), [("gray-matter-3t", "5pool-narrow-3t"), ("white-matter-7t", "5pool-narrow")]
+)
+def test_amide_and_noe_follow_their_pools_where_the_offsets_end_at_5_ppm(pools, model):
     system, rng, offsets = ck.load_spin_system(pools), np.random.default_rng(4), np.linspace(-5, 5, 41)
     names = ("amide_f", "noe_f", "mt_f", "water_t2")
     vary = {name: system.parameters[name] * np.exp(rng.normal(0, 0.15, 100)) for name in names}
-    z = ck.bloch_mcconnell(system, ck.block_sequence(offsets, b1_ut, 3), vary=vary) + rng.normal(0, 0.001, (100, 41))
+    z = ck.bloch_mcconnell(system, ck.block_sequence(offsets, 0.6, 3), vary=vary) + rng.normal(0, 0.001, (100, 41))
     fit = ck.fit_lorentzian(ck.ZSpectra(z.reshape(10, 10, 1, -1), offsets, larmor_mhz=system.larmor_mhz))
-    assert fit.model.name == "5pool-narrow"
+    assert fit.model.name == model
     for pool in ("amide", "noe"):
         assert np.corrcoef(ck.mtr_ld(fit, pool).ravel(), vary[f"{pool}_f"])[0, 1] > 0.85
+
+
+@pytest.mark.parametrize("reach_ppm", [100, 6.1])
+def test_amide_at_3_t_hardly_ever_jumps_where_the_spectra_change_gradually(measured, reach_ppm):
+    """Paths through a mouse's smoothed brain, in steps of a twentieth of a voxel. With free widths, 3 % jump."""
+    mouse = loadmat(measured / "mouse_brain/MouseBrain.mat", simplify_cells=True)
+    kept, inner = abs(mouse["offs"]) < reach_ppm, ndimage.binary_erosion(mouse["brainMask"], iterations=4)
+    smooth = ndimage.gaussian_filter(np.dstack([mouse["m0Img"], mouse["zImg"][..., kept]]), (2, 2, 0))
+    z = smooth[..., 1:] / smooth[..., :1]
+    paths = np.linspace(z[inner], np.roll(z, 1, 1)[inner], 21)
+    fit = ck.fit_lorentzian(ck.ZSpectra(paths[:, :, None], mouse["offs"][kept], larmor_mhz=127.7))
+    amide = ck.mtr_ld(fit, "amide")
+    jumps = abs(np.diff(amide, axis=0)).max(0) > 0.1 * amide.mean()
+    assert jumps.mean() < 0.005

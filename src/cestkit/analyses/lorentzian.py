@@ -50,8 +50,8 @@ class LorentzianOptions(Options):
 
     model: File = Field(
         None,
-        description="The Lorentzian model: 5pool-7t, 2stage-3t, 5pool-narrow or a TOML file. By default, the preset "
-        "that suits the field strength and the range of the offsets.",
+        description="The Lorentzian model: 5pool-7t, 2stage-3t, 5pool-narrow, 5pool-narrow-3t or a TOML file. By "
+        "default, the preset that suits the field strength and the range of the offsets.",
     )
     z_lab: Literal["fitted", "measured"] = Field(
         "fitted", description="Whether MTR_LD, MTR_Rex and AREX use the fitted or the measured Z as the label value."

@@ -35,7 +35,7 @@ def fit_lorentzian(
     ----------
     z : the spectra. A pending B0 shift moves each voxel's offsets, so they are never interpolated.
     model : a preset's name, a TOML file or a model. By default `2stage-3t` below 200 MHz and `5pool-7t` above,
-        or `5pool-narrow` where the offsets end too near water to show MT.
+        or `5pool-narrow-3t` and `5pool-narrow` where the offsets end too near water to show MT.
     mask : (x, y, z); by default every voxel.
     progress : called with the share that is done.
 

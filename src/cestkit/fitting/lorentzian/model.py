@@ -127,10 +127,11 @@ def load_model(model: str | Path | LorentzianModel) -> LorentzianModel:
 
 
 def default_model(larmor_mhz: float | None, offsets_ppm: np.ndarray) -> str:
-    """The preset for the field, if the offsets reach far enough for it to fit MT's shape."""
-    is_low_field = larmor_mhz is not None and larmor_mhz < HIGH_FIELD_MHZ
-    preset, needed_ppm = ("2stage-3t", _BEYOND_POOLS_PPM) if is_low_field else ("5pool-7t", BROAD_LINE_REACH_PPM)
-    return preset if abs(offsets_ppm).max(initial=0) >= needed_ppm else "5pool-narrow"
+    """The preset for the field, and for whether the offsets reach far enough to show MT's shape."""
+    reach_ppm = abs(offsets_ppm).max(initial=0)
+    if larmor_mhz is not None and larmor_mhz < HIGH_FIELD_MHZ:
+        return "2stage-3t" if reach_ppm >= _BEYOND_POOLS_PPM else "5pool-narrow-3t"
+    return "5pool-7t" if reach_ppm >= BROAD_LINE_REACH_PPM else "5pool-narrow"
 
 
 def protocol_problem(model: LorentzianModel, offsets_ppm: np.ndarray) -> str | None:
