@@ -39,7 +39,7 @@ def versus(theirs: float, ours: float) -> str:
 def whole_run(brain: Brain, release: str | None) -> Column:
     """The command beside SciPy's fits of the same voxels, and beside the other release."""
     megabytes = brain.scan.data.nbytes / 1e6
-    ours, *others = in_turns(RUN, [COMMAND, release] if release else [COMMAND], 5)
+    *others, ours = in_turns(RUN, [release, COMMAND] if release else [COMMAND], 5)  # the last one's report stays
     yield "Brain voxels", f"{brain.mask.sum():,}"
     yield "The series, MB", megabytes
     yield "`cestkit run --brain`, seconds", ours.seconds

@@ -13,8 +13,8 @@ from cestkit.numerics.jit import kernel
 from cestkit.reconstruction.images import SPACE, blurred, inverted, weighted
 from cestkit.reconstruction.settings import SETTINGS
 
+# Steps (y, z, x) to a voxel's neighbors, with x 0 or 1. The diagonals let an oblique edge be smoothed along its course.
 _IN_SLICE, _ACROSS_SLICES = [(1, 0, 0), (0, 0, 1), (1, 0, 1), (-1, 0, 1)], [(0, 1, 0)]
-"""Steps (y, z, x) to a voxel's neighbors. With the diagonal ones, an oblique edge can be smoothed along its course."""
 _FAINTEST = 0.1  # the signal of the background
 _OBJECT = 0.2  # of the bright voxels' signal
 
